@@ -1,0 +1,152 @@
+//! One watch for each kind that the agent holds, on its own objects only.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::{DynamicObject, GroupVersionKind};
+use kube::runtime::watcher::{self, Event};
+use tokio::sync::watch;
+use towline_proto::v1::ObjectId;
+use towline_runtime::api::{ApiError, Served, discover};
+use towline_runtime::mirror::{Mirror, Name, Update};
+use towline_runtime::watch::Watcher;
+
+use crate::Agent;
+use crate::live::{Live, MANAGED_LABEL};
+
+/// How long an object waits for its kind's first list before it does without.
+const FIRST_LIST: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, PartialEq)]
+enum Sight {
+    Starting,
+    Watching,
+    /// Briefly out of touch.
+    Interrupted,
+    Blind(String),
+}
+
+struct Kind {
+    served: Served,
+    sight: watch::Sender<Sight>,
+    objects: Mirror<Live>,
+}
+
+#[derive(Default)]
+pub(crate) struct Kinds(HashMap<GroupVersionKind, Kind>);
+
+/// One object's kind, and the object as the watch has it.
+pub(crate) struct Watched {
+    pub(crate) kind: GroupVersionKind,
+    pub(crate) served: Served,
+    pub(crate) live: Option<Arc<Live>>,
+    /// Why changes to the object would go unnoticed.
+    pub(crate) blind: Option<String>,
+}
+
+pub(crate) fn name_of(id: &ObjectId) -> Name {
+    Name::new(&id.namespace, &id.name)
+}
+
+impl Agent {
+    /// Starts the kind's watch if need be. `None` means that the member does not serve the kind.
+    pub(crate) async fn watched(
+        self: &Arc<Self>,
+        id: &ObjectId,
+        version: &str,
+    ) -> Result<Option<Watched>, ApiError> {
+        let kind = GroupVersionKind::gvk(&id.group, version, &id.kind);
+        let known = self.kinds.lock().0.get(&kind).map(|known| known.sight.subscribe());
+        let mut sight = match known {
+            Some(sight) => sight,
+            None => {
+                let Some(served) = discover(&self.client, &kind).await? else { return Ok(None) };
+                let start = || {
+                    tokio::spawn(self.clone().watch(kind.clone(), served.clone()));
+                    Kind {
+                        served,
+                        sight: watch::Sender::new(Sight::Starting),
+                        objects: Mirror::default(),
+                    }
+                };
+                self.kinds.lock().0.entry(kind.clone()).or_insert_with(start).sight.subscribe()
+            }
+        };
+        let _ = tokio::time::timeout(FIRST_LIST, sight.wait_for(|sight| *sight != Sight::Starting))
+            .await;
+
+        let kinds = self.kinds.lock();
+        let Some(known) = kinds.0.get(&kind) else { return Ok(None) };
+        let blind = match &*sight.borrow() {
+            Sight::Blind(why) => Some(why.clone()),
+            _ if !known.objects.is_listed() => Some("the first list has not succeeded yet".into()),
+            _ => None,
+        };
+        let live = known.objects.get(&name_of(id)).filter(|_| blind.is_none()).cloned();
+        Ok(Some(Watched { served: known.served.clone(), kind, live, blind }))
+    }
+
+    pub(crate) fn record(&self, kind: &GroupVersionKind, update: Update<Live>) {
+        // Whoever wrote is already working on the object.
+        let from_watch = !matches!(update, Update::Written(..));
+        let changes = self.kinds.lock().0.get_mut(kind).map(|known| known.objects.update(update));
+        for change in changes.into_iter().flatten().filter(|_| from_watch) {
+            let Name { namespace, name } = change.name;
+            self.queue.add(ObjectId {
+                group: kind.group.clone(),
+                kind: kind.kind.clone(),
+                namespace,
+                name,
+            });
+        }
+    }
+
+    fn look_again_at(&self, kind: &GroupVersionKind) {
+        let held = self.holdings.matching(|id, _| id.group == kind.group && id.kind == kind.kind);
+        held.into_iter().for_each(|id| self.queue.add(id));
+    }
+
+    fn set_sight(&self, kind: &GroupVersionKind, sight: Sight) {
+        let before =
+            self.kinds.lock().0.get(kind).map(|known| known.sight.send_replace(sight.clone()));
+        if before.is_some_and(|before| before != sight) && sight != Sight::Interrupted {
+            self.look_again_at(kind);
+        }
+    }
+
+    /// Runs until the member stops serving the kind.
+    async fn watch(self: Arc<Self>, kind: GroupVersionKind, served: Served) {
+        let mut watcher =
+            Watcher::new(watcher::Config::default().labels(&format!("{MANAGED_LABEL}=true")));
+        loop {
+            let record = |event: Event<DynamicObject>| {
+                let listed = matches!(event, Event::InitDone);
+                self.record(
+                    &kind,
+                    Update::from_event(event, |object| {
+                        Some(Live::new(&kind.group, &kind.kind, &object))
+                    }),
+                );
+                if listed {
+                    self.set_sight(&kind, Sight::Watching);
+                }
+            };
+            let error = watcher.until_error(served.api(&self.client, ""), record).await;
+            if error.is_not_found() {
+                self.kinds.lock().0.remove(&kind);
+                return self.look_again_at(&kind);
+            }
+            tracing::warn!(kind = kind.kind, api_version = kind.api_version(), %error, "a watch failed; listing again");
+            self.set_sight(
+                &kind,
+                if watcher.is_lasting(&error) {
+                    Sight::Blind(error.to_string())
+                } else {
+                    Sight::Interrupted
+                },
+            );
+            watcher.pause().await;
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Deleting and releasing. This is the only code that deletes anything on a member.
+
+use std::sync::Arc;
+
+use kube::api::{DeleteParams, GroupVersionKind, Patch, PatchParams, Preconditions};
+use serde_json::json;
+use towline_proto::v1::{Intent, ObjectId, Order, Outcome, Report};
+use towline_runtime::api::{ApiError, Served, call, discover, found};
+
+use crate::Agent;
+use crate::live::{FIELD_MANAGER, HASH_ANNOTATION, Live, MANAGED_LABEL};
+use crate::reconcile::Failure;
+
+pub(crate) fn removed() -> Report {
+    Report { outcome: Outcome::Removed.into(), ..Report::default() }
+}
+
+pub(crate) async fn remove(
+    agent: &Arc<Agent>,
+    id: &ObjectId,
+    order: &Arc<Order>,
+) -> Result<Report, Failure> {
+    let Some(served) = served(agent, id, &order.version).await? else { return Ok(removed()) };
+    let api = served.api(&agent.client, &id.namespace);
+    // Read past the cache: an object that lost its label is not in it.
+    let live = found(call(api.get(&id.name)).await)?.map(|object| Live::of(id, &object));
+    let Some(mut live) = live.filter(|live| live.owned) else { return Ok(removed()) };
+    if !agent.holdings.is_current(id, order) {
+        return Err(Failure::Overtaken);
+    }
+    let overtaken =
+        |error: ApiError| if error.is_conflict() { Failure::Overtaken } else { error.into() };
+
+    if order.intent() == Intent::Release {
+        // The record of who applied it stays, so the object can be taken back without conflict.
+        let unmarked = json!({"metadata": {
+            "resourceVersion": live.resource_version,
+            "labels": {MANAGED_LABEL: null},
+            "annotations": {HASH_ANNOTATION: null},
+        }});
+        let params =
+            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        found(call(api.patch(&id.name, &params, &Patch::Merge(unmarked))).await)
+            .map_err(overtaken)?;
+        return Ok(removed());
+    }
+
+    if live.finalizers.is_none() {
+        // In the background, or a Job would leave its pods behind.
+        let params = DeleteParams::background()
+            .preconditions(Preconditions { uid: Some(live.uid), resource_version: None });
+        let lingering = found(call(api.delete(&id.name, &params)).await)
+            .map_err(overtaken)?
+            .and_then(|answer| answer.left());
+        match lingering.map(|object| Live::of(id, &object)).filter(|live| live.finalizers.is_some())
+        {
+            Some(deleting) => live = deleting,
+            None => return Ok(removed()),
+        }
+    }
+    let message = match live.finalizers.unwrap_or_default().as_slice() {
+        [] => "the member is deleting the object".into(),
+        finalizers => format!("the deletion waits for the finalizer {}", finalizers.join(", ")),
+    };
+    Ok(Report {
+        outcome: Outcome::Removing.into(),
+        message,
+        resource: served.resource.plural,
+        ..Report::default()
+    })
+}
+
+/// The kind in any version: the member may have been upgraded past the one that was applied.
+async fn served(
+    agent: &Arc<Agent>,
+    id: &ObjectId,
+    version: &str,
+) -> Result<Option<Served>, ApiError> {
+    if let Some(watched) = agent.watched(id, version).await? {
+        return Ok(Some(watched.served));
+    }
+    let groups = call(agent.client.list_api_groups()).await?.groups;
+    for other in
+        groups.iter().filter(|group| group.name == id.group).flat_map(|group| &group.versions)
+    {
+        if let Some(served) =
+            discover(&agent.client, &GroupVersionKind::gvk(&id.group, &other.version, &id.kind))
+                .await?
+        {
+            return Ok(Some(served));
+        }
+    }
+    Ok(None)
+}

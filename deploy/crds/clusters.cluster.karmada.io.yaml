@@ -1,0 +1,242 @@
+# Generated from hub/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    towline.dev/format: "1"
+  name: clusters.cluster.karmada.io
+spec:
+  group: cluster.karmada.io
+  names:
+    categories:
+    - towline
+    kind: Cluster
+    listKind: ClusterList
+    plural: clusters
+    singular: cluster
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.kubernetesVersion
+      name: Version
+      type: string
+    - jsonPath: .spec.syncMode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A member of the fleet. Deleting it shuts its agent out, and leaves its
+          workloads running.
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 48
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          spec:
+            description: >-
+              A member of the fleet. Deleting it shuts its agent out, and leaves its
+              workloads running.
+            properties:
+              apiEndpoint:
+                description: Towline does not support apiEndpoint.
+                type: string
+                x-kubernetes-validations:
+                - message: Towline does not support apiEndpoint
+                  rule: self == ''
+              id:
+                description: The UID of the member's kube-system namespace. Set on joining.
+                type: string
+              impersonatorSecretRef:
+                description: Towline does not support impersonatorSecretRef.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: Towline does not support impersonatorSecretRef
+                  rule: "false"
+              insecureSkipTLSVerification:
+                description: Towline does not support insecureSkipTLSVerification.
+                type: boolean
+                x-kubernetes-validations:
+                - message: Towline does not support insecureSkipTLSVerification
+                  rule: "!self"
+              provider:
+                type: string
+              proxyHeader:
+                description: Towline does not support proxyHeader.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: Towline does not support proxyHeader
+                  rule: "false"
+              proxyURL:
+                description: Towline does not support proxyURL.
+                type: string
+                x-kubernetes-validations:
+                - message: Towline does not support proxyURL
+                  rule: self == ''
+              region:
+                type: string
+              resourceModels:
+                description: Towline does not support resourceModels.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+                x-kubernetes-validations:
+                - message: Towline does not support resourceModels
+                  rule: size(self) == 0
+              secretRef:
+                description: Towline does not support secretRef.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations:
+                - message: Towline does not support secretRef
+                  rule: "false"
+              syncMode:
+                default: Pull
+                enum:
+                - Push
+                - Pull
+                type: string
+                x-kubernetes-validations:
+                - message: Towline's members only dial out, so syncMode must be Pull
+                  rule: self == 'Pull'
+              taints:
+                description: Towline does not support taints.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+                x-kubernetes-validations:
+                - message: Towline does not support taints
+                  rule: size(self) == 0
+              towline:
+                default: {}
+                description: Towline's own fields.
+                properties:
+                  keyFingerprint:
+                    description: The SHA-256 of the agent's public key. Set on joining; no other key may connect.
+                    type: string
+                type: object
+              zone:
+                description: Towline does not support zone.
+                type: string
+                x-kubernetes-validations:
+                - message: Towline does not support zone
+                  rule: self == ''
+              zones:
+                items:
+                  type: string
+                type: array
+            type: object
+          status:
+            default:
+              observedGeneration: 0
+              phase: Progressing
+            properties:
+              agentVersion:
+                type: string
+              certificateExpiry:
+                description: When the agent's certificate expires.
+                format: date-time
+                type: string
+              conditions:
+                description: The Ready condition says what the object waits for; the others give the detail.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              kubernetesVersion:
+                type: string
+              lastHeartbeatTime:
+                description: Set only while the cluster is silent.
+                format: date-time
+                type: string
+              observedGeneration:
+                default: 0
+                description: >-
+                  The generation that this status describes. While it is behind
+                  metadata.generation, the rest is out of date.
+                format: int64
+                type: integer
+              phase:
+                description: Sums the conditions up in one word.
+                enum:
+                - Ready
+                - Progressing
+                - Terminating
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

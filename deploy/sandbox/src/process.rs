@@ -1,0 +1,135 @@
+//! Starting and ending one process.
+//!
+//! Each process holds a lock on `run/NAME.lock`, as its standard input. The system drops the lock when
+//! the process ends, so a process id that was reused is never signalled.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde::{Deserialize, Serialize};
+
+use crate::readiness::Readiness;
+
+const POLL: Duration = Duration::from_millis(10);
+const STOP_DEADLINE: Duration = Duration::from_secs(10);
+/// How long to wait for init to collect a process that has ended. Some containers' init never does.
+const REAP_DEADLINE: Duration = Duration::from_millis(1500);
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Process {
+    pub(crate) name: String,
+    pub(crate) program: PathBuf,
+    pub(crate) args: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) readiness: Readiness,
+}
+
+fn within(deadline: Duration, done: impl Fn() -> bool) -> bool {
+    (0..deadline.as_millis() / POLL.as_millis()).any(|_| {
+        done() || {
+            std::thread::sleep(POLL);
+            false
+        }
+    })
+}
+
+impl Process {
+    fn run_file(&self, dir: &Path, extension: &str) -> PathBuf {
+        dir.join(format!("run/{}.{extension}", self.name))
+    }
+
+    pub(crate) fn log(&self, dir: &Path) -> PathBuf {
+        dir.join(format!("logs/{}.log", self.name))
+    }
+
+    pub(crate) fn is_running(&self, dir: &Path) -> bool {
+        File::open(self.run_file(dir, "lock")).is_ok_and(|lock| lock.try_lock_shared().is_err())
+    }
+
+    /// Returns where this run's part of the log begins.
+    pub(crate) fn spawn(&self, dir: &Path) -> anyhow::Result<u64> {
+        if self.is_running(dir) {
+            return Ok(0);
+        }
+        let starting = || format!("starting {} ({})", self.name, self.program.display());
+        let open = |path| {
+            OpenOptions::new()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(path)
+                .with_context(starting)
+        };
+        let (lock, log) = (open(self.run_file(dir, "lock"))?, open(self.log(dir))?);
+        ensure!(
+            within(STOP_DEADLINE, || lock.try_lock().is_ok()),
+            "{} is being started by someone else",
+            self.name
+        );
+        let logged = log.metadata()?.len();
+
+        let mut command = Command::new(&self.program);
+        command
+            .args(&self.args)
+            .envs(&self.env)
+            .current_dir(dir)
+            .stdin(lock)
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        for variable in PROXY_VARIABLES {
+            command.env_remove(variable);
+        }
+        // In a group of its own, it outlives Ctrl-C in the terminal that started it.
+        let mut child = command.process_group(0).spawn().with_context(starting)?;
+        if let Err(error) = fs::write(self.run_file(dir, "pid"), format!("{}\n", child.id())) {
+            let _ = child.kill();
+            return Err(error).with_context(starting);
+        }
+        std::thread::spawn(move || child.wait());
+        Ok(logged)
+    }
+
+    /// Asks the process to end, and kills it if it does not.
+    pub(crate) fn stop(&self, dir: &Path) -> anyhow::Result<()> {
+        let pid = self.signal(dir, Signal::TERM)?;
+        // One that was paused can act on the request only once it runs again.
+        self.signal(dir, Signal::CONT)?;
+        within(STOP_DEADLINE, || !self.is_running(dir));
+        self.kill(dir)?;
+        within(REAP_DEADLINE, || pid.is_none_or(|pid| test_kill_process(pid).is_err()));
+        Ok(())
+    }
+
+    pub(crate) fn kill(&self, dir: &Path) -> anyhow::Result<()> {
+        self.signal(dir, Signal::KILL)?;
+        ensure!(within(STOP_DEADLINE, || !self.is_running(dir)), "{} did not end", self.name);
+        let _ = fs::remove_file(self.run_file(dir, "pid"));
+        Ok(())
+    }
+
+    fn signal(&self, dir: &Path, signal: Signal) -> anyhow::Result<Option<Pid>> {
+        if !self.is_running(dir) {
+            return Ok(None);
+        }
+        let path = self.run_file(dir, "pid");
+        let pid = fs::read_to_string(&path)
+            .ok()
+            .and_then(|text| text.trim().parse().ok())
+            .filter(|pid| *pid > 1)
+            .and_then(Pid::from_raw);
+        let pid = pid.with_context(|| {
+            format!("{} is running, but {} does not hold its id", self.name, path.display())
+        })?;
+        match kill_process(pid, signal) {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(Some(pid)),
+            Err(error) => Err(error).with_context(|| format!("signalling {}", self.name)),
+        }
+    }
+}

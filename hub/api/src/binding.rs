@@ -1,0 +1,145 @@
+//! ResourceBinding and ClusterResourceBinding.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::is_default;
+use crate::object::{NamespacedName, Object, ObjectKey, any_object};
+use crate::policy::Rules;
+use crate::status::{Common, Health, Phase};
+
+pub type Binding = Object<BindingSpec, BindingStatus>;
+
+impl Binding {
+    /// The template's identity. The namespace is always the binding's own, so that the right to
+    /// write bindings in one namespace reaches no other.
+    pub fn key(&self) -> ObjectKey {
+        let resource = &self.spec.resource;
+        ObjectKey::new(&resource.api_version, &resource.kind, self.namespace(), &resource.name)
+    }
+}
+
+/// Where one template is placed. The hub writes it; deleting it deletes nothing else.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingSpec {
+    pub resource: TemplateRef,
+    /// The template's replica count, for kinds that have one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// The result of scheduling.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<TargetCluster>,
+    #[serde(flatten)]
+    pub rules: Rules,
+    #[serde(default)]
+    pub towline: BindingExtras,
+}
+
+/// The template.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateRef {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    /// The template's version when its content was last taken.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub resource_version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TargetCluster {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+}
+
+/// Towline's own fields.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingExtras {
+    /// The governing policy; without a namespace, a ClusterPropagationPolicy. Absent when none
+    /// selects the template any more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<NamespacedName>,
+    /// A hash of the template's user content.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub content_hash: String,
+    /// A hash of that content and of the policy's rules.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    /// Clusters that take over from copies which are leaving. Those copies stay until all of these
+    /// are Ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replacements: Vec<String>,
+    /// The template was deleted. The binding goes when its last copy has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remove: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BindingStatus {
+    #[serde(flatten)]
+    pub common: Common,
+    /// The revision that this status describes.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+    /// One entry per cluster, by name. Past 200 clusters or 512 KiB it holds the worst, and the
+    /// Works hold the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aggregated_status: Vec<ClusterEntry>,
+}
+
+/// Exact counts of clusters by state.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Summary {
+    /// Clusters that should have a copy. The next five counts add up to this.
+    pub targets: i32,
+    pub ready: i32,
+    /// Waiting for the current revision, or for it to become healthy.
+    pub progressing: i32,
+    /// Not ready within the progress deadline.
+    pub degraded: i32,
+    /// The member refused the current revision.
+    pub failed: i32,
+    /// Out of touch, so nothing is known.
+    pub unreachable: i32,
+    /// Clusters that still have a copy, and should not.
+    pub leaving: i32,
+    /// Entries that were cut from aggregatedStatus.
+    #[serde(skip_serializing_if = "is_default")]
+    pub omitted: i32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterEntry {
+    pub cluster_name: String,
+    #[serde(default)]
+    pub phase: Phase,
+    /// Whether the current revision is applied. Deprecated: use phase.
+    #[serde(default)]
+    pub applied: bool,
+    /// Why the phase is not Ready.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub applied_message: String,
+    #[serde(default)]
+    pub health: Health,
+    /// The copy's status on the member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub status: Option<Value>,
+    /// The revision that was last applied there.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub applied_revision: String,
+}

@@ -1,0 +1,177 @@
+//! Work: one object for one cluster.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::is_default;
+use crate::keys::EXECUTION_PREFIX;
+use crate::object::{Manifest, Object, ObjectKey, any_object};
+use crate::status::{Common, Health};
+
+pub type Work = Object<WorkSpec, WorkStatus>;
+
+impl Work {
+    /// Empty outside an execution namespace.
+    pub fn cluster(&self) -> &str {
+        self.namespace().strip_prefix(EXECUTION_PREFIX).unwrap_or_default()
+    }
+
+    pub fn key(&self) -> &ObjectKey {
+        self.spec.manifest().key()
+    }
+
+    /// The agent's report on this very generation, if one is stored.
+    pub fn current_report(&self) -> Option<&Report> {
+        self.status
+            .report
+            .as_ref()
+            .filter(|r| r.generation == self.generation() && r.work_uid == self.uid())
+    }
+}
+
+/// One object for one cluster. Deleting a Work deletes nothing on the member.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkSpec {
+    pub workload: Workload,
+    /// On removal, leave the object in place, unmanaged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preserve_resources_on_deletion: bool,
+    #[serde(default)]
+    pub towline: WorkExtras,
+}
+
+impl WorkSpec {
+    pub fn manifest(&self) -> &Manifest {
+        &self.workload.manifests[0]
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Workload {
+    /// Exactly one object.
+    pub manifests: [Manifest; 1],
+}
+
+/// Towline's own fields.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkExtras {
+    /// The binding's revision that this Work was made from.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    /// This cluster's share of the replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// A Namespace that is here only because objects in it are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows_contents: bool,
+    /// What to do about an object of the same name that Towline did not make.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when_to_take_over: TakeOver,
+    /// The order to remove the object from the member. Nothing else does that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remove: bool,
+    /// Why removal was ordered. A Replaced order is withdrawn if the replacement stops being Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove_reason: Option<RemoveReason>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TakeOver {
+    #[default]
+    Never,
+    Always,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RemoveReason {
+    TemplateDeleted,
+    Replaced,
+    NoLongerWanted,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkStatus {
+    #[serde(flatten)]
+    pub common: Common,
+    /// The object as the agent last saw it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub manifest_statuses: Vec<ManifestStatus>,
+    /// The revision that was last applied.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub applied_revision: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<Report>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ManifestStatus {
+    pub identifier: Identifier,
+    /// The object's status on the member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub status: Option<Value>,
+    /// The object has a status, but it is larger than 32 KiB or nested more than 32 deep.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub status_omitted: bool,
+    #[serde(default)]
+    pub health: Health,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Identifier {
+    pub ordinal: i32,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    pub resource: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+/// The agent's latest report, from which the conditions are derived.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// The Work that it is about. A status restored from a backup names another.
+    #[serde(rename = "workUID")]
+    pub work_uid: String,
+    /// The generation that it is about. It counts for no other.
+    pub generation: i64,
+    /// Lets a reconnecting agent skip a report that is already stored.
+    pub digest: String,
+    pub state: CopyState,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CopyState {
+    Healthy,
+    RollingOut,
+    Unhealthy,
+    HealthUnknown,
+    Failed,
+    Removing,
+    Removed,
+}
+
+impl CopyState {
+    pub fn is_applied(self) -> bool {
+        matches!(self, Self::Healthy | Self::RollingOut | Self::Unhealthy | Self::HealthUnknown)
+    }
+
+    pub fn health(self) -> Health {
+        match self {
+            Self::Healthy => Health::Healthy,
+            Self::RollingOut | Self::Unhealthy => Health::Unhealthy,
+            _ => Health::Unknown,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The `towline` command.
+
+mod demo;
+mod sandbox;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use towline_runtime::process;
+
+/// Places Kubernetes resources on member clusters that only dial out
+#[derive(Parser)]
+#[command(name = "towline", version, args_override_self = true)]
+struct Arguments {
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Finding the cluster")]
+struct ClusterFlags {
+    /// A kubeconfig (default: KUBECONFIG, ~/.kube/config, then the pod's own account)
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context to use in that kubeconfig
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterFlags {
+    async fn connect(&self) -> anyhow::Result<kube::Client> {
+        towline_runtime::api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a fleet on this machine, place an application on it, and clean up
+    Demo(demo::Options),
+    /// Run a real fleet on this machine
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
+    /// Run the hub
+    Hub(towline_server::Options),
+    /// Run a member's agent (the same as towline-agent)
+    Agent(towline_agent::Options),
+    /// Manage the tokens with which clusters join
+    #[command(subcommand)]
+    Token(TokenCommand),
+}
+
+#[derive(Subcommand)]
+enum TokenCommand {
+    /// Print a new join token. The hub keeps only its hash
+    Create(towline_server::tokens::Terms),
+}
+
+/// Prints a line. A closed pipe is the reader's choice, and no error.
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// Drops `work`, and with it whatever it started, on Ctrl-C or SIGTERM.
+async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let interrupted = process::interrupted()?;
+    tokio::select! {
+        outcome = work => outcome,
+        () = interrupted => anyhow::bail!("interrupted"),
+    }
+}
+
+fn main() -> ExitCode {
+    let Arguments { cluster, command } = Arguments::parse();
+    process::run(async move {
+        match command {
+            Command::Demo(options) => unless_interrupted(demo::run(options)).await,
+            Command::Sandbox(command) => sandbox::run(command, &cluster).await,
+            Command::Hub(options) => towline_server::run(cluster.connect().await?, options).await,
+            Command::Agent(options) => towline_agent::run(cluster.connect().await?, options).await,
+            Command::Token(TokenCommand::Create(terms)) => {
+                towline_server::tokens::create(&cluster.connect().await?, terms).await.map(say)
+            }
+        }
+    })
+}

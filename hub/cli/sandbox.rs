@@ -1,0 +1,109 @@
+//! `towline sandbox`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use clap::{Args, Subcommand};
+use towline_sandbox::{Sandbox, Shape};
+
+use crate::{ClusterFlags, say, unless_interrupted};
+
+#[derive(Args)]
+pub(crate) struct Folder {
+    /// The sandbox's folder: its kubeconfigs, data and logs
+    #[arg(long, value_name = "DIR")]
+    dir: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct OneProcess {
+    /// Such as hub, hub-apiserver or member1-agent
+    process: String,
+    #[command(flatten)]
+    folder: Folder,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Start a new fleet, and return once every member is Ready
+    Up {
+        #[command(flatten)]
+        folder: Folder,
+        /// How many member clusters to start
+        #[arg(long, default_value_t = 2, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=32))]
+        members: u8,
+        /// How many hub replicas to start (only 1 is supported)
+        #[arg(long, default_value_t = 1, value_name = "N")]
+        hubs: u8,
+        /// A flag for the hub (repeatable)
+        #[arg(long = "hub-arg", value_name = "FLAG", allow_hyphen_values = true)]
+        hub_args: Vec<String>,
+        /// A flag for every agent (repeatable)
+        #[arg(long = "agent-arg", value_name = "FLAG", allow_hyphen_values = true)]
+        agent_args: Vec<String>,
+    },
+    /// Stop one process, and return once it is gone
+    Stop(OneProcess),
+    /// Start one process again, and return once it serves
+    Start(OneProcess),
+    /// End every process. The folder stays, with its logs
+    Down(Folder),
+    #[command(hide = true)]
+    Guard(Folder),
+    #[command(hide = true)]
+    Kubelet {
+        #[arg(long)]
+        node: String,
+    },
+}
+
+pub(crate) fn shape(members: usize) -> anyhow::Result<Shape> {
+    let towline = std::env::current_exe().context("finding this program")?;
+    Ok(Shape { towline, members, hub_args: Vec::new(), agent_args: Vec::new() })
+}
+
+pub(crate) async fn run(command: Command, cluster: &ClusterFlags) -> anyhow::Result<()> {
+    match command {
+        Command::Up { folder, members, hubs, hub_args, agent_args } => {
+            ensure!(hubs == 1, "the hub runs as a single replica, so --hubs must be 1");
+            let shape = Shape { hub_args, agent_args, ..shape(members.into())? };
+            let (sandbox, guard) = unless_interrupted(Sandbox::up(&folder.dir, &shape)).await?;
+            guard.keep()?;
+            say_how_to_use(&sandbox, &shape);
+            Ok(())
+        }
+        Command::Stop(one) => Sandbox::open(&one.folder.dir)?.stop(&one.process),
+        Command::Start(one) => Sandbox::open(&one.folder.dir)?.start(&one.process).await,
+        Command::Down(folder) => Sandbox::open(&folder.dir)?.down(),
+        Command::Guard(folder) => towline_sandbox::keep_guard(&folder.dir),
+        Command::Kubelet { node } => {
+            towline_sandbox::kubelet::run(cluster.connect().await?, node).await
+        }
+    }
+}
+
+/// A word as a shell needs it.
+pub(crate) fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+}
+
+pub(crate) fn say_how_to_use(sandbox: &Sandbox, shape: &Shape) {
+    let path = |path: &Path| quoted(&path.to_string_lossy());
+    say(
+        "The fleet is up. Its kubelets are stand-ins: pods are reported Running, but no container runs.\n",
+    );
+    say(format_args!("  export KUBECONFIG={}", path(&sandbox.kubeconfig("hub"))));
+    say("  kubectl get clusters");
+    if shape.members > 0 {
+        say(format_args!(
+            "  kubectl --kubeconfig {} get pods -A",
+            path(&sandbox.kubeconfig("member1"))
+        ));
+    }
+    say(format_args!(
+        "\nIf you have no kubectl, use {}. Agents dial {}. To end the fleet:\n",
+        path(sandbox.kubectl()),
+        sandbox.gateway()
+    ));
+    say(format_args!("  {} sandbox down --dir {}", path(&shape.towline), path(sandbox.dir())));
+}

@@ -1,0 +1,181 @@
+//! What a Cluster says about its link and its member.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use towline_api::cluster::{Cluster, ClusterStatus};
+use towline_api::status::{API_SERVER_HEALTHY, CONNECTED, READY, Truth};
+
+use crate::conditions::{Verdict, Writer, whole_seconds};
+
+/// What this hub process has seen of a cluster. Each duration runs at most from when it began to
+/// look, so a restart starts every grace period afresh.
+#[derive(Debug, Clone, Default)]
+pub struct Contact {
+    pub silent_for: Duration,
+    /// Since the cluster was last heard from while synced and with a healthy API server.
+    pub unsound_for: Duration,
+    /// Whether it is so now, on an open stream.
+    pub sound: bool,
+    /// `None` until this process has heard from the agent.
+    pub agent: Option<Agent>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Agent {
+    pub version: String,
+    pub certificate_expiry: Timestamp,
+    /// `None` until the first heartbeat.
+    pub api_server: Option<Result<String, String>>,
+}
+
+/// Within the grace period nothing gets worse, so a brief outage or a restart causes no write.
+pub fn cluster_status(
+    cluster: &Cluster,
+    contact: &Contact,
+    grace: Duration,
+    now: Timestamp,
+) -> ClusterStatus {
+    let mut status = cluster.status.clone();
+    let stored = &cluster.status.common;
+    let mut writer = Writer::new(stored, cluster.generation(), now);
+    let was_ready = stored.condition(READY).is_some_and(|ready| ready.status == "True");
+    let never_connected =
+        Verdict::unknown("ClusterStatusNeverUpdated", "the agent has not connected yet");
+
+    let ready = match &contact.agent {
+        None if status.agent_version.is_empty() => never_connected,
+        None if contact.silent_for < grace => {
+            // Nothing is known yet, so what is stored stands, for this generation too.
+            status.common.observed_generation = cluster.generation();
+            let own = |kind: &str| [READY, CONNECTED, API_SERVER_HEALTHY].contains(&kind);
+            for condition in
+                status.common.conditions.iter_mut().filter(|condition| own(&condition.type_))
+            {
+                condition.observed_generation = Some(cluster.generation());
+            }
+            return status;
+        }
+        Some(agent) if contact.silent_for < grace => {
+            status.agent_version.clone_from(&agent.version);
+            status.certificate_expiry = Some(whole_seconds(agent.certificate_expiry));
+            status.last_heartbeat_time = None;
+            writer
+                .set(CONNECTED, Verdict::yes("AgentConnected", "the agent is sending heartbeats"));
+            let tolerated = was_ready && contact.unsound_for < grace;
+            match &agent.api_server {
+                Some(Err(error)) if !tolerated => {
+                    let failing = Verdict::no(
+                        "ClusterNotReachable",
+                        format!("the member's API server is failing: {error}"),
+                    );
+                    writer.set(API_SERVER_HEALTHY, failing.clone());
+                    failing
+                }
+                api_server => {
+                    if let Some(Ok(version)) = api_server {
+                        status.kubernetes_version.clone_from(version);
+                        writer.set(
+                            API_SERVER_HEALTHY,
+                            Verdict::yes("APIServerReady", "the member's API server is ready"),
+                        );
+                    }
+                    if contact.sound || tolerated {
+                        Verdict::yes("ClusterReady", "the agent is connected and synced")
+                    } else {
+                        Verdict::no("ClusterNotReady", "the agent is connected, but not synced yet")
+                    }
+                }
+            }
+        }
+        _ => {
+            let heard = now.checked_sub(contact.silent_for).unwrap_or(now);
+            let since = status.last_heartbeat_time.get_or_insert_with(|| whole_seconds(heard)).0;
+            let silent = Verdict::unknown(
+                "ClusterStatusUnknown",
+                format!("no heartbeat from the agent since {since}"),
+            );
+            writer.set(CONNECTED, Verdict { reason: "AgentSilent", ..silent.with(Truth::False) });
+            writer.revise(API_SERVER_HEALTHY, silent.clone());
+            silent
+        }
+    };
+    status.common = writer.conclude(ready, cluster.is_deleting());
+    status
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{at, object};
+
+    const GRACE: Duration = Duration::from_secs(40);
+
+    fn heard(
+        api_server: Result<&str, &str>,
+        sound: bool,
+        silent_for: u64,
+        unsound_for: u64,
+    ) -> Contact {
+        let api_server = Some(api_server.map(Into::into).map_err(Into::into));
+        let agent = Some(Agent { version: "1".into(), api_server, ..Agent::default() });
+        Contact {
+            silent_for: Duration::from_secs(silent_for),
+            unsound_for: Duration::from_secs(unsound_for),
+            sound,
+            agent,
+        }
+    }
+
+    fn after(cluster: &Cluster, contact: &Contact) -> Cluster {
+        Cluster { status: cluster_status(cluster, contact, GRACE, at(100)), ..cluster.clone() }
+    }
+
+    fn truths(cluster: &Cluster) -> String {
+        let letter = |kind| {
+            cluster.status.common.condition(kind).map_or("-", |condition| &condition.status[..1])
+        };
+        [CONNECTED, API_SERVER_HEALTHY, READY].map(letter).concat()
+    }
+
+    fn ready_cluster() -> Cluster {
+        after(&object("", "east", json!({})), &heard(Ok("v1"), true, 0, 0))
+    }
+
+    #[test]
+    fn a_cluster_is_ready_only_once_it_is_synced() {
+        let new: Cluster = object("", "east", json!({}));
+        assert_eq!(truths(&after(&new, &Contact::default())), "--U");
+        assert_eq!(truths(&after(&new, &heard(Ok("v1"), false, 0, 0))), "TTF");
+        assert_eq!(truths(&ready_cluster()), "TTT");
+    }
+
+    #[test]
+    fn nothing_changes_within_the_grace_period() {
+        let restarted = Contact { silent_for: GRACE / 2, ..Contact::default() };
+        for contact in [restarted, heard(Ok("v1"), false, 39, 39), heard(Err("down"), false, 0, 39)]
+        {
+            assert_eq!(after(&ready_cluster(), &contact), ready_cluster());
+        }
+    }
+
+    #[test]
+    fn a_dead_link_is_told_apart_from_a_dead_api_server() {
+        assert_eq!(truths(&after(&ready_cluster(), &heard(Err("down"), false, 0, 40))), "TFF");
+        let silent = after(&ready_cluster(), &heard(Ok("v1"), false, 40, 40));
+        assert_eq!(truths(&silent), "FUU");
+        assert_eq!(
+            silent.status.common.message(READY),
+            "no heartbeat from the agent since 1970-01-01T00:01:00Z"
+        );
+        for silent_for in [GRACE / 2, GRACE * 2] {
+            assert_eq!(
+                after(&silent, &Contact { silent_for, ..Contact::default() }),
+                silent,
+                "after a restart"
+            );
+        }
+    }
+}

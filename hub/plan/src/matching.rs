@@ -1,0 +1,216 @@
+//! Which policy governs a template.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use towline_api::keys::{EXECUTION_PREFIX, SYSTEM_NAMESPACE};
+use towline_api::object::ObjectKey;
+use towline_api::policy::{LabelOperator, LabelSelector, Policy, ResourceSelector};
+
+use crate::fleet::Labels;
+use crate::template::Template;
+
+const KARMADA_GROUPS: [&str; 8] =
+    ["apps", "autoscaling", "cluster", "config", "networking", "policy", "remedy", "work"];
+
+/// Whether Towline keeps out of this object: no policy selects it, and no Work writes it.
+pub fn is_reserved(key: &ObjectKey) -> bool {
+    let namespace = if key.is_namespace() { &key.name } else { &key.namespace };
+    // A CRD is named `<plural>.<group>`.
+    let defines_own_kind =
+        key.is_crd() && key.name.split_once('.').is_some_and(|(_, group)| is_own_group(group));
+    is_reserved_namespace(namespace) || is_reserved_kind(&key.group, &key.kind) || defines_own_kind
+}
+
+pub fn is_reserved_namespace(namespace: &str) -> bool {
+    [SYSTEM_NAMESPACE, "karmada-system", "karmada-cluster"].contains(&namespace)
+        || namespace.starts_with(EXECUTION_PREFIX)
+        || namespace.starts_with("kube-")
+}
+
+pub fn is_reserved_kind(group: &str, kind: &str) -> bool {
+    is_own_group(group)
+        || matches!((group, kind), ("" | "events.k8s.io", "Event") | ("coordination.k8s.io", _))
+}
+
+fn is_own_group(group: &str) -> bool {
+    group == "towline.dev"
+        || group.strip_suffix(".karmada.io").is_some_and(|name| KARMADA_GROUPS.contains(&name))
+}
+
+pub(crate) fn labels_match(selector: &LabelSelector, labels: &Labels) -> bool {
+    selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        && selector.match_expressions.iter().all(|requirement| {
+            let value = labels.get(&requirement.key);
+            let listed = value.is_some_and(|value| requirement.values.contains(value));
+            match requirement.operator {
+                LabelOperator::In => listed,
+                LabelOperator::NotIn => !listed,
+                LabelOperator::Exists => value.is_some(),
+                LabelOperator::DoesNotExist => value.is_none(),
+            }
+        })
+}
+
+/// How closely a selector names a template. Later is closer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Kind,
+    Labels,
+    Name,
+}
+
+fn selector_rank(selector: &ResourceSelector, template: &Template) -> Option<Rank> {
+    let key = template.key();
+    if selector.api_version != template.manifest.api_version()
+        || selector.kind != key.kind
+        || !(selector.namespace.is_empty() || selector.namespace == key.namespace)
+    {
+        return None;
+    }
+    match &selector.label_selector {
+        _ if !selector.name.is_empty() => (selector.name == key.name).then_some(Rank::Name),
+        Some(labels) => labels_match(labels, &template.labels).then_some(Rank::Labels),
+        None => Some(Rank::Kind),
+    }
+}
+
+/// The rank of the policy's closest selector, if any selects the template.
+pub fn rank(policy: &Policy, template: &Template) -> Option<Rank> {
+    let in_reach = policy.namespace().is_empty() || policy.namespace() == template.key().namespace;
+    if !in_reach || policy.is_deleting() {
+        return None;
+    }
+    let closest =
+        policy.spec.resource_selectors.iter().filter_map(|s| selector_rank(s, template)).max();
+    closest.filter(|_| !is_reserved(template.key()))
+}
+
+/// The policy that governs an object, and the object in the API version which that policy names.
+///
+/// A claim sticks for as long as its policy selects the template. Otherwise a namespaced policy
+/// beats a cluster-wide one; then come priority, rank, and the first name.
+pub fn governing<'a>(
+    policies: &'a [Arc<Policy>],
+    versions: &'a [Arc<Template>],
+) -> Option<(&'a Policy, &'a Template)> {
+    let pairs = policies
+        .iter()
+        .flat_map(|policy| versions.iter().map(move |template| (&**policy, &**template)));
+    pairs
+        .filter_map(|(policy, template)| {
+            let rank = rank(policy, template)?;
+            let holds_claim = template.claim.as_ref() == Some(&policy.reference());
+            let namespaced = !policy.namespace().is_empty();
+            let version = template.manifest.api_version();
+            Some((
+                (
+                    holds_claim,
+                    namespaced,
+                    policy.spec.priority,
+                    rank,
+                    Reverse(policy.name()),
+                    version,
+                ),
+                (policy, template),
+            ))
+        })
+        .max_by_key(|(merit, _)| *merit)
+        .map(|(_, winner)| winner)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::{deployment, object};
+
+    fn policy(namespace: &str, name: &str, priority: i32, mut selector: Value) -> Arc<Policy> {
+        selector["kind"] = "Deployment".into();
+        if selector["apiVersion"].is_null() {
+            selector["apiVersion"] = "apps/v1".into();
+        }
+        Arc::new(object(
+            namespace,
+            name,
+            json!({"priority": priority, "resourceSelectors": [selector]}),
+        ))
+    }
+
+    fn winner(policies: &[Arc<Policy>], template: Value) -> Option<String> {
+        let versions = [Arc::new(Template::new(template))];
+        governing(policies, &versions).map(|(policy, _)| policy.name().to_owned())
+    }
+
+    #[test]
+    fn each_policy_loses_to_the_ones_before_it() {
+        let by_label = json!({"labelSelector": {"matchLabels": {"app": "cart"}}});
+        let order = [
+            policy("shop", "z-priority", 1, json!({})),
+            policy(
+                "shop",
+                "y-name",
+                0,
+                json!({"name": "cart", "labelSelector": {"matchLabels": {"app": "no"}}}),
+            ),
+            policy("shop", "x-label", 0, by_label),
+            policy("shop", "a-kind", 0, json!({})),
+            policy("shop", "b-kind", 0, json!({})),
+            policy("", "cluster-wide", 99, json!({"name": "cart"})),
+        ];
+        for best in 0..order.len() {
+            assert_eq!(winner(&order[best..], deployment(1)).as_deref(), Some(order[best].name()));
+        }
+    }
+
+    #[test]
+    fn a_claim_sticks_only_while_its_policy_selects_the_template() {
+        let mut claimed = deployment(1);
+        claimed["metadata"]["annotations"] =
+            json!({"clusterpropagationpolicy.karmada.io/name": "holder"});
+        let better = policy("shop", "better", 9, json!({"name": "cart"}));
+        let holder = |selector| policy("", "holder", 0, selector);
+        assert_eq!(
+            winner(&[better.clone(), holder(json!({}))], claimed.clone()).unwrap(),
+            "holder"
+        );
+        assert_eq!(winner(&[better, holder(json!({"name": "other"}))], claimed).unwrap(), "better");
+    }
+
+    #[test]
+    fn a_policy_does_not_reach_past_its_namespace_version_or_labels() {
+        let requires = |operator, values| json!({"labelSelector": {"matchExpressions": [{"key": "app", "operator": operator, "values": values}]}});
+        let misses = [
+            policy("other", "p", 0, json!({"namespace": "shop"})),
+            policy("", "p", 0, json!({"namespace": "other"})),
+            policy("shop", "p", 0, json!({"apiVersion": "apps/v2"})),
+            policy("shop", "p", 0, requires("NotIn", json!(["cart"]))),
+            policy("shop", "p", 0, requires("In", json!(["till"]))),
+            policy("shop", "p", 0, requires("DoesNotExist", json!([]))),
+        ];
+        assert_eq!(winner(&misses, deployment(1)), None);
+        assert!(
+            winner(&[policy("shop", "p", 0, requires("Exists", json!([])))], deployment(1))
+                .is_some()
+        );
+    }
+
+    #[test]
+    fn system_objects_are_reserved() {
+        let crd =
+            |name| ObjectKey::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name);
+        for key in [
+            ObjectKey::new("v1", "Secret", "towline-system", "towline-ca"),
+            ObjectKey::new("v1", "ConfigMap", "kube-system", "x"),
+            ObjectKey::of_namespace("karmada-es-east"),
+            ObjectKey::new("policy.karmada.io/v1alpha1", "PropagationPolicy", "shop", "x"),
+            ObjectKey::new("v1", "Event", "shop", "x"),
+            crd("works.work.karmada.io"),
+        ] {
+            assert!(is_reserved(&key), "{key}");
+        }
+        assert!(!is_reserved(&ObjectKey::new("v1", "ConfigMap", "kubernetes", "x")));
+        assert!(!is_reserved(&crd("widgets.example.com")));
+    }
+}

@@ -1,0 +1,283 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use towline_api::status::Phase;
+use towline_api::work::CopyState;
+
+use super::*;
+use crate::testing::{World, deployment, divided, on, seeded};
+
+fn on_a_of_three() -> World {
+    let mut world = World::new(&["a", "b", "c"]);
+    world.place(on(&["a"]));
+    world.answer_all();
+    world
+}
+
+fn delete_template(world: &mut World) {
+    world.template().deleting = true;
+    world.settle();
+}
+
+fn bare(api_version: &str, kind: &str, annotations: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "shop", "annotations": annotations}})
+}
+
+#[test]
+fn a_selected_template_is_claimed_bound_and_divided() {
+    let mut world = World::new(&["a", "b"]);
+    assert!(!world.step(), "nothing is written for an object that no policy selects");
+    world.place(divided(&[("a", 3), ("b", 1)]));
+    assert_eq!(world.works(), "a:3 b:1");
+    assert!(world.template().has_finalizer());
+    assert_eq!(world.template().claim.as_ref().unwrap().name, "policy");
+}
+
+#[test]
+fn a_divided_job_shares_its_completions() {
+    let mut job = bare("batch/v1", "Job", json!({}));
+    job["spec"] = json!({"parallelism": 3, "completions": 9});
+    let mut world = World::of(job, &["a", "b"]);
+    world.place(divided(&[("a", 2), ("b", 1)]));
+    let specs: Vec<_> = world
+        .situation
+        .works
+        .values()
+        .map(|work| work.spec.manifest().to_value()["spec"].take())
+        .collect();
+    assert_eq!(
+        specs,
+        [json!({"parallelism": 2, "completions": 6}), json!({"parallelism": 1, "completions": 3})]
+    );
+}
+
+#[test]
+fn deleting_the_template_orders_removal_without_waiting_for_members() {
+    let mut world = World::placed_on(&["a", "b"]);
+    world.set_trouble("b", Some("silent"));
+    delete_template(&mut world);
+    assert!(world.situation.versions.is_empty());
+    assert_eq!(
+        (world.works().as_str(), world.status().common.phase),
+        ("a:delete b:delete", Phase::Terminating)
+    );
+    world.answer_all();
+    assert!(world.situation.binding.is_none());
+}
+
+#[test]
+fn absence_is_never_an_order() {
+    let losses: [fn(&mut World); 8] = [
+        |world| world.situation.versions.clear(),
+        |world| world.situation.policies.clear(),
+        |world| world.situation.binding = None,
+        |world| world.situation.works.clear(),
+        |world| world.situation.fleet = Arc::default(),
+        |world| world.situation.unreadable = Some("forbidden".into()),
+        |world| world.place(on(&["typo"])),
+        |world| (world.situation.swept_away, world.template().deleting) = (true, true),
+    ];
+    for (index, lose) in losses.into_iter().enumerate() {
+        let mut world = World::placed_on(&["a", "b"]);
+        lose(&mut world);
+        world.settle();
+        assert_eq!(world.works(), "a:4 b:4", "loss {index}");
+        assert_eq!(world.situation.binding.unwrap().spec.clusters.len(), 2, "loss {index}");
+    }
+}
+
+#[test]
+fn without_a_policy_edits_stop_but_deletion_still_works() {
+    let mut world = World::placed_on(&["a"]);
+    (world.situation.policies, world.situation.binding) = (Vec::new(), None);
+    world.edit(deployment(9));
+    world.settle();
+    assert_eq!((world.works().as_str(), &world.template().claim), ("a:4", &None));
+    delete_template(&mut world);
+    assert_eq!(world.works(), "a:delete");
+}
+
+#[test]
+fn a_move_makes_before_it_breaks_and_can_be_withdrawn() {
+    let mut world = on_a_of_three();
+    world.place(on(&["b"]));
+    assert_eq!(world.works(), "a:4 b:4");
+    for (state, expected) in [
+        (CopyState::RollingOut, "a:4 b:4"),
+        (CopyState::Healthy, "a:delete b:4"),
+        (CopyState::Unhealthy, "a:4 b:4"),
+    ] {
+        world.report("b", state);
+        world.settle();
+        assert_eq!(world.works(), expected, "{state:?}");
+    }
+    world.answer_all();
+    assert_eq!(world.works(), "b:4");
+    assert!(world.situation.binding.unwrap().spec.towline.replacements.is_empty());
+}
+
+#[test]
+fn a_copy_whose_share_nobody_takes_goes_at_once() {
+    let mut world = World::placed_on(&["a", "b"]);
+    world.place(on(&["a"]));
+    assert_eq!(world.works(), "a:4 b:delete");
+}
+
+#[test]
+fn a_divided_share_waits_for_the_cluster_that_takes_it() {
+    let mut world = World::new(&["a", "b"]);
+    world.place(divided(&[("a", 1), ("b", 1)]));
+    world.answer_all();
+    world.place(divided(&[("a", 1)]));
+    assert_eq!(world.works(), "a:4 b:2");
+    world.answer_all();
+    assert_eq!(world.works(), "a:4");
+}
+
+#[test]
+fn a_move_is_not_cut_short_by_two_steps_or_a_lost_binding() {
+    let mut world = on_a_of_three();
+    world.place(on(&["a", "b"]));
+    world.place(on(&["b"]));
+    assert_eq!(world.works(), "a:4 b:4");
+    world.report("b", CopyState::RollingOut);
+    world.situation.binding = None;
+    world.settle();
+    assert_eq!(world.works(), "a:4 b:4");
+}
+
+#[test]
+fn a_template_made_again_withdraws_only_the_orders_of_its_new_targets() {
+    let mut world = World::placed_on(&["a", "b"]);
+    delete_template(&mut world);
+    world.situation.versions = vec![Arc::new(Template::new(deployment(1)))];
+    world.place(on(&["b"]));
+    assert_eq!(world.works(), "a:delete b:1");
+}
+
+#[test]
+fn preserved_copies_are_released() {
+    let mut world = World::new(&["a"]);
+    world.govern(json!({"preserveResourcesOnDeletion": true}));
+    delete_template(&mut world);
+    assert_eq!(world.works(), "a:release");
+}
+
+#[test]
+fn scheduling_deletes_no_data_and_only_cascade_deletes_a_namespace_or_crd() {
+    let cascade = json!({"towline.dev/cascade": "true"});
+    for (template, on_deletion) in [
+        (bare("v1", "PersistentVolume", json!({})), "a:delete"),
+        (bare("v1", "PersistentVolumeClaim", json!({})), "a:delete"),
+        (bare("v1", "Namespace", json!({})), "a:release"),
+        (bare("v1", "Namespace", cascade.clone()), "a:delete"),
+        (bare("apiextensions.k8s.io/v1", "CustomResourceDefinition", json!({})), "a:release"),
+        (bare("apiextensions.k8s.io/v1", "CustomResourceDefinition", cascade), "a:delete"),
+    ] {
+        let mut world = World::of(template, &["a", "b"]);
+        world.place(on(&["a", "b"]));
+        world.answer_all();
+        world.place(on(&["a"]));
+        assert_eq!(world.works(), "a b:release");
+        delete_template(&mut world);
+        assert_eq!(
+            world.works(),
+            format!("{on_deletion} b:release"),
+            "a copy that was let go stays so"
+        );
+    }
+}
+
+#[test]
+fn a_namespace_follows_its_contents_without_a_binding() {
+    let mut world = World::of(bare("v1", "Namespace", json!({})), &["a", "b"]);
+    for (contents_on, expected) in [("a", "a"), ("b", "a:release b"), ("a", "a b:release")] {
+        world.situation.contents_on = [contents_on.into()].into();
+        world.settle();
+        assert_eq!(world.works(), expected);
+    }
+    assert!(world.situation.binding.is_none() && !world.template().has_finalizer());
+}
+
+#[test]
+fn a_template_nested_too_deeply_is_not_sent() {
+    let mut deep = deployment(1);
+    deep["spec"]["x"] = (0..MAX_DEPTH).fold(json!(1), |inner, _| json!([inner]));
+    let mut world = World::of(deep, &["a"]);
+    world.place(on(&["a"]));
+    assert_eq!(
+        (world.works().as_str(), plan(&world.situation).scheduled.reason),
+        ("", "InvalidTemplate")
+    );
+}
+
+const CLUSTERS: [&str; 3] = ["a", "b", "c"];
+
+#[derive(Debug, Clone)]
+enum Happening {
+    Duplicate(Vec<&'static str>),
+    Divide(Vec<&'static str>),
+    Scale(i32),
+    Answer(&'static str, bool),
+    Silence(&'static str, bool),
+    LoseBinding,
+}
+
+fn happening() -> impl Strategy<Value = Happening> {
+    let (cluster, some) = (
+        || prop::sample::select(&CLUSTERS[..]),
+        || prop::sample::subsequence(&CLUSTERS[..], 1..=3),
+    );
+    prop_oneof![
+        1 => some().prop_map(Happening::Duplicate),
+        1 => some().prop_map(Happening::Divide),
+        1 => (0..7).prop_map(Happening::Scale),
+        4 => (cluster(), prop::bool::weighted(0.8)).prop_map(|(c, healthy)| Happening::Answer(c, healthy)),
+        1 => (cluster(), any::<bool>()).prop_map(|(c, silent)| Happening::Silence(c, silent)),
+        1 => Just(Happening::LoseBinding),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    /// Checks the promises against a model of what really runs on each member.
+    #[test]
+    fn no_history_loses_the_last_copy_or_gives_a_false_ready(history in prop::collection::vec(happening(), 0..40)) {
+        let mut world = on_a_of_three();
+        let running = |world: &World, cluster: &str, healthy| (world.situation.works[cluster].spec.manifest().clone(), healthy);
+        let mut members = BTreeMap::from([("a", running(&world, "a", true))]);
+        for happening in history {
+            match happening {
+                Happening::Duplicate(clusters) => world.place(on(&clusters)),
+                Happening::Divide(clusters) => world.place(divided(&clusters.iter().map(|c| (*c, 1)).collect::<Vec<_>>())),
+                Happening::Scale(replicas) => world.edit(deployment(replicas)),
+                Happening::Silence(cluster, silent) => world.set_trouble(cluster, silent.then_some("silent")),
+                Happening::LoseBinding => world.situation.binding = None,
+                Happening::Answer(cluster, healthy) => match world.situation.works.get(cluster) {
+                    Some(work) if work.spec.towline.remove => {
+                        members.remove(cluster);
+                        world.report(cluster, CopyState::Removed);
+                    }
+                    Some(_) => {
+                        members.insert(cluster, running(&world, cluster, healthy));
+                        world.report(cluster, if healthy { CopyState::Healthy } else { CopyState::RollingOut });
+                    }
+                    None => {}
+                },
+            }
+            world.settle();
+            prop_assert!(!members.is_empty(), "the last copy was deleted");
+            if world.status().common.phase == Phase::Ready {
+                for target in &world.situation.binding.as_ref().unwrap().spec.clusters {
+                    let (manifest, healthy) = &members[target.name.as_str()];
+                    prop_assert!(*healthy && world.situation.fleet[&target.name].trouble.is_none());
+                    prop_assert_eq!(manifest.to_value()["spec"]["replicas"].as_i64(), target.replicas.map(i64::from));
+                }
+            }
+        }
+        CLUSTERS.into_iter().for_each(|cluster| world.set_trouble(cluster, None));
+        world.answer_all();
+        prop_assert_eq!(world.status().common.phase, Phase::Ready);
+        prop_assert_eq!(world.status().summary.unwrap().leaving, 0);
+    }
+}

@@ -1,0 +1,118 @@
+//! A user's object on the hub, reduced to what decisions need.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use towline_api::keys;
+use towline_api::object::{Manifest, NamespacedName, ObjectKey};
+
+use crate::fleet::Labels;
+use crate::names::short_hash;
+use crate::{prune, replicas};
+
+/// JSON parsers stop at 128 levels. A Work wraps its manifest in more, and one Work that cannot be
+/// parsed would fail every list of Works.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Template {
+    /// The user's content.
+    pub manifest: Manifest,
+    pub content_hash: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub labels: Labels,
+    pub finalizers: Vec<String>,
+    /// The policy that governs it, as written on it.
+    pub claim: Option<NamespacedName>,
+    pub replicas: Option<i32>,
+    pub deleting: bool,
+    /// Whether deleting this Namespace or CRD may reach the members.
+    pub cascade: bool,
+    pub too_deep: bool,
+}
+
+impl Template {
+    /// Reads an object as the API server gives it, with `apiVersion`, `kind` and `managedFields`.
+    pub fn new(mut object: Value) -> Self {
+        let metadata = &object["metadata"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let annotation = |key: &str| metadata["annotations"][key].as_str();
+        let key = ObjectKey::new(
+            &text(&object["apiVersion"]),
+            &text(&object["kind"]),
+            &text(&metadata["namespace"]),
+            &text(&metadata["name"]),
+        );
+        let claim = match (annotation(keys::POLICY_NAME), annotation(keys::CLUSTER_POLICY_NAME)) {
+            (Some(name), _) => {
+                Some(NamespacedName { namespace: key.namespace.clone(), name: name.into() })
+            }
+            (None, name) => {
+                name.map(|name| NamespacedName { namespace: String::new(), name: name.into() })
+            }
+        };
+        let labels = metadata["labels"].as_object().into_iter().flatten();
+        let labels = labels.map(|(name, value)| (name.clone(), text(value))).collect();
+        let finalizers =
+            metadata["finalizers"].as_array().into_iter().flatten().map(text).collect();
+        let (uid, resource_version) = (text(&metadata["uid"]), text(&metadata["resourceVersion"]));
+        let deleting = !metadata["deletionTimestamp"].is_null();
+        let cascade = annotation(keys::CASCADE) == Some("true");
+
+        prune::prune(&key, &mut object);
+        let (replicas, too_deep) = (replicas::count(&key, &object), depth(&object) > MAX_DEPTH);
+        let manifest = Manifest::new(object);
+        let content_hash = short_hash(&[manifest.json()]);
+        Self {
+            manifest,
+            content_hash,
+            uid,
+            resource_version,
+            labels,
+            finalizers,
+            claim,
+            replicas,
+            deleting,
+            cascade,
+            too_deep,
+        }
+    }
+
+    pub fn key(&self) -> &ObjectKey {
+        self.manifest.key()
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER)
+    }
+}
+
+/// The annotations that record a claim.
+pub fn claim_annotations(policy: Option<&NamespacedName>) -> BTreeMap<String, String> {
+    naming(policy, [keys::POLICY_NAMESPACE, keys::POLICY_NAME, keys::CLUSTER_POLICY_NAME])
+}
+
+/// The annotations by which a Work names its binding.
+pub fn binding_annotations(binding: Option<&NamespacedName>) -> BTreeMap<String, String> {
+    naming(binding, [keys::BINDING_NAMESPACE, keys::BINDING_NAME, keys::CLUSTER_BINDING_NAME])
+}
+
+fn naming(
+    target: Option<&NamespacedName>,
+    [namespace, name, cluster_name]: [&str; 3],
+) -> BTreeMap<String, String> {
+    match target.cloned() {
+        None => BTreeMap::new(),
+        Some(target) if target.namespace.is_empty() => [(cluster_name.into(), target.name)].into(),
+        Some(target) => [(namespace.into(), target.namespace), (name.into(), target.name)].into(),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

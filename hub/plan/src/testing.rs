@@ -1,0 +1,217 @@
+//! Fixtures, and a small world that stores plans as an API server would.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use proptest::test_runner::{Config, RngSeed};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use towline_api::binding::BindingStatus;
+use towline_api::keys::FINALIZER;
+use towline_api::object::Object;
+use towline_api::work::{CopyState, Report, Work};
+
+use crate::binding_status::binding_status;
+use crate::fleet::{Fleet, Member, trouble};
+use crate::names::execution_namespace;
+use crate::placement::{Situation, WorkChange, plan};
+use crate::template::Template;
+use crate::work_status::{Context, News, work_status};
+
+pub(crate) fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+pub(crate) fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+pub(crate) fn object<T: DeserializeOwned>(namespace: &str, name: &str, spec: Value) -> T {
+    let metadata = json!({"namespace": namespace, "name": name, "uid": name, "generation": 1});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+}
+
+pub(crate) fn deployment(replicas: i32) -> Value {
+    let metadata = json!({"namespace": "shop", "name": "cart", "labels": {"app": "cart"}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"replicas": replicas}})
+}
+
+pub(crate) fn fleet(names: &[&str]) -> Fleet {
+    names.iter().map(|name| ((*name).into(), Member::default())).collect()
+}
+
+/// A placement that duplicates onto these clusters.
+pub(crate) fn on(clusters: &[&str]) -> Value {
+    json!({"clusterAffinity": {"clusterNames": clusters}})
+}
+
+pub(crate) fn divided(weights: &[(&str, i64)]) -> Value {
+    let list: Vec<_> = weights
+        .iter()
+        .map(|(name, weight)| json!({"targetCluster": {"clusterNames": [name]}, "weight": weight}))
+        .collect();
+    json!({"replicaScheduling": {"replicaSchedulingType": "Divided", "weightPreference": {"staticWeightList": list}}})
+}
+
+pub(crate) fn news(work: &Work, state: CopyState) -> News {
+    let (work_uid, message) = (work.uid().into(), format!("{state:?}"));
+    News::Report(
+        Report { work_uid, generation: work.generation(), digest: String::new(), state, message },
+        Box::default(),
+    )
+}
+
+fn store<Spec: serde::Serialize, Status: Default>(
+    stored: Option<&Arc<Object<Spec, Status>>>,
+    namespace: &str,
+    spec: Spec,
+) -> Arc<Object<Spec, Status>>
+where
+    Object<Spec, Status>: Clone + DeserializeOwned,
+{
+    let Some(stored) = stored else {
+        return Arc::new(object(namespace, "cart", serde_json::to_value(spec).unwrap()));
+    };
+    let mut next = Object { spec, ..(**stored).clone() };
+    next.metadata.generation = Some(stored.generation() + 1);
+    Arc::new(next)
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct World {
+    pub(crate) situation: Situation,
+}
+
+impl World {
+    /// A Deployment of four replicas, and no policy.
+    pub(crate) fn new(clusters: &[&str]) -> Self {
+        Self::of(deployment(4), clusters)
+    }
+
+    pub(crate) fn of(template: Value, clusters: &[&str]) -> Self {
+        let template = Template::new(template);
+        let (key, fleet) = (template.key().clone(), Arc::new(fleet(clusters)));
+        Self {
+            situation: Situation {
+                key,
+                versions: vec![Arc::new(template)],
+                fleet,
+                ..Situation::default()
+            },
+        }
+    }
+
+    /// That Deployment, Ready on every cluster.
+    pub(crate) fn placed_on(clusters: &[&str]) -> Self {
+        let mut world = Self::new(clusters);
+        world.place(on(clusters));
+        world.answer_all();
+        world
+    }
+
+    pub(crate) fn place(&mut self, placement: Value) {
+        self.govern(json!({"placement": placement}));
+    }
+
+    pub(crate) fn govern(&mut self, mut spec: Value) {
+        let template = &self.situation.versions[0];
+        spec["resourceSelectors"] =
+            json!([{"apiVersion": template.manifest.api_version(), "kind": template.key().kind}]);
+        self.situation.policies = vec![Arc::new(object(&template.key().namespace, "policy", spec))];
+        self.settle();
+    }
+
+    pub(crate) fn template(&mut self) -> &mut Template {
+        Arc::make_mut(&mut self.situation.versions[0])
+    }
+
+    /// Changes the user's content, and stores nothing else.
+    pub(crate) fn edit(&mut self, content: Value) {
+        let old = self.template().clone();
+        *self.template() =
+            Template { finalizers: old.finalizers, claim: old.claim, ..Template::new(content) };
+    }
+
+    pub(crate) fn set_trouble(&mut self, cluster: &str, trouble: Option<&str>) {
+        Arc::make_mut(&mut self.situation.fleet).get_mut(cluster).unwrap().trouble =
+            trouble.map(Into::into);
+    }
+
+    /// Stores one plan. Says whether it wrote anything.
+    pub(crate) fn step(&mut self) -> bool {
+        let plan = plan(&self.situation);
+        let wrote = !plan.is_settled(&self.situation);
+        if plan.changes_binding(&self.situation) {
+            let Situation { binding, key, .. } = &mut self.situation;
+            *binding = plan.binding.map(|spec| store(binding.as_ref(), &key.namespace, spec));
+        }
+        for (cluster, change) in plan.works {
+            let stored = self.situation.works.remove(&cluster);
+            if let WorkChange::Write(spec) = change {
+                let work = store(stored.as_ref(), &execution_namespace(&cluster), spec);
+                self.situation.works.insert(cluster, work);
+            }
+        }
+        if let Some(marks) = plan.marks {
+            let template = self.template();
+            template.claim = marks.claim;
+            template.finalizers = Vec::from_iter(marks.finalizer.then(|| FINALIZER.into()));
+            if template.deleting && !marks.finalizer {
+                self.situation.versions.clear();
+            }
+        }
+        wrote
+    }
+
+    pub(crate) fn settle(&mut self) {
+        assert!((0..4).any(|_| !self.step()), "planning does not settle");
+    }
+
+    pub(crate) fn report(&mut self, cluster: &str, state: CopyState) {
+        if state == CopyState::Removed {
+            self.situation.works.remove(cluster);
+            return;
+        }
+        let work = Arc::make_mut(self.situation.works.get_mut(cluster).unwrap());
+        let context = Context {
+            news: Some(&news(work, state)),
+            trouble: trouble(&self.situation.fleet, cluster),
+            ..Context::default()
+        };
+        work.status = work_status(work, context, at(0));
+    }
+
+    /// Every agent does as it is told, until there is nothing left to tell.
+    pub(crate) fn answer_all(&mut self) {
+        for _ in 0..3 {
+            for (cluster, work) in self.situation.works.clone() {
+                self.report(
+                    &cluster,
+                    if work.spec.towline.remove { CopyState::Removed } else { CopyState::Healthy },
+                );
+            }
+            self.settle();
+        }
+    }
+
+    pub(crate) fn status(&self) -> BindingStatus {
+        let binding = self.situation.binding.as_ref().unwrap();
+        binding_status(binding, &self.situation, &plan(&self.situation), None, at(0)).status
+    }
+
+    /// Each Work, such as `a:2 b:delete c:release`.
+    pub(crate) fn works(&self) -> String {
+        let describe = |(cluster, work): (&String, &Arc<Work>)| match (
+            work.spec.towline.remove,
+            work.spec.preserve_resources_on_deletion,
+        ) {
+            (true, true) => format!("{cluster}:release"),
+            (true, false) => format!("{cluster}:delete"),
+            (false, _) => match work.spec.manifest().to_value()["spec"]["replicas"].as_i64() {
+                Some(replicas) => format!("{cluster}:{replicas}"),
+                None => cluster.clone(),
+            },
+        };
+        self.situation.works.iter().map(describe).collect::<Vec<_>>().join(" ")
+    }
+}

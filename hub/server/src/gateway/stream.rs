@@ -1,0 +1,278 @@
+//! One agent's stream. Its cluster comes from the certificate, and every lookup is within it.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{MissedTickBehavior, timeout};
+use tonic::{Status, Streaming};
+use towline_api::object::ObjectKey;
+use towline_plan::cluster_status::Agent;
+use towline_plan::fleet::trouble;
+use towline_plan::join::{Caller, admit};
+use towline_plan::names::execution_namespace;
+use towline_plan::work_status::News;
+use towline_proto::v1::agent_message::Body as FromAgent;
+use towline_proto::v1::hub_message::Body as ToAgent;
+use towline_proto::v1::{
+    AgentHeartbeat, AgentMessage, HubHeartbeat, HubMessage, Inventory, Orders, Reports, Welcome,
+};
+use towline_proto::{CAPABILITY_WORKS, CHUNK_BYTES, MAX_HOLDINGS, capabilities, tidy};
+use towline_runtime::mirror::Name;
+
+use super::wire;
+use crate::Hub;
+use crate::links::{Link, Seat};
+use crate::pki::Credential;
+
+type Outbound = mpsc::Sender<Result<HubMessage, Status>>;
+
+/// What the agent holds for one object, as far as this stream knows.
+#[derive(Default)]
+struct Held {
+    order_digest: String,
+    manifest_hash: String,
+}
+
+struct Stream {
+    hub: Arc<Hub>,
+    seat: Seat,
+    /// `None` until the inventory is whole. No order is sent before that.
+    held: Mutex<Option<HashMap<ObjectKey, Held>>>,
+}
+
+/// Checks the agent's greeting, and starts serving it.
+pub(super) async fn open(
+    hub: Arc<Hub>,
+    credential: Credential,
+    mut inbound: Streaming<AgentMessage>,
+) -> Result<mpsc::Receiver<Result<HubMessage, Status>>, Status> {
+    let Some(FromAgent::Hello(hello)) = next(&mut inbound, hub.options.heartbeat_grace).await?
+    else {
+        return Err(Status::invalid_argument("a link must begin with Hello"));
+    };
+    if !hello.capabilities.iter().any(|capability| capability == CAPABILITY_WORKS) {
+        return Err(Status::failed_precondition(format!(
+            "the agent lacks the capability {CAPABILITY_WORKS:?}"
+        )));
+    }
+    let caller = Caller {
+        cluster: credential.cluster,
+        key_fingerprint: credential.key_fingerprint,
+        claimed_cluster: tidy(&hello.cluster),
+        member_uid: hello.member_uid,
+    };
+    let agent = Agent {
+        version: tidy(&hello.agent_version),
+        certificate_expiry: credential.expiry,
+        api_server: None,
+    };
+    let (seat, ended) = {
+        // Under the lock, so that a Cluster removed at this moment still ends the stream.
+        let state = hub.state.lock();
+        admit(&caller, state.cluster(&caller.cluster).map(|cluster| &**cluster))
+            .map_err(Status::permission_denied)?;
+        tracing::info!(cluster = caller.cluster, version = agent.version, "an agent connected");
+        hub.links.open(caller, agent)
+    };
+
+    let (outbound, receiver) = mpsc::channel(2);
+    let stream = Stream { hub, seat, held: Mutex::default() };
+    tokio::spawn(async move {
+        let why = tokio::select! {
+            Err(why) = stream.receive(inbound) => why,
+            Err(why) = stream.send(&outbound) => why,
+            Ok(why) = ended => why,
+        };
+        stream.hub.links.leave(&stream.seat);
+        tracing::info!(cluster = stream.seat.cluster, why = why.message(), "an agent's link ended");
+        let _ = outbound.send_timeout(Err(why), stream.hub.options.heartbeat_grace).await;
+    });
+    Ok(receiver)
+}
+
+/// `None` is a message from a newer agent that this hub does not know.
+async fn next(
+    inbound: &mut Streaming<AgentMessage>,
+    grace: Duration,
+) -> Result<Option<FromAgent>, Status> {
+    let message = timeout(grace, inbound.message())
+        .await
+        .map_err(|_| Status::deadline_exceeded("no heartbeat within the grace period"))?;
+    Ok(message?.ok_or_else(|| Status::cancelled("the agent closed the stream"))?.body)
+}
+
+impl Stream {
+    fn link<T>(&self, act: impl FnOnce(&mut Link) -> T) -> Option<T> {
+        self.hub.links.with(&self.seat, act)
+    }
+
+    fn review_cluster(&self) {
+        self.hub.queues.clusters.add(self.seat.cluster.clone());
+    }
+
+    async fn receive(&self, mut inbound: Streaming<AgentMessage>) -> Result<Infallible, Status> {
+        let mut inventory = Some(HashMap::new());
+        loop {
+            match next(&mut inbound, self.hub.options.heartbeat_grace).await? {
+                Some(FromAgent::Heartbeat(heartbeat)) => self.on_heartbeat(&heartbeat),
+                Some(FromAgent::Inventory(chunk)) => self.on_inventory(&mut inventory, chunk)?,
+                Some(FromAgent::Reports(reports)) => self.on_reports(reports)?,
+                Some(FromAgent::Hello(_)) | None => {}
+            }
+            self.link(Link::hear);
+        }
+    }
+
+    fn on_heartbeat(&self, heartbeat: &AgentHeartbeat) {
+        let api_server = match heartbeat.api_server_error.as_str() {
+            "" => Ok(tidy(&heartbeat.kubernetes_version)),
+            error => Err(tidy(error)),
+        };
+        // The first heartbeat of a healthy agent can wait for the sync, which saves a write.
+        let worth_a_look = api_server.is_err() || self.held.lock().is_some();
+        if self.link(|link| link.set_api_server(api_server)) == Some(true) && worth_a_look {
+            self.review_cluster();
+        }
+    }
+
+    fn on_inventory(
+        &self,
+        inventory: &mut Option<HashMap<ObjectKey, (Held, String)>>,
+        chunk: Inventory,
+    ) -> Result<(), Status> {
+        let gathered = inventory
+            .as_mut()
+            .ok_or_else(|| Status::invalid_argument("the inventory has already ended"))?;
+        if gathered.len() + chunk.holdings.len() > MAX_HOLDINGS {
+            return Err(Status::resource_exhausted(format!(
+                "an agent may hold at most {MAX_HOLDINGS} objects"
+            )));
+        }
+        for holding in chunk.holdings {
+            let held = Held {
+                order_digest: wire::digest(holding.order_digest)?,
+                manifest_hash: wire::digest(holding.manifest_hash)?,
+            };
+            gathered.insert(wire::key(holding.id)?, (held, wire::digest(holding.report_digest)?));
+        }
+        if let Some(whole) = inventory.take_if(|_| chunk.last) {
+            self.compare(whole);
+            self.review_cluster();
+        }
+        Ok(())
+    }
+
+    /// Offers whatever differs between the agent's inventory and the cluster's Works.
+    fn compare(&self, inventory: HashMap<ObjectKey, (Held, String)>) {
+        let (state, cluster) = (self.hub.state.lock(), &self.seat.cluster);
+        // A cluster that is still Ready keeps its stored reports until new ones come, so that a
+        // restart shows nowhere. One that was away must not turn Ready on them.
+        let was_away = trouble(&state.fleet, cluster).is_some();
+        self.link(|link| {
+            for (name, work) in state.works.in_namespace(&execution_namespace(cluster)) {
+                let theirs =
+                    inventory.get(work.key()).map(|(_, report_digest)| report_digest.as_str());
+                let ours = link.report_digest(work);
+                let (has_report, agreed) = (ours.is_some(), ours.is_some() && ours == theirs);
+                if was_away && has_report && !agreed {
+                    link.tell(work, News::Retracted);
+                    self.hub.queues.works.add(name.clone());
+                }
+                link.offer(work.key(), !agreed);
+            }
+            inventory.keys().for_each(|key| link.offer(key, false));
+            link.set_synced();
+        });
+        drop(state);
+        *self.held.lock() =
+            Some(inventory.into_iter().map(|(key, (held, _))| (key, held)).collect());
+        self.seat.wake.notify_one();
+    }
+
+    fn on_reports(&self, reports: Reports) -> Result<(), Status> {
+        for mut report in reports.reports {
+            let key = wire::key(report.id.take())?;
+            let Some(work) = self.hub.state.lock().deliverable(&self.seat.cluster, &key).cloned()
+            else {
+                continue;
+            };
+            if let Some(news) = wire::news(&work, report)? {
+                self.link(|link| link.tell(&work, news));
+                self.hub.queues.works.add(Name::new(work.namespace(), work.name()));
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&self, outbound: &Outbound) -> Result<Infallible, Status> {
+        let options = &self.hub.options;
+        let milliseconds =
+            |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        let mut body = ToAgent::Welcome(Welcome {
+            hub_version: crate::VERSION.into(),
+            capabilities: capabilities(),
+            heartbeat_interval_ms: milliseconds(options.heartbeat_interval),
+            heartbeat_grace_ms: milliseconds(options.heartbeat_grace),
+        });
+        let mut heartbeats = tokio::time::interval(options.heartbeat_interval);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            outbound
+                .send(Ok(HubMessage { body: Some(body) }))
+                .await
+                .map_err(|_| Status::cancelled("the connection closed"))?;
+            body = tokio::select! {
+                biased;
+                _ = heartbeats.tick() => ToAgent::Heartbeat(HubHeartbeat {}),
+                orders = self.next_orders(&self.seat.wake) => ToAgent::Orders(orders),
+            };
+        }
+    }
+
+    async fn next_orders(&self, wake: &Notify) -> Orders {
+        loop {
+            let orders = self.take_offers();
+            if !orders.orders.is_empty() || !orders.unknown.is_empty() {
+                return orders;
+            }
+            wake.notified().await;
+        }
+    }
+
+    /// One chunk of orders, each made from its Work as it is now.
+    fn take_offers(&self) -> Orders {
+        let (mut chunk, mut bytes) = (Orders::default(), 0);
+        let mut all_held = self.held.lock();
+        while let Some(all_held) = all_held.as_mut().filter(|_| bytes < CHUNK_BYTES)
+            && let Some((key, force)) = self.link(Link::next_offer).flatten()
+        {
+            let work = self.hub.state.lock().deliverable(&self.seat.cluster, &key).cloned();
+            let Some(work) = work else {
+                if all_held.remove(&key).is_some() {
+                    let id = wire::id(key);
+                    bytes += prost::Message::encoded_len(&id);
+                    chunk.unknown.push(id);
+                }
+                continue;
+            };
+            let (mut order, held) = (wire::order(&work), all_held.entry(key).or_default());
+            if order.digest == held.order_digest && !force {
+                continue;
+            }
+            if !order.manifest_hash.is_empty() && order.manifest_hash != held.manifest_hash {
+                order.manifest = work.spec.manifest().json().into();
+            }
+            *held = Held {
+                order_digest: order.digest.clone(),
+                manifest_hash: order.manifest_hash.clone(),
+            };
+            bytes += prost::Message::encoded_len(&order);
+            chunk.orders.push(order);
+        }
+        chunk
+    }
+}

@@ -1,0 +1,67 @@
+//! Installs and upgrades the CRDs, and creates the hub's namespaces.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::runtime::conditions::is_crd_established;
+use kube::runtime::wait::await_condition;
+use kube::{Api, Client, ResourceExt};
+use towline_api::{crd, keys};
+use towline_runtime::api::{ApiError, call, found};
+
+use crate::store::{FIELD_MANAGER, post_params};
+
+const ESTABLISH_DEADLINE: Duration = Duration::from_secs(60);
+
+pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
+    let mut foreign = Vec::new();
+    for name in crd::ALL.map(crd::Kind::crd_name) {
+        let stored =
+            found(call(crds.get_metadata(&name)).await).context("reading the hub's CRDs")?;
+        match stored.as_ref().map(|stored| stored.annotations().get(keys::FORMAT)) {
+            Some(None) => foreign.push(name),
+            Some(Some(format)) => ensure!(
+                format.parse().is_ok_and(|format: u32| format <= crd::FORMAT_VERSION),
+                "the CRD {name} has format {format:?}, from a newer Towline; upgrade this one"
+            ),
+            None => {}
+        }
+    }
+    ensure!(
+        foreign.is_empty(),
+        "these CRDs were not installed by Towline, so it will not touch them: {}; give the hub an API server of its own",
+        foreign.join(", ")
+    );
+
+    for kind in crd::ALL {
+        let (name, params) = (kind.crd_name(), PatchParams::apply(FIELD_MANAGER).force());
+        call(crds.patch(&name, &params, &Patch::Apply(kind.crd())))
+            .await
+            .with_context(|| format!("installing {name}"))?;
+    }
+    for name in crd::ALL.map(crd::Kind::crd_name) {
+        let established = await_condition(crds.clone(), &name, is_crd_established());
+        let waiting = || format!("waiting for the CRD {name} to be established");
+        tokio::time::timeout(ESTABLISH_DEADLINE, established)
+            .await
+            .with_context(waiting)?
+            .with_context(waiting)?;
+    }
+    create_namespace(client, keys::SYSTEM_NAMESPACE).await.context("creating the hub's namespace")
+}
+
+pub(crate) async fn create_namespace(client: &Client, name: &str) -> Result<(), ApiError> {
+    let labels = Some([(keys::SYSTEM_LABEL.into(), "true".into())].into());
+    let namespace = Namespace {
+        metadata: ObjectMeta { name: Some(name.into()), labels, ..Default::default() },
+        ..Default::default()
+    };
+    match call(Api::all(client.clone()).create(&post_params(), &namespace)).await {
+        Err(error) if !error.is_conflict() => Err(error),
+        _ => Ok(()),
+    }
+}

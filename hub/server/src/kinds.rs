@@ -1,0 +1,189 @@
+//! Watches on templates: one for each kind that a policy, binding or Work names.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Api;
+use kube::api::{DynamicObject, GroupVersionKind, PartialObjectMeta, TypeMeta};
+use kube::runtime::watcher::Event;
+use tokio::task::AbortHandle;
+use towline_api::object::{ObjectKey, split_api_version};
+use towline_plan::matching::{is_reserved, is_reserved_kind};
+use towline_plan::template::Template;
+use towline_runtime::api::{Served, discover};
+use towline_runtime::mirror::{Mirror, Update};
+use towline_runtime::retry::Retry;
+use towline_runtime::watch::Watcher;
+
+use crate::state::State;
+use crate::{Hub, triggers};
+
+pub(crate) fn kind_of(api_version: &str, kind: &str) -> GroupVersionKind {
+    let (group, version) = split_api_version(api_version);
+    GroupVersionKind::gvk(group, version, kind)
+}
+
+pub(crate) fn namespace_kind() -> GroupVersionKind {
+    kind_of("v1", "Namespace")
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Reading {
+    /// Not listed yet, or briefly out of touch. Its templates are left alone.
+    Loading,
+    Watched,
+    NotServed,
+    Unreadable(String),
+}
+
+pub(crate) struct Kind {
+    pub(crate) reading: Reading,
+    pub(crate) served: Option<Served>,
+    pub(crate) templates: Mirror<Template>,
+    users: usize,
+    task: AbortHandle,
+}
+
+/// By group, kind and version.
+#[derive(Default)]
+pub(crate) struct Kinds(BTreeMap<(String, String, String), Kind>);
+
+fn slot(kind: &GroupVersionKind) -> (String, String, String) {
+    (kind.group.clone(), kind.kind.clone(), kind.version.clone())
+}
+
+impl Kinds {
+    pub(crate) fn get(&self, kind: &GroupVersionKind) -> Option<&Kind> {
+        self.0.get(&slot(kind))
+    }
+
+    pub(crate) fn get_mut(&mut self, kind: &GroupVersionKind) -> Option<&mut Kind> {
+        self.0.get_mut(&slot(kind))
+    }
+
+    pub(crate) fn versions_of<'a>(&'a self, key: &'a ObjectKey) -> impl Iterator<Item = &'a Kind> {
+        let from = (key.group.clone(), key.kind.clone(), String::new());
+        self.0
+            .range(from..)
+            .take_while(|((group, kind, _), _)| key.is(group, kind))
+            .map(|(_, kind)| kind)
+    }
+}
+
+/// Counts one more user of a kind, and starts watching it for the first.
+pub(crate) fn retain(hub: &Arc<Hub>, state: &mut State, kind: GroupVersionKind) {
+    if is_reserved_kind(&kind.group, &kind.kind) {
+        return;
+    }
+    let start = || Kind {
+        reading: Reading::Loading,
+        served: None,
+        templates: Mirror::default(),
+        users: 0,
+        task: tokio::spawn(watch(hub.clone(), kind.clone())).abort_handle(),
+    };
+    state.kinds.0.entry(slot(&kind)).or_insert_with(start).users += 1;
+}
+
+pub(crate) fn release(hub: &Hub, state: &mut State, kind: &GroupVersionKind) {
+    if let Some(watched) = state.kinds.get_mut(kind) {
+        watched.users = watched.users.saturating_sub(1);
+    }
+    stop_if_unused(hub, state, kind);
+}
+
+/// A template that still has our finalizer keeps its kind watched, or its deletion would hang.
+pub(crate) fn stop_if_unused(hub: &Hub, state: &mut State, kind: &GroupVersionKind) {
+    let needed = |watched: &Kind| {
+        watched.users > 0
+            || watched.reading == Reading::Loading
+            || watched.templates.iter().any(|(_, t)| t.has_finalizer())
+    };
+    if state.kinds.get(kind).is_some_and(|watched| !needed(watched))
+        && let Some(unused) = state.kinds.0.remove(&slot(kind))
+    {
+        unused.task.abort();
+        // It may have been holding up the other versions of its kind.
+        triggers::kind_changed(hub, state, kind);
+    }
+}
+
+/// Reduces an object to a template, unless no policy could ever select it.
+pub(crate) fn template(kind: &GroupVersionKind, mut object: DynamicObject) -> Option<Template> {
+    // Items of a list do not state their kind.
+    object.types = Some(TypeMeta { api_version: kind.api_version(), kind: kind.kind.clone() });
+    let template = Template::new(serde_json::to_value(object).ok()?);
+    (template.key().is_namespace() || !is_reserved(template.key())).then_some(template)
+}
+
+fn set_reading(hub: &Hub, kind: &GroupVersionKind, reading: Reading) {
+    let mut state = hub.state.lock();
+    if let Some(watched) = state.kinds.get_mut(kind).filter(|watched| watched.reading != reading) {
+        if reading == Reading::NotServed {
+            watched.templates = Mirror::default();
+        }
+        watched.reading = reading;
+        triggers::kind_changed(hub, &state, kind);
+        stop_if_unused(hub, &mut state, kind);
+    }
+}
+
+async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
+    let mut watcher = Watcher::default();
+    let mut rediscovery = Retry::new(Duration::from_millis(100), Duration::from_secs(60));
+    loop {
+        let crds_changed = hub.crds_changed.notified();
+        let error = match discover(&hub.client, &kind).await {
+            Ok(Some(served)) => {
+                let api = served.api(&hub.client, "");
+                if let Some(watched) = hub.state.lock().kinds.get_mut(&kind) {
+                    watched.served = Some(served);
+                }
+                let record = |event: Event<DynamicObject>| {
+                    let listed = matches!(event, Event::InitDone);
+                    triggers::record_template(
+                        &hub,
+                        &kind,
+                        Update::from_event(event, |object| template(&kind, object)),
+                    );
+                    if listed {
+                        set_reading(&hub, &kind, Reading::Watched);
+                    }
+                };
+                watcher.until_error(api, record).await
+            }
+            Ok(None) => {
+                set_reading(&hub, &kind, Reading::NotServed);
+                watcher.start_afresh();
+                // Discovery lags a new CRD by a moment, and an aggregated API comes with no CRD.
+                tokio::select! {
+                    () = crds_changed => rediscovery.reset(),
+                    () = rediscovery.wait() => {}
+                }
+                continue;
+            }
+            Err(error) => error,
+        };
+        tracing::warn!(kind = kind.kind, api_version = kind.api_version(), %error, "cannot watch templates; trying again");
+        let lasting = watcher.is_lasting(&error);
+        set_reading(
+            &hub,
+            &kind,
+            if lasting { Reading::Unreadable(error.to_string()) } else { Reading::Loading },
+        );
+        watcher.pause().await;
+    }
+}
+
+/// Wakes the kinds that are not served whenever a CRD changes.
+pub(crate) async fn watch_crds(hub: Arc<Hub>) {
+    let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(hub.client.clone());
+    let wake = |event| {
+        if matches!(event, Event::Apply(_) | Event::InitDone) {
+            hub.crds_changed.notify_waiters();
+        }
+    };
+    Watcher::default().forever(api, wake).await;
+}

@@ -1,0 +1,213 @@
+//! What this process knows of each cluster's link. None of it needs to outlive the process.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+use tonic::Status;
+use towline_api::cluster::Cluster;
+use towline_api::object::ObjectKey;
+use towline_api::work::Work;
+use towline_plan::cluster_status::{Agent, Contact};
+use towline_plan::join::{Caller, admit};
+use towline_plan::work_status::News;
+
+#[derive(Default)]
+pub(crate) struct Links(Mutex<HashMap<String, Link>>);
+
+pub(crate) struct Link {
+    stream: Option<Stream>,
+    heard: Instant,
+    sound_at: Instant,
+    agent: Option<Agent>,
+    /// The latest word on each Work, by name, until it is stored.
+    news: HashMap<String, News>,
+    /// Works whose stored report is known to be stale. The cluster is not Ready until they are put
+    /// right.
+    unconfirmed: HashSet<String>,
+}
+
+struct Stream {
+    caller: Caller,
+    synced: bool,
+    /// Objects whose order may have changed, and whether to send it even if it has not.
+    offers: BTreeMap<(bool, ObjectKey), bool>,
+    wake: Arc<Notify>,
+    end: oneshot::Sender<Status>,
+}
+
+/// The right to speak for a cluster, until a newer stream takes it.
+pub(crate) struct Seat {
+    pub(crate) cluster: String,
+    /// Signalled when there are offers. It is also the stream's identity.
+    pub(crate) wake: Arc<Notify>,
+}
+
+impl Link {
+    fn new() -> Self {
+        let now = Instant::now();
+        Self {
+            stream: None,
+            heard: now,
+            sound_at: now,
+            agent: None,
+            news: HashMap::new(),
+            unconfirmed: HashSet::new(),
+        }
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        let api_server_ready =
+            self.agent.as_ref().is_some_and(|agent| matches!(agent.api_server, Some(Ok(_))));
+        api_server_ready
+            && self.unconfirmed.is_empty()
+            && self.stream.as_ref().is_some_and(|stream| stream.synced)
+    }
+
+    pub(crate) fn hear(&mut self) {
+        self.heard = Instant::now();
+        if self.is_sound() {
+            self.sound_at = self.heard;
+        }
+    }
+
+    /// Says whether this differs from the last heartbeat.
+    pub(crate) fn set_api_server(&mut self, state: Result<String, String>) -> bool {
+        self.agent
+            .as_mut()
+            .is_some_and(|agent| agent.api_server.replace(state.clone()) != Some(state))
+    }
+
+    pub(crate) fn set_synced(&mut self) {
+        if let Some(stream) = &mut self.stream {
+            stream.synced = true;
+        }
+    }
+
+    pub(crate) fn offer(&mut self, key: &ObjectKey, force: bool) {
+        if let Some(stream) = &mut self.stream {
+            // Namespaces and CRDs go first, so that a large sync does not begin with failures.
+            *stream
+                .offers
+                .entry((!key.is_namespace() && !key.is_crd(), key.clone()))
+                .or_default() |= force;
+            stream.wake.notify_one();
+        }
+    }
+
+    pub(crate) fn next_offer(&mut self) -> Option<(ObjectKey, bool)> {
+        self.stream.as_mut()?.offers.pop_first().map(|((_, key), force)| (key, force))
+    }
+
+    pub(crate) fn tell(&mut self, work: &Work, news: News) {
+        if news == News::Retracted {
+            self.unconfirmed.insert(work.name().into());
+        }
+        self.news.insert(work.name().into(), news);
+    }
+
+    /// The digest of the report that the Work's status holds, or is about to.
+    pub(crate) fn report_digest<'a>(&'a self, work: &'a Work) -> Option<&'a str> {
+        match self.news.get(work.name()) {
+            Some(News::Report(report, _)) => Some(&report.digest),
+            Some(News::Retracted) => None,
+            None => work.current_report().map(|report| report.digest.as_str()),
+        }
+    }
+
+    fn close(&mut self, status: Status) {
+        if let Some(stream) = self.stream.take() {
+            let _ = stream.end.send(status);
+        }
+    }
+}
+
+impl Links {
+    /// Gives the cluster to a new stream. The receiver tells that stream when it must end.
+    pub(crate) fn open(&self, caller: Caller, agent: Agent) -> (Seat, oneshot::Receiver<Status>) {
+        let seat = Seat { cluster: caller.cluster.clone(), wake: Arc::default() };
+        let (end, ended) = oneshot::channel();
+        let mut links = self.0.lock();
+        let link = links.entry(seat.cluster.clone()).or_insert_with(Link::new);
+        link.close(Status::aborted("another agent connected for this cluster; run only one"));
+        link.stream = Some(Stream {
+            caller,
+            synced: false,
+            offers: BTreeMap::new(),
+            wake: seat.wake.clone(),
+            end,
+        });
+        link.agent = Some(agent);
+        link.hear();
+        (seat, ended)
+    }
+
+    /// Does nothing for a stream that has lost its seat.
+    pub(crate) fn with<T>(&self, seat: &Seat, act: impl FnOnce(&mut Link) -> T) -> Option<T> {
+        let seated = |link: &&mut Link| {
+            link.stream.as_ref().is_some_and(|stream| Arc::ptr_eq(&stream.wake, &seat.wake))
+        };
+        self.0.lock().get_mut(&seat.cluster).filter(seated).map(act)
+    }
+
+    pub(crate) fn leave(&self, seat: &Seat) {
+        self.with(seat, |link| link.stream = None);
+    }
+
+    /// Ends the stream of a Cluster that was removed, or that now belongs to another key.
+    pub(crate) fn recheck(&self, name: &str, cluster: Option<&Cluster>) {
+        let mut links = self.0.lock();
+        let Some(link) = links.get_mut(name) else { return };
+        if let Some(Err(why)) = link.stream.as_ref().map(|stream| admit(&stream.caller, cluster)) {
+            link.close(Status::permission_denied(why));
+        }
+        if cluster.is_none() {
+            links.remove(name);
+        }
+    }
+
+    pub(crate) fn offer(&self, cluster: &str, key: &ObjectKey) {
+        if let Some(link) = self.0.lock().get_mut(cluster) {
+            link.offer(key, false);
+        }
+    }
+
+    /// Asks the agent again if the stored report was changed by anyone but this hub, as by a restore.
+    pub(crate) fn report_was_stored(&self, work: &Work) {
+        if let Some(link) = self
+            .0
+            .lock()
+            .get_mut(work.cluster())
+            .filter(|link| !link.news.contains_key(work.name()))
+        {
+            link.offer(work.key(), true);
+        }
+    }
+
+    pub(crate) fn news(&self, cluster: &str, work: &str) -> Option<News> {
+        self.0.lock().get(cluster)?.news.get(work).cloned()
+    }
+
+    /// Notes that this news is stored. Says whether the cluster was waiting for only that.
+    pub(crate) fn stored(&self, cluster: &str, work: &str, news: Option<&News>) -> bool {
+        let mut links = self.0.lock();
+        let Some(link) = links.get_mut(cluster).filter(|link| link.news.get(work) == news) else {
+            return false;
+        };
+        link.news.remove(work);
+        link.unconfirmed.remove(work) && link.unconfirmed.is_empty()
+    }
+
+    /// The first call for a cluster starts its grace period.
+    pub(crate) fn contact(&self, cluster: &str) -> Contact {
+        let mut links = self.0.lock();
+        let link = links.entry(cluster.into()).or_insert_with(Link::new);
+        if link.is_sound() {
+            link.sound_at = link.heard;
+        }
+        let (silent_for, unsound_for) = (link.heard.elapsed(), link.sound_at.elapsed());
+        Contact { silent_for, unsound_for, sound: link.is_sound(), agent: link.agent.clone() }
+    }
+}

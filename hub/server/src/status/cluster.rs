@@ -1,0 +1,34 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use towline_plan::cluster_status::cluster_status;
+use towline_plan::names::execution_namespace;
+use towline_runtime::queue::Next;
+
+use super::retry;
+use crate::{Hub, install};
+
+/// Judges a cluster's heartbeats, and sees to it that its Works have a namespace.
+pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
+    let namespace = execution_namespace(&name);
+    let (cluster, contact, has_namespace) = {
+        let state = hub.state.lock();
+        let Some(cluster) = state.cluster(&name).cloned() else { return Next::Done };
+        (cluster, hub.links.contact(&name), state.namespace(&namespace).is_some())
+    };
+    let grace = hub.options.heartbeat_grace;
+    let status = cluster_status(&cluster, &contact, grace, Timestamp::now());
+    if status != cluster.status
+        && let Err(error) = hub.save_status(&cluster, &status).await
+    {
+        return retry(&name, &error);
+    }
+    if !has_namespace && let Err(error) = install::create_namespace(&hub.client, &namespace).await {
+        return retry(&namespace, &error);
+    }
+    // Heartbeats wake nothing. Look again when a grace period would run out without one.
+    let left = [contact.silent_for, contact.unsound_for]
+        .into_iter()
+        .filter_map(|spent| grace.checked_sub(spent));
+    Next::After(left.min().unwrap_or(hub.options.heartbeat_interval))
+}

@@ -1,0 +1,76 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use towline_api::policy::Policy;
+use towline_api::status::Phase;
+use towline_plan::policy_status::{KindState, Selected, policy_status};
+use towline_runtime::mirror::Name;
+use towline_runtime::queue::Next;
+
+use super::retry;
+use crate::Hub;
+use crate::kinds::{Reading, kind_of};
+use crate::state::State;
+
+/// Counting takes a pass over every selected template, so changes are gathered first.
+const GATHER: Duration = Duration::from_millis(400);
+const GATHER_WHILE_READY: Duration = Duration::from_millis(25);
+
+pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
+    let timers = &hub.timers.summed_policies;
+    let Some(policy) = hub.state.lock().policies.get(&name).cloned() else {
+        timers.stop(&name);
+        return Next::Done;
+    };
+    let gather =
+        if policy.status.common.phase == Phase::Ready { GATHER_WHILE_READY } else { GATHER };
+    if let Some(rest) = gather.checked_sub(timers.read(&name, ())) {
+        return Next::After(rest);
+    }
+    timers.stop(&name);
+
+    let (kinds, selected) = {
+        let state = hub.state.lock();
+        let Some(kinds) = readings(&state, &policy) else { return Next::Done };
+        let selected =
+            state.selected_by(&policy).into_iter().filter(|(_, template)| !template.deleting);
+        let with_binding = selected.map(|(key, template)| {
+            (template.clone(), state.binding_of(key).cloned(), state.write_errors.get(key).cloned())
+        });
+        (kinds, with_binding.collect::<Vec<_>>())
+    };
+    let selected: Vec<_> = (selected.iter())
+        .map(|(template, binding, error)| Selected {
+            template,
+            binding: binding.as_deref(),
+            write_error: error.as_deref(),
+        })
+        .collect();
+    let status = policy_status(&policy, &selected, &kinds, Timestamp::now());
+    if status != policy.status
+        && let Err(error) = hub.save_status(&policy, &status).await
+    {
+        return retry(policy.reference(), &error);
+    }
+    Next::Done
+}
+
+/// `None` while a selected kind is being listed.
+fn readings(state: &State, policy: &Policy) -> Option<Vec<KindState>> {
+    let kinds = policy
+        .spec
+        .resource_selectors
+        .iter()
+        .map(|s| state.kinds.get(&kind_of(&s.api_version, &s.kind)));
+    kinds
+        .map(|kind| match kind.map(|kind| (&kind.reading, &kind.served)) {
+            Some((Reading::Loading, _)) => None,
+            Some((Reading::Unreadable(why), _)) => Some(KindState::Unreadable(why.clone())),
+            Some((Reading::Watched, Some(served))) => {
+                Some(KindState::Watched { namespaced: served.namespaced })
+            }
+            _ => Some(KindState::NotServed),
+        })
+        .collect()
+}

@@ -1,0 +1,67 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::status::Phase;
+use towline_api::work::CopyState;
+use towline_plan::fleet::trouble;
+use towline_plan::work_status::{Context, work_status};
+use towline_runtime::mirror::Name;
+use towline_runtime::queue::Next;
+
+use super::{hold_back, retry};
+use crate::Hub;
+
+/// Stores an agent's latest report, and deletes a Work whose removal it has confirmed.
+pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
+    let cluster = name.namespace.strip_prefix(EXECUTION_PREFIX).unwrap_or_default();
+    let news = hub.links.news(cluster, &name.name);
+    let (work, fleet, withheld) = {
+        let state = hub.state.lock();
+        let work = state.works.get(&name).cloned();
+        let withheld = work.as_ref().and_then(|work| state.withheld(work));
+        (work, state.fleet.clone(), withheld)
+    };
+
+    let (mut next, timers) = (Next::Done, &hub.timers.unready_works);
+    if let Some(work) = &work {
+        let (unready_for, deadline) = (
+            timers.read(&name, (work.uid().into(), work.generation())),
+            hub.options.progress_deadline,
+        );
+        let context = Context {
+            news: news.as_ref(),
+            trouble: trouble(&fleet, cluster),
+            withheld: withheld.as_deref(),
+            overdue: unready_for >= deadline,
+        };
+        let status = work_status(work, context, Timestamp::now());
+        let removed = withheld.is_some()
+            || status.report.as_ref().is_some_and(|report| report.state == CopyState::Removed);
+        let written = if work.spec.towline.remove && removed {
+            hub.delete(work).await
+        } else if status == work.status {
+            Ok(())
+        } else if let Some(later) =
+            hold_back(work.status.common.phase, unready_for).filter(|_| status.report.is_none())
+        {
+            return later;
+        } else {
+            hub.save_status(work, &status).await
+        };
+        if let Err(error) = written {
+            return retry(work.reference(), &error);
+        }
+        if status.common.phase == Phase::Ready {
+            timers.stop(&name);
+        } else if !context.overdue {
+            next = Next::After(deadline - unready_for);
+        }
+    } else {
+        timers.stop(&name);
+    }
+    if hub.links.stored(cluster, &name.name, news.as_ref()) {
+        hub.queues.clusters.add(cluster.into());
+    }
+    next
+}

@@ -1,0 +1,203 @@
+//! Reading and writing the hub's own kinds. Every write is guarded by the resource version that it
+//! was decided on, and its answer goes straight into the state.
+
+use std::sync::Arc;
+
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, PostParams, Preconditions};
+use kube::core::Request;
+use kube::{Api, Resource};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use towline_api::crd::Kind;
+use towline_api::object::Object;
+use towline_api::status::HasCommon;
+use towline_plan::conditions::announce;
+use towline_runtime::api::{ApiError, call};
+use towline_runtime::mirror::{Name, Update, Version};
+use towline_runtime::watch::Watcher;
+
+use crate::Hub;
+
+pub(crate) const FIELD_MANAGER: &str = "towline-hub";
+
+pub(crate) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
+}
+
+/// One of the hub's own kinds, or a kind and its cluster-scoped twin.
+pub(crate) trait Kept: DeserializeOwned + Send + 'static {
+    fn kind(namespaced: bool) -> &'static Kind;
+
+    /// Takes an update into the state, and triggers what follows from it.
+    fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>);
+}
+
+fn decode<T: Kept>(mut object: DynamicObject) -> Result<T, ApiError> {
+    object.metadata.managed_fields = None;
+    let unreadable = |error: serde_json::Error| ApiError::Unreadable(error.to_string());
+    object.data["metadata"] = serde_json::to_value(object.metadata).map_err(unreadable)?;
+    serde_json::from_value(object.data).map_err(unreadable)
+}
+
+/// One object that cannot be read must not stop the rest.
+fn decode_or_skip<T: Kept>(object: DynamicObject) -> Option<T> {
+    let (namespace, name) = (object.metadata.namespace.clone(), object.metadata.name.clone());
+    decode(object)
+        .inspect_err(|error| tracing::error!(namespace, name, %error, "ignoring an object"))
+        .ok()
+}
+
+pub(crate) async fn watch<T: Kept>(hub: Arc<Hub>, namespaced: bool) {
+    let api = Api::<DynamicObject>::all_with(hub.client.clone(), &T::kind(namespaced).resource());
+    Watcher::default()
+        .forever(api, |event| {
+            T::record(&hub, namespaced, Update::from_event(event, decode_or_skip))
+        })
+        .await;
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Body<'a, Spec, Status> {
+    api_version: String,
+    kind: &'static str,
+    metadata: &'a ObjectMeta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spec: Option<&'a Spec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<&'a Status>,
+}
+
+/// Where one object lives.
+struct Address {
+    kind: &'static Kind,
+    name: Name,
+    request: Request,
+}
+
+impl Address {
+    fn of<T: Kept>(metadata: &ObjectMeta) -> Self {
+        let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+        let kind = T::kind(namespace.is_some());
+        let name =
+            Name::new(namespace.unwrap_or_default(), metadata.name.as_deref().unwrap_or_default());
+        Self {
+            kind,
+            name,
+            request: Request::new(DynamicObject::url_path(&kind.resource(), namespace)),
+        }
+    }
+
+    fn version(&self, metadata: &ObjectMeta) -> Version {
+        Version::new(self.name.clone(), metadata.resource_version.as_deref())
+    }
+}
+
+impl Hub {
+    /// Creates the object if `metadata` has no resource version, and else replaces it.
+    pub(crate) async fn save<Spec: Serialize, Status: Serialize>(
+        self: &Arc<Self>,
+        metadata: &ObjectMeta,
+        spec: &Spec,
+    ) -> Result<Object<Spec, Status>, ApiError>
+    where
+        Object<Spec, Status>: Kept + Clone,
+    {
+        self.write(metadata, Some(spec), None).await
+    }
+
+    /// Writes a status, and queues an Event if its phase or a condition's status changed.
+    pub(crate) async fn save_status<Spec: Serialize, Status: Serialize + HasCommon>(
+        self: &Arc<Self>,
+        object: &Object<Spec, Status>,
+        status: &Status,
+    ) -> Result<(), ApiError>
+    where
+        Object<Spec, Status>: Kept + Clone,
+    {
+        self.write::<Spec, Status>(&object.metadata, None, Some(status)).await?;
+        if let Some(announcement) = announce(object.status.common(), status.common()) {
+            let kind = <Object<Spec, Status>>::kind(!object.namespace().is_empty());
+            self.events.publish(kind, &object.metadata, announcement);
+        }
+        Ok(())
+    }
+
+    async fn write<Spec: Serialize, Status: Serialize>(
+        self: &Arc<Self>,
+        metadata: &ObjectMeta,
+        spec: Option<&Spec>,
+        status: Option<&Status>,
+    ) -> Result<Object<Spec, Status>, ApiError>
+    where
+        Object<Spec, Status>: Kept + Clone,
+    {
+        let address = Address::of::<Object<Spec, Status>>(metadata);
+        let Address { kind, name, request } = &address;
+        let body =
+            Body { api_version: kind.api_version(), kind: kind.kind, metadata, spec, status };
+        let body = serde_json::to_vec(&body).map_err(kube::Error::SerdeError)?;
+        let request = match (status, &metadata.resource_version) {
+            (Some(_), _) => request.replace_subresource("status", &name.name, &post_params(), body),
+            (None, Some(_)) => request.replace(&name.name, &post_params(), body),
+            (None, None) => request.create(&post_params(), body),
+        };
+        let record = |update| <Object<Spec, Status>>::record(self, kind.namespaced, update);
+        match call(
+            self.client.request::<DynamicObject>(request.map_err(kube::Error::BuildRequest)?),
+        )
+        .await
+        {
+            Ok(answer) => {
+                let version = Version::of(&answer);
+                let stored: Object<Spec, Status> = decode(answer)?;
+                record(Update::Written(version, Some(stored.clone())));
+                Ok(stored)
+            }
+            Err(error) => {
+                if error.is_not_found() && metadata.resource_version.is_some() {
+                    record(Update::Vanished(address.version(metadata)));
+                }
+                Err(error)
+            }
+        }
+    }
+
+    pub(crate) async fn delete<Spec, Status>(
+        self: &Arc<Self>,
+        object: &Object<Spec, Status>,
+    ) -> Result<(), ApiError>
+    where
+        Object<Spec, Status>: Kept,
+    {
+        let metadata = &object.metadata;
+        let address = Address::of::<Object<Spec, Status>>(metadata);
+        let guard = Preconditions {
+            uid: metadata.uid.clone(),
+            resource_version: metadata.resource_version.clone(),
+        };
+        let request = address
+            .request
+            .delete(&address.name.name, &DeleteParams::default().preconditions(guard));
+        if !object.is_deleting() {
+            let answer =
+                call(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await;
+            towline_runtime::api::found(answer)?;
+        }
+        // Someone else's finalizer keeps the object, and then the watch tells when it goes.
+        if metadata.finalizers.as_ref().is_none_or(Vec::is_empty) {
+            <Object<Spec, Status>>::record(
+                self,
+                address.kind.namespaced,
+                Update::Vanished(address.version(metadata)),
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads past the cache.
+    pub(crate) async fn fetch<T: Kept>(&self, name: &str) -> Result<Option<T>, ApiError> {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &T::kind(false).resource());
+        towline_runtime::api::found(call(api.get(name)).await)?.map(decode).transpose()
+    }
+}

@@ -1,0 +1,126 @@
+//! Join tokens. Each is a Secret that holds the token's terms and the hash of its secret.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use towline_plan::conditions::whole_seconds;
+use towline_plan::join::{Grant, check_cluster_name, check_label};
+use towline_proto::Token;
+use towline_runtime::api::{ApiError, call, found};
+use towline_runtime::secret;
+
+use crate::pki::{Authority, system_secrets};
+use crate::store::post_params;
+
+const SECRET_TYPE: &str = "towline.dev/join-token";
+const FORMAT: &str = "1";
+const FIELD: &str = "grant.json";
+
+/// What a new token allows.
+#[derive(Debug, Clone, clap::Args)]
+pub struct Terms {
+    /// How long the token can be used
+    #[arg(long, default_value = "1h", value_parser = crate::options::duration, value_name = "DURATION")]
+    ttl: Duration,
+    /// How many clusters may join with it
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=5000))]
+    uses: u32,
+    /// A name that may join (repeatable; default: any name that is free)
+    #[arg(long = "cluster", value_name = "NAME", value_parser = cluster_name)]
+    clusters: Vec<String>,
+    /// A label for each Cluster that joins (repeatable)
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
+}
+
+fn cluster_name(text: &str) -> Result<String, String> {
+    check_cluster_name(text).map(|()| text.into())
+}
+
+fn label(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    check_label(key, value).map(|()| (key.into(), value.into()))
+}
+
+fn secret_name(token: &Token) -> String {
+    format!("join-token-{}", token.id)
+}
+
+fn to_secret(token: &Token, grant: &Grant) -> Secret {
+    secret::versioned(
+        &secret_name(token),
+        SECRET_TYPE,
+        FORMAT,
+        &[(FIELD, &serde_json::to_vec(grant).unwrap_or_default())],
+    )
+}
+
+/// Stores a new token, and returns the only copy of it.
+pub async fn create(client: &Client, terms: Terms) -> anyhow::Result<String> {
+    let authority = Authority::load(client)
+        .await?
+        .context("this API server has no Towline CA; start `towline hub` on it first")?;
+    let (mut id, mut secret) = ([0; 6], [0; 24]);
+    aws_lc_rs::rand::fill(&mut id)
+        .and(aws_lc_rs::rand::fill(&mut secret))
+        .ok()
+        .context("the system gave no random bytes")?;
+    let token = Token::new(id, secret, authority.fingerprint());
+    let grant = Grant {
+        secret_hash: token.secret_hash(),
+        expires: whole_seconds(Timestamp::now().checked_add(terms.ttl)?),
+        uses: terms.uses,
+        clusters: terms.clusters,
+        labels: terms.labels.into_iter().collect(),
+        used_by: Vec::new(),
+    };
+    call(system_secrets(client).create(&post_params(), &to_secret(&token, &grant)))
+        .await
+        .context("storing the token")?;
+    Ok(token.reveal())
+}
+
+/// A token whose secret was right.
+pub(crate) struct Presented {
+    token: Token,
+    metadata: kube::api::ObjectMeta,
+    pub(crate) grant: Grant,
+}
+
+impl Presented {
+    pub(crate) async fn check(client: &Client, token: Token) -> Result<Option<Self>, ApiError> {
+        let Some(secret) = found(call(system_secrets(client).get(&secret_name(&token))).await)?
+        else {
+            return Ok(None);
+        };
+        let grant = secret::text(&secret, FORMAT, FIELD)
+            .and_then(|json| Ok(serde_json::from_str::<Grant>(json)?));
+        let grant = grant.map_err(|error| {
+            ApiError::Unreadable(format!("Secret {}: {error}", secret_name(&token)))
+        })?;
+        let right =
+            verify_slices_are_equal(grant.secret_hash.as_bytes(), token.secret_hash().as_bytes())
+                .is_ok();
+        Ok(right.then_some(Self { token, metadata: secret.metadata, grant }))
+    }
+
+    /// Counts a use, unless it is a repeat. It fails if the token has changed since it was read.
+    pub(crate) async fn spend(&mut self, client: &Client, usage: String) -> Result<(), ApiError> {
+        if !self.grant.used_by.contains(&usage) {
+            self.grant.used_by.push(usage);
+            let secret =
+                Secret { metadata: self.metadata.clone(), ..to_secret(&self.token, &self.grant) };
+            call(system_secrets(client).replace(
+                &secret_name(&self.token),
+                &post_params(),
+                &secret,
+            ))
+            .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,273 @@
+//! Keeps the indexes current, and queues what each change may affect.
+
+use std::sync::Arc;
+
+use kube::api::GroupVersionKind;
+use towline_api::binding::Binding;
+use towline_api::cluster::{Cluster, ClusterRequest};
+use towline_api::crd::{self, Kind};
+use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::object::ObjectKey;
+use towline_api::policy::Policy;
+use towline_api::work::Work;
+use towline_plan::fleet::Member;
+use towline_plan::matching::{is_reserved, rank};
+use towline_plan::names::execution_namespace;
+use towline_plan::template::Template;
+use towline_runtime::mirror::{Change, Name, Update};
+
+use crate::Hub;
+use crate::kinds::{self, kind_of};
+use crate::state::State;
+use crate::store::Kept;
+
+impl Hub {
+    fn reconsider(&self, key: &ObjectKey) {
+        self.queues.place.add(key.clone());
+        self.queues.bindings.add(key.clone());
+    }
+}
+
+/// Moves the use of kinds from an object's old value to its new one.
+fn swap_kinds<T, I>(
+    hub: &Arc<Hub>,
+    state: &mut State,
+    change: &Change<T>,
+    kinds_of: impl Fn(&T) -> I,
+) where
+    I: IntoIterator<Item = GroupVersionKind>,
+{
+    for kind in change.new.as_deref().into_iter().flat_map(&kinds_of) {
+        kinds::retain(hub, state, kind);
+    }
+    for kind in change.old.as_deref().into_iter().flat_map(&kinds_of) {
+        kinds::release(hub, state, &kind);
+    }
+}
+
+pub(crate) fn record_template(hub: &Hub, kind: &GroupVersionKind, update: Update<Template>) {
+    let state = &mut *hub.state.lock();
+    let Some(watched) = state.kinds.get_mut(kind) else { return };
+    for change in watched.templates.update(update) {
+        for template in change.both() {
+            hub.reconsider(template.key());
+            policies_selecting(hub, state, template);
+        }
+        if let Some(cluster) = change
+            .name
+            .name
+            .strip_prefix(EXECUTION_PREFIX)
+            .filter(|_| *kind == kinds::namespace_kind())
+        {
+            hub.queues.clusters.add(cluster.into());
+        }
+    }
+    kinds::stop_if_unused(hub, state, kind);
+}
+
+pub(crate) fn policies_selecting(hub: &Hub, state: &State, template: &Template) {
+    for (name, policy) in state.policies.reaching(&template.key().namespace) {
+        if rank(policy, template).is_some() {
+            hub.queues.policies.add(name.clone());
+        }
+    }
+}
+
+/// A kind was listed, went away, or can no longer be read.
+pub(crate) fn kind_changed(hub: &Hub, state: &State, kind: &GroupVersionKind) {
+    let any =
+        ObjectKey { group: kind.group.clone(), kind: kind.kind.clone(), ..ObjectKey::default() };
+    let templates = state
+        .kinds
+        .versions_of(&any)
+        .flat_map(|kind| kind.templates.iter())
+        .map(|(_, template)| template.key());
+    let placed = state
+        .bindings_of
+        .keys()
+        .chain(state.works_of.keys())
+        .filter(|key| key.is(&kind.group, &kind.kind));
+    templates.chain(placed).for_each(|key| hub.reconsider(key));
+    for (name, policy) in state.policies.iter() {
+        if policy.spec.resource_selectors.iter().any(|selector| selector.kind == kind.kind) {
+            hub.queues.policies.add(name.clone());
+        }
+    }
+}
+
+impl Kept for Policy {
+    fn kind(namespaced: bool) -> &'static Kind {
+        if namespaced { &crd::PROPAGATION_POLICY } else { &crd::CLUSTER_PROPAGATION_POLICY }
+    }
+
+    fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>) {
+        let state = &mut *hub.state.lock();
+        for change in state.policies.side(namespaced).update(update) {
+            hub.queues.policies.add(change.name.clone());
+            if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
+                for policy in change.both() {
+                    state.selected_by(policy).into_keys().for_each(|key| hub.reconsider(key));
+                }
+                swap_kinds(hub, state, &change, |policy| {
+                    policy
+                        .spec
+                        .resource_selectors
+                        .iter()
+                        .map(|s| kind_of(&s.api_version, &s.kind))
+                        .collect::<Vec<_>>()
+                });
+            }
+        }
+    }
+}
+
+impl Kept for Binding {
+    fn kind(namespaced: bool) -> &'static Kind {
+        if namespaced { &crd::RESOURCE_BINDING } else { &crd::CLUSTER_RESOURCE_BINDING }
+    }
+
+    fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>) {
+        let state = &mut *hub.state.lock();
+        for change in state.bindings.side(namespaced).update(update) {
+            if let Some(old) = &change.old {
+                state.bindings_of.remove(&old.key(), &change.name);
+            }
+            if let Some(new) = &change.new {
+                state.bindings_of.insert(new.key(), &change.name);
+            }
+            swap_kinds(hub, state, &change, |binding| {
+                [kind_of(&binding.spec.resource.api_version, &binding.spec.resource.kind)]
+            });
+            let respecified = change.touches(|binding| &binding.spec);
+            for binding in change.both() {
+                if respecified {
+                    hub.queues.place.add(binding.key());
+                }
+                hub.queues.bindings.add(binding.key());
+                if let Some(policy) = &binding.spec.towline.policy {
+                    hub.queues.policies.add(Name::new(&policy.namespace, &policy.name));
+                }
+            }
+        }
+    }
+}
+
+impl Kept for Work {
+    fn kind(_: bool) -> &'static Kind {
+        &crd::WORK
+    }
+
+    fn record(hub: &Arc<Hub>, _: bool, update: Update<Self>) {
+        let state = &mut *hub.state.lock();
+        for change in state.works.update(update) {
+            if change.both().all(|work| !work.cluster().is_empty()) {
+                work_changed(hub, state, &change);
+            }
+        }
+    }
+}
+
+fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
+    if change.touches(Work::key) {
+        if let Some(old) = &change.old {
+            state.works_of.remove(old.key(), &change.name);
+            count_contents(hub, state, old, -1);
+        }
+        if let Some(new) = &change.new {
+            state.works_of.insert(new.key().clone(), &change.name);
+            count_contents(hub, state, new, 1);
+        }
+        for work in change.both() {
+            // Another Work for the same object may have gained or lost its turn.
+            state
+                .works_of
+                .within(work.key(), work.namespace().into())
+                .for_each(|name| hub.queues.works.add(name.clone()));
+        }
+    }
+    swap_kinds(hub, state, change, |work| {
+        [kind_of(work.spec.manifest().api_version(), &work.key().kind)]
+    });
+
+    hub.queues.works.add(change.name.clone());
+    let respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
+    for work in change.both() {
+        if respecified {
+            hub.links.offer(work.cluster(), work.key());
+        }
+        let moving = || {
+            state
+                .binding_of(work.key())
+                .is_some_and(|binding| !binding.spec.towline.replacements.is_empty())
+        };
+        if respecified || moving() {
+            hub.queues.place.add(work.key().clone());
+        }
+        hub.queues.bindings.add(work.key().clone());
+    }
+    if let Some(work) =
+        change.new.as_ref().filter(|_| !respecified && change.touches(Work::current_report))
+    {
+        hub.links.report_was_stored(work);
+    }
+}
+
+fn count_contents(hub: &Hub, state: &mut State, work: &Work, delta: isize) {
+    let namespace = &work.key().namespace;
+    if namespace.is_empty() || is_reserved(work.key()) {
+        return;
+    }
+    let clusters = state.contents.entry(namespace.clone()).or_default();
+    let before = clusters.remove(work.cluster()).unwrap_or(0);
+    let after = before.saturating_add_signed(delta);
+    if after > 0 {
+        clusters.insert(work.cluster().into(), after);
+    } else if clusters.is_empty() {
+        state.contents.remove(namespace);
+    }
+    if before == 0 || after == 0 {
+        hub.queues.place.add(ObjectKey::of_namespace(namespace));
+    }
+}
+
+impl Kept for Cluster {
+    fn kind(_: bool) -> &'static Kind {
+        &crd::CLUSTER
+    }
+
+    fn record(hub: &Arc<Hub>, _: bool, update: Update<Self>) {
+        let state = &mut *hub.state.lock();
+        for change in state.clusters.update(update) {
+            let name = &change.name.name;
+            hub.queues.clusters.add(name.clone());
+            hub.links.recheck(name, change.new.as_deref());
+
+            let (old, new) = (state.fleet.get(name), change.new.as_deref().and_then(Member::of));
+            if old == new.as_ref() {
+                continue;
+            }
+            let reschedule =
+                old.map(|member| &member.labels) != new.as_ref().map(|member| &member.labels);
+            match new {
+                Some(member) => Arc::make_mut(&mut state.fleet).insert(name.clone(), member),
+                None => Arc::make_mut(&mut state.fleet).remove(name),
+            };
+            if reschedule {
+                state.bindings_of.keys().for_each(|key| hub.reconsider(key));
+            }
+            for (name, work) in state.works.in_namespace(&execution_namespace(name)) {
+                hub.queues.works.add(name.clone());
+                hub.reconsider(work.key());
+            }
+        }
+    }
+}
+
+/// Requests are only written, never watched.
+impl Kept for ClusterRequest {
+    fn kind(_: bool) -> &'static Kind {
+        &crd::CLUSTER_REQUEST
+    }
+
+    fn record(_: &Arc<Hub>, _: bool, _: Update<Self>) {}
+}

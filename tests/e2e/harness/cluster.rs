@@ -1,0 +1,288 @@
+//! One API server, as a test sees it.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use futures::{AsyncBufReadExt, StreamExt};
+use http::Method;
+use kube::Client;
+use serde_json::{Value, json};
+use towline_runtime::api::{call, connect, found};
+use towline_sandbox::Sandbox;
+
+use super::{block_on, eventually, text};
+
+/// Where an object is.
+#[derive(Debug, Clone)]
+pub(crate) struct Ref {
+    collection: String,
+    name: String,
+}
+
+/// `resource` is a plural; for a custom resource, `plural.group`. The namespace may be empty.
+pub(crate) fn at(resource: &str, namespace: &str, name: &str) -> Ref {
+    let (plural, api) = match resource {
+        "deployments" | "statefulsets" | "daemonsets" | "replicasets" => {
+            (resource, "apis/apps/v1".into())
+        }
+        "jobs" => (resource, "apis/batch/v1".into()),
+        "roles" | "clusterroles" => (resource, "apis/rbac.authorization.k8s.io/v1".into()),
+        "customresourcedefinitions" => (resource, "apis/apiextensions.k8s.io/v1".into()),
+        _ => match (
+            towline_api::crd::ALL.iter().find(|kind| kind.plural == resource),
+            resource.split_once('.'),
+        ) {
+            (Some(kind), _) => (resource, format!("apis/{}", kind.api_version())),
+            (None, Some((plural, group))) => (plural, format!("apis/{group}/v1")),
+            (None, None) => (resource, "api/v1".into()),
+        },
+    };
+    let scope =
+        if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    Ref { collection: format!("/{api}{scope}/{plural}"), name: name.into() }
+}
+
+impl Ref {
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection, self.name)
+    }
+}
+
+pub(crate) struct Cluster {
+    pub(crate) kubeconfig: PathBuf,
+    kubectl: PathBuf,
+    client: Client,
+}
+
+/// Every state that an object goes through. Null is its deletion.
+pub(crate) struct History {
+    states: Arc<Mutex<Vec<Value>>>,
+    task: tokio::task::JoinHandle<()>,
+}
+
+impl History {
+    /// All states up to the first for which `done` holds.
+    #[track_caller]
+    pub(crate) fn until(&self, done: impl Fn(&Value) -> bool) -> Vec<Value> {
+        eventually(|| {
+            let states = self.states.lock().unwrap();
+            let end = states
+                .iter()
+                .position(&done)
+                .ok_or_else(|| format!("{:#}", json!(states.last())))?;
+            Ok(states[..=end].to_vec())
+        })
+    }
+}
+
+impl Drop for History {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Cluster {
+    pub(crate) fn new(sandbox: &Sandbox, name: &str) -> Self {
+        let kubeconfig = sandbox.kubeconfig(name);
+        Self {
+            client: block_on(connect(Some(&kubeconfig), None)).unwrap(),
+            kubeconfig,
+            kubectl: sandbox.kubectl().into(),
+        }
+    }
+
+    /// What kubectl printed, as an error if it failed.
+    pub(crate) fn try_kubectl(&self, line: &str, input: &str) -> Result<String, String> {
+        let mut command = Command::new(&self.kubectl);
+        command
+            .args(line.split(' '))
+            .arg("--cache-dir")
+            .arg(self.kubeconfig.with_file_name("data").join("kubectl"));
+        command.env("KUBECONFIG", &self.kubeconfig).current_dir(env!("CARGO_MANIFEST_DIR"));
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        if output.status.success() { Ok(text(&output)) } else { Err(text(&output)) }
+    }
+
+    #[track_caller]
+    pub(crate) fn kubectl(&self, line: &str) -> String {
+        self.try_kubectl(line, "").unwrap()
+    }
+
+    pub(crate) fn try_apply(&self, objects: &[Value]) -> Result<String, String> {
+        self.try_kubectl(
+            "apply -f -",
+            &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+        )
+    }
+
+    /// One `kubectl apply`, in this order.
+    #[track_caller]
+    pub(crate) fn apply(&self, objects: &[Value]) {
+        self.try_apply(objects).unwrap();
+    }
+
+    #[track_caller]
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Option<String> {
+        let request =
+            http::Request::builder().method(method).uri(path).header("Content-Type", content_type);
+        let request = request
+            .body(body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
+            .unwrap();
+        found(block_on(call(self.client.request_text(request)))).unwrap()
+    }
+
+    #[track_caller]
+    fn read(&self, path: &str) -> Value {
+        self.request(Method::GET, path, "", None)
+            .map(|json| serde_json::from_str(&json).unwrap())
+            .unwrap_or_default()
+    }
+
+    /// Null if it does not exist.
+    #[track_caller]
+    pub(crate) fn get(&self, object: &Ref) -> Value {
+        self.read(&object.path())
+    }
+
+    pub(crate) fn list(&self, resource: &str, namespace: &str) -> Vec<Value> {
+        self.read(&at(resource, namespace, "").collection)["items"].as_array().unwrap().clone()
+    }
+
+    /// A merge patch, or a JSON patch if it is a list, by the field manager `tester`.
+    #[track_caller]
+    pub(crate) fn patch(&self, object: &Ref, patch: Value) -> Value {
+        self.patch_path(&format!("{}?fieldManager=tester", object.path()), &patch)
+    }
+
+    #[track_caller]
+    pub(crate) fn patch_status(&self, object: &Ref, status: Value) -> Value {
+        self.patch_path(&format!("{}/status", object.path()), &json!({"status": status}))
+    }
+
+    #[track_caller]
+    fn patch_path(&self, path: &str, patch: &Value) -> Value {
+        let content_type = if patch.is_array() {
+            "application/json-patch+json"
+        } else {
+            "application/merge-patch+json"
+        };
+        serde_json::from_str(
+            &self
+                .request(Method::PATCH, path, content_type, Some(patch))
+                .expect("the object exists"),
+        )
+        .unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn delete(&self, object: &Ref) {
+        self.request(Method::DELETE, &object.path(), "application/json", None)
+            .expect("the object exists");
+    }
+
+    #[track_caller]
+    pub(crate) fn until(&self, object: &Ref, done: impl Fn(&Value) -> bool) -> Value {
+        eventually(|| match self.get(object) {
+            state if done(&state) => Ok(state),
+            state => {
+                Err(format!("{} is {:#}", object.path(), super::without_managed_fields(state)))
+            }
+        })
+    }
+
+    #[track_caller]
+    pub(crate) fn until_present(&self, object: &Ref) -> Value {
+        self.until(object, Value::is_object)
+    }
+
+    #[track_caller]
+    pub(crate) fn until_gone(&self, object: &Ref) {
+        self.until(object, Value::is_null);
+    }
+
+    /// The UID and resource version: equal only if nothing has touched the object.
+    #[track_caller]
+    pub(crate) fn version(&self, object: &Ref) -> (String, String) {
+        let metadata = self.get(object)["metadata"].take();
+        let field = |name: &str| metadata[name].as_str().expect("the object exists").to_owned();
+        (field("uid"), field("resourceVersion"))
+    }
+
+    /// Records changes from now on.
+    pub(crate) fn history(&self, object: &Ref) -> History {
+        let selected =
+            format!("{}?fieldSelector=metadata.name%3D{}", object.collection, object.name);
+        let now = self.read(&selected)["metadata"]["resourceVersion"].take();
+        let request = http::Request::get(format!(
+            "{selected}&watch=true&resourceVersion={}",
+            now.as_str().unwrap()
+        ));
+        let states = Arc::<Mutex<Vec<Value>>>::default();
+        let (client, recorded) = (self.client.clone(), states.clone());
+        let record = async move {
+            let mut lines = std::pin::pin!(
+                client.request_stream(request.body(Vec::new()).unwrap()).await.unwrap().lines()
+            );
+            while let Some(Ok(line)) = lines.next().await {
+                let mut event: Value = serde_json::from_str(&line).unwrap();
+                recorded.lock().unwrap().push(if event["type"] == "DELETED" {
+                    Value::Null
+                } else {
+                    event["object"].take()
+                });
+            }
+        };
+        History { states, task: block_on(async { Some(tokio::spawn(record)) }).unwrap() }
+    }
+
+    /// The messages of an object's Events, oldest first.
+    pub(crate) fn events(&self, namespace: &str, name: &str) -> Vec<String> {
+        let about = self
+            .list("events", namespace)
+            .into_iter()
+            .filter(|event| event["involvedObject"]["name"] == name);
+        about.map(|event| event["message"].as_str().unwrap().into()).collect()
+    }
+
+    /// The server's own count of requests for objects, by verb and resource, apart from watches and
+    /// from what Kubernetes does by itself.
+    pub(crate) fn requests(&self) -> Vec<String> {
+        let metrics = self.request(Method::GET, "/metrics", "", None).unwrap();
+        let background = [
+            "",
+            "leases",
+            "endpoints",
+            "endpointslices",
+            "services",
+            "servicecidrs",
+            "ipaddresses",
+            "resourcequotas",
+        ];
+        let counted = |line: &&str| {
+            let read = line.contains(r#"verb="GET""#) || line.contains(r#"verb="LIST""#);
+            let routine = |resource: &&str| {
+                line.contains(&format!(r#",resource="{resource}""#))
+                    && (read || ["", "leases"].contains(resource))
+            };
+            line.starts_with("apiserver_request_total")
+                && !line.contains(r#"verb="WATCH""#)
+                && !background.iter().any(routine)
+        };
+        metrics.lines().filter(counted).map(Into::into).collect()
+    }
+}

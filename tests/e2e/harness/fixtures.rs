@@ -1,0 +1,139 @@
+//! Objects to apply, and questions to ask of them.
+
+use serde_json::{Value, json};
+
+use super::{Ref, at};
+
+/// An object with the given top-level fields. The namespace may be empty.
+pub(crate) fn object(api_version: &str, kind: &str, ns: &str, name: &str, fields: Value) -> Value {
+    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    if !ns.is_empty() {
+        object["metadata"]["namespace"] = ns.into();
+    }
+    with(object, fields)
+}
+
+/// Merges `more` into `base`.
+pub(crate) fn with(mut base: Value, more: Value) -> Value {
+    match more {
+        Value::Object(fields) if base.is_object() => {
+            for (key, value) in fields {
+                base[&key] = with(base[&key].take(), value);
+            }
+            base
+        }
+        other => other,
+    }
+}
+
+pub(crate) fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", "", name, json!({}))
+}
+
+pub(crate) fn config_map(ns: &str, name: &str) -> Value {
+    object("v1", "ConfigMap", ns, name, json!({"data": {"colour": "red"}}))
+}
+
+pub(crate) fn pod_template(name: &str) -> Value {
+    json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": "example.com/app:v1"}]}})
+}
+
+pub(crate) fn deployment(ns: &str, name: &str, replicas: i32) -> Value {
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": pod_template(name)});
+    object("apps/v1", "Deployment", ns, name, json!({"spec": spec}))
+}
+
+pub(crate) fn set_image(image: &str) -> Value {
+    json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}])
+}
+
+/// A namespaced CRD of any shape, served at `v1`.
+pub(crate) fn definition(group: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+    object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "",
+        &format!("{plural}.{group}"),
+        json!({"spec": spec}),
+    )
+}
+
+/// The policy `all`, which selects a namespace's Deployments and ConfigMaps unless `spec` says otherwise.
+pub(crate) fn policy(ns: &str, spec: Value) -> Value {
+    let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}, {"apiVersion": "v1", "kind": "ConfigMap"}]);
+    let spec = with(json!({"resourceSelectors": selectors}), spec);
+    object("policy.karmada.io/v1alpha1", "PropagationPolicy", ns, "all", json!({"spec": spec}))
+}
+
+/// Selects each of these objects by name.
+pub(crate) fn selecting(objects: &[Value]) -> Value {
+    let selector = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": object["metadata"]["name"]});
+    json!({"resourceSelectors": objects.iter().map(selector).collect::<Vec<_>>()})
+}
+
+pub(crate) fn cluster_policy(name: &str, spec: Value) -> Value {
+    object(
+        "policy.karmada.io/v1alpha1",
+        "ClusterPropagationPolicy",
+        "",
+        name,
+        json!({"spec": spec}),
+    )
+}
+
+pub(crate) fn on(clusters: &[&str]) -> Value {
+    json!({"placement": {"clusterAffinity": {"clusterNames": clusters}}})
+}
+
+pub(crate) fn binding(ns: &str, name: &str) -> Ref {
+    at(if ns.is_empty() { "clusterresourcebindings" } else { "resourcebindings" }, ns, name)
+}
+
+/// Where an object of the hub's own kinds, as it was read, lives.
+pub(crate) fn place_of(resource: &str, object: &Value) -> Ref {
+    at(
+        resource,
+        object["metadata"]["namespace"].as_str().unwrap_or_default(),
+        object["metadata"]["name"].as_str().unwrap(),
+    )
+}
+
+/// Null unless the condition is for the object's present generation.
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let current = |c: &&Value| {
+        c["type"] == kind && c["observedGeneration"] == object["metadata"]["generation"]
+    };
+    object["status"]["conditions"]
+        .as_array()
+        .and_then(|all| all.iter().find(current))
+        .unwrap_or(&Value::Null)
+}
+
+pub(crate) fn is_ready(object: &Value) -> bool {
+    condition(object, "Ready")["status"] == "True"
+}
+
+pub(crate) fn reason_is(kind: &str, reason: &str) -> impl Fn(&Value) -> bool {
+    move |object| condition(object, kind)["reason"] == reason
+}
+
+pub(crate) fn message<'a>(object: &'a Value, kind: &str) -> &'a str {
+    condition(object, kind)["message"].as_str().unwrap_or_default()
+}
+
+pub(crate) fn without_managed_fields(mut object: Value) -> Value {
+    object
+        .get_mut("metadata")
+        .and_then(Value::as_object_mut)
+        .map(|metadata| metadata.remove("managedFields"));
+    object
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in: {text}");
+}

@@ -1,0 +1,210 @@
+//! The fleets, and ways to act on them and watch them.
+
+mod cluster;
+mod fixtures;
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::time::Instant;
+use towline_sandbox::{Guard, Sandbox, Shape};
+
+pub(crate) use self::cluster::{Cluster, Ref, at};
+pub(crate) use self::fixtures::*;
+
+pub(crate) const TOWLINE: &str = env!("CARGO_BIN_EXE_towline");
+pub(crate) const BOTH: [&str; 2] = ["member1", "member2"];
+const DEADLINE: Duration = Duration::from_secs(90);
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    RUNTIME.block_on(future)
+}
+
+/// Polls until `check` succeeds. At the deadline, it fails with what `check` last saw.
+#[track_caller]
+pub(crate) fn eventually<T>(mut check: impl FnMut() -> Result<T, String>) -> T {
+    let began = Instant::now();
+    loop {
+        match check() {
+            Ok(value) => return value,
+            Err(seen) => {
+                assert!(began.elapsed() < DEADLINE, "still not so after {DEADLINE:?}: {seen}")
+            }
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub(crate) fn text(output: &Output) -> String {
+    format!(
+        "{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    )
+}
+
+/// Kept after the run, so that a failure's logs can be read.
+pub(crate) fn folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
+
+pub(crate) struct Fleet {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) hub: Cluster,
+    pub(crate) members: [Cluster; 2],
+    _guard: Guard,
+}
+
+/// For tests that keep to their own namespace and stop nothing.
+pub(crate) fn shared() -> &'static Fleet {
+    static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
+        let _quiet = HEAVY.lock();
+        Fleet::up("shared", &["--progress-deadline=3s"])
+    });
+    &FLEET
+}
+
+/// Held while a fleet starts or has short timers running, so that neither starves the other.
+pub(crate) static HEAVY: Mutex<()> = Mutex::new(());
+
+/// A fleet with short heartbeats, for one test at a time. It is whole again for each.
+pub(crate) struct Exclusive {
+    fleet: &'static Fleet,
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub(crate) fn exclusive() -> Exclusive {
+    static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
+        Fleet::up("exclusive", &["--heartbeat-interval=500ms", "--heartbeat-grace=5s"])
+    });
+    let turn = HEAVY.lock().unwrap_or_else(PoisonError::into_inner);
+    for process in [
+        "hub-apiserver",
+        "member1-apiserver",
+        "member2-apiserver",
+        "hub",
+        "member1-agent",
+        "member2-agent",
+    ] {
+        block_on(FLEET.sandbox.start(process)).unwrap();
+    }
+    Exclusive { fleet: &FLEET, _turn: turn }
+}
+
+impl Deref for Exclusive {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        self.fleet
+    }
+}
+
+impl Exclusive {
+    pub(crate) fn stop(&self, process: &str) {
+        self.control("stop", process);
+    }
+
+    pub(crate) fn start(&self, process: &str) {
+        self.control("start", process);
+    }
+
+    fn control(&self, verb: &str, process: &str) {
+        let output = Command::new(TOWLINE)
+            .args(["sandbox", verb, process, "--dir"])
+            .arg(self.sandbox.dir())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", text(&output));
+    }
+}
+
+impl Fleet {
+    fn up(name: &str, hub_args: &[&str]) -> Self {
+        let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
+        let shape = Shape {
+            towline: TOWLINE.into(),
+            members: BOTH.len(),
+            hub_args,
+            agent_args: Vec::new(),
+        };
+        let (sandbox, guard) = block_on(Sandbox::up(&folder(name), &shape)).unwrap();
+        let cluster = |name| Cluster::new(&sandbox, name);
+        Self { hub: cluster("hub"), members: BOTH.map(cluster), sandbox, _guard: guard }
+    }
+
+    pub(crate) fn log(&self, process: &str) -> String {
+        std::fs::read_to_string(self.sandbox.dir().join(format!("logs/{process}.log"))).unwrap()
+    }
+
+    /// Runs `towline` against the hub.
+    pub(crate) fn towline(&self, args: &[&str]) -> Output {
+        Command::new(TOWLINE)
+            .args(args)
+            .env("KUBECONFIG", self.sandbox.kubeconfig("hub"))
+            .output()
+            .unwrap()
+    }
+
+    /// Puts a Deployment and a ConfigMap, both named `app`, on these members, and waits for Ready.
+    pub(crate) fn place_app(&self, ns: &str, clusters: &[&str]) {
+        self.hub.apply(&[
+            namespace(ns),
+            config_map(ns, "app"),
+            deployment(ns, "app", 1),
+            policy(ns, on(clusters)),
+        ]);
+        self.until_ready(ns, "app-deployment");
+        self.until_ready(ns, "app-configmap");
+    }
+
+    /// Waits for Ready under the binding's present generation.
+    #[track_caller]
+    pub(crate) fn until_ready(&self, ns: &str, name: &str) -> Value {
+        self.hub.until(&binding(ns, name), is_ready)
+    }
+
+    /// The Work that carries an object to a cluster. Null if there is none.
+    pub(crate) fn work(&self, cluster: &str, kind: &str, ns: &str, name: &str) -> Value {
+        let carries = |work: &&Value| {
+            let manifest = &work["spec"]["workload"]["manifests"][0];
+            let metadata = &manifest["metadata"];
+            manifest["kind"] == kind
+                && metadata["name"] == name
+                && metadata["namespace"].as_str().unwrap_or_default() == ns
+        };
+        self.hub
+            .list("works", &format!("karmada-es-{cluster}"))
+            .iter()
+            .find(carries)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn until_work(
+        &self,
+        cluster: &str,
+        kind: &str,
+        ns: &str,
+        name: &str,
+        done: impl Fn(&Value) -> bool,
+    ) -> Value {
+        eventually(|| match self.work(cluster, kind, ns, name) {
+            work if done(&work) => Ok(work),
+            work => Err(format!("{work:#}")),
+        })
+    }
+
+    /// Sends a new object through the hub and both agents. What was going to happen because of an
+    /// earlier change has had its turn by the time this one is Ready.
+    pub(crate) fn round_trip(&self, ns: &str) {
+        self.hub.apply(&[namespace(ns), config_map(ns, "canary"), policy(ns, json!({}))]);
+        self.until_ready(ns, "canary-configmap");
+    }
+}

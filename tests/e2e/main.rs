@@ -1,0 +1,11 @@
+//! End-to-end tests, on real API servers. They are one binary, so that they can share two fleets.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod api;
+mod deletion;
+mod harness;
+mod joining;
+mod outages;
+mod placement;
+mod sandbox;
+mod status;
