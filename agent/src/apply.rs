@@ -31,7 +31,7 @@ pub(crate) async fn apply(
 ) -> Result<Report, Failure> {
     let Some(watched) = agent.watched(id, &order.version).await? else {
         let api_version = [id.group.as_str(), &order.version].join("/");
-        return Err(Failure::Refused(format!(
+        return Err(Failure::Missing(format!(
             "the member does not serve kind {} in {}",
             id.kind,
             api_version.trim_start_matches('/')
@@ -110,7 +110,7 @@ impl Attempt<'_> {
     /// A Namespace that the member had of its own is not watched, so this is how its loss shows.
     fn without_namespace(&self, error: ApiError) -> Failure {
         self.agent.queue.add(namespace_id(&self.id.namespace));
-        error.into()
+        Failure::Missing(error.to_string())
     }
 
     async fn send(&self, (guard, value): (&str, &str)) -> Result<Live, Failure> {

@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 use towline_proto::v1::{Holding, Intent, ObjectId, Order, Outcome, Report};
 use towline_proto::{MAX_HOLDINGS, chunk, manifest_hash};
 
 struct Entry {
     order: Arc<Order>,
+    received: Instant,
     /// On this very order.
     report: Option<Report>,
 }
@@ -48,7 +51,10 @@ impl Holdings {
             );
         }
         // Every order is answered, and with no report to compare with, the next is always sent.
-        state.entries.insert(id.clone(), Entry { order: Arc::new(order), report: None });
+        state.entries.insert(
+            id.clone(),
+            Entry { order: Arc::new(order), received: Instant::now(), report: None },
+        );
         Ok(id)
     }
 
@@ -60,6 +66,10 @@ impl Holdings {
 
     pub(crate) fn order(&self, id: &ObjectId) -> Option<Arc<Order>> {
         self.state.lock().entries.get(id).map(|entry| entry.order.clone())
+    }
+
+    pub(crate) fn age(&self, id: &ObjectId) -> Duration {
+        self.state.lock().entries.get(id).map(|entry| entry.received.elapsed()).unwrap_or_default()
     }
 
     pub(crate) fn is_current(&self, id: &ObjectId, order: &Arc<Order>) -> bool {

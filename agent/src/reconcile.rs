@@ -1,6 +1,7 @@
 //! Carries out one order, and reports how it stands.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use towline_proto::tidy;
 use towline_proto::v1::{Intent, ObjectId, Order, Outcome, Report};
@@ -9,12 +10,18 @@ use towline_runtime::queue::Next;
 
 use crate::{Agent, apply, redact, remove};
 
+/// How long a new order waits for what it needs before that counts as a failure.
+const PATIENCE: Duration = Duration::from_secs(2);
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
     Api(#[from] ApiError),
     #[error("{0}")]
     Refused(String),
+    /// Its Namespace or its CRD is not there, and may be on its way.
+    #[error("{0}")]
+    Missing(String),
     /// What was decided on has changed. There is nothing to report until it is looked at again.
     #[error("overtaken by another change")]
     Overtaken,
@@ -60,6 +67,7 @@ pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
     let mut report = match carry_out(&agent, &id, &order).await {
         Ok(report) => report,
         Err(Failure::Overtaken) => return Next::Retry,
+        Err(Failure::Missing(_)) if agent.holdings.age(&id) < PATIENCE => return Next::Retry,
         Err(failure) => Report {
             outcome: Outcome::Failed.into(),
             message: failure.to_string(),

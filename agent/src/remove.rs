@@ -8,7 +8,7 @@ use towline_proto::v1::{Intent, ObjectId, Order, Outcome, Report};
 use towline_runtime::api::{ApiError, Served, call, discover, found};
 
 use crate::Agent;
-use crate::live::{FIELD_MANAGER, HASH_ANNOTATION, Live, MANAGED_LABEL};
+use crate::live::{FIELD_MANAGER, Live, MANAGED_LABEL};
 use crate::reconcile::Failure;
 
 pub(crate) fn removed() -> Report {
@@ -32,11 +32,11 @@ pub(crate) async fn remove(
         |error: ApiError| if error.is_conflict() { Failure::Overtaken } else { error.into() };
 
     if order.intent() == Intent::Release {
-        // The record of who applied it stays, so the object can be taken back without conflict.
+        // The annotation stays, and with it the record of who applied the object, so that it can be
+        // taken back without conflict.
         let unmarked = json!({"metadata": {
             "resourceVersion": live.resource_version,
             "labels": {MANAGED_LABEL: null},
-            "annotations": {HASH_ANNOTATION: null},
         }});
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };

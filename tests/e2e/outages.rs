@@ -157,3 +157,10 @@ fn an_outage_of_the_hubs_api_server_deletes_nothing() {
     fleet.until_ready(ns, "app-deployment");
     assert_eq!(fleet.members[0].version(&copy), before);
 }
+
+#[test]
+fn a_settled_fleet_asks_nothing_of_any_api_server() {
+    let fleet = exclusive();
+    fleet.place_app("quiet", &BOTH);
+    fleet.until_quiet();
+}

@@ -259,6 +259,14 @@ impl Cluster {
         about.map(|event| event["message"].as_str().unwrap().into()).collect()
     }
 
+    pub(crate) fn health_checks(&self) -> u64 {
+        let metrics = self.request(Method::GET, "/metrics", "", None).unwrap();
+        let checks = metrics
+            .lines()
+            .filter(|line| line.starts_with("apiserver_request_total") && line.contains("/readyz"));
+        checks.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+    }
+
     /// The server's own count of requests for objects, by verb and resource, apart from watches and
     /// from what Kubernetes does by itself.
     pub(crate) fn requests(&self) -> Vec<String> {

@@ -114,6 +114,25 @@ impl Exclusive {
         self.control("start", process);
     }
 
+    /// Waits for a span of twelve heartbeats, longer than the grace period, in which no API
+    /// server is asked for any object. Heartbeats' own health checks measure the span.
+    #[track_caller]
+    pub(crate) fn until_quiet(&self) {
+        let servers = [&self.hub, &self.members[0], &self.members[1]];
+        let requests = || servers.iter().flat_map(|server| server.requests()).collect::<Vec<_>>();
+        eventually(|| {
+            let (before, checks) = (requests(), self.members[0].health_checks());
+            eventually(|| {
+                (self.members[0].health_checks() >= checks + 12)
+                    .then_some(())
+                    .ok_or("no heartbeats".into())
+            });
+            let new: Vec<_> =
+                requests().into_iter().filter(|line| !before.contains(line)).collect();
+            if new.is_empty() { Ok(()) } else { Err(new.join("\n")) }
+        });
+    }
+
     fn control(&self, verb: &str, process: &str) {
         let output = Command::new(TOWLINE)
             .args(["sandbox", verb, process, "--dir"])

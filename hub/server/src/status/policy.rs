@@ -15,7 +15,7 @@ use crate::state::State;
 
 /// Counting takes a pass over every selected template, so changes are gathered first.
 const GATHER: Duration = Duration::from_millis(400);
-const GATHER_WHILE_READY: Duration = Duration::from_millis(25);
+const GATHER_WHILE_READY: Duration = Duration::from_millis(100);
 
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
     let timers = &hub.timers.summed_policies;
