@@ -1,6 +1,5 @@
 //! Whether an object is healthy, by its kind's rule.
 
-use kube::api::DynamicObject;
 use serde_json::Value;
 use towline_proto::v1::Health;
 
@@ -21,15 +20,30 @@ struct View<'a> {
     generation: i64,
 }
 
-pub(crate) fn health(group: &str, kind: &str, object: &DynamicObject) -> (Health, String) {
-    if object.metadata.deletion_timestamp.is_some() {
+impl<'a> View<'a> {
+    fn of(object: &'a Value) -> Self {
+        Self {
+            spec: &object["spec"],
+            status: &object["status"],
+            generation: object["metadata"]["generation"].as_i64().unwrap_or(0),
+        }
+    }
+}
+
+/// Whether this is a Job that has succeeded or failed for good.
+pub(crate) fn has_ended(group: &str, kind: &str, object: &Value) -> bool {
+    let holds = |kind| {
+        View::of(object).condition(kind).is_some_and(|condition| condition["status"] == "True")
+    };
+    (group, kind) == ("batch", "Job") && (holds("Complete") || holds("Failed"))
+}
+
+pub(crate) fn health(group: &str, kind: &str, object: &Value) -> (Health, String) {
+    let view = View::of(object);
+    // An expired Job is deleted in the foreground, which says nothing about how it went.
+    if !object["metadata"]["deletionTimestamp"].is_null() && !has_ended(group, kind, object) {
         return (Health::Progressing, "the object is being deleted on the member".into());
     }
-    let view = View {
-        spec: &object.data["spec"],
-        status: &object.data["status"],
-        generation: object.metadata.generation.unwrap_or(0),
-    };
     let check = match (group, kind) {
         ("apps", "Deployment") => view.deployment(),
         ("apps", "StatefulSet") => view.stateful_set(),
@@ -98,7 +112,7 @@ impl View<'_> {
         let updated = self.count("updatedReplicas");
         let rollout = at_least(updated, self.replicas(), "replicas are updated").and_then(|()| {
             let old = self.count("replicas") - updated;
-            wait_for(old <= 0, || format!("{old} old replicas still run"))?;
+            wait_for(old <= 0, || format!("old replicas still running: {old}"))?;
             at_least(self.count("availableReplicas"), updated, "updated replicas are available")
         });
         rollout.map_err(|(health, why)| match self.fail_if("ReplicaFailure", "True") {
@@ -199,10 +213,7 @@ mod tests {
         for (status, expected) in cases {
             let mut status = status.clone();
             status.as_object_mut().unwrap().entry("observedGeneration").or_insert(2.into());
-            let object = serde_json::from_value(
-                json!({"metadata": {"generation": 2}, "spec": spec, "status": status}),
-            )
-            .unwrap();
+            let object = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
             let (found, why) = health(group, kind, &object);
             assert_eq!(
                 (found, why.is_empty()),

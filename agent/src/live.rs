@@ -1,78 +1,90 @@
-//! An object on the member, reduced to what the agent needs, and the marks that make it the agent's.
+//! An object on the member, reduced to what is worth caching. Its content is kept only as a hash,
+//! and read again when that changes.
 
-use kube::ResourceExt;
-use kube::api::DynamicObject;
-use towline_proto::status_fits;
-use towline_proto::v1::{Health, ObjectId, Outcome, Report};
+use serde_json::Value;
+use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
+use towline_proto::{manifest_hash, status_fits};
 
-use crate::health::health;
-
-pub(crate) const FIELD_MANAGER: &str = "towline";
-/// Selects what the agent watches. It proves nothing: controllers copy labels onto other objects.
-pub(crate) const MANAGED_LABEL: &str = "towline.dev/managed";
-pub(crate) const HASH_ANNOTATION: &str = "towline.dev/manifest-hash";
+use crate::drift::content;
+use crate::health::{has_ended, health};
+use crate::marks::{
+    FIELD_MANAGER, HASH_ANNOTATION, MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash,
+};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Live {
     pub(crate) uid: String,
     pub(crate) resource_version: String,
-    /// The agent applied this very object. The API server keeps that record, so unlike a label, it
-    /// is not copied by accident.
-    pub(crate) owned: bool,
-    /// Of the manifest that was last applied. `None` if the object is not marked as managed.
-    pub(crate) applied_hash: Option<String>,
+    /// The API server's record shows that an agent wrote this object, under this identity.
+    pub(crate) marked: bool,
+    /// It has the label, so its kind's watch shows it.
+    pub(crate) labelled: bool,
+    /// The agent writes it by merge patch, because apply cannot.
+    pub(crate) merged: bool,
+    /// Of the manifest that was last applied.
+    pub(crate) applied_hash: String,
+    pub(crate) content_hash: String,
     /// What a deleted object waits for.
     pub(crate) finalizers: Option<Vec<String>>,
+    ended: bool,
     health: (Health, String),
-    status: Result<Vec<u8>, TooLarge>,
+    /// `None` if it is too large to report.
+    status: Option<Vec<u8>>,
 }
 
-#[derive(Debug, Clone, Copy)]
-struct TooLarge;
-
 impl Live {
-    pub(crate) fn new(group: &str, kind: &str, object: &DynamicObject) -> Self {
+    pub(crate) fn new(id: &ObjectId, object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let status = object
-            .data
             .get("status")
             .filter(|status| status.as_object().is_some_and(|fields| !fields.is_empty()));
-        let status = status.map_or(Ok(Vec::new()), |status| {
-            serde_json::to_vec(status)
-                .ok()
-                .filter(|json| status_fits(status, json.len()))
-                .ok_or(TooLarge)
+        let status = status.map_or(Some(Vec::new()), |status| {
+            serde_json::to_vec(status).ok().filter(|json| status_fits(status, json.len()))
         });
-        let managed = object.labels().get(MANAGED_LABEL).is_some_and(|value| value == "true");
+        let ours = || {
+            metadata["managedFields"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry["manager"] == FIELD_MANAGER)
+        };
+        let finalizers =
+            || metadata["finalizers"].as_array().into_iter().flatten().map(text).collect();
         Self {
-            uid: object.uid().unwrap_or_default(),
-            resource_version: object.resource_version().unwrap_or_default(),
-            owned: object
-                .managed_fields()
-                .iter()
-                .any(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER)),
-            applied_hash: object.annotations().get(HASH_ANNOTATION).filter(|_| managed).cloned(),
-            finalizers: object
-                .metadata
-                .deletion_timestamp
-                .as_ref()
-                .map(|_| object.finalizers().to_vec()),
-            health: health(group, kind, object),
+            uid: text(&metadata["uid"]),
+            resource_version: text(&metadata["resourceVersion"]),
+            marked: ours().next().is_some()
+                && metadata["annotations"][OBJECT_ANNOTATION] == identity_hash(id),
+            labelled: metadata["labels"][MANAGED_LABEL] == "true",
+            merged: ours().any(|entry| entry["operation"] == "Update"),
+            applied_hash: text(&metadata["annotations"][HASH_ANNOTATION]),
+            content_hash: manifest_hash(content(object).to_string().as_bytes()),
+            finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
+            ended: has_ended(&id.group, &id.kind, object),
+            health: health(&id.group, &id.kind, object),
             status,
         }
     }
 
-    pub(crate) fn of(id: &ObjectId, object: &DynamicObject) -> Self {
-        Self::new(&id.group, &id.kind, object)
+    /// How it ended, if it is a Job that has.
+    pub(crate) fn ending(&self) -> Option<Ending> {
+        let (health, message) = self.health.clone();
+        self.ended.then(|| Ending {
+            health: health.into(),
+            message,
+            status: self.status.clone().unwrap_or_default(),
+        })
     }
 
-    /// The report on an order that this object fulfils.
-    pub(crate) fn applied(&self) -> Report {
+    pub(crate) fn report(&self, outcome: Outcome) -> Report {
         Report {
-            outcome: Outcome::Applied.into(),
+            outcome: outcome.into(),
             health: self.health.0.into(),
             message: self.health.1.clone(),
             status: self.status.clone().unwrap_or_default(),
-            status_omitted: self.status.is_err(),
+            status_omitted: self.status.is_none(),
+            ended: self.ended && outcome == Outcome::Applied,
             ..Report::default()
         }
     }

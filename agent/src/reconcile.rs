@@ -3,31 +3,49 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::Api;
+use serde_json::Value;
 use towline_proto::tidy;
-use towline_proto::v1::{Intent, ObjectId, Order, Outcome, Report};
-use towline_runtime::api::ApiError;
+use towline_proto::v1::{Intent, ObjectId, Outcome, Report};
+use towline_runtime::api::{ApiError, call, found};
 use towline_runtime::queue::Next;
 
-use crate::{Agent, apply, redact, remove};
+use crate::converge::converge;
+use crate::holdings::Task;
+use crate::memory::Memory;
+use crate::{Agent, orphans, redact, remove};
 
 /// How long a new order waits for what it needs before that counts as a failure.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Passes in a row that may be overtaken before that is reported.
+const MAX_SETBACKS: u32 = 8;
+/// How long a stored order waits for the hub, which knows better, to confirm or replace it.
+const HUB_FIRST: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
-    Api(#[from] ApiError),
+    Api(ApiError),
     #[error("{0}")]
     Refused(String),
-    /// Its Namespace or its CRD is not there, and may be on its way.
+    /// Its Namespace, CRD or account is not there, and may be on its way.
     #[error("{0}")]
     Missing(String),
     /// What was decided on has changed. There is nothing to report until it is looked at again.
-    #[error("overtaken by another change")]
+    #[error("the object keeps changing, or the member keeps answering with a conflict")]
     Overtaken,
+    #[error("the object does not agree with the local store, so it waits for the hub")]
+    AwaitingHub,
 }
 
-fn is_namespace(id: &ObjectId) -> bool {
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        if error.is_conflict() { Self::Overtaken } else { Self::Api(error) }
+    }
+}
+
+pub(crate) fn is_namespace(id: &ObjectId) -> bool {
     id.group.is_empty() && id.kind == "Namespace"
 }
 
@@ -35,7 +53,7 @@ fn is_definition(id: &ObjectId) -> bool {
     id.group == "apiextensions.k8s.io" && id.kind == "CustomResourceDefinition"
 }
 
-pub(crate) fn namespace_id(name: &str) -> ObjectId {
+fn namespace_id(name: &str) -> ObjectId {
     ObjectId { kind: "Namespace".into(), name: name.into(), ..ObjectId::default() }
 }
 
@@ -57,65 +75,128 @@ pub(crate) fn wave(id: &ObjectId) -> u8 {
 }
 
 pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
-    let Some(order) = agent.holdings.order(&id) else { return Next::Done };
-    // Its Namespace is about to be tried, and wakes it afterwards.
-    if order.intent() == Intent::Apply
-        && agent.holdings.progress(&namespace_id(&id.namespace)) == Some(Outcome::Unspecified)
+    let Some(task) = agent.holdings.task(&id) else { return Next::Done };
+    if task.orphan {
+        return orphans::review(&agent, &id, &task).await;
+    }
+    if !task.confirmed && task.age < HUB_FIRST {
+        return Next::After(HUB_FIRST - task.age);
+    }
+    // Its Namespace is about to be applied, and wakes it afterwards.
+    if task.order.intent() == Intent::Apply
+        && task.age < PATIENCE
+        && agent.holdings.is_pending(&namespace_id(&id.namespace))
     {
         return Next::Retry;
     }
-    let mut report = match carry_out(&agent, &id, &order).await {
-        Ok(report) => report,
-        Err(Failure::Overtaken) => return Next::Retry,
-        Err(Failure::Missing(_)) if agent.holdings.age(&id) < PATIENCE => return Next::Retry,
-        Err(failure) => Report {
-            outcome: Outcome::Failed.into(),
-            message: failure.to_string(),
-            ..Report::default()
-        },
+
+    let (mut memory, mut object) = (task.memory.clone(), None);
+    let outcome = carry_out(&agent, &id, &task, &mut memory, &mut object).await;
+    memory.setbacks = if matches!(outcome, Err(Failure::Overtaken)) {
+        memory.setbacks.saturating_add(1)
+    } else {
+        0
     };
-    report.message = tidy(&redact::scrub(&order, report.message));
-    let (outcome, why) = (report.outcome(), report.message.clone());
-    if agent.holdings.report(&id, &order, report) {
-        if outcome == Outcome::Failed {
-            tracing::warn!(object = %id, why, "cannot carry out an order; trying again");
+    let reported = match outcome {
+        Ok(reported) => Ok(reported),
+        Err(Failure::Overtaken) if memory.setbacks < MAX_SETBACKS => Err(Next::Retry),
+        Err(Failure::Missing(_)) if task.age < PATIENCE => Err(Next::Retry),
+        Err(failure @ Failure::AwaitingHub) => {
+            tracing::info!(object = %id, "{failure}");
+            Err(Next::Done)
+        }
+        Err(failure) => {
+            let own = task.order.intent() == Intent::Apply
+                && memory.stored.applied_hash == task.order.manifest_hash;
+            let drift = memory.stored.finding.clone().filter(|_| own);
+            Ok((
+                Report {
+                    outcome: Outcome::Failed.into(),
+                    message: failure.to_string(),
+                    drift,
+                    ..Report::default()
+                },
+                Next::Retry,
+            ))
+        }
+    };
+    let (repaired, repairs) = (memory.stored.repaired.clone(), memory.stored.repairs);
+    agent.holdings.remember(&id, &task, memory);
+    let (report, next) = match reported {
+        Ok(reported) => reported,
+        Err(next) => return next,
+    };
+
+    let (failed, message) = (
+        report.outcome() == Outcome::Failed,
+        tidy(&redact::scrub(&task.order, object.as_ref(), report.message)),
+    );
+    if agent.holdings.report(
+        &id,
+        &task.order,
+        Report { message: message.clone(), repaired, repairs, ..report },
+    ) {
+        if failed {
+            tracing::warn!(object = %id, why = message, "cannot carry out an order");
         }
         wake_dependants(&agent, &id);
     }
-    if matches!(outcome, Outcome::Applied | Outcome::Removed) { Next::Done } else { Next::Retry }
+    next
 }
 
 async fn carry_out(
     agent: &Arc<Agent>,
     id: &ObjectId,
-    order: &Arc<Order>,
-) -> Result<Report, Failure> {
-    if *(if is_namespace(id) { &id.name } else { &id.namespace }) == agent.options.namespace {
-        return match order.intent() {
-            Intent::Delete | Intent::Release => Ok(remove::removed()),
-            _ => Err(Failure::Refused(format!(
-                "namespace {} is the agent's own, which no Work may write",
-                agent.options.namespace
-            ))),
-        };
-    }
-    match order.intent() {
-        Intent::Apply => apply::apply(agent, id, order).await,
-        Intent::Delete | Intent::Release => remove::remove(agent, id, order).await,
+    task: &Task,
+    memory: &mut Memory,
+    object: &mut Option<Value>,
+) -> Result<(Report, Next), Failure> {
+    let reserved =
+        *(if is_namespace(id) { &id.name } else { &id.namespace }) == agent.options.namespace;
+    match task.order.intent() {
         Intent::Unspecified => Err(Failure::Refused(
             "this agent does not know what the hub is asking for; upgrade it".into(),
         )),
+        Intent::Apply | Intent::Compare if reserved => Err(Failure::Refused(format!(
+            "namespace {} is the agent's own, which no Work may write",
+            agent.options.namespace
+        ))),
+        Intent::Apply | Intent::Compare => converge(agent, id, task, memory, object).await,
+        _ if reserved => Ok((remove::removed(), Next::Done)),
+        Intent::Delete | Intent::Release | Intent::Forget => {
+            let report = remove::remove(agent, id, task, object).await?;
+            // If the order is withdrawn now, the object is new, and its absence is no drift.
+            memory.stored.applied_hash.clear();
+            let next = if report.outcome() == Outcome::Removed { Next::Done } else { Next::Retry };
+            Ok((report, next))
+        }
     }
 }
 
-/// Spares what was waiting for a Namespace or CRD the rest of its backoff.
+/// The member deletes a token Secret whose account is not there.
+pub(crate) async fn prerequisite_account(
+    agent: &Agent,
+    id: &ObjectId,
+    body: &Value,
+) -> Result<(), Failure> {
+    let account = body["metadata"]["annotations"]["kubernetes.io/service-account.name"].as_str();
+    let Some(account) = account.filter(|_| body["type"] == "kubernetes.io/service-account-token")
+    else {
+        return Ok(());
+    };
+    let accounts = Api::<ServiceAccount>::namespaced(agent.client.clone(), &id.namespace);
+    let missing =
+        || Failure::Missing(format!("the token's ServiceAccount {account} is not on the member"));
+    found(call(accounts.get_metadata(account)).await)?.map(drop).ok_or_else(missing)
+}
+
+/// Spares what was waiting for a Namespace, CRD or account the rest of its backoff.
 fn wake_dependants(agent: &Agent, id: &ObjectId) {
-    if !is_namespace(id) && !is_definition(id) {
-        return;
-    }
-    let needs = |other: &ObjectId| match id.name.split_once('.') {
-        Some((_, group)) => other.group == group,
-        None => other.namespace == id.name,
+    let needs: &dyn Fn(&ObjectId) -> bool = match (id.kind.as_str(), id.name.split_once('.')) {
+        _ if is_namespace(id) => &|other| other.namespace == id.name,
+        (_, Some((_, group))) if is_definition(id) => &move |other| other.group == group,
+        ("ServiceAccount", _) => &|other| other.kind == "Secret" && other.namespace == id.namespace,
+        _ => return,
     };
     let waiting =
         |report: Option<&Report>| report.is_none_or(|report| report.outcome() == Outcome::Failed);

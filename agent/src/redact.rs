@@ -7,16 +7,19 @@ use towline_proto::v1::Order;
 
 pub(crate) const REDACTED: &str = "(redacted)";
 
-/// Removes the order's Secret values from a message. A webhook's refusal can quote anything.
-pub(crate) fn scrub(order: &Order, message: String) -> String {
+/// Removes a Secret's values, the hub's and the member's, from a message. A webhook's refusal can
+/// quote anything.
+pub(crate) fn scrub(order: &Order, live: Option<&Value>, message: String) -> String {
     if !order.id.as_ref().is_some_and(|id| id.group.is_empty() && id.kind == "Secret")
         || message.is_empty()
     {
         return message;
     }
-    let secret: Value = serde_json::from_slice(&order.manifest).unwrap_or_default();
-    let values = |field: &str| {
-        secret[field].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str())
+    let sent: Value = serde_json::from_slice(&order.manifest).unwrap_or_default();
+    let values = |field: &'static str| {
+        let maps =
+            [&sent].into_iter().chain(live).filter_map(move |secret| secret[field].as_object());
+        maps.flatten().filter_map(|(_, value)| value.as_str())
     };
     let decoded = values("data").filter_map(|encoded| STANDARD.decode(encoded).ok());
     let plain = decoded
@@ -71,9 +74,9 @@ mod tests {
         };
         let message = r#"no: hunter2, aHVudGVyMgo=, "x\"yz", act"#;
         assert_eq!(
-            scrub(&order("Secret"), message.into()),
+            scrub(&order("Secret"), None, message.into()),
             r#"no: (redacted), (redacted), "(redacted)", (redacted)"#
         );
-        assert_eq!(scrub(&order("ConfigMap"), message.into()), message);
+        assert_eq!(scrub(&order("ConfigMap"), None, message.into()), message);
     }
 }

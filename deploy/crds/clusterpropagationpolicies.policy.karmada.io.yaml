@@ -378,9 +378,58 @@ spec:
                 x-kubernetes-validations:
                 - message: Towline does not support suspension
                   rule: "false"
+              towline:
+                description: Towline's own fields.
+                properties:
+                  applyStrategy:
+                    description: How the agent writes an object, and what it does when the member's copy differs.
+                    properties:
+                      comparisonOption:
+                        default: PartialComparison
+                        description: FullComparison also reports what others added. It does not remove that.
+                        enum:
+                        - PartialComparison
+                        - FullComparison
+                        type: string
+                      ignorePaths:
+                        description: JSON pointers to fields that are set at creation and then left to the member.
+                        items:
+                          maxLength: 512
+                          pattern: ^(/([^/~]|~[01])+)+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      type:
+                        default: ServerSideApply
+                        description: ReportDiff compares, and never creates, changes or deletes.
+                        enum:
+                        - ServerSideApply
+                        - ReportDiff
+                        type: string
+                      whenToApply:
+                        default: Always
+                        description: >-
+                          Always puts drift right. IfNotDrifted reports it and leaves it, until the
+                          template changes.
+                        enum:
+                        - Always
+                        - IfNotDrifted
+                        type: string
+                      whenToTakeOver:
+                        description: "What to do about an object of the same name that Towline did not make. Unset, it follows conflictResolution: Abort means Never, and Overwrite means Always."
+                        enum:
+                        - Never
+                        - IfNoDiff
+                        - Always
+                        type: string
+                    type: object
+                type: object
             required:
             - resourceSelectors
             type: object
+            x-kubernetes-validations:
+            - message: "ignorePaths cannot hold the replica count when replicas are Divided: the hub must set each cluster's share"
+              rule: "!has(self.placement) || !has(self.placement.replicaScheduling) || self.placement.replicaScheduling.replicaSchedulingType != 'Divided' || !has(self.towline) || !has(self.towline.applyStrategy) || !has(self.towline.applyStrategy.ignorePaths) || !self.towline.applyStrategy.ignorePaths.exists(p, p in ['/spec', '/spec/replicas', '/spec/parallelism'])"
           status:
             default:
               observedGeneration: 0

@@ -315,6 +315,48 @@ spec:
                 default: {}
                 description: Towline's own fields.
                 properties:
+                  applyStrategy:
+                    description: How the agent writes an object, and what it does when the member's copy differs.
+                    properties:
+                      comparisonOption:
+                        default: PartialComparison
+                        description: FullComparison also reports what others added. It does not remove that.
+                        enum:
+                        - PartialComparison
+                        - FullComparison
+                        type: string
+                      ignorePaths:
+                        description: JSON pointers to fields that are set at creation and then left to the member.
+                        items:
+                          maxLength: 512
+                          pattern: ^(/([^/~]|~[01])+)+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      type:
+                        default: ServerSideApply
+                        description: ReportDiff compares, and never creates, changes or deletes.
+                        enum:
+                        - ServerSideApply
+                        - ReportDiff
+                        type: string
+                      whenToApply:
+                        default: Always
+                        description: >-
+                          Always puts drift right. IfNotDrifted reports it and leaves it, until the
+                          template changes.
+                        enum:
+                        - Always
+                        - IfNotDrifted
+                        type: string
+                      whenToTakeOver:
+                        description: "What to do about an object of the same name that Towline did not make. Unset, it follows conflictResolution: Abort means Never, and Overwrite means Always."
+                        enum:
+                        - Never
+                        - IfNoDiff
+                        - Always
+                        type: string
+                    type: object
                   contentHash:
                     description: A hash of the template's user content.
                     type: string
@@ -344,6 +386,11 @@ spec:
                   revision:
                     description: A hash of that content and of the policy's rules.
                     type: string
+                  tiesGoToLast:
+                    description: >-
+                      In a division, the last cluster by name wins a tie. The template's first UID
+                      decided this, so that a restore with new UIDs moves nothing.
+                    type: boolean
                 type: object
               workloadAffinityGroups:
                 description: Towline does not support workloadAffinityGroups.
@@ -466,6 +513,150 @@ spec:
                 - Progressing
                 - Terminating
                 type: string
+              placementStatuses:
+                description: The clusters whose copy differs from the template, within the same bounds.
+                items:
+                  properties:
+                    clusterName:
+                      type: string
+                    diffedPlacements:
+                      items:
+                        description: How one copy differs from the template. Its Work also has this as a patch.
+                        properties:
+                          firstDiffedObservedTime:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON. Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          observationTime:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON. Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          observedDiffs:
+                            items:
+                              description: >-
+                                One field that differs. Strings are bare and other values JSON; an absent side
+                                is left out.
+                              properties:
+                                path:
+                                  description: A JSON pointer. A missing object is "/".
+                                  type: string
+                                valueInHub:
+                                  type: string
+                                valueInMember:
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          omitted:
+                            description: How many differences were cut from the list.
+                            format: int64
+                            type: integer
+                          resourceIdentifier:
+                            description: An object of any kind.
+                            properties:
+                              group:
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              version:
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            - version
+                            type: object
+                          targetClusterObservedGeneration:
+                            format: int64
+                            type: integer
+                        required:
+                        - firstDiffedObservedTime
+                        - observationTime
+                        - observedDiffs
+                        - resourceIdentifier
+                        type: object
+                      type: array
+                    driftedPlacements:
+                      items:
+                        description: How one copy differs from the template. Its Work also has this as a patch.
+                        properties:
+                          firstDriftedObservedTime:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON. Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          observationTime:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON. Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          observedDrifts:
+                            items:
+                              description: >-
+                                One field that differs. Strings are bare and other values JSON; an absent side
+                                is left out.
+                              properties:
+                                path:
+                                  description: A JSON pointer. A missing object is "/".
+                                  type: string
+                                valueInHub:
+                                  type: string
+                                valueInMember:
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          omitted:
+                            description: How many differences were cut from the list.
+                            format: int64
+                            type: integer
+                          resourceIdentifier:
+                            description: An object of any kind.
+                            properties:
+                              group:
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              version:
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            - version
+                            type: object
+                          targetClusterObservedGeneration:
+                            format: int64
+                            type: integer
+                        required:
+                        - firstDriftedObservedTime
+                        - observationTime
+                        - observedDrifts
+                        - resourceIdentifier
+                        type: object
+                      type: array
+                  required:
+                  - clusterName
+                  type: object
+                type: array
               revision:
                 description: The revision that this status describes.
                 type: string
@@ -475,6 +666,11 @@ spec:
                   degraded:
                     default: 0
                     description: Not ready within the progress deadline.
+                    format: int32
+                    type: integer
+                  drifted:
+                    default: 0
+                    description: Has drift that is not put right, or under ReportDiff, a diff.
                     format: int32
                     type: integer
                   failed:
@@ -491,6 +687,10 @@ spec:
                     description: Entries that were cut from aggregatedStatus.
                     format: int32
                     type: integer
+                  omittedPlacements:
+                    description: Entries that were cut from placementStatuses.
+                    format: int32
+                    type: integer
                   progressing:
                     default: 0
                     description: Waiting for the current revision, or for it to become healthy.
@@ -502,7 +702,7 @@ spec:
                     type: integer
                   targets:
                     default: 0
-                    description: Clusters that should have a copy. The next five counts add up to this.
+                    description: Clusters that should have a copy. The next six counts add up to this.
                     format: int32
                     type: integer
                   unreachable:

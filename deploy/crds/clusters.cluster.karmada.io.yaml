@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.orphans.count
+      name: Orphans
+      type: integer
     - jsonPath: .status.phase
       name: Phase
       type: string
@@ -225,6 +228,38 @@ spec:
                   metadata.generation, the rest is out of date.
                 format: int64
                 type: integer
+              orphans:
+                description: >-
+                  Objects that the agent placed and that the hub has no Work for. `towline prune`
+                  removes them.
+                properties:
+                  count:
+                    format: int64
+                    type: integer
+                  objects:
+                    description: The first 100.
+                    items:
+                      description: An object of any kind.
+                      properties:
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        version:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - version
+                      type: object
+                    type: array
+                required:
+                - count
+                type: object
               phase:
                 description: Sums the conditions up in one word.
                 enum:

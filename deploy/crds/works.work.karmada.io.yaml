@@ -62,6 +62,48 @@ spec:
                 default: {}
                 description: Towline's own fields.
                 properties:
+                  applyStrategy:
+                    description: How the agent writes an object, and what it does when the member's copy differs.
+                    properties:
+                      comparisonOption:
+                        default: PartialComparison
+                        description: FullComparison also reports what others added. It does not remove that.
+                        enum:
+                        - PartialComparison
+                        - FullComparison
+                        type: string
+                      ignorePaths:
+                        description: JSON pointers to fields that are set at creation and then left to the member.
+                        items:
+                          maxLength: 512
+                          pattern: ^(/([^/~]|~[01])+)+$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      type:
+                        default: ServerSideApply
+                        description: ReportDiff compares, and never creates, changes or deletes.
+                        enum:
+                        - ServerSideApply
+                        - ReportDiff
+                        type: string
+                      whenToApply:
+                        default: Always
+                        description: >-
+                          Always puts drift right. IfNotDrifted reports it and leaves it, until the
+                          template changes.
+                        enum:
+                        - Always
+                        - IfNotDrifted
+                        type: string
+                      whenToTakeOver:
+                        description: "What to do about an object of the same name that Towline did not make. Unset, it follows conflictResolution: Abort means Never, and Overwrite means Always."
+                        enum:
+                        - Never
+                        - IfNoDiff
+                        - Always
+                        type: string
+                    type: object
                   followsContents:
                     description: A Namespace that is here only because objects in it are.
                     type: boolean
@@ -76,6 +118,7 @@ spec:
                     - TemplateDeleted
                     - Replaced
                     - NoLongerWanted
+                    - Pruned
                     type: string
                   replicas:
                     description: This cluster's share of the replicas.
@@ -84,12 +127,9 @@ spec:
                   revision:
                     description: The binding's revision that this Work was made from.
                     type: string
-                  whenToTakeOver:
-                    description: What to do about an object of the same name that Towline did not make.
-                    enum:
-                    - Never
-                    - Always
-                    type: string
+                  tiesGoToLast:
+                    description: As on the binding, in case that is lost.
+                    type: boolean
                 type: object
               workload:
                 properties:
@@ -167,10 +207,148 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastRepair:
+                description: The latest drift that the agent put right.
+                properties:
+                  count:
+                    description: How many repairs the agent remembers making.
+                    format: int64
+                    type: integer
+                  message:
+                    type: string
+                  time:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON. Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - message
+                - time
+                type: object
               manifestStatuses:
                 description: The object as the agent last saw it.
                 items:
                   properties:
+                    diffDetails:
+                      description: How the member's object differs from the manifest.
+                      properties:
+                        contested:
+                          description: The same change keeps being made, so repairs are being spaced out.
+                          type: boolean
+                        firstDiffedObservedTime:
+                          description: >-
+                            Time is a wrapper around time.Time which supports correct marshaling to YAML
+                            and JSON. Wrappers are provided for many of the factory methods that the time
+                            package offers.
+                          format: date-time
+                          type: string
+                        managers:
+                          description: The field managers that set the member's values.
+                          items:
+                            type: string
+                          type: array
+                        observationTime:
+                          description: When the differences last changed. Nothing is polled, so they have held since.
+                          format: date-time
+                          type: string
+                        observedDiffs:
+                          items:
+                            description: >-
+                              One field that differs. Strings are bare and other values JSON; an absent side
+                              is left out.
+                            properties:
+                              path:
+                                description: A JSON pointer. A missing object is "/".
+                                type: string
+                              valueInHub:
+                                type: string
+                              valueInMember:
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          type: array
+                        observedInMemberClusterGeneration:
+                          format: int64
+                          type: integer
+                        omitted:
+                          description: How many differences were cut from the list, which holds at most 100 and 32 KiB.
+                          format: int64
+                          type: integer
+                        patch:
+                          description: >-
+                            An RFC 6902 patch that removes every difference from the member's object.
+                            Absent if the object is missing, or if the patch is larger than 32 KiB or would hold a
+                            Secret's value.
+                          type: string
+                      required:
+                      - firstDiffedObservedTime
+                      - observationTime
+                      - observedDiffs
+                      type: object
+                    driftDetails:
+                      description: How the member's object differs from the manifest.
+                      properties:
+                        contested:
+                          description: The same change keeps being made, so repairs are being spaced out.
+                          type: boolean
+                        firstDriftedObservedTime:
+                          description: >-
+                            Time is a wrapper around time.Time which supports correct marshaling to YAML
+                            and JSON. Wrappers are provided for many of the factory methods that the time
+                            package offers.
+                          format: date-time
+                          type: string
+                        managers:
+                          description: The field managers that set the member's values.
+                          items:
+                            type: string
+                          type: array
+                        observationTime:
+                          description: When the differences last changed. Nothing is polled, so they have held since.
+                          format: date-time
+                          type: string
+                        observedDrifts:
+                          items:
+                            description: >-
+                              One field that differs. Strings are bare and other values JSON; an absent side
+                              is left out.
+                            properties:
+                              path:
+                                description: A JSON pointer. A missing object is "/".
+                                type: string
+                              valueInHub:
+                                type: string
+                              valueInMember:
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          type: array
+                        observedInMemberClusterGeneration:
+                          format: int64
+                          type: integer
+                        omitted:
+                          description: How many differences were cut from the list, which holds at most 100 and 32 KiB.
+                          format: int64
+                          type: integer
+                        patch:
+                          description: >-
+                            An RFC 6902 patch that removes every difference from the member's object.
+                            Absent if the object is missing, or if the patch is larger than 32 KiB or would hold a
+                            Secret's value.
+                          type: string
+                      required:
+                      - firstDriftedObservedTime
+                      - observationTime
+                      - observedDrifts
+                      type: object
+                    endedManifest:
+                      description: The hash of the manifest, once its Job has ended. That Job is not run again.
+                      type: string
                     health:
                       default: Unknown
                       enum:
@@ -179,6 +357,7 @@ spec:
                       - Unknown
                       type: string
                     identifier:
+                      description: An object of any kind.
                       properties:
                         group:
                           type: string
@@ -192,6 +371,7 @@ spec:
                           format: int32
                           type: integer
                         resource:
+                          description: The kind's plural name.
                           type: string
                         version:
                           type: string

@@ -17,7 +17,7 @@ use towline_api::status::{Phase, READY};
 use towline_sandbox::Sandbox;
 
 use crate::sandbox::{quoted, say_how_to_use, shape};
-use crate::say;
+use crate::{decode, say};
 
 const SHOP: &str = include_str!("../../deploy/examples/shop.yaml");
 const MEMBERS: [&str; 2] = ["member1", "member2"];
@@ -184,9 +184,7 @@ impl<'a> Demo<'a> {
                 .context("the binding did not get there in time")?
                 .context("the watch ended")??
             {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    Some(serde_json::from_value(serde_json::to_value(object)?)?)
-                }
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(decode(object)?),
                 WatchEvent::Deleted(_) => None,
                 WatchEvent::Bookmark(_) => continue,
                 WatchEvent::Error(status) => bail!("watching the binding: {}", status.message),

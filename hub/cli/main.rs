@@ -1,6 +1,7 @@
 //! The `towline` command.
 
 mod demo;
+mod prune;
 mod sandbox;
 
 use std::io::Write;
@@ -48,6 +49,8 @@ enum Command {
     Hub(towline_server::Options),
     /// Run a member's agent (the same as towline-agent)
     Agent(towline_agent::Options),
+    /// List what agents hold and the hub does not know, and remove it once confirmed
+    Prune(prune::Options),
     /// Manage the tokens with which clusters join
     #[command(subcommand)]
     Token(TokenCommand),
@@ -62,6 +65,10 @@ enum TokenCommand {
 /// Prints a line. A closed pipe is the reader's choice, and no error.
 fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn decode<T: serde::de::DeserializeOwned>(object: kube::api::DynamicObject) -> anyhow::Result<T> {
+    Ok(serde_json::from_value(serde_json::to_value(object)?)?)
 }
 
 /// Drops `work`, and with it whatever it started, on Ctrl-C or SIGTERM.
@@ -81,6 +88,7 @@ fn main() -> ExitCode {
             Command::Sandbox(command) => sandbox::run(command, &cluster).await,
             Command::Hub(options) => towline_server::run(cluster.connect().await?, options).await,
             Command::Agent(options) => towline_agent::run(cluster.connect().await?, options).await,
+            Command::Prune(options) => prune::run(&cluster.connect().await?, options).await,
             Command::Token(TokenCommand::Create(terms)) => {
                 towline_server::tokens::create(&cluster.connect().await?, terms).await.map(say)
             }

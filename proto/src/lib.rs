@@ -30,6 +30,11 @@ pub const MAX_HOLDINGS: usize = 200_000;
 pub const MAX_STATUS_BYTES: usize = 32 << 10;
 pub const MAX_STATUS_DEPTH: usize = 32;
 pub const MAX_TEXT_BYTES: usize = 1024;
+pub const MAX_DIFFERENCES: usize = 100;
+/// For a finding's differences, and again for its patch.
+pub const MAX_FINDING_BYTES: usize = 32 << 10;
+pub const MAX_MANAGERS: usize = 8;
+pub const MAX_ORPHANS_LISTED: usize = 100;
 
 pub fn capabilities() -> Vec<String> {
     vec![CAPABILITY_WORKS.into()]
@@ -78,8 +83,33 @@ impl v1::Report {
     }
 }
 
+impl v1::Finding {
+    /// Cuts the finding down to its limits, and counts what was cut.
+    pub fn bounded(mut self) -> Self {
+        let mut bytes = 0;
+        let fits = |difference: &&v1::Difference| {
+            bytes += prost::Message::encoded_len(*difference);
+            bytes <= MAX_FINDING_BYTES
+        };
+        let kept = self.differences.iter().take(MAX_DIFFERENCES).take_while(fits).count();
+        let cut = u32::try_from(self.differences.len() - kept).unwrap_or(u32::MAX);
+        self.differences.truncate(kept);
+        self.omitted = self.omitted.saturating_add(cut);
+        self.managers = self.managers.iter().take(MAX_MANAGERS).map(|name| tidy(name)).collect();
+        if self.patch.len() > MAX_FINDING_BYTES {
+            self.patch = String::new();
+        }
+        self
+    }
+}
+
 impl v1::Order {
-    /// Fills in the digest. Call it before adding the manifest, which its hash stands for.
+    /// Whether it comes with a manifest. Any other order ends the agent's care of the object.
+    pub fn has_manifest(&self) -> bool {
+        matches!(self.intent(), v1::Intent::Apply | v1::Intent::Compare)
+    }
+
+    /// Fills in the digest. Call it before adding the manifest, which its hash stands for, and the ending.
     pub fn sealed(mut self) -> Self {
         self.digest = manifest_hash(&prost::Message::encode_to_vec(&self));
         self

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -107,6 +108,7 @@ pub fn found<T>(answer: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
 pub struct Served {
     pub resource: ApiResource,
     pub namespaced: bool,
+    pub listable: bool,
 }
 
 impl Served {
@@ -125,10 +127,21 @@ pub async fn discover(
     client: &Client,
     kind: &GroupVersionKind,
 ) -> Result<Option<Served>, ApiError> {
+    Ok(served_kinds(client, kind)
+        .await?
+        .into_iter()
+        .find(|served| served.resource.kind == kind.kind))
+}
+
+/// Every kind in the same group and version as this one.
+pub async fn served_kinds(
+    client: &Client,
+    kind: &GroupVersionKind,
+) -> Result<Vec<Served>, ApiError> {
     // These come from users' objects, and go into a URL.
     let plain = |text: &str| text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-.".contains(&b));
     if kind.version.is_empty() || !plain(&kind.version) || !plain(&kind.group) {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let listing = if kind.group.is_empty() {
         call(client.list_core_api_resources(&kind.version)).await
@@ -136,10 +149,13 @@ pub async fn discover(
         call(client.list_api_group_resources(&kind.api_version())).await
     };
     let resources = found(listing)?.map(|listing| listing.resources).unwrap_or_default();
-    Ok(resources.into_iter().find(|r| r.kind == kind.kind && !r.name.contains('/')).map(|r| {
-        Served {
-            resource: ApiResource::from_gvk_with_plural(kind, &r.name),
-            namespaced: r.namespaced,
-        }
-    }))
+    let served = |r: APIResource| Served {
+        resource: ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(&kind.group, &kind.version, &r.kind),
+            &r.name,
+        ),
+        namespaced: r.namespaced,
+        listable: r.verbs.iter().any(|verb| verb == "watch"),
+    };
+    Ok(resources.into_iter().filter(|r| !r.name.contains('/')).map(served).collect())
 }

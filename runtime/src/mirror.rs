@@ -142,7 +142,8 @@ impl<V> Mirror<V> {
                 // we wrote the object while it ran.
                 let written = self.fresh.as_mut().is_some_and(|fresh| !fresh.insert(name.clone()));
                 let held = self.version(&name);
-                let stale = version != 0 && (held == version || written && held > version);
+                let same = held == version && (written || self.get(&name).is_some());
+                let stale = version != 0 && (same || written && held > version);
                 (!stale).then(|| self.replace(name, version, value))
             }
             Update::Watched(Version(name, version), value) => {
@@ -251,5 +252,17 @@ mod tests {
             ListEnded,
         ];
         assert_eq!(after(restore), Some("restored"));
+    }
+
+    #[test]
+    fn a_list_undoes_a_deletion_that_did_not_happen() {
+        let relisted = [
+            Watched(at(5), Some("held")),
+            Vanished(at(5)),
+            ListStarted,
+            Listed(at(5), Some("held")),
+            ListEnded,
+        ];
+        assert_eq!(after(relisted), Some("held"));
     }
 }

@@ -164,3 +164,18 @@ fn a_settled_fleet_asks_nothing_of_any_api_server() {
     fleet.place_app("quiet", &BOTH);
     fleet.until_quiet();
 }
+
+#[test]
+fn a_template_that_outlasts_all_that_names_its_kind_can_still_be_deleted() {
+    let (fleet, ns) = (exclusive(), "outlasting");
+    let limits = object("v1", "LimitRange", ns, "limits", json!({}));
+    let nowhere = with(selecting(std::slice::from_ref(&limits)), on(&["typo"]));
+    fleet.hub.apply(&[namespace(ns), limits, policy(ns, nowhere)]);
+    fleet.hub.until_present(&binding(ns, "limits-limitrange"));
+    fleet.stop("hub");
+    fleet.hub.delete(&at("propagationpolicies", ns, "all"));
+    fleet.hub.delete(&binding(ns, "limits-limitrange"));
+    fleet.hub.delete(&at("limitranges", ns, "limits"));
+    fleet.start("hub");
+    fleet.hub.until_gone(&at("limitranges", ns, "limits"));
+}

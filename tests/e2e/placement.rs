@@ -71,7 +71,7 @@ fn a_custom_resource_follows_its_crd_and_is_judged_by_its_conditions() {
         fleet.hub.until(&binding("default", "sprocket-widget"), reason_is("Ready", "Unhealthy"));
     assert_eq!(
         message(&binding, "Ready"),
-        "healthy on 1 of 2 clusters; member2: Ready is False: jammed"
+        "ready on 1 of 2 clusters; member2: Ready is False: jammed"
     );
 }
 
@@ -191,8 +191,7 @@ fn what_the_hubs_server_allocated_is_not_sent() {
     let ports = json!([{"name": "a", "port": 80, "nodePort": 30080}, {"name": "b", "port": 81}]);
     let service =
         object("v1", "Service", ns, "web", json!({"spec": {"type": "NodePort", "ports": ports}}));
-    let template = with(pod_template("once"), json!({"spec": {"restartPolicy": "Never"}}));
-    let job = object("batch/v1", "Job", ns, "once", json!({"spec": {"template": template}}));
+    let job = job(ns, "once", json!({}));
     let selector = selecting(&[service.clone(), job.clone()]);
     fleet.hub.apply(&[namespace(ns), service, job, policy(ns, selector)]);
     fleet.until_ready(ns, "web-service");

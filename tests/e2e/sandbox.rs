@@ -36,7 +36,7 @@ fn the_demo_runs_and_cleans_up() {
     for part in [
         "hub$ kubectl apply -f shop.yaml",
         "\nProgressing",
-        "\nReady        healthy on 2 of 2 clusters",
+        "\nReady        ready on 2 of 2 clusters",
         "(deleted)",
     ] {
         assert_has(&said, part);

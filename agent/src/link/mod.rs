@@ -5,6 +5,7 @@ mod tls;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -29,6 +30,7 @@ use crate::identity::Identity;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
+const ORPHAN_CHECK: Duration = Duration::from_millis(500);
 const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 const WELCOME_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -65,10 +67,10 @@ pub(crate) async fn maintain(agent: &Arc<Agent>, identity: &Identity) {
     loop {
         let error = match connect(agent, identity).await {
             Ok((timing, inbound, outbound)) => {
-                let began = Instant::now();
+                let (began, synced) = (Instant::now(), AtomicBool::new(false));
                 let Err(error) = tokio::select! {
-                    ended = receive(agent, inbound, timing) => ended,
-                    ended = send(agent, &outbound, timing) => Ok(ended),
+                    ended = receive(agent, inbound, timing, &synced) => ended,
+                    ended = send(agent, &outbound, timing, &synced) => Ok(ended),
                 };
                 // Only a link that lasted earns a quick retry, or two agents with one identity
                 // would throw each other out without pause. The ceiling is set so that a hub that
@@ -134,6 +136,7 @@ async fn receive(
     agent: &Agent,
     mut inbound: Streaming<HubMessage>,
     timing: Timing,
+    synced: &AtomicBool,
 ) -> anyhow::Result<Infallible> {
     loop {
         if let Some(FromHub::Orders(orders)) = next(&mut inbound, timing.grace).await? {
@@ -147,14 +150,20 @@ async fn receive(
             // Everything is held before anything starts, so that each object finds its prerequisites.
             let ids: Vec<_> =
                 orders.orders.into_iter().map(|order| agent.holdings.accept(order)).collect();
-            orders.unknown.iter().for_each(|id| agent.holdings.forget(id));
+            orders.unknown.iter().for_each(|id| agent.holdings.disown(id));
             ids.iter().flatten().chain(&orders.unknown).for_each(|id| agent.queue.add(id.clone()));
             ids.into_iter().try_for_each(|accepted| accepted.map(drop))?;
+            synced.fetch_or(orders.synced, Ordering::Relaxed);
         }
     }
 }
 
-async fn send(agent: &Agent, outbound: &Outbound, timing: Timing) -> Infallible {
+async fn send(
+    agent: &Agent,
+    outbound: &Outbound,
+    timing: Timing,
+    synced: &AtomicBool,
+) -> Infallible {
     // Probes run apart, so that a hanging API server does not silence the heartbeat that reports it.
     let (probed, mut latest) = watch::channel(AgentHeartbeat {
         api_server_error: "no answer yet".into(),
@@ -174,6 +183,20 @@ async fn send(agent: &Agent, outbound: &Outbound, timing: Timing) -> Infallible 
             sleep(timing.interval).await;
         }
     };
+    // Before the sync has ended, any object may only be waiting for its order. A list that holds for
+    // two looks in a row is not one Work being made again.
+    let orphans = async {
+        let (mut seen, mut told) = (None, None);
+        loop {
+            sleep(ORPHAN_CHECK).await;
+            let now = synced.load(Ordering::Relaxed).then(|| agent.holdings.orphans());
+            if let Some(orphans) = now.clone().filter(|_| now == seen && now != told) {
+                outbound.send(ToHub::Orphans(orphans)).await;
+                told.clone_from(&now);
+            }
+            seen = now;
+        }
+    };
     let reports = async {
         let mut inventory = agent.holdings.inventory().into_iter();
         loop {
@@ -191,6 +214,7 @@ async fn send(agent: &Agent, outbound: &Outbound, timing: Timing) -> Infallible 
     };
     tokio::select! {
         never = probes => never,
+        never = orphans => never,
         never = heartbeats => never,
         never = reports => never,
     }

@@ -172,6 +172,7 @@ impl Draft<'_> {
             format!("--controllers={controllers}"),
             format!("--service-account-private-key-file={pki}/{cluster}-accounts.key"),
             format!("--root-ca-file={pki}/ca.crt"),
+            "--horizontal-pod-autoscaler-sync-period=1s".into(),
             "--secure-port=0".into(),
             "--leader-elect=false".into(),
             "--kube-api-qps=200".into(),

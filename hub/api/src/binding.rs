@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::drift::PlacementStatus;
 use crate::is_default;
 use crate::object::{NamespacedName, Object, ObjectKey, any_object};
-use crate::policy::Rules;
+use crate::policy::{OwnRules, Rules};
 use crate::status::{Common, Health, Phase};
 
 pub type Binding = Object<BindingSpec, BindingStatus>;
@@ -68,12 +69,18 @@ pub struct BindingExtras {
     /// selects the template any more.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<NamespacedName>,
+    #[serde(flatten)]
+    pub rules: OwnRules,
     /// A hash of the template's user content.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub content_hash: String,
     /// A hash of that content and of the policy's rules.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
+    /// In a division, the last cluster by name wins a tie. The template's first UID decided this,
+    /// so that a restore with new UIDs moves nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ties_go_to_last: bool,
     /// Clusters that take over from copies which are leaving. Those copies stay until all of these
     /// are Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -97,19 +104,24 @@ pub struct BindingStatus {
     /// Works hold the rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aggregated_status: Vec<ClusterEntry>,
+    /// The clusters whose copy differs from the template, within the same bounds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub placement_statuses: Vec<PlacementStatus>,
 }
 
 /// Exact counts of clusters by state.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Summary {
-    /// Clusters that should have a copy. The next five counts add up to this.
+    /// Clusters that should have a copy. The next six counts add up to this.
     pub targets: i32,
     pub ready: i32,
     /// Waiting for the current revision, or for it to become healthy.
     pub progressing: i32,
     /// Not ready within the progress deadline.
     pub degraded: i32,
+    /// Has drift that is not put right, or under ReportDiff, a diff.
+    pub drifted: i32,
     /// The member refused the current revision.
     pub failed: i32,
     /// Out of touch, so nothing is known.
@@ -119,6 +131,9 @@ pub struct Summary {
     /// Entries that were cut from aggregatedStatus.
     #[serde(skip_serializing_if = "is_default")]
     pub omitted: i32,
+    /// Entries that were cut from placementStatuses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub omitted_placements: i32,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::object::Object;
+use crate::object::{Object, ResourceIdentifier};
 use crate::status::{Common, RequestPhase, Time};
 
 pub type Cluster = Object<ClusterSpec, ClusterStatus>;
@@ -65,6 +65,17 @@ pub struct ClusterStatus {
     /// Set only while the cluster is silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_heartbeat_time: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub orphans: Option<Orphans>,
+}
+
+/// Objects that the agent placed and that the hub has no Work for. `towline prune` removes them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Orphans {
+    pub count: i64,
+    /// The first 100.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ResourceIdentifier>,
 }
 
 /// The record of an agent's request to join. The hub writes it.

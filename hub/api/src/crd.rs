@@ -103,6 +103,7 @@ pub const CLUSTER: Kind = Kind {
         Column::Text("Version", ".status.kubernetesVersion"),
         Column::Text("Mode", ".spec.syncMode"),
         Column::Condition("Ready"),
+        Column::Number("Orphans", ".status.orphans.count"),
     ],
     schema: || {
         let mut schema = schema::<ClusterSpec, ClusterStatus>(unsupported::CLUSTER);

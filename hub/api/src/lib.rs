@@ -6,6 +6,7 @@
 pub mod binding;
 pub mod cluster;
 pub mod crd;
+pub mod drift;
 pub mod keys;
 pub mod object;
 pub mod policy;

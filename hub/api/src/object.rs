@@ -64,6 +64,42 @@ impl fmt::Display for NamespacedName {
     }
 }
 
+/// An object of any kind.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ResourceIdentifier {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ResourceIdentifier {
+    pub fn new(key: ObjectKey, version: &str) -> Self {
+        Self {
+            group: key.group,
+            version: version.into(),
+            kind: key.kind,
+            namespace: key.namespace,
+            name: key.name,
+        }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() {
+            self.version.clone()
+        } else {
+            format!("{}/{}", self.group, self.version)
+        }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(&self.api_version(), &self.kind, &self.namespace, &self.name)
+    }
+}
+
 /// An object's identity. The API version is no part of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::drift::ApplyStrategy;
 use crate::is_default;
 use crate::object::Object;
 use crate::status::Common;
@@ -14,6 +15,13 @@ pub type Policy = Object<PolicySpec, PolicyStatus>;
 /// Which objects on the hub go to which clusters.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.placement) || !has(self.placement.replicaScheduling) \
+        || self.placement.replicaScheduling.replicaSchedulingType != 'Divided' \
+        || !has(self.towline) || !has(self.towline.applyStrategy) || !has(self.towline.applyStrategy.ignorePaths) \
+        || !self.towline.applyStrategy.ignorePaths.exists(p, p in ['/spec', '/spec/replicas', '/spec/parallelism'])",
+    "message": "ignorePaths cannot hold the replica count when replicas are Divided: the hub must set each cluster's share"
+}]))]
 pub struct PolicySpec {
     /// The templates that this policy selects. One selector that matches is enough.
     #[schemars(length(min = 1, max = 1000))]
@@ -23,9 +31,19 @@ pub struct PolicySpec {
     pub priority: i32,
     #[serde(flatten)]
     pub rules: Rules,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub towline: OwnRules,
 }
 
-/// The part of a policy that is copied into its bindings.
+/// Towline's own fields.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnRules {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub apply_strategy: ApplyStrategy,
+}
+
+/// Karmada's part of what is copied from a policy into its bindings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rules {

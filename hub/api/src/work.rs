@@ -4,9 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
 use crate::is_default;
 use crate::keys::EXECUTION_PREFIX;
-use crate::object::{Manifest, Object, ObjectKey, any_object};
+use crate::object::{Manifest, Object, ObjectKey, ResourceIdentifier, any_object};
 use crate::status::{Common, Health};
 
 pub type Work = Object<WorkSpec, WorkStatus>;
@@ -19,6 +20,15 @@ impl Work {
 
     pub fn key(&self) -> &ObjectKey {
         self.spec.manifest().key()
+    }
+
+    /// Whether the hub made it from a template. Any other is left to whoever wrote it.
+    pub fn is_from_template(&self) -> bool {
+        !self.spec.towline.revision.is_empty() || self.spec.towline.follows_contents
+    }
+
+    pub fn only_compares(&self) -> bool {
+        self.spec.towline.apply_strategy.only_compares()
     }
 
     /// The agent's report on this very generation, if one is stored.
@@ -64,12 +74,14 @@ pub struct WorkExtras {
     /// This cluster's share of the replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
+    /// As on the binding, in case that is lost.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ties_go_to_last: bool,
     /// A Namespace that is here only because objects in it are.
     #[serde(default, skip_serializing_if = "is_default")]
     pub follows_contents: bool,
-    /// What to do about an object of the same name that Towline did not make.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub when_to_take_over: TakeOver,
+    pub apply_strategy: ApplyStrategy,
     /// The order to remove the object from the member. Nothing else does that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remove: bool,
@@ -78,18 +90,12 @@ pub struct WorkExtras {
     pub remove_reason: Option<RemoveReason>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum TakeOver {
-    #[default]
-    Never,
-    Always,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum RemoveReason {
     TemplateDeleted,
     Replaced,
     NoLongerWanted,
+    Pruned,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -105,6 +111,8 @@ pub struct WorkStatus {
     pub applied_revision: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_repair: Option<Repair>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -120,19 +128,22 @@ pub struct ManifestStatus {
     pub status_omitted: bool,
     #[serde(default)]
     pub health: Health,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift_details: Option<Details<Drifts>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff_details: Option<Details<Diffs>>,
+    /// The hash of the manifest, once its Job has ended. That Job is not run again.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ended_manifest: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Identifier {
     pub ordinal: i32,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub group: String,
-    pub version: String,
-    pub kind: String,
+    /// The kind's plural name.
     pub resource: String,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
-    pub name: String,
+    #[serde(flatten)]
+    pub object: ResourceIdentifier,
 }
 
 /// The agent's latest report, from which the conditions are derived.
@@ -163,7 +174,8 @@ pub enum CopyState {
 }
 
 impl CopyState {
-    pub fn is_applied(self) -> bool {
+    /// Whether the agent did as the Work says, and went on to judge the object's health.
+    pub fn is_carried_out(self) -> bool {
         matches!(self, Self::Healthy | Self::RollingOut | Self::Unhealthy | Self::HealthUnknown)
     }
 

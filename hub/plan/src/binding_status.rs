@@ -3,15 +3,19 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use serde::Serialize;
 use towline_api::binding::{Binding, BindingSpec, BindingStatus, ClusterEntry, Summary};
 use towline_api::status::{
-    APPLIED, AVAILABLE, DEGRADED, FULLY_APPLIED, Health, Phase, READY, SCHEDULED, Truth,
+    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DRIFTED, FULLY_APPLIED, Health, Phase, READY,
+    SCHEDULED, Truth,
 };
-use towline_api::work::Work;
+use towline_api::work::{ManifestStatus, Work};
 
 use crate::conditions::{Verdict, Writer, count, some_of};
+use crate::drift::placement_status;
 use crate::fleet::trouble;
 use crate::placement::{Plan, Situation};
+use crate::works::must_finish_removal;
 
 const MAX_ENTRIES: usize = 200;
 const MAX_ENTRY_BYTES: usize = 512 << 10;
@@ -21,6 +25,8 @@ const MAX_ENTRY_BYTES: usize = 512 << 10;
 enum Standing {
     Failed,
     Unreachable,
+    /// Has drift that is not put right, or under ReportDiff, a diff.
+    Differs,
     Unhealthy,
     /// Applied, but the agent cannot tell its health.
     Unchecked,
@@ -30,13 +36,54 @@ enum Standing {
     Ready,
 }
 
+impl Standing {
+    fn reason(self, only_compares: bool) -> &'static str {
+        match (self, only_compares) {
+            (Self::Failed, false) => "AppliedFailed",
+            (Self::Failed, true) => "FailedToReportDiff",
+            (Self::Unreachable, _) => "ClusterNotReady",
+            (Self::Differs, false) => "Drifted",
+            (Self::Differs, true) => "FoundDiff",
+            (Self::Unhealthy, _) => "Unhealthy",
+            (Self::Unchecked, _) => "HealthUnknown",
+            (Self::Pending, _) => "Applying",
+            (Self::Leaving, _) => "Removing",
+            (Self::Ready, _) => "Ready",
+        }
+    }
+}
+
 struct Copy<'a> {
     cluster: &'a str,
     work: Option<&'a Work>,
+    /// The Work, if it is as the plan wants it.
+    current: Option<&'a Work>,
     standing: Standing,
-    applied: bool,
-    degraded: bool,
     message: String,
+}
+
+impl Copy<'_> {
+    fn says(&self, kind: &str) -> Truth {
+        self.current
+            .map_or(Truth::Unknown, |work| work.status.common.truth(kind, work.generation()))
+    }
+
+    /// What only a cluster in touch can vouch for.
+    fn shows(&self, kind: &str) -> Truth {
+        if self.standing == Standing::Unreachable { Truth::Unknown } else { self.says(kind) }
+    }
+
+    fn words(&self, kind: &str) -> &str {
+        self.current.map_or("", |work| work.status.common.message(kind))
+    }
+
+    fn seen(&self) -> Option<&ManifestStatus> {
+        self.current
+            .filter(|work| work.current_report().is_some())?
+            .status
+            .manifest_statuses
+            .first()
+    }
 }
 
 pub struct Summed {
@@ -63,7 +110,8 @@ pub fn binding_status(
     let mut targets: Vec<Copy> =
         names.iter().map(|name| target(name, situation, plan, write_error)).collect();
     targets.sort_by_key(|copy| copy.standing);
-    let leaving: Vec<Copy> = (situation.works.iter())
+    let leaving: Vec<Copy> = situation
+        .own_works()
         .filter(|(cluster, work)| {
             !names.contains(cluster.as_str()) && !work.spec.towline.follows_contents
         })
@@ -71,33 +119,50 @@ pub fn binding_status(
         .map(|(_, work)| leaver(work, spec, situation))
         .collect();
 
+    let only_compares = spec.towline.rules.apply_strategy.only_compares();
     let mut writer = Writer::new(&binding.status.common, binding.generation(), now);
     writer.set(SCHEDULED, plan.scheduled.clone());
-    writer.set(FULLY_APPLIED, fully_applied(&targets));
-    let available = available(&targets);
-    writer.set(AVAILABLE, available.clone());
+    writer.set(FULLY_APPLIED, fully_applied(&targets, only_compares));
+    writer.set(AVAILABLE, available(&targets, only_compares));
     writer.set(DEGRADED, degraded(targets.iter().chain(&leaving)));
+    match drifted(&targets) {
+        unchecked if unchecked.truth == Truth::Unknown => writer.revise(DRIFTED, unchecked),
+        checked => writer.set(DRIFTED, checked),
+    }
     let ready = if terminating {
         Verdict::no("Removing", format!("the template was deleted; {}", explain(&leaving)))
     } else if !plan.scheduled.holds() {
         plan.scheduled.with(Truth::False)
-    } else if available.holds() {
-        Verdict::yes("Ready", &available.message)
     } else {
-        available.with(Truth::False)
+        let word = if only_compares { "no diff" } else { "ready" };
+        let (all, message) = tally(word, &targets, |copy| copy.standing == Standing::Ready);
+        let reason =
+            targets.first().map_or("NoTargets", |worst| worst.standing.reason(only_compares));
+        Verdict { truth: all.into(), reason, message }
     };
 
     let mut summary = summary(&targets, leaving.len());
     let in_flight = write_error.is_none()
         && (!plan.is_settled(situation)
             || targets.iter().any(|copy| copy.standing == Standing::Pending));
-    let (aggregated_status, omitted) = entries(targets.into_iter().chain(leaving).collect());
-    summary.omitted = count(omitted);
+    let mut room = MAX_ENTRY_BYTES / 2;
+    let differing = targets.iter().filter_map(|copy| placement_status(copy.cluster, copy.seen()?));
+    let (mut placement_statuses, omitted) = fitting(differing, &mut room);
+    summary.omitted_placements = omitted;
+    room += MAX_ENTRY_BYTES / 2;
+    let mut all: Vec<_> = targets.iter().chain(&leaving).collect();
+    all.sort_by_key(|copy| copy.standing);
+    let (mut aggregated_status, omitted) = fitting(all.into_iter().map(entry), &mut room);
+    summary.omitted = omitted;
+    placement_statuses.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
+    aggregated_status.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
+
     let status = BindingStatus {
         common: writer.conclude(ready, terminating),
         revision: spec.towline.revision.clone(),
         summary: Some(summary),
         aggregated_status,
+        placement_statuses,
     };
     Summed { status, in_flight }
 }
@@ -111,39 +176,36 @@ fn target<'a>(
     let work = situation.works.get(cluster).map(|work| &**work);
     let current =
         work.filter(|work| !plan.works.contains_key(cluster) && !work.spec.towline.remove);
-    let says = |kind| {
-        current.map_or(Truth::Unknown, |work| work.status.common.truth(kind, work.generation()))
-    };
-    let words = |kind| current.map_or("", |work| work.status.common.message(kind)).to_owned();
+    let copy = Copy { cluster, work, current, standing: Standing::Pending, message: String::new() };
+    let only_compares = current.is_some_and(Work::only_compares);
+    let answered = if only_compares { DIFF_REPORTED } else { APPLIED };
 
-    let (standing, message) =
-        match (trouble(&situation.fleet, cluster), says(APPLIED), says(AVAILABLE)) {
-            (Some(trouble), ..) => (Standing::Unreachable, trouble.to_owned()),
-            _ if current.is_none() => match write_error {
-                Some(error) => (
-                    Standing::Failed,
-                    format!("the hub cannot store the current revision: {error}"),
-                ),
-                None => (Standing::Pending, "the current revision has not been sent".into()),
-            },
-            (None, Truth::False, _) => (Standing::Failed, words(APPLIED)),
-            (None, Truth::Unknown, _) => {
-                (Standing::Pending, "waiting for the agent to apply the current revision".into())
+    let (standing, message) = match (trouble(&situation.fleet, cluster), copy.says(answered)) {
+        (Some(trouble), _) => (Standing::Unreachable, trouble.to_owned()),
+        _ if current.is_none() => match write_error {
+            Some(error) => {
+                (Standing::Failed, format!("the hub cannot store the current revision: {error}"))
             }
-            (None, Truth::True, Truth::False) => (Standing::Unhealthy, words(AVAILABLE)),
-            (None, Truth::True, _) if says(READY) == Truth::True => {
-                (Standing::Ready, String::new())
-            }
-            (None, Truth::True, _) => (Standing::Unchecked, words(READY)),
-        };
-    Copy {
-        cluster,
-        work,
-        standing,
-        applied: says(APPLIED) == Truth::True,
-        degraded: says(DEGRADED) == Truth::True,
-        message,
-    }
+            None if work.is_some_and(|work| must_finish_removal(&work.spec)) => (
+                Standing::Pending,
+                "the copy of the deleted template is being removed first".into(),
+            ),
+            None => (Standing::Pending, "the current revision has not been sent".into()),
+        },
+        (None, Truth::False) => (Standing::Failed, copy.words(answered).into()),
+        (None, Truth::Unknown) => {
+            (Standing::Pending, "waiting for the agent to apply the current revision".into())
+        }
+        _ if copy.says(READY) == Truth::True => (Standing::Ready, String::new()),
+        _ if only_compares || copy.says(DRIFTED) == Truth::True => {
+            (Standing::Differs, copy.words(READY).into())
+        }
+        _ if copy.says(AVAILABLE) == Truth::False => {
+            (Standing::Unhealthy, copy.words(READY).into())
+        }
+        _ => (Standing::Unchecked, copy.words(READY).into()),
+    };
+    Copy { standing, message, ..copy }
 }
 
 fn leaver<'a>(work: &'a Work, spec: &BindingSpec, situation: &Situation) -> Copy<'a> {
@@ -161,13 +223,12 @@ fn leaver<'a>(work: &'a Work, spec: &BindingSpec, situation: &Situation) -> Copy
         }
         _ => "waiting to remove the copy".into(),
     };
-    let degraded = ordered && status.is_true(DEGRADED, work.generation());
+    let current = Some(work).filter(|_| ordered);
     Copy {
         cluster: work.cluster(),
         work: Some(work),
+        current,
         standing: Standing::Leaving,
-        applied: false,
-        degraded,
         message,
     }
 }
@@ -188,32 +249,60 @@ fn tally(word: &str, targets: &[Copy], holds: impl Fn(&Copy) -> bool) -> (bool, 
     }
 }
 
-fn fully_applied(targets: &[Copy]) -> Verdict {
-    match tally("applied", targets, |copy| copy.applied) {
+fn fully_applied(targets: &[Copy], only_compares: bool) -> Verdict {
+    match tally("applied", targets, |copy| copy.says(APPLIED) == Truth::True) {
+        _ if only_compares => {
+            Verdict::no("ReportDiff", "the apply strategy is ReportDiff, so nothing is written")
+        }
         (true, message) => Verdict::yes("FullyAppliedSuccess", message),
         (false, message) => Verdict::no("FullyAppliedFailed", message),
     }
 }
 
 /// `targets` are worst first.
-fn available(targets: &[Copy]) -> Verdict {
-    let (_, message) = tally("healthy", targets, |copy| copy.standing == Standing::Ready);
-    let reason = match targets.first().map(|worst| worst.standing) {
-        None | Some(Standing::Leaving) => return Verdict::no("NoTargets", message),
-        Some(Standing::Ready) => return Verdict::yes("Healthy", message),
-        Some(Standing::Failed) => "AppliedFailed",
-        Some(Standing::Unreachable) => "ClusterNotReady",
-        Some(Standing::Unhealthy) => "Unhealthy",
-        Some(Standing::Unchecked) => "HealthUnknown",
-        Some(Standing::Pending) => "Applying",
+fn available(targets: &[Copy], only_compares: bool) -> Verdict {
+    let healthy = |copy: &Copy| copy.shows(AVAILABLE) == Truth::True;
+    let (_, message) = tally("healthy", targets, healthy);
+    let seen_bad = targets
+        .iter()
+        .any(|copy| copy.standing == Standing::Failed || copy.shows(AVAILABLE) == Truth::False);
+    match targets.iter().find(|copy| !healthy(copy)).map(|copy| copy.standing) {
+        None if targets.is_empty() => Verdict::no("NoTargets", message),
+        None => Verdict::yes("Healthy", message),
+        Some(Standing::Differs | Standing::Ready) if seen_bad => Verdict::no("Unhealthy", message),
+        Some(Standing::Differs | Standing::Ready) => Verdict::unknown("HealthUnknown", message),
+        Some(worst) if seen_bad => Verdict::no(worst.reason(only_compares), message),
+        Some(worst) => Verdict::unknown(worst.reason(only_compares), message),
+    }
+}
+
+fn drifted(targets: &[Copy]) -> Verdict {
+    let drifted: Vec<_> =
+        targets.iter().filter(|copy| copy.shows(DRIFTED) == Truth::True).collect();
+    let contested = |copy: &&Copy| {
+        copy.seen()
+            .and_then(|seen| seen.drift_details.as_ref())
+            .is_some_and(|drift| drift.contested)
     };
-    let seen_bad =
-        targets.iter().any(|copy| matches!(copy.standing, Standing::Failed | Standing::Unhealthy));
-    if seen_bad { Verdict::no(reason, message) } else { Verdict::unknown(reason, message) }
+    if !drifted.is_empty() {
+        let reason = if drifted.iter().any(contested) { "FieldContested" } else { "FoundDrifts" };
+        Verdict::yes(
+            reason,
+            some_of(
+                drifted.iter().map(|copy| format!("{}: {}", copy.cluster, copy.words(DRIFTED))),
+                "; ",
+            ),
+        )
+    } else if !targets.is_empty() && targets.iter().all(|copy| copy.shows(DRIFTED) == Truth::False)
+    {
+        Verdict::no("NoDrift", "every copy matches the template")
+    } else {
+        Verdict::unknown("NotChecked", "not every copy has been checked for drift")
+    }
 }
 
 fn degraded<'a>(copies: impl Iterator<Item = &'a Copy<'a>>) -> Verdict {
-    let late: Vec<_> = copies.filter(|copy| copy.degraded).collect();
+    let late: Vec<_> = copies.filter(|copy| copy.says(DEGRADED) == Truth::True).collect();
     if late.is_empty() {
         Verdict::no("WithinDeadline", "no cluster is past the progress deadline")
     } else {
@@ -229,48 +318,48 @@ fn summary(targets: &[Copy], leaving: usize) -> Summary {
             Standing::Ready => &mut summary.ready,
             Standing::Unreachable => &mut summary.unreachable,
             Standing::Failed => &mut summary.failed,
-            _ if copy.degraded => &mut summary.degraded,
+            Standing::Differs => &mut summary.drifted,
+            _ if copy.says(DEGRADED) == Truth::True => &mut summary.degraded,
             _ => &mut summary.progressing,
         } += 1;
     }
     summary
 }
 
-/// The entries that fit, by cluster name, and how many do not.
-fn entries(mut copies: Vec<Copy>) -> (Vec<ClusterEntry>, usize) {
-    copies.sort_by_key(|copy| copy.standing);
-    let total = copies.len();
-    let mut bytes = 0;
-    let fits = |entry: &ClusterEntry| {
-        bytes += serde_json::to_vec(entry).map_or(0, |json| json.len() + 1);
-        bytes <= MAX_ENTRY_BYTES
-    };
-    let mut entries: Vec<_> =
-        copies.into_iter().take(MAX_ENTRIES).map(entry).take_while(fits).collect();
-    entries.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
-    let omitted = total - entries.len();
-    (entries, omitted)
+/// The first entries that fit in the room that is left, and how many do not.
+fn fitting<T: Serialize>(entries: impl Iterator<Item = T>, room: &mut usize) -> (Vec<T>, i32) {
+    let (mut kept, mut omitted) = (Vec::new(), 0);
+    for entry in entries {
+        let wanted = omitted == 0 && kept.len() < MAX_ENTRIES;
+        let left =
+            wanted.then(|| room.checked_sub(serde_json::to_vec(&entry).ok()?.len() + 2)).flatten();
+        match left {
+            Some(left) => {
+                *room = left;
+                kept.push(entry);
+            }
+            None => omitted += 1,
+        }
+    }
+    (kept, omitted)
 }
 
-fn entry(copy: Copy) -> ClusterEntry {
-    let ordered = copy.work.is_some_and(|work| work.spec.towline.remove);
-    let seen =
-        copy.work.filter(|_| copy.applied).and_then(|work| work.status.manifest_statuses.first());
+fn entry(copy: &Copy) -> ClusterEntry {
     ClusterEntry {
         cluster_name: copy.cluster.into(),
         phase: match copy.standing {
             Standing::Ready => Phase::Ready,
-            Standing::Leaving if ordered => Phase::Terminating,
+            Standing::Leaving if copy.current.is_some() => Phase::Terminating,
             _ => Phase::Progressing,
         },
-        applied: copy.applied,
-        applied_message: copy.message,
-        health: match copy.standing {
-            Standing::Ready => Health::Healthy,
-            Standing::Unhealthy => Health::Unhealthy,
-            _ => Health::Unknown,
+        applied: copy.says(APPLIED) == Truth::True,
+        applied_message: copy.message.clone(),
+        health: match copy.shows(AVAILABLE) {
+            Truth::True => Health::Healthy,
+            Truth::False => Health::Unhealthy,
+            Truth::Unknown => Health::Unknown,
         },
-        status: seen.and_then(|seen| seen.status.clone()),
+        status: copy.seen().and_then(|seen| seen.status.clone()),
         applied_revision: copy
             .work
             .map(|work| work.status.applied_revision.clone())
@@ -297,7 +386,7 @@ mod tests {
         let mut world = World::placed_on(&["a", "b"]);
         assert_eq!(
             ready(&world),
-            (Phase::Ready, "Ready".into(), "healthy on 2 of 2 clusters".into())
+            (Phase::Ready, "Ready".into(), "ready on 2 of 2 clusters".into())
         );
         let first = world.status().revision;
         world.edit(deployment(9));
@@ -318,7 +407,7 @@ mod tests {
         let mut world = World::placed_on(&["a", "b", "c"]);
         world.report("c", CopyState::Failed);
         world.set_trouble("a", Some("silent"));
-        let message = "healthy on 1 of 3 clusters; c: Failed; a: silent";
+        let message = "ready on 1 of 3 clusters; c: Failed; a: silent";
         assert_eq!(ready(&world), (Phase::Progressing, "AppliedFailed".into(), message.into()));
         let summary =
             Summary { targets: 3, ready: 1, failed: 1, unreachable: 1, ..Summary::default() };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use towline_api::cluster::{Cluster, ClusterStatus};
+use towline_api::cluster::{Cluster, ClusterStatus, Orphans};
 use towline_api::status::{API_SERVER_HEALTHY, CONNECTED, READY, Truth};
 
 use crate::conditions::{Verdict, Writer, whole_seconds};
@@ -27,6 +27,8 @@ pub struct Agent {
     pub certificate_expiry: Timestamp,
     /// `None` until the first heartbeat.
     pub api_server: Option<Result<String, String>>,
+    /// `None` until the agent has counted them.
+    pub orphans: Option<Orphans>,
 }
 
 /// Within the grace period nothing gets worse, so a brief outage or a restart causes no write.
@@ -60,6 +62,7 @@ pub fn cluster_status(
             status.agent_version.clone_from(&agent.version);
             status.certificate_expiry = Some(whole_seconds(agent.certificate_expiry));
             status.last_heartbeat_time = None;
+            status.orphans = agent.orphans.clone().or(status.orphans);
             writer
                 .set(CONNECTED, Verdict::yes("AgentConnected", "the agent is sending heartbeats"));
             let tolerated = was_ready && contact.unsound_for < grace;

@@ -100,7 +100,7 @@ pub fn whole_seconds(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
-fn clip(mut message: String) -> String {
+pub(crate) fn clip(mut message: String) -> String {
     if message.len() > MAX_MESSAGE_BYTES {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         message.push('…');
@@ -147,7 +147,7 @@ pub fn announce<P: Default + PartialEq + std::fmt::Debug>(
                 .push(format!("{} changed from {before} to {}", condition.type_, condition.status));
             warning |= matches!(
                 (condition.type_.as_str(), condition.status.as_str()),
-                ("Degraded", "True")
+                ("Degraded" | "Drifted", "True")
                     | ("Applied" | "Scheduled" | "Connected" | "APIServerHealthy", "False")
             );
         }

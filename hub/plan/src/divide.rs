@@ -31,12 +31,16 @@ impl PartialOrd for Claim {
     }
 }
 
-/// Divides `total` by `weights`, which are in order of cluster name. The template's UID decides
-/// which end wins ties, so that odd replicas do not all land on the same cluster.
-pub(crate) fn divide(total: i32, weights: &[i64], uid: &str) -> Vec<i32> {
+/// The template's UID decides which end wins ties, so that odd replicas do not all land on the same
+/// cluster.
+pub(crate) fn ties_go_to_last(uid: &str) -> bool {
+    !uid.is_empty() && !fnv1a(uid).is_multiple_of(2)
+}
+
+/// Divides `total` by `weights`, which are in order of cluster name.
+pub(crate) fn divide(total: i32, weights: &[i64], ties_go_to_last: bool) -> Vec<i32> {
     let wide = |n: i64| u128::try_from(n).unwrap_or(0);
     let (total, sum) = (wide(total.into()), weights.iter().copied().map(wide).sum::<u128>());
-    let ascending = uid.is_empty() || fnv1a(uid).is_multiple_of(2);
     // Every cluster is sure to get this much, which keeps a count of two billion from being dealt
     // one at a time.
     let sure = total.saturating_sub(weights.len() as u128);
@@ -45,7 +49,7 @@ pub(crate) fn divide(total: i32, weights: &[i64], uid: &str) -> Vec<i32> {
         .map(|(index, weight)| Claim {
             weight,
             received: (weight * sure / sum).saturating_sub(1),
-            precedence: if ascending { index } else { weights.len() - index },
+            precedence: if ties_go_to_last { weights.len() - index } else { index },
             index,
         })
         .collect();
@@ -67,15 +71,14 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    const EVEN: &str = "a";
-    const ODD: &str = "b";
+    const EVEN: bool = false;
+    const ODD: bool = true;
 
     #[test]
     fn shares_are_karmadas() {
-        assert_eq!((fnv1a(EVEN) % 2, fnv1a(ODD) % 2), (0, 1));
+        assert_eq!(["a", "b", ""].map(ties_go_to_last), [EVEN, ODD, EVEN]);
         assert_eq!(divide(7, &[1, 1, 1], EVEN), [3, 2, 2]);
         assert_eq!(divide(7, &[1, 1, 1], ODD), [2, 2, 3]);
-        assert_eq!(divide(7, &[1, 1, 1], ""), [3, 2, 2]);
         assert_eq!(divide(8, &[1, 1, 1], EVEN), [3, 3, 2]);
         assert_eq!(divide(8, &[1, 1, 1], ODD), [2, 3, 3]);
         assert_eq!(divide(2, &[3, 1], EVEN), [1, 1]);

@@ -146,7 +146,9 @@ pub fn admit(caller: &Caller, cluster: Option<&Cluster>) -> Result<(), String> {
         ));
     }
     match cluster.filter(|cluster| !cluster.is_deleting()) {
-        None => Err(format!("cluster {name} is not in the fleet; join again with a new token")),
+        None => Err(format!(
+            "cluster {name} is not in the fleet; to join again, delete the member's Secret towline-agent-identity and give the agent a new token"
+        )),
         Some(cluster) if cluster.spec.towline.key_fingerprint != caller.key_fingerprint => Err(
             format!("cluster {name} has joined with another key, so this certificate is revoked"),
         ),

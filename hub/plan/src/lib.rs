@@ -8,6 +8,7 @@ pub mod binding_status;
 pub mod cluster_status;
 pub mod conditions;
 mod divide;
+pub mod drift;
 pub mod fleet;
 pub mod join;
 pub mod matching;

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde_json::json;
 use towline_api::binding::{Binding, BindingExtras, BindingSpec, TargetCluster, TemplateRef};
-use towline_api::object::{NamespacedName, ObjectKey};
+use towline_api::object::{Manifest, NamespacedName, ObjectKey, ResourceIdentifier};
 use towline_api::policy::{Policy, Rules};
-use towline_api::work::{RemoveReason, Work, WorkSpec};
+use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec, Workload};
 
 use crate::conditions::Verdict;
+use crate::divide::ties_go_to_last;
 use crate::fleet::Fleet;
-use crate::matching::governing;
+use crate::matching::{governing, is_reserved};
 use crate::names::short_hash;
 use crate::schedule::{is_divided, schedule};
 use crate::template::{MAX_DEPTH, Template};
@@ -32,7 +34,7 @@ pub struct Situation {
     pub fleet: Arc<Fleet>,
     /// For a Namespace: the clusters that have Works for objects in it.
     pub contents_on: BTreeSet<String>,
-    /// Its namespace is going or gone, so no binding can be created there.
+    /// Its namespace is being deleted, and so it soon will be.
     pub namespace_closed: bool,
     /// The template is being deleted only because its CRD is, which is no order.
     pub swept_away: bool,
@@ -106,6 +108,18 @@ impl Situation {
         }
     }
 
+    fn ties_go_to_last(&self, template: &Template) -> bool {
+        let stored = self.standing_spec().filter(|spec| !spec.clusters.is_empty());
+        let of_copy = || self.copies().next().map(|(_, work)| work.spec.towline.ties_go_to_last);
+        (stored.map(|spec| spec.towline.ties_go_to_last).or_else(of_copy))
+            .unwrap_or_else(|| ties_go_to_last(&template.uid))
+    }
+
+    /// The Works that the hub made, by cluster.
+    pub(crate) fn own_works(&self) -> impl Iterator<Item = (&String, &Arc<Work>)> {
+        self.works.iter().filter(|(_, work)| work.is_from_template())
+    }
+
     /// The template in the API version that was last sent.
     fn template(&self) -> Option<&Arc<Template>> {
         let from_works =
@@ -119,21 +133,48 @@ impl Situation {
     }
 }
 
+/// The Namespace that must follow this Work to its cluster, if any must.
+pub fn needed_namespace(work: &Work) -> Option<&str> {
+    let writes =
+        !work.only_compares() && work.spec.towline.remove_reason != Some(RemoveReason::Pruned);
+    Some(work.key().namespace.as_str())
+        .filter(|namespace| writes && !namespace.is_empty() && !is_reserved(work.key()))
+}
+
+/// The order that removes an orphan. A Namespace or CRD may hold others' objects, so it is only
+/// released.
+pub fn pruning(orphan: &ResourceIdentifier) -> WorkSpec {
+    let key = orphan.key();
+    let metadata = json!({"name": key.name, "namespace": key.namespace});
+    let stub = Manifest::new(
+        json!({"apiVersion": orphan.api_version(), "kind": key.kind, "metadata": metadata}),
+    );
+    WorkSpec {
+        workload: Workload { manifests: [stub] },
+        preserve_resources_on_deletion: key.is_namespace() || key.is_crd(),
+        towline: WorkExtras {
+            remove: true,
+            remove_reason: Some(RemoveReason::Pruned),
+            ..WorkExtras::default()
+        },
+    }
+}
+
 pub fn plan(situation: &Situation) -> Plan {
     if let Some(why) = &situation.unreadable {
         let scheduled = Verdict::unknown(
             "TemplateUnreadable",
             format!("the hub cannot read the template: {why}"),
         );
-        return Plan {
-            marks: None,
-            binding: situation.stored_spec().cloned(),
-            works: BTreeMap::new(),
-            scheduled,
-        };
+        return held(situation, scheduled);
     }
     match situation.template() {
         None => missing(situation),
+        // Its policy may go first, and a successor must not decide what its deletion does.
+        Some(template) if !template.deleting && situation.namespace_closed => held(
+            situation,
+            Verdict::no("NamespaceTerminating", "the template's Namespace is being deleted"),
+        ),
         Some(template) if !template.deleting => present(situation, template),
         Some(template) => {
             // Once the finalizer is gone, the deletion has been dealt with, one way or the other.
@@ -144,6 +185,16 @@ pub fn plan(situation: &Situation) -> Plan {
                 if is_order { deleted(situation, Some(template)) } else { missing(situation) };
             Plan { marks: marks(template, template.claim.clone(), false), ..plan }
         }
+    }
+}
+
+/// Leaves everything as it is.
+fn held(situation: &Situation, scheduled: Verdict) -> Plan {
+    Plan {
+        marks: None,
+        binding: situation.stored_spec().cloned(),
+        works: BTreeMap::new(),
+        scheduled,
     }
 }
 
@@ -164,44 +215,46 @@ fn missing(situation: &Situation) -> Plan {
     let message = "the template is gone, but was not deleted through Towline's finalizer, so its copies stay; \
                    create it again to manage or delete them";
     Plan {
-        marks: None,
-        binding: situation.stored_spec().cloned(),
         works: works::hold(situation),
-        scheduled: Verdict::no("TemplateMissing", message),
+        ..held(situation, Verdict::no("TemplateMissing", message))
     }
 }
 
 /// Orders every copy removed, and keeps the binding until they are.
 fn deleted(situation: &Situation, template: Option<&Template>) -> Plan {
     let policy = template.and_then(|_| governing(&situation.policies, &situation.versions));
-    let rules = policy
+    // A Namespace takes its policies and bindings with it in any order, so any word for keeping counts.
+    let mut rules = policy
         .map(|(policy, _)| &policy.spec.rules)
-        .or(situation.stored_spec().map(|spec| &spec.rules));
+        .into_iter()
+        .chain(situation.stored_spec().map(|spec| &spec.rules));
+    let preserve = rules.any(|rules| rules.preserve_resources_on_deletion);
+    let only_compares =
+        policy.is_some_and(|(policy, _)| policy.spec.towline.apply_strategy.only_compares());
     let holds_others = situation.key.is_namespace() || situation.key.is_crd();
     let protected = holds_others && !template.is_some_and(|template| template.cascade);
 
     let mut changes = BTreeMap::new();
-    for (cluster, work) in &situation.works {
-        let preserve = match rules.filter(|_| !work.spec.towline.remove) {
-            Some(rules) => rules.preserve_resources_on_deletion,
-            None => work.spec.preserve_resources_on_deletion,
-        };
+    for (cluster, work) in situation.own_works() {
         let ordered = work.spec.towline.remove && !works::awaits_replacement(work);
         if !situation.fleet.contains_key(cluster) {
             changes.insert(cluster.clone(), WorkChange::Delete);
         } else if !ordered {
-            let order = works::removal(work, RemoveReason::TemplateDeleted, preserve || protected);
+            let keep = preserve || protected || work.spec.preserve_resources_on_deletion;
+            let order = works::removal(work, RemoveReason::TemplateDeleted, keep, only_compares);
             changes.insert(cluster.clone(), WorkChange::Write(order));
         }
     }
     let binding =
-        situation.stored_spec().filter(|_| !situation.works.is_empty()).map(|spec| BindingSpec {
-            towline: BindingExtras {
-                remove: true,
-                replacements: Vec::new(),
-                ..spec.towline.clone()
-            },
-            ..spec.clone()
+        situation.stored_spec().filter(|_| situation.own_works().next().is_some()).map(|spec| {
+            BindingSpec {
+                towline: BindingExtras {
+                    remove: true,
+                    replacements: Vec::new(),
+                    ..spec.towline.clone()
+                },
+                ..spec.clone()
+            }
         });
     Plan {
         marks: None,
@@ -229,7 +282,6 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
     let follows = situation.key.is_namespace() && !situation.contents_on.is_empty();
     let finalizer = binding.is_some() || follows && template.cascade;
     let claim = governed.map(|(policy, _)| policy.reference());
-    let binding = binding.filter(|_| situation.binding.is_some() || !situation.namespace_closed);
     Plan { marks: marks(last_sent, claim, finalizer), binding, works, scheduled }
 }
 
@@ -251,8 +303,9 @@ fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRe
 }
 
 /// The revision of a template's content under a policy's rules.
-pub(crate) fn revision(template: &Template, rules: &Rules) -> String {
-    short_hash(&[&template.content_hash, &serde_json::to_string(rules).unwrap_or_default()])
+pub(crate) fn revision(template: &Template, policy: &Policy) -> String {
+    let rules = serde_json::to_string(&(&policy.spec.rules, &policy.spec.towline));
+    short_hash(&[&template.content_hash, &rules.unwrap_or_default()])
 }
 
 fn bind(
@@ -262,16 +315,19 @@ fn bind(
 ) -> (Option<BindingSpec>, Verdict) {
     let rules = &policy.spec.rules;
     let previous = situation.previous_targets();
+    let ties_go_to_last = situation.ties_go_to_last(template);
     let outcome = if template.too_deep {
         Err(Verdict::no(
             "InvalidTemplate",
             format!("the template is nested more than {MAX_DEPTH} levels deep"),
         ))
     } else {
-        schedule(&rules.placement, template, &situation.fleet, &previous).map_err(|why| {
-            let kept = if previous.is_empty() { "" } else { "; the last placement is kept" };
-            Verdict::no("NoClusterFit", why + kept)
-        })
+        schedule(&rules.placement, template, &situation.fleet, &previous, ties_go_to_last).map_err(
+            |why| {
+                let kept = if previous.is_empty() { "" } else { "; the last placement is kept" };
+                Verdict::no("NoClusterFit", why + kept)
+            },
+        )
     };
     let (clusters, scheduled) = match outcome {
         Ok(clusters) => (clusters, Verdict::yes("Success", "the template is scheduled")),
@@ -284,7 +340,9 @@ fn bind(
         towline: BindingExtras {
             policy: Some(policy.reference()),
             content_hash: template.content_hash.clone(),
-            revision: revision(template, rules),
+            rules: policy.spec.towline.clone(),
+            revision: revision(template, policy),
+            ties_go_to_last,
             replacements: replacements(
                 situation,
                 &previous,
@@ -311,7 +369,7 @@ fn replacements(
             && situation.fleet.contains_key(cluster)
             && works::awaits_replacement(work)
     };
-    if !situation.works.iter().any(is_leaving) {
+    if !situation.own_works().any(is_leaving) {
         return Vec::new();
     }
     // A lost binding no longer says who was taking over, so all may be.
@@ -320,6 +378,7 @@ fn replacements(
     };
     let shares: BTreeMap<_, _> =
         previous.iter().map(|target| (&target.name, target.replicas)).collect();
+    let divided = divided || is_divided(&stored.rules.placement);
     let known: BTreeSet<_> = stored.towline.replacements.iter().collect();
     let takes_over = |target: &&TargetCluster| {
         // A cluster that has never applied the object is no place to leave it, however long it has

@@ -95,7 +95,7 @@ pub fn policy_status(
 /// Why a template is not Ready with its present content under the policy's present rules.
 fn wait(policy: &Policy, selected: &Selected<'_>) -> Option<String> {
     let current = selected.binding.filter(|binding| {
-        binding.status.revision == revision(selected.template, &policy.spec.rules)
+        binding.status.revision == revision(selected.template, policy)
             && binding.status.common.observed_generation == binding.generation()
     });
     match (current.and_then(|binding| binding.status.common.condition(READY)), selected.write_error)

@@ -40,6 +40,7 @@ pub(crate) fn schedule(
     template: &Template,
     fleet: &Fleet,
     previous: &[TargetCluster],
+    ties_go_to_last: bool,
 ) -> Result<Vec<TargetCluster>, String> {
     let everywhere = Affinity::default();
     let affinity = placement.cluster_affinity.as_ref().unwrap_or(&everywhere);
@@ -66,7 +67,7 @@ pub(crate) fn schedule(
             .map(|name| target(name, Some(0)))
             .collect());
     }
-    let shares = fitting.iter().zip(divide(total, &weights, &template.uid));
+    let shares = fitting.iter().zip(divide(total, &weights, ties_go_to_last));
     Ok(shares
         .filter(|(_, share)| *share > 0)
         .map(|((name, _), share)| target(name, Some(share)))
@@ -113,7 +114,7 @@ mod tests {
             .map(|name| TargetCluster { name: (*name).into(), replicas: Some(1) })
             .collect();
         let placement = serde_json::from_value(placement).unwrap();
-        match schedule(&placement, &Template::new(deployment(replicas)), &fleet, &previous) {
+        match schedule(&placement, &Template::new(deployment(replicas)), &fleet, &previous, false) {
             Ok(targets) => targets
                 .iter()
                 .map(|t| format!("{}{}", t.name, t.replicas.unwrap()))

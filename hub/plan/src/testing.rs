@@ -16,7 +16,7 @@ use crate::fleet::{Fleet, Member, trouble};
 use crate::names::execution_namespace;
 use crate::placement::{Situation, WorkChange, plan};
 use crate::template::Template;
-use crate::work_status::{Context, News, work_status};
+use crate::work_status::{Context, News, Told, work_status};
 
 pub(crate) fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
@@ -55,10 +55,9 @@ pub(crate) fn divided(weights: &[(&str, i64)]) -> Value {
 
 pub(crate) fn news(work: &Work, state: CopyState) -> News {
     let (work_uid, message) = (work.uid().into(), format!("{state:?}"));
-    News::Report(
-        Report { work_uid, generation: work.generation(), digest: String::new(), state, message },
-        Box::default(),
-    )
+    let report =
+        Report { work_uid, generation: work.generation(), digest: String::new(), state, message };
+    News::Told(Box::new(Told { report, seen: Default::default(), repair: None }))
 }
 
 fn store<Spec: serde::Serialize, Status: Default>(

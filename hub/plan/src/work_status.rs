@@ -1,17 +1,28 @@
 //! What a Work says about itself, given its agent's report and its cluster's health.
 
 use jiff::Timestamp;
-use towline_api::status::{APPLIED, AVAILABLE, DEGRADED, PROGRESSING, Truth};
+use towline_api::drift::Repair;
+use towline_api::status::{
+    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DRIFTED, PROGRESSING, Truth,
+};
 use towline_api::work::{CopyState, ManifestStatus, Report, Work, WorkStatus};
 
 use crate::conditions::{Verdict, Writer};
+use crate::drift::{describe, drifted};
 
 /// What an agent has said since the Work's status was stored.
 #[derive(Debug, Clone, PartialEq)]
 pub enum News {
-    Report(Report, Box<ManifestStatus>),
+    Told(Box<Told>),
     /// The agent reconnected, and no longer stands by the stored report.
     Retracted,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Told {
+    pub report: Report,
+    pub seen: ManifestStatus,
+    pub repair: Option<Repair>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,14 +40,16 @@ pub struct Context<'a> {
 fn informed(work: &Work, news: Option<&News>) -> WorkStatus {
     let mut status = work.status.clone();
     match news {
-        Some(News::Report(report, seen))
-            if report.generation == work.generation() && report.work_uid == work.uid() =>
+        Some(News::Told(told))
+            if told.report.generation == work.generation()
+                && told.report.work_uid == work.uid() =>
         {
-            if report.state.is_applied() {
+            if told.report.state.is_carried_out() && !work.only_compares() {
                 status.applied_revision.clone_from(&work.spec.towline.revision);
             }
-            status.report = Some(report.clone());
-            status.manifest_statuses = vec![(**seen).clone()];
+            status.report = Some(told.report.clone());
+            status.manifest_statuses = vec![told.seen.clone()];
+            status.last_repair = told.repair.clone().or(status.last_repair);
         }
         Some(News::Retracted) => status.report = None,
         _ if work.current_report().is_none() => status.report = None,
@@ -50,27 +63,34 @@ pub fn work_status(work: &Work, context: Context<'_>, now: Timestamp) -> WorkSta
     let mut writer = Writer::new(&status.common, work.generation(), now);
     let removing = work.spec.towline.remove;
 
-    let waiting = match context.trouble {
-        Some(trouble) => Verdict::no("ClusterNotReady", trouble),
-        None if removing => Verdict::no("Removing", "waiting for the agent to remove the object"),
-        None => Verdict::no("Applying", "waiting for the agent to apply this generation"),
-    };
     let report = match context.withheld {
         Some(why) => Some((CopyState::Failed, why)),
         None => status.report.as_ref().map(|report| (report.state, report.message.as_str())),
     };
-    let ready = match report {
-        Some((_, message)) if removing && context.trouble.is_none() && !message.is_empty() => {
-            Verdict::no("Removing", message)
+    let ready = match report.filter(|_| !removing) {
+        Some((state, message)) => {
+            let seen = status.manifest_statuses.first();
+            Judge { state, message, seen, trouble: context.trouble }
+                .ready(&mut writer, work.only_compares())
         }
-        Some((state, message)) if !removing => judge(&mut writer, state, message, context.trouble),
-        _ => waiting,
+        None => {
+            let waiting = match (context.trouble, report) {
+                (Some(trouble), _) => Verdict::no("ClusterNotReady", trouble),
+                (None, Some((_, message))) if !message.is_empty() => {
+                    Verdict::no("Removing", message)
+                }
+                _ if removing => {
+                    Verdict::no("Removing", "waiting for the agent to remove the object")
+                }
+                _ => Verdict::no("Applying", "waiting for the agent to apply this generation"),
+            };
+            for kind in [APPLIED, AVAILABLE, DRIFTED, DIFF_REPORTED] {
+                writer.revise(kind, waiting.with(Truth::Unknown));
+            }
+            writer.set(PROGRESSING, waiting.with(Truth::True));
+            waiting
+        }
     };
-    if removing || report.is_none() {
-        writer.revise(APPLIED, ready.with(Truth::Unknown));
-        writer.revise(AVAILABLE, ready.with(Truth::Unknown));
-        writer.set(PROGRESSING, ready.with(Truth::True));
-    }
 
     // A stored Degraded outlives a restart of the hub, whose timer starts again from zero.
     let late = context.overdue || work.status.common.is_true(DEGRADED, work.generation());
@@ -84,34 +104,96 @@ pub fn work_status(work: &Work, context: Context<'_>, now: Timestamp) -> WorkSta
     status
 }
 
-/// Sets the conditions that follow from a report on the current generation, and returns Ready.
-fn judge(writer: &mut Writer, state: CopyState, message: &str, trouble: Option<&str>) -> Verdict {
-    let available = match (trouble, state) {
-        (Some(trouble), _) => Verdict::unknown("ClusterNotReady", trouble),
-        (None, CopyState::Healthy) if message.is_empty() => {
-            Verdict::yes("Healthy", "the object is applied and healthy")
+/// A report on the Work's current generation.
+struct Judge<'a> {
+    state: CopyState,
+    message: &'a str,
+    seen: Option<&'a ManifestStatus>,
+    trouble: Option<&'a str>,
+}
+
+impl Judge<'_> {
+    /// Sets the conditions that follow from the report, and returns Ready.
+    fn ready(&self, writer: &mut Writer, only_compares: bool) -> Verdict {
+        let available = self.available();
+        let moving = match (self.trouble, self.state) {
+            (Some(_), _) | (None, CopyState::HealthUnknown) => Truth::Unknown,
+            (None, CopyState::Healthy | CopyState::Unhealthy) => Truth::False,
+            (None, _) => Truth::True,
+        };
+        let ready =
+            if only_compares { self.compared(writer) } else { self.applied(writer, &available) };
+        writer.set(PROGRESSING, available.with(moving));
+        writer.set(AVAILABLE, available);
+        self.trouble.map_or(ready, |trouble| Verdict::no("ClusterNotReady", trouble))
+    }
+
+    fn available(&self) -> Verdict {
+        let message = self.message;
+        match (self.trouble, self.state) {
+            (Some(trouble), _) => Verdict::unknown("ClusterNotReady", trouble),
+            (None, CopyState::Healthy) if message.is_empty() => {
+                Verdict::yes("Healthy", "the object is healthy")
+            }
+            (None, CopyState::Healthy) => Verdict::yes("Healthy", message),
+            (None, CopyState::RollingOut) => Verdict::no("RollingOut", message),
+            (None, CopyState::Unhealthy) => Verdict::no("Unhealthy", message),
+            (None, CopyState::HealthUnknown) => Verdict::unknown("HealthUnknown", message),
+            (None, CopyState::Failed | CopyState::Removing | CopyState::Removed) => {
+                Verdict::unknown("AppliedFailed", message)
+            }
         }
-        (None, CopyState::Healthy) => Verdict::yes("Healthy", message),
-        (None, CopyState::RollingOut) => Verdict::no("RollingOut", message),
-        (None, CopyState::Unhealthy) => Verdict::no("Unhealthy", message),
-        (None, CopyState::HealthUnknown) => Verdict::unknown("HealthUnknown", message),
-        (None, CopyState::Failed | CopyState::Removing | CopyState::Removed) => {
-            Verdict::unknown("AppliedFailed", message)
+    }
+
+    fn applied(&self, writer: &mut Writer, available: &Verdict) -> Verdict {
+        let drift = self.seen.and_then(|seen| seen.drift_details.as_ref()).map(drifted);
+        let carried_out = self.state.is_carried_out();
+        writer.set(
+            APPLIED,
+            match carried_out {
+                true => Verdict::yes("AppliedSuccessful", "the member accepted this generation"),
+                false => Verdict::no("AppliedFailed", self.message),
+            },
+        );
+        match (&drift, self.state) {
+            _ if self.trouble.is_some() => writer.revise(DRIFTED, available.clone()),
+            (Some(drift), _) => writer.set(DRIFTED, drift.clone()),
+            (None, CopyState::Healthy | CopyState::RollingOut | CopyState::Unhealthy) => {
+                writer.set(DRIFTED, Verdict::no("NoDrift", "the object matches its manifest"));
+            }
+            (None, _) => writer.revise(DRIFTED, available.clone()),
         }
-    };
-    let applied = match state.is_applied() {
-        true => Verdict::yes("AppliedSuccessful", "the member accepted this generation"),
-        false => Verdict::no("AppliedFailed", message),
-    };
-    let moving = match (trouble, state) {
-        (Some(_), _) | (None, CopyState::HealthUnknown) => Truth::Unknown,
-        (None, CopyState::Healthy | CopyState::Unhealthy) => Truth::False,
-        (None, _) => Truth::True,
-    };
-    writer.set(APPLIED, applied);
-    writer.set(PROGRESSING, available.with(moving));
-    writer.set(AVAILABLE, available.clone());
-    available.with(available.holds().into())
+        writer.revise(
+            DIFF_REPORTED,
+            Verdict::no("NotRequested", "the apply strategy is not ReportDiff"),
+        );
+        match drift.filter(|_| carried_out) {
+            Some(drift) => drift.with(Truth::False),
+            None => available.with(available.holds().into()),
+        }
+    }
+
+    /// Under ReportDiff, Ready means that there is no diff.
+    fn compared(&self, writer: &mut Writer) -> Verdict {
+        let unwritten = Verdict::unknown(
+            "ReportDiff",
+            "the apply strategy is ReportDiff, so nothing is written",
+        );
+        writer.revise(APPLIED, unwritten.clone());
+        writer.revise(DRIFTED, unwritten);
+        let diff = self.seen.and_then(|seen| seen.diff_details.as_ref());
+        let reported = match (self.state.is_carried_out(), diff) {
+            (false, _) => Verdict::no("FailedToReportDiff", self.message),
+            (true, Some(diff)) => Verdict::yes("FoundDiff", describe(diff)),
+            (true, None) => Verdict::yes("NoDiffFound", "the object matches its manifest"),
+        };
+        let ready = reported.with((reported.holds() && diff.is_none()).into());
+        writer.set(
+            DIFF_REPORTED,
+            self.trouble.map_or(reported, |trouble| Verdict::unknown("ClusterNotReady", trouble)),
+        );
+        ready
+    }
 }
 
 #[cfg(test)]

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use towline_api::binding::BindingSpec;
+use towline_api::drift::{ApplyType, TakeOver};
 use towline_api::keys::SKIP_NAMESPACE;
 use towline_api::object::{Manifest, ObjectKey};
 use towline_api::policy::ConflictResolution;
 use towline_api::status::READY;
-use towline_api::work::{RemoveReason, TakeOver, Work, WorkExtras, WorkSpec, Workload};
+use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec, Workload};
 
 use crate::divide::divide;
 use crate::fleet::trouble;
@@ -25,8 +26,24 @@ pub(crate) fn awaits_replacement(work: &Work) -> bool {
         && (!extras.remove || extras.remove_reason == Some(RemoveReason::Replaced))
 }
 
-pub(crate) fn removal(work: &Work, reason: RemoveReason, preserve: bool) -> WorkSpec {
+/// A Job or Pod that is deleted and made again is meant to run again, and cannot be changed in place.
+pub(crate) fn must_finish_removal(spec: &WorkSpec) -> bool {
+    let key = spec.manifest().key();
+    spec.towline.remove_reason == Some(RemoveReason::TemplateDeleted)
+        && (key.is("batch", "Job") || key.is("", "Pod"))
+}
+
+/// Under ReportDiff, whether the Work's or by now its policy's, the order writes nothing.
+pub(crate) fn removal(
+    work: &Work,
+    reason: RemoveReason,
+    preserve: bool,
+    only_compares: bool,
+) -> WorkSpec {
     let mut spec = work.spec.clone();
+    if only_compares {
+        spec.towline.apply_strategy.r#type = ApplyType::ReportDiff;
+    }
     spec.preserve_resources_on_deletion = preserve;
     spec.towline.remove = true;
     spec.towline.remove_reason = Some(reason);
@@ -58,7 +75,7 @@ fn release(work: &Work) -> WorkSpec {
     if work.spec.towline.remove {
         work.spec.clone()
     } else {
-        removal(work, RemoveReason::NoLongerWanted, true)
+        removal(work, RemoveReason::NoLongerWanted, true, false)
     }
 }
 
@@ -67,8 +84,9 @@ fn leave(situation: &Situation, work: &Work, wanted: Option<WorkSpec>) -> Option
     if situation.fleet.contains_key(work.cluster()) {
         wanted.filter(|wanted| *wanted != work.spec).map(WorkChange::Write)
     } else {
-        // A cluster that left the fleet keeps its workloads, and no agent will answer an order.
-        work.spec.towline.remove.then_some(WorkChange::Delete)
+        // A cluster that left the fleet keeps its workloads. If it joins again they are orphans, and
+        // no Work is left to be ordered removed.
+        Some(WorkChange::Delete)
     }
 }
 
@@ -100,7 +118,10 @@ pub(crate) fn converge(
         wanted.iter().filter(|(cluster, _)| situation.fleet.contains_key(*cluster))
     {
         let stored = situation.works.get(cluster).map(|work| &work.spec);
-        if let Some(spec) = spec.as_ref().filter(|spec| stored != Some(spec)) {
+        if let Some(spec) = spec
+            .as_ref()
+            .filter(|spec| stored != Some(spec) && !stored.is_some_and(must_finish_removal))
+        {
             changes.insert(cluster.clone(), WorkChange::Write(spec.clone()));
         }
     }
@@ -112,7 +133,7 @@ pub(crate) fn converge(
     };
     let replaced = binding.is_some_and(|binding| binding.towline.replacements.iter().all(is_ready));
     for (cluster, work) in
-        situation.works.iter().filter(|(cluster, _)| !wanted.contains_key(*cluster))
+        situation.own_works().filter(|(cluster, _)| !wanted.contains_key(*cluster))
     {
         let next = match binding {
             _ if work.spec.towline.follows_contents => Some(release(work)),
@@ -145,7 +166,9 @@ fn departure(
     } else {
         RemoveReason::Replaced
     };
-    scheduled.then(|| removal(work, reason, preserve || outlives_scheduling(work.key())))
+    let only_compares = binding.towline.rules.apply_strategy.only_compares();
+    scheduled
+        .then(|| removal(work, reason, preserve || outlives_scheduling(work.key()), only_compares))
 }
 
 fn for_contents(namespace: &Template) -> WorkSpec {
@@ -169,8 +192,13 @@ fn for_targets(
     let completions = replicas::completions(&template.manifest).filter(|_| divided).map(|total| {
         let shares: Vec<i64> =
             binding.clusters.iter().map(|target| target.replicas.unwrap_or(0).into()).collect();
-        divide(total, &shares, &template.uid)
+        divide(total, &shares, binding.towline.ties_go_to_last)
     });
+
+    let mut strategy = binding.towline.rules.apply_strategy.clone();
+    if binding.rules.conflict_resolution == ConflictResolution::Overwrite {
+        strategy.when_to_take_over.get_or_insert(TakeOver::Always);
+    }
 
     let mut rendered = HashMap::<_, Manifest>::new();
     let mut specs = BTreeMap::new();
@@ -190,10 +218,8 @@ fn for_targets(
                     towline: WorkExtras {
                         revision: binding.towline.revision.clone(),
                         replicas: target.replicas,
-                        when_to_take_over: match binding.rules.conflict_resolution {
-                            ConflictResolution::Abort => TakeOver::Never,
-                            ConflictResolution::Overwrite => TakeOver::Always,
-                        },
+                        ties_go_to_last: binding.towline.ties_go_to_last,
+                        apply_strategy: strategy.clone(),
                         ..WorkExtras::default()
                     },
                 }

@@ -12,6 +12,7 @@ mod events;
 mod gateway;
 mod install;
 mod kinds;
+mod ledger;
 mod links;
 mod options;
 mod pki;
@@ -25,6 +26,7 @@ mod triggers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -49,6 +51,7 @@ struct Hub {
     /// Lock this before `links`, never after.
     state: Mutex<state::State>,
     links: links::Links,
+    ledger: ledger::Ledger,
     queues: Queues,
     timers: status::Timers,
     events: events::Events,
@@ -77,6 +80,7 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     install::install(&client).await?;
     let authority = pki::Authority::load_or_create(&client).await?;
 
+    let ledger = ledger::Ledger::open(&client).await.context("reading the record of kinds")?;
     let (events, outbox) = events::channel();
     let queues = Queues {
         // A Namespace must not wait behind its own contents.
@@ -91,6 +95,7 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
         options,
         state: Mutex::default(),
         links: links::Links::default(),
+        ledger,
         queues,
         timers: status::Timers::default(),
         events,
@@ -106,6 +111,12 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     tasks.spawn(store::watch::<Cluster>(hub.clone(), false));
     tasks.spawn(kinds::watch_crds(hub.clone()));
     kinds::retain(&hub, &mut hub.state.lock(), kinds::namespace_kind());
+    for kind in hub.ledger.kinds().await {
+        // Each is watched for as long as one of its templates has the finalizer.
+        let state = &mut *hub.state.lock();
+        kinds::retain(&hub, state, kind.clone());
+        kinds::release(&hub, state, &kind);
+    }
     // Nothing is decided, and no agent is told anything, on a cold cache.
     while !hub.state.lock().is_warm() {
         tokio::time::sleep(Duration::from_millis(20)).await;

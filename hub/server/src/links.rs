@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tonic::Status;
-use towline_api::cluster::Cluster;
+use towline_api::cluster::{Cluster, Orphans};
 use towline_api::object::ObjectKey;
 use towline_api::work::Work;
 use towline_plan::cluster_status::{Agent, Contact};
@@ -80,6 +80,12 @@ impl Link {
             .is_some_and(|agent| agent.api_server.replace(state.clone()) != Some(state))
     }
 
+    pub(crate) fn set_orphans(&mut self, orphans: Orphans) {
+        if let Some(agent) = &mut self.agent {
+            agent.orphans = Some(orphans);
+        }
+    }
+
     pub(crate) fn set_synced(&mut self) {
         if let Some(stream) = &mut self.stream {
             stream.synced = true;
@@ -111,7 +117,7 @@ impl Link {
     /// The digest of the report that the Work's status holds, or is about to.
     pub(crate) fn report_digest<'a>(&'a self, work: &'a Work) -> Option<&'a str> {
         match self.news.get(work.name()) {
-            Some(News::Report(report, _)) => Some(&report.digest),
+            Some(News::Told(told)) => Some(&told.report.digest),
             Some(News::Retracted) => None,
             None => work.current_report().map(|report| report.digest.as_str()),
         }

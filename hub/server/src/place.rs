@@ -147,6 +147,9 @@ async fn mark(hub: &Hub, marks: &Marks) -> Result<(), ApiError> {
     }});
 
     let (key, (kind, served)) = (template.key(), served(hub, template)?);
+    if marks.finalizer {
+        hub.ledger.note(&kind).await?;
+    }
     let params =
         PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     let answer = call(served.api(&hub.client, &key.namespace).patch(

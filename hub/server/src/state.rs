@@ -9,7 +9,7 @@ use towline_api::object::ObjectKey;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 use towline_plan::fleet::Fleet;
-use towline_plan::matching::is_reserved;
+use towline_plan::matching::{is_reserved, rank};
 use towline_plan::names::execution_namespace;
 use towline_plan::placement::Situation;
 use towline_plan::template::Template;
@@ -217,9 +217,17 @@ impl State {
                         Box::new(kind.templates.get(&Name::new(namespace, name)).into_iter())
                     }
                 };
-            let matching = candidates
-                .filter(|template| towline_plan::matching::rank(policy, template).is_some());
-            selected.extend(matching.map(|template| (template.key(), template)));
+            let matching = candidates.filter(|template| rank(policy, template).is_some());
+            for template in matching {
+                // Of several versions, the one that placement would take.
+                let merit = |template: &'a Template| {
+                    (rank(policy, template), template.manifest.api_version())
+                };
+                let best: &mut &Arc<Template> = selected.entry(template.key()).or_insert(template);
+                if merit(template) > merit(best) {
+                    *best = template;
+                }
+            }
         }
         selected
     }

@@ -11,8 +11,9 @@ use towline_api::object::ObjectKey;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 use towline_plan::fleet::Member;
-use towline_plan::matching::{is_reserved, rank};
+use towline_plan::matching::rank;
 use towline_plan::names::execution_namespace;
+use towline_plan::placement::needed_namespace;
 use towline_plan::template::Template;
 use towline_runtime::mirror::{Change, Name, Update};
 
@@ -171,11 +172,9 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
     if change.touches(Work::key) {
         if let Some(old) = &change.old {
             state.works_of.remove(old.key(), &change.name);
-            count_contents(hub, state, old, -1);
         }
         if let Some(new) = &change.new {
             state.works_of.insert(new.key().clone(), &change.name);
-            count_contents(hub, state, new, 1);
         }
         for work in change.both() {
             // Another Work for the same object may have gained or lost its turn.
@@ -184,6 +183,10 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
                 .within(work.key(), work.namespace().into())
                 .for_each(|name| hub.queues.works.add(name.clone()));
         }
+    }
+    if change.touches(needed_namespace) {
+        change.new.iter().for_each(|new| count_contents(hub, state, new, 1));
+        change.old.iter().for_each(|old| count_contents(hub, state, old, -1));
     }
     swap_kinds(hub, state, change, |work| {
         [kind_of(work.spec.manifest().api_version(), &work.key().kind)]
@@ -213,11 +216,8 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
 }
 
 fn count_contents(hub: &Hub, state: &mut State, work: &Work, delta: isize) {
-    let namespace = &work.key().namespace;
-    if namespace.is_empty() || is_reserved(work.key()) {
-        return;
-    }
-    let clusters = state.contents.entry(namespace.clone()).or_default();
+    let Some(namespace) = needed_namespace(work) else { return };
+    let clusters = state.contents.entry(namespace.into()).or_default();
     let before = clusters.remove(work.cluster()).unwrap_or(0);
     let after = before.saturating_add_signed(delta);
     if after > 0 {

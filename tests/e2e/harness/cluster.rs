@@ -63,6 +63,10 @@ pub(crate) struct History {
 }
 
 impl History {
+    pub(crate) fn all(&self) -> Vec<Value> {
+        self.states.lock().unwrap().clone()
+    }
+
     /// All states up to the first for which `done` holds.
     #[track_caller]
     pub(crate) fn until(&self, done: impl Fn(&Value) -> bool) -> Vec<Value> {

@@ -43,6 +43,26 @@ pub(crate) fn deployment(ns: &str, name: &str, replicas: i32) -> Value {
     object("apps/v1", "Deployment", ns, name, json!({"spec": spec}))
 }
 
+pub(crate) fn job(ns: &str, name: &str, spec: Value) -> Value {
+    let template = with(pod_template(name), json!({"spec": {"restartPolicy": "Never"}}));
+    object("batch/v1", "Job", ns, name, json!({"spec": with(json!({"template": template}), spec)}))
+}
+
+pub(crate) fn secret(ns: &str, name: &str, password: &str) -> Value {
+    object("v1", "Secret", ns, name, json!({"stringData": {"password": password}}))
+}
+
+/// A Work for member1 as a person might write it, whose manifest no API server has tidied.
+pub(crate) fn raw_work(name: &str, manifest: Value, strategy: Value) -> Value {
+    let spec =
+        json!({"workload": {"manifests": [manifest]}, "towline": {"applyStrategy": strategy}});
+    object("work.karmada.io/v1alpha1", "Work", "karmada-es-member1", name, json!({"spec": spec}))
+}
+
+pub(crate) fn colour(colour: &str) -> Value {
+    json!({"data": {"colour": colour}})
+}
+
 pub(crate) fn set_image(image: &str) -> Value {
     json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}])
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod fixtures;
+mod webhook;
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use towline_sandbox::{Guard, Sandbox, Shape};
 
 pub(crate) use self::cluster::{Cluster, Ref, at};
 pub(crate) use self::fixtures::*;
+pub(crate) use self::webhook::Webhook;
 
 pub(crate) const TOWLINE: &str = env!("CARGO_BIN_EXE_towline");
 pub(crate) const BOTH: [&str; 2] = ["member1", "member2"];
@@ -114,6 +116,28 @@ impl Exclusive {
         self.control("start", process);
     }
 
+    /// Runs a member's agent as another user, until the result is dropped.
+    pub(crate) fn impersonating(&self, member: &str, user: &str) -> impl Drop {
+        struct Restore<'a>(&'a Exclusive, String, PathBuf, String);
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.stop(&self.1);
+                std::fs::write(&self.2, &self.3).unwrap();
+            }
+        }
+        let (agent, path) = (
+            format!("{member}-agent"),
+            self.sandbox.dir().join(format!("pki/{member}-towline.kubeconfig")),
+        );
+        let original = std::fs::read_to_string(&path).unwrap();
+        let mut config: Value = serde_saphyr::from_str(&original).unwrap();
+        config["users"][0]["user"]["as"] = user.into();
+        self.stop(&agent);
+        std::fs::write(&path, config.to_string()).unwrap();
+        self.start(&agent);
+        Restore(self, agent, path, original)
+    }
+
     /// Waits for a span of twelve heartbeats, longer than the grace period, in which no API
     /// server is asked for any object. Heartbeats' own health checks measure the span.
     #[track_caller]
@@ -180,6 +204,15 @@ impl Fleet {
         ]);
         self.until_ready(ns, "app-deployment");
         self.until_ready(ns, "app-configmap");
+    }
+
+    /// Puts these objects on member1 under this apply strategy, and does not wait.
+    pub(crate) fn send(&self, ns: &str, objects: &[Value], strategy: Value) {
+        let spec = with(
+            with(selecting(objects), on(&["member1"])),
+            json!({"towline": {"applyStrategy": strategy}}),
+        );
+        self.hub.apply(&[&[namespace(ns)], objects, &[policy(ns, spec)]].concat());
     }
 
     /// Waits for Ready under the binding's present generation.

@@ -210,6 +210,71 @@ fn a_template_nested_too_deeply_is_not_sent() {
     );
 }
 
+#[test]
+fn a_closing_namespace_cannot_turn_preserving_into_deleting() {
+    let mut world = World::new(&["a"]);
+    world.govern(json!({"preserveResourcesOnDeletion": true}));
+    (world.situation.namespace_closed, world.situation.binding) = (true, None);
+    world.govern(json!({}));
+    delete_template(&mut world);
+    assert_eq!(world.works(), "a:release");
+}
+
+#[test]
+fn a_cluster_that_leaves_and_joins_again_is_ordered_nothing() {
+    let mut world = World::placed_on(&["a", "b"]);
+    let whole = world.situation.fleet.clone();
+    Arc::make_mut(&mut world.situation.fleet).remove("b");
+    world.settle();
+    world.situation.fleet = whole;
+    world.place(on(&["a"]));
+    assert_eq!(world.works(), "a:4");
+}
+
+#[test]
+fn a_share_that_grows_into_a_duplicate_is_a_replacement() {
+    let mut world = World::new(&["a", "b"]);
+    world.place(divided(&[("a", 1), ("b", 3)]));
+    world.answer_all();
+    world.place(on(&["a"]));
+    assert_eq!(world.works(), "a:4 b:3");
+}
+
+#[test]
+fn a_restore_with_new_uids_moves_no_odd_replica() {
+    for lose_binding in [false, true] {
+        let mut world = World::of(deployment(1), &["a", "b"]);
+        world.template().uid = "b".into();
+        world.place(divided(&[("a", 1), ("b", 1)]));
+        world.template().uid = "a".into();
+        world.situation.binding.take_if(|_| lose_binding);
+        world.settle();
+        assert_eq!(world.works(), "b:1");
+    }
+}
+
+#[test]
+fn a_job_made_again_is_removed_first() {
+    let job = bare("batch/v1", "Job", json!({}));
+    let mut world = World::of(job.clone(), &["a"]);
+    world.place(on(&["a"]));
+    delete_template(&mut world);
+    world.situation.versions = vec![Arc::new(Template::new(job))];
+    world.settle();
+    assert_eq!(world.works(), "a:delete");
+    world.answer_all();
+    assert_eq!(world.works(), "a");
+}
+
+#[test]
+fn a_work_that_a_person_wrote_is_not_a_bindings_to_remove() {
+    let mut world = World::placed_on(&["a", "b"]);
+    Arc::make_mut(world.situation.works.get_mut("b").unwrap()).spec.towline = WorkExtras::default();
+    world.place(on(&["a"]));
+    delete_template(&mut world);
+    assert_eq!(world.works(), "a:delete b:4");
+}
+
 const CLUSTERS: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Debug, Clone)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, timeout};
 use tonic::{Status, Streaming};
 use towline_api::object::ObjectKey;
@@ -69,6 +69,7 @@ pub(super) async fn open(
         version: tidy(&hello.agent_version),
         certificate_expiry: credential.expiry,
         api_server: None,
+        orphans: None,
     };
     let (seat, ended) = {
         // Under the lock, so that a Cluster removed at this moment still ends the stream.
@@ -121,6 +122,11 @@ impl Stream {
                 Some(FromAgent::Heartbeat(heartbeat)) => self.on_heartbeat(&heartbeat),
                 Some(FromAgent::Inventory(chunk)) => self.on_inventory(&mut inventory, chunk)?,
                 Some(FromAgent::Reports(reports)) => self.on_reports(reports)?,
+                Some(FromAgent::Orphans(orphans)) => {
+                    let orphans = wire::orphans(orphans)?;
+                    self.link(|link| link.set_orphans(orphans));
+                    self.review_cluster();
+                }
                 Some(FromAgent::Hello(_)) | None => {}
             }
             self.link(Link::hear);
@@ -218,6 +224,7 @@ impl Stream {
             heartbeat_interval_ms: milliseconds(options.heartbeat_interval),
             heartbeat_grace_ms: milliseconds(options.heartbeat_grace),
         });
+        let mut synced = false;
         let mut heartbeats = tokio::time::interval(options.heartbeat_interval);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -228,23 +235,24 @@ impl Stream {
             body = tokio::select! {
                 biased;
                 _ = heartbeats.tick() => ToAgent::Heartbeat(HubHeartbeat {}),
-                orders = self.next_orders(&self.seat.wake) => ToAgent::Orders(orders),
+                orders = self.next_orders(&mut synced) => ToAgent::Orders(orders),
             };
         }
     }
 
-    async fn next_orders(&self, wake: &Notify) -> Orders {
+    async fn next_orders(&self, synced: &mut bool) -> Orders {
         loop {
-            let orders = self.take_offers();
-            if !orders.orders.is_empty() || !orders.unknown.is_empty() {
+            let (mut orders, drained) = self.take_offers();
+            orders.synced = drained && !std::mem::replace(synced, true);
+            if orders.synced || !orders.orders.is_empty() || !orders.unknown.is_empty() {
                 return orders;
             }
-            wake.notified().await;
+            self.seat.wake.notified().await;
         }
     }
 
-    /// One chunk of orders, each made from its Work as it is now.
-    fn take_offers(&self) -> Orders {
+    /// One chunk of orders, each made from its Work as it is now, and whether that was all.
+    fn take_offers(&self) -> (Orders, bool) {
         let (mut chunk, mut bytes) = (Orders::default(), 0);
         let mut all_held = self.held.lock();
         while let Some(all_held) = all_held.as_mut().filter(|_| bytes < CHUNK_BYTES)
@@ -265,6 +273,7 @@ impl Stream {
             }
             if !order.manifest_hash.is_empty() && order.manifest_hash != held.manifest_hash {
                 order.manifest = work.spec.manifest().json().into();
+                order.ending = wire::ending(&work, &order.manifest_hash);
             }
             *held = Held {
                 order_digest: order.digest.clone(),
@@ -273,6 +282,6 @@ impl Stream {
             bytes += prost::Message::encoded_len(&order);
             chunk.orders.push(order);
         }
-        chunk
+        (chunk, all_held.is_some() && bytes < CHUNK_BYTES)
     }
 }

@@ -1,12 +1,17 @@
 //! Converts between Works and the wire. Whatever an agent sends is bounded here.
 
+use jiff::Timestamp;
 use serde_json::Value;
 use tonic::Status;
-use towline_api::object::{ObjectKey, split_api_version};
-use towline_api::work::{CopyState, Identifier, ManifestStatus, Report, TakeOver, Work};
-use towline_plan::work_status::News;
+use towline_api::cluster::Orphans;
+use towline_api::drift::{Comparison, Details, Difference, Diffs, Drifts, TakeOver, WhenToApply};
+use towline_api::object::{ObjectKey, ResourceIdentifier, split_api_version};
+use towline_api::status::Time;
+use towline_api::work::{CopyState, Identifier, ManifestStatus, Report, Work};
+use towline_plan::drift::repair;
+use towline_plan::work_status::{News, Told};
 use towline_proto::v1::{self, Health, Intent, Outcome};
-use towline_proto::{MAX_STATUS_BYTES, manifest_hash, status_fits, tidy};
+use towline_proto::{MAX_ORPHANS_LISTED, MAX_STATUS_BYTES, manifest_hash, status_fits, tidy};
 
 const MAX_ID_BYTES: usize = 2048;
 const MAX_DIGEST_BYTES: usize = 64;
@@ -32,32 +37,114 @@ fn stamp(work: &Work) -> v1::Stamp {
     v1::Stamp { work_uid: work.uid().into(), generation: work.generation() }
 }
 
+fn version(work: &Work) -> &str {
+    split_api_version(work.spec.manifest().api_version()).1
+}
+
+fn hash(work: &Work) -> String {
+    manifest_hash(work.spec.manifest().json().as_bytes())
+}
+
 /// A Work's order, without its manifest.
 pub(super) fn order(work: &Work) -> v1::Order {
-    let (spec, manifest) = (&work.spec, work.spec.manifest());
-    let intent = match (spec.towline.remove, spec.preserve_resources_on_deletion) {
-        (false, _) => Intent::Apply,
+    let (spec, strategy) = (&work.spec, &work.spec.towline.apply_strategy);
+    let intent = match (spec.towline.remove, work.only_compares()) {
+        (false, false) => Intent::Apply,
+        (false, true) => Intent::Compare,
+        (true, true) => Intent::Forget,
+        (true, false) if spec.preserve_resources_on_deletion => Intent::Release,
         (true, false) => Intent::Delete,
-        (true, true) => Intent::Release,
     };
-    let take_over = match spec.towline.when_to_take_over {
-        TakeOver::Never => v1::TakeOver::Never,
-        TakeOver::Always => v1::TakeOver::Always,
+    let take_over = match strategy.when_to_take_over {
+        None | Some(TakeOver::Never) => v1::TakeOver::Never,
+        Some(TakeOver::IfNoDiff) => v1::TakeOver::IfNoDiff,
+        Some(TakeOver::Always) => v1::TakeOver::Always,
     };
     let order = v1::Order {
         id: Some(id(work.key().clone())),
         stamp: Some(stamp(work)),
         intent: intent.into(),
-        version: split_api_version(manifest.api_version()).1.into(),
-        manifest_hash: if intent == Intent::Apply {
-            manifest_hash(manifest.json().as_bytes())
-        } else {
-            String::new()
-        },
+        version: version(work).into(),
+        manifest_hash: if spec.towline.remove { String::new() } else { hash(work) },
         take_over: take_over.into(),
+        strategy: Some(v1::Strategy {
+            leave_drift: strategy.when_to_apply == WhenToApply::IfNotDrifted,
+            full_comparison: strategy.comparison_option == Comparison::FullComparison,
+            ignore_paths: strategy.ignore_paths.clone(),
+        }),
         ..v1::Order::default()
     };
     order.sealed()
+}
+
+/// How the Job of this manifest ended, if the agent once said so.
+pub(super) fn ending(work: &Work, manifest_hash: &str) -> Option<v1::Ending> {
+    let seen = work
+        .status
+        .manifest_statuses
+        .first()
+        .filter(|seen| seen.ended_manifest == manifest_hash)?;
+    let (health, message) = match seen.health {
+        towline_api::status::Health::Healthy => (Health::Healthy, ""),
+        _ => (Health::Failed, "the Job failed"),
+    };
+    let status = seen.status.as_ref().map(|status| status.to_string().into()).unwrap_or_default();
+    Some(v1::Ending { health: health.into(), message: message.into(), status })
+}
+
+pub(super) fn orphans(orphans: v1::Orphans) -> Result<Orphans, Status> {
+    let identify =
+        |orphan: v1::Orphan| Ok(ResourceIdentifier::new(key(orphan.id)?, &tidy(&orphan.version)));
+    let objects = orphans
+        .orphans
+        .into_iter()
+        .take(MAX_ORPHANS_LISTED)
+        .map(identify)
+        .collect::<Result<_, Status>>()?;
+    Ok(Orphans { count: orphans.count.into(), objects })
+}
+
+/// A time that an API server would refuse must not block the rest of the status.
+fn time(seconds: i64) -> Time {
+    Time(Timestamp::from_second(seconds.max(0)).unwrap_or_default())
+}
+
+fn details<Found>(
+    finding: v1::Finding,
+    found: impl FnOnce(Time, Vec<Difference>) -> Found,
+) -> Details<Found> {
+    let finding = finding.bounded();
+    let difference = |d: v1::Difference| Difference {
+        path: d.path,
+        value_in_hub: d.value_in_hub,
+        value_in_member: d.value_in_member,
+    };
+    Details {
+        observation_time: time(finding.observed),
+        observed_in_member_cluster_generation: finding.generation,
+        found: found(
+            time(finding.first_observed),
+            finding.differences.into_iter().map(difference).collect(),
+        ),
+        omitted: finding.omitted.into(),
+        managers: finding.managers,
+        contested: finding.contested,
+        patch: finding.patch,
+    }
+}
+
+fn drift(finding: v1::Finding) -> Details<Drifts> {
+    details(finding, |first_drifted_observed_time, observed_drifts| Drifts {
+        first_drifted_observed_time,
+        observed_drifts,
+    })
+}
+
+fn diff(finding: v1::Finding) -> Details<Diffs> {
+    details(finding, |first_diffed_observed_time, observed_diffs| Diffs {
+        first_diffed_observed_time,
+        observed_diffs,
+    })
 }
 
 /// `None` for a report on any other state of the Work than its present one.
@@ -65,31 +152,27 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
     if report.stamp != Some(stamp(work)) {
         return Ok(None);
     }
+    let carried_out = if work.only_compares() { Outcome::Compared } else { Outcome::Applied };
     let state = match (report.outcome(), report.health()) {
-        (Outcome::Applied, Health::Healthy) => CopyState::Healthy,
-        (Outcome::Applied, Health::Progressing) => CopyState::RollingOut,
-        (Outcome::Applied, Health::Failed) => CopyState::Unhealthy,
-        (Outcome::Applied, Health::Unknown) => CopyState::HealthUnknown,
         (Outcome::Removing, _) => CopyState::Removing,
         (Outcome::Removed, _) => CopyState::Removed,
-        (Outcome::Failed | Outcome::Unspecified, _) => CopyState::Failed,
+        (outcome, _) if outcome != carried_out => CopyState::Failed,
+        (_, Health::Healthy) => CopyState::Healthy,
+        (_, Health::Progressing) => CopyState::RollingOut,
+        (_, Health::Failed) => CopyState::Unhealthy,
+        (_, Health::Unknown) => CopyState::HealthUnknown,
     };
     let bytes = report.status.len();
     let status = (bytes <= MAX_STATUS_BYTES)
         .then(|| serde_json::from_slice::<Value>(&report.status).ok())
         .flatten();
     let status = status.filter(|status| status_fits(status, bytes));
-    let key = work.key().clone();
+    let object = ResourceIdentifier::new(work.key().clone(), version(work));
     let seen = ManifestStatus {
-        identifier: Identifier {
-            ordinal: 0,
-            group: key.group,
-            version: split_api_version(work.spec.manifest().api_version()).1.into(),
-            kind: key.kind,
-            resource: tidy(&report.resource),
-            namespace: key.namespace,
-            name: key.name,
-        },
+        identifier: Identifier { ordinal: 0, resource: tidy(&report.resource), object },
+        drift_details: report.drift.map(drift),
+        diff_details: report.diff.map(diff),
+        ended_manifest: if report.ended { hash(work) } else { String::new() },
         status_omitted: report.status_omitted || bytes > 0 && status.is_none(),
         status,
         health: state.health(),
@@ -101,5 +184,6 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
         state,
         message: tidy(&report.message),
     };
-    Ok(Some(News::Report(stored, Box::new(seen))))
+    let repair = report.repaired.map(|finding| repair(&drift(finding), report.repairs));
+    Ok(Some(News::Told(Box::new(Told { report: stored, seen, repair }))))
 }

@@ -1,9 +1,12 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use towline_api::binding::Binding;
+use towline_api::crd;
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::status::Phase;
-use towline_api::work::CopyState;
+use towline_api::work::{CopyState, Work, WorkStatus};
+use towline_plan::drift::announce;
 use towline_plan::fleet::trouble;
 use towline_plan::work_status::{Context, work_status};
 use towline_runtime::mirror::Name;
@@ -11,6 +14,7 @@ use towline_runtime::queue::Next;
 
 use super::{hold_back, retry};
 use crate::Hub;
+use crate::store::Kept;
 
 /// Stores an agent's latest report, and deletes a Work whose removal it has confirmed.
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
@@ -47,7 +51,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         {
             return later;
         } else {
-            hub.save_status(work, &status).await
+            hub.save_status(work, &status).await.inspect(|()| announce_repair(&hub, work, &status))
         };
         if let Err(error) = written {
             return retry(work.reference(), &error);
@@ -64,4 +68,22 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         hub.queues.clusters.add(cluster.into());
     }
     next
+}
+
+/// On the Work, and on the binding, where users look.
+fn announce_repair(hub: &Hub, work: &Work, status: &WorkStatus) {
+    let Some(repair) =
+        status.last_repair.as_ref().filter(|_| status.last_repair != work.status.last_repair)
+    else {
+        return;
+    };
+    hub.events.publish(&crd::WORK, &work.metadata, announce(work.cluster(), repair));
+    let binding = hub.state.lock().binding_of(work.key()).cloned();
+    if let Some(binding) = binding {
+        hub.events.publish(
+            Binding::kind(!binding.namespace().is_empty()),
+            &binding.metadata,
+            announce(work.cluster(), repair),
+        );
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::ResourceExt;
 use kube::api::{DynamicObject, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::watch;
@@ -13,7 +14,9 @@ use towline_runtime::mirror::{Mirror, Name, Update};
 use towline_runtime::watch::Watcher;
 
 use crate::Agent;
-use crate::live::{Live, MANAGED_LABEL};
+use crate::live::Live;
+use crate::marks::MANAGED_LABEL;
+use crate::writer::to_value;
 
 /// How long an object waits for its kind's first list before it does without.
 const FIRST_LIST: Duration = Duration::from_secs(10);
@@ -47,6 +50,16 @@ pub(crate) struct Watched {
 
 pub(crate) fn name_of(id: &ObjectId) -> Name {
     Name::new(&id.namespace, &id.name)
+}
+
+fn id_of(kind: &GroupVersionKind, Name { namespace, name }: Name) -> ObjectId {
+    ObjectId { group: kind.group.clone(), kind: kind.kind.clone(), namespace, name }
+}
+
+fn reduce(kind: &GroupVersionKind, object: DynamicObject) -> (ObjectId, Live) {
+    let id = id_of(kind, Name::new(object.namespace().unwrap_or_default(), object.name_any()));
+    let live = Live::new(&id, &to_value(object));
+    (id, live)
 }
 
 impl Agent {
@@ -92,13 +105,11 @@ impl Agent {
         let from_watch = !matches!(update, Update::Written(..));
         let changes = self.kinds.lock().0.get_mut(kind).map(|known| known.objects.update(update));
         for change in changes.into_iter().flatten().filter(|_| from_watch) {
-            let Name { namespace, name } = change.name;
-            self.queue.add(ObjectId {
-                group: kind.group.clone(),
-                kind: kind.kind.clone(),
-                namespace,
-                name,
-            });
+            let id = id_of(kind, change.name);
+            if change.new.is_some_and(|live| live.marked) {
+                self.holdings.discover(&id, &kind.version);
+            }
+            self.queue.add(id);
         }
     }
 
@@ -122,11 +133,13 @@ impl Agent {
         loop {
             let record = |event: Event<DynamicObject>| {
                 let listed = matches!(event, Event::InitDone);
+                if let Event::Delete(object) = &event {
+                    let (id, live) = reduce(&kind, object.clone());
+                    self.holdings.saw_deletion(&id, &live.uid, live.ending());
+                }
                 self.record(
                     &kind,
-                    Update::from_event(event, |object| {
-                        Some(Live::new(&kind.group, &kind.kind, &object))
-                    }),
+                    Update::from_event(event, |object| Some(reduce(&kind, object).1)),
                 );
                 if listed {
                     self.set_sight(&kind, Sight::Watching);

@@ -1,0 +1,451 @@
+//! Brings one object to its order, or says how it differs and why it is left so.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use towline_proto::v1::{Finding, Health, Intent, ObjectId, Order, Outcome, Report, TakeOver};
+use towline_runtime::mirror::{Update, Version};
+use towline_runtime::queue::Next;
+
+use crate::drift::fields::Managers;
+use crate::drift::{content, missing, take_live_values};
+use crate::holdings::Task;
+use crate::live::Live;
+use crate::marks::{is_karmadas_key, mark, placed_by_karmada};
+use crate::memory::{Checked, Memory};
+use crate::reconcile::{Failure, is_namespace, prerequisite_account};
+use crate::watches::{Watched, name_of};
+use crate::writer::{Run, Writer, has_repeated_keys};
+use crate::{Agent, manifest};
+
+/// One pass over one object.
+pub(crate) struct Attempt<'a> {
+    agent: &'a Arc<Agent>,
+    id: &'a ObjectId,
+    task: &'a Task,
+    watched: Watched,
+    pub(crate) order: &'a Order,
+    pub(crate) memory: &'a mut Memory,
+    pub(crate) writer: Writer,
+    /// The whole object, once it has been read.
+    object: &'a mut Option<Value>,
+    /// The object as last seen.
+    live: Option<Live>,
+    next: Next,
+}
+
+/// `object` is left holding what was read of the member's object, whose Secret values an error may
+/// quote.
+pub(crate) async fn converge(
+    agent: &Arc<Agent>,
+    id: &ObjectId,
+    task: &Task,
+    memory: &mut Memory,
+    object: &mut Option<Value>,
+) -> Result<(Report, Next), Failure> {
+    let order = &*task.order;
+    let Some(watched) = agent.watched(id, &order.version).await? else {
+        let api_version = [id.group.as_str(), &order.version].join("/");
+        let unserved = format!(
+            "the member does not serve kind {} in {}",
+            id.kind,
+            api_version.trim_start_matches('/')
+        );
+        if order.intent() != Intent::Compare {
+            return Err(Failure::Missing(unserved));
+        }
+        memory.note(Some(missing()), now());
+        return Ok((
+            Report {
+                message: unserved,
+                diff: memory.stored.finding.clone(),
+                ..absent(Outcome::Compared)
+            },
+            Next::Retry,
+        ));
+    };
+    if watched.served.namespaced == id.namespace.is_empty() {
+        let scope = if watched.served.namespaced { "namespaced" } else { "cluster-scoped" };
+        return Err(Failure::Refused(format!(
+            "kind {} is {scope} on the member, but not in the manifest",
+            id.kind
+        )));
+    }
+    let writer =
+        Writer { api: watched.served.api(&agent.client, &id.namespace), name: id.name.clone() };
+    let live = watched.live.as_deref().cloned();
+    let mut attempt =
+        Attempt { agent, id, task, watched, order, memory, writer, object, live, next: Next::Done };
+    let mut report = attempt.run().await?;
+
+    // What the kind's watch does not show is watched by name.
+    let Attempt { watched, live, next, .. } = attempt;
+    agent.observe(
+        id,
+        (!live.is_some_and(|live| live.labelled) && !report.ended).then_some(&watched.served),
+    );
+    report.resource = watched.served.resource.plural;
+    if let Some(why) = watched.blind.filter(|_| report.outcome() == Outcome::Applied) {
+        (report.health, report.message) =
+            (Health::Unknown.into(), format!("the agent cannot watch this kind: {why}"));
+    }
+    Ok((report, next))
+}
+
+pub(crate) fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+fn absent(outcome: Outcome) -> Report {
+    Report {
+        outcome: outcome.into(),
+        health: Health::Failed.into(),
+        message: "the object does not exist on the member".into(),
+        ..Report::default()
+    }
+}
+
+impl Attempt<'_> {
+    async fn run(&mut self) -> Result<Report, Failure> {
+        if self.live.is_none() {
+            let is_new = self.order.intent() == Intent::Apply
+                && self.memory.stored.uid.is_empty()
+                && self.order.ending.is_none();
+            // A new object needs no read first. Anything else may be there without our label.
+            if is_new && !self.task.tried && !is_namespace(self.id) {
+                match self.create().await {
+                    Err(Failure::Overtaken) => {}
+                    outcome => return outcome,
+                }
+            }
+            self.fetch().await?;
+        }
+        match (self.order.intent(), self.live.clone()) {
+            (Intent::Compare, live) => {
+                self.check(None).await?;
+                let report =
+                    live.map_or(absent(Outcome::Compared), |live| live.report(Outcome::Compared));
+                Ok(Report { diff: self.memory.stored.finding.clone(), ..report })
+            }
+            (_, None) => self.when_absent().await,
+            (_, Some(live)) if self.memory.owns(&live) => self.when_own(live).await,
+            (_, Some(live)) => self.when_foreign(live).await,
+        }
+    }
+
+    async fn when_absent(&mut self) -> Result<Report, Failure> {
+        let was_applied = self.memory.stored.applied_hash == self.order.manifest_hash;
+        let remembered = self.memory.stored.ending.clone().filter(|_| was_applied);
+        if let Some(ending) = remembered.or_else(|| self.order.ending.clone()) {
+            let (health, message, status) = (ending.health, ending.message, ending.status);
+            return Ok(Report {
+                outcome: Outcome::Applied.into(),
+                health,
+                message,
+                status,
+                ended: true,
+                ..Report::default()
+            });
+        }
+        let expires = self.id.group == "batch"
+            && !self.manifest()?["spec"]["ttlSecondsAfterFinished"].is_null();
+        if expires && (was_applied || !self.task.confirmed) && !self.task.saw_deletion {
+            let message = "the Job vanished while the agent was not looking; it may have ended and expired, so it is not run again";
+            return Ok(Report {
+                outcome: Outcome::Applied.into(),
+                message: message.into(),
+                ..Report::default()
+            });
+        }
+        if !was_applied {
+            return self.create().await;
+        }
+        self.memory.checked = None;
+        self.memory.note(Some(missing()), now());
+        match self.drift_to_repair() {
+            Ok(drift) => {
+                self.create().await?;
+                self.memory.count_repair(drift, now());
+                self.applied().await
+            }
+            Err(drift) => Ok(Report { drift, ..absent(Outcome::Applied) }),
+        }
+    }
+
+    async fn when_own(&mut self, live: Live) -> Result<Report, Failure> {
+        let (hash, stored) = (&self.order.manifest_hash, &mut self.memory.stored);
+        if live.applied_hash != *hash && !self.task.confirmed {
+            return Err(Failure::AwaitingHub);
+        }
+        let known = stored.uid == live.uid && stored.applied_hash == *hash;
+        if !known && live.applied_hash == *hash {
+            // Written by an earlier run that left no baseline.
+            (stored.uid, stored.applied_hash, stored.baseline, stored.ending) =
+                (live.uid.clone(), hash.clone(), Vec::new(), None);
+        } else if !known {
+            self.update(&live).await?;
+            return self.applied().await;
+        }
+        self.memory.uid_is_sure = true;
+
+        let repairable = self.check(Some(&live)).await?;
+        let marks_are_off = !live.labelled || live.applied_hash != *hash;
+        // An object that is being deleted is put right by making it again, once it is gone.
+        if live.finalizers.is_none() && (repairable || marks_are_off) {
+            match repairable.then(|| self.drift_to_repair()).transpose() {
+                Ok(drift) => {
+                    self.overwrite().await?;
+                    // A write that changed nothing has only taught us the baseline.
+                    if let Some(drift) = drift.filter(|_| {
+                        self.live
+                            .as_ref()
+                            .is_some_and(|after| after.content_hash != live.content_hash)
+                    }) {
+                        self.memory.count_repair(drift, now());
+                    }
+                }
+                Err(drift) => return Ok(Report { drift, ..live.report(Outcome::Applied) }),
+            }
+        }
+        self.applied().await
+    }
+
+    async fn when_foreign(&mut self, live: Live) -> Result<Report, Failure> {
+        let from_karmada = placed_by_karmada(self.id, self.object().await?);
+        let take_over = if from_karmada { TakeOver::Always } else { self.order.take_over() };
+        if take_over != TakeOver::Always
+            && (take_over == TakeOver::IfNoDiff || !is_namespace(self.id))
+        {
+            self.check(None).await?;
+        }
+        let diff = self.memory.stored.finding.clone();
+        let why = match take_over {
+            _ if live.finalizers.is_some() => {
+                "the member's own object of this name is being deleted"
+            }
+            TakeOver::Never => {
+                "the member already has this object, and Towline did not make it; set conflictResolution: Overwrite or whenToTakeOver to take it over"
+            }
+            TakeOver::IfNoDiff if diff.is_some() => {
+                "the member already has this object, and it differs from the template, so IfNoDiff does not take it over"
+            }
+            _ if !self.task.confirmed => return Err(Failure::AwaitingHub),
+            _ => {
+                self.memory.stored.shared = true;
+                self.overwrite().await?;
+                return self.applied().await;
+            }
+        };
+        if is_namespace(self.id) && live.finalizers.is_none() {
+            return Ok(Report {
+                message: "the member's own Namespace is used as it is".into(),
+                ..live.report(Outcome::Applied)
+            });
+        }
+        Ok(Report {
+            outcome: Outcome::Failed.into(),
+            message: why.into(),
+            diff,
+            ..Report::default()
+        })
+    }
+
+    /// The noted drift: `Ok` if it is to be repaired now, and `Err` if it is to be reported.
+    fn drift_to_repair(&mut self) -> Result<Finding, Option<Finding>> {
+        let drift = self.memory.stored.finding.clone().ok_or(None)?;
+        if self.order.strategy.as_ref().is_some_and(|strategy| strategy.leave_drift) {
+            return Err(Some(drift));
+        }
+        let Some(pause) = self.memory.pause() else { return Ok(drift) };
+        self.next = Next::After(pause);
+        Err(Some(Finding { contested: true, ..drift }))
+    }
+
+    /// The report on an object that is the agent's own, with nothing left to repair.
+    async fn applied(&mut self) -> Result<Report, Failure> {
+        if self.memory.stored.shared {
+            self.unshare().await?;
+        }
+        let live = self.live.clone().ok_or(Failure::Overtaken)?;
+        self.check(Some(&live)).await?;
+        if let Some(ending) = live.ending() {
+            self.memory.stored.ending = Some(ending);
+        }
+        Ok(Report { drift: self.memory.stored.finding.clone(), ..live.report(Outcome::Applied) })
+    }
+
+    /// Compares the object with the manifest, unless neither has changed since that was last done.
+    /// `own` is the object if it is the agent's. Says whether a write would put something right.
+    async fn check(&mut self, own: Option<&Live>) -> Result<bool, Failure> {
+        let terms = self.terms(own.is_some());
+        let Some(content_hash) = self.live.as_ref().map(|live| live.content_hash.clone()) else {
+            self.memory.checked = None;
+            self.memory.note(Some(missing()), now());
+            return Ok(true);
+        };
+        if let Some(checked) = self
+            .memory
+            .checked
+            .as_ref()
+            .filter(|c| c.content_hash == content_hash && c.terms == terms)
+        {
+            return Ok(checked.repairable);
+        }
+        let at_baseline = own.is_some()
+            && towline_proto::manifest_hash(&self.memory.stored.baseline) == content_hash;
+        let (found, repairable) = if at_baseline && !self.compares_fully() {
+            (None, false)
+        } else {
+            self.compare(own.is_some()).await?
+        };
+        self.memory.note(found, now());
+        self.memory.checked = Some(Checked { content_hash, terms, repairable });
+        Ok(repairable)
+    }
+
+    /// Everything besides the object that a comparison depends on.
+    fn terms(&self, own: bool) -> String {
+        let strategy =
+            self.order.strategy.as_ref().map(prost::Message::encode_to_vec).unwrap_or_default();
+        towline_proto::manifest_hash(
+            &[self.order.manifest_hash.as_bytes(), &[own.into()], &strategy].concat(),
+        )
+    }
+
+    pub(crate) fn compares_fully(&self) -> bool {
+        self.order.strategy.as_ref().is_some_and(|strategy| strategy.full_comparison)
+    }
+
+    pub(crate) fn ignored(&self) -> &[String] {
+        self.order.strategy.as_ref().map_or(&[], |strategy| &strategy.ignore_paths)
+    }
+
+    fn manifest(&self) -> Result<Value, Failure> {
+        manifest::read(self.id, &self.order.manifest).ok_or_else(malformed)
+    }
+
+    /// What to send: the manifest, with the live values of what is ignored, and the agent's marks.
+    pub(crate) fn body(&self, live: Option<&Value>) -> Result<Value, Failure> {
+        let mut body = self.manifest()?;
+        if let Some(live) = live {
+            take_live_values(&mut body, live, self.ignored());
+        }
+        mark(&mut body, self.id, &self.order.manifest_hash).ok_or_else(malformed)?;
+        Ok(body)
+    }
+
+    pub(crate) fn is_merged(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.merged)
+    }
+
+    async fn fetch(&mut self) -> Result<(), Failure> {
+        *self.object = self.writer.get().await?;
+        self.live = self.object.as_ref().map(|object| Live::new(self.id, object));
+        Ok(())
+    }
+
+    /// The whole object, which must still be what the decisions so far were made on.
+    pub(crate) async fn object(&mut self) -> Result<&Value, Failure> {
+        if self.object.is_none() {
+            let gist = |live: &Option<Live>| {
+                live.as_ref().map(|live| (live.uid.clone(), live.content_hash.clone()))
+            };
+            let before = gist(&self.live);
+            self.fetch().await?;
+            if gist(&self.live) != before {
+                return Err(Failure::Overtaken);
+            }
+        }
+        self.object.as_ref().ok_or(Failure::Overtaken)
+    }
+
+    async fn create(&mut self) -> Result<Report, Failure> {
+        let body = self.body(None)?;
+        prerequisite_account(self.agent, self.id, &body).await?;
+        // If the answer is lost, the new object must still be recognised.
+        let was_sure = std::mem::take(&mut self.memory.uid_is_sure);
+        match self.writer.create(body).await {
+            Ok(answer) => self.took(answer),
+            Err(error) if error.is_not_found() => return Err(Failure::Missing(error.to_string())),
+            Err(error) => {
+                self.memory.uid_is_sure = was_sure && error.is_conflict();
+                return Err(error.into());
+            }
+        }
+        self.applied().await
+    }
+
+    /// Writes a new manifest. That takes one request, unless the object's present state matters.
+    async fn update(&mut self, live: &Live) -> Result<(), Failure> {
+        let clean = self.memory.checked.as_ref().is_some_and(|checked| {
+            checked.content_hash == live.content_hash && !checked.repairable
+        });
+        if clean && !live.merged && self.ignored().is_empty() {
+            match self.writer.apply(self.body(None)?, &live.uid).await {
+                Err(error) if has_repeated_keys(&error) => {}
+                outcome => {
+                    self.took(outcome?);
+                    return Ok(());
+                }
+            }
+        }
+        self.overwrite().await
+    }
+
+    /// Writes the manifest onto the object as it was read.
+    async fn overwrite(&mut self) -> Result<(), Failure> {
+        let mut object = self.object().await?.clone();
+        let (live, body) = (content(&object), self.body(Some(&object))?);
+        let owned = self.live.as_ref().is_some_and(|live| self.memory.owns(live));
+        let restored = self.without_key_edits(&object, &live, &content(&body));
+        if owned && restored != live {
+            self.memory.stored.shared = true;
+            object = self.writer.edit(&object, &live, &restored, Run::Real).await?;
+        }
+        let answer = self.writer.overwrite(body, &object, self.is_merged(), Run::Real).await?;
+        self.took(answer);
+        Ok(())
+    }
+
+    /// Leaves the agent sole manager of its fields, and takes Karmada's marks off, so that what is
+    /// left of Karmada does not delete the object.
+    async fn unshare(&mut self) -> Result<(), Failure> {
+        let (object, manifest) = (self.object().await?.clone(), self.manifest()?);
+        let mut unshared = object.clone();
+        unshared["metadata"]["managedFields"] = Managers::of(&object).unshared().into();
+        for map in ["labels", "annotations"] {
+            if let Some(Value::Object(keys)) = unshared["metadata"].get_mut(map) {
+                keys.retain(|key, _| {
+                    !is_karmadas_key(key) || !manifest["metadata"][map][key].is_null()
+                });
+            }
+        }
+        if unshared != object {
+            let answer = self.writer.edit(&object, &object, &unshared, Run::Real).await?;
+            self.see(answer);
+        }
+        self.memory.stored.shared = false;
+        Ok(())
+    }
+
+    /// Takes the answer to a write of the manifest as the new baseline.
+    fn took(&mut self, answer: Value) {
+        let stored = &mut self.memory.stored;
+        stored.baseline = content(&answer).to_string().into();
+        stored.uid = answer["metadata"]["uid"].as_str().unwrap_or_default().into();
+        (stored.applied_hash, stored.ending) = (self.order.manifest_hash.clone(), None);
+        (self.memory.uid_is_sure, self.memory.checked) = (true, None);
+        self.see(answer);
+    }
+
+    fn see(&mut self, answer: Value) {
+        let live = Live::new(self.id, &answer);
+        let version = Version::new(name_of(self.id), Some(&live.resource_version));
+        self.agent.record(&self.watched.kind, Update::Written(version, Some(live.clone())));
+        (self.live, *self.object) = (Some(live), Some(answer));
+    }
+}
+
+fn malformed() -> Failure {
+    Failure::Refused("the manifest is not a Kubernetes object".into())
+}

@@ -1,0 +1,238 @@
+//! Who set which field, from an object's `managedFields`.
+//!
+//! Each entry holds a tree whose keys are `f:name` for a field, `k:{...}` for a list item with those
+//! keys, `v:...` for an item of a set, and `.` for the node itself.
+
+use serde_json::{Map, Value};
+
+use super::align::counterparts;
+use crate::marks::{FIELD_MANAGER, REPAIR_MANAGER};
+
+/// What these add is Kubernetes at work, such as binding a claim or aggregating a role.
+const KUBERNETES: [&str; 6] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubelet",
+    "clusterrole-aggregation-controller",
+    "k3s",
+];
+
+pub(crate) struct Managers<'a>(&'a [Value]);
+
+fn name(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+/// A list item's subtree, and the keys that identify the item.
+fn item_of<'a>(tree: &'a Value, item: &Value) -> Option<(&'a Value, Map<String, Value>)> {
+    tree.as_object()?.iter().find_map(|(step, subtree)| {
+        let identity: Value = serde_json::from_str(step.get(2..)?).ok()?;
+        match (step.get(..2)?, identity) {
+            ("k:", Value::Object(keys))
+                if keys.iter().all(|(key, value)| item.get(key) == Some(value)) =>
+            {
+                Some((subtree, keys))
+            }
+            ("v:", value) if value == *item => Some((subtree, Map::new())),
+            _ => None,
+        }
+    })
+}
+
+fn fields_of<'a>(trees: &[&'a Value], field: &str) -> Vec<&'a Value> {
+    trees.iter().filter_map(|tree| tree.get(format!("f:{field}"))).collect()
+}
+
+fn items_of<'a>(trees: &[&'a Value], item: &Value) -> Vec<&'a Value> {
+    trees.iter().filter_map(|tree| Some(item_of(tree, item)?.0)).collect()
+}
+
+fn is_leaf(tree: &Value) -> bool {
+    tree.as_object().is_some_and(Map::is_empty)
+}
+
+impl<'a> Managers<'a> {
+    pub(crate) fn of(object: &'a Value) -> Self {
+        Self(object["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &'a Value> {
+        self.0.iter().filter(|entry| entry["subresource"] != "status")
+    }
+
+    fn trees(&self, wanted: impl Fn(&str) -> bool) -> Vec<&'a Value> {
+        self.entries().filter(|entry| wanted(name(entry))).map(|entry| &entry["fieldsV1"]).collect()
+    }
+
+    /// The managers of what `live` has at this path.
+    pub(super) fn at(&self, live: &Value, path: &[String]) -> Vec<&'a str> {
+        let owns = |entry: &&Value| {
+            let walk =
+                path.iter().try_fold(
+                    (&entry["fieldsV1"], live),
+                    |(tree, value), step| match value {
+                        // An atomic value is owned as a whole.
+                        _ if is_leaf(tree) => Some((tree, value)),
+                        Value::Array(items) => items
+                            .get(step.parse::<usize>().ok()?)
+                            .and_then(|item| Some((item_of(tree, item)?.0, item))),
+                        _ => Some((tree.get(format!("f:{step}"))?, value.get(step)?)),
+                    },
+                );
+            walk.is_some() && !is_leaf(&entry["fieldsV1"])
+        };
+        self.entries().filter(owns).map(name).collect()
+    }
+
+    /// `content` without what people and other tools have added beyond the manifest.
+    pub(crate) fn without_additions(&self, content: &Value, manifest: &Value) -> Value {
+        fn strip(value: &mut Value, manifest: Option<&Value>, trees: &[&Value]) {
+            match value {
+                _ if trees.is_empty() => {}
+                Value::Object(fields) => fields.retain(|field, value| {
+                    let (wanted, trees) = (
+                        manifest.and_then(|manifest| manifest.get(field)),
+                        fields_of(trees, field),
+                    );
+                    // A CA bundle is there to be injected.
+                    if trees.is_empty() || field == "caBundle" {
+                        return true;
+                    }
+                    let was_whole = trees.iter().any(|tree| is_leaf(tree));
+                    strip(value, wanted, &trees);
+                    let emptied = value.as_object().is_some_and(Map::is_empty)
+                        || value.as_array().is_some_and(Vec::is_empty);
+                    wanted.is_some() || !(was_whole || emptied)
+                }),
+                Value::Array(items) => {
+                    let mut wanted = counterparts(items, manifest).into_iter();
+                    items.retain_mut(|item| {
+                        let (wanted, trees) = (wanted.next().flatten(), items_of(trees, item));
+                        let added = wanted.is_none()
+                            && trees.iter().any(|tree| is_leaf(tree) || tree.get(".").is_some());
+                        strip(item, wanted, &trees);
+                        !added
+                    });
+                }
+                _ => {}
+            }
+        }
+        let mut stripped = content.clone();
+        strip(
+            &mut stripped,
+            Some(manifest),
+            &self.trees(|manager| manager != FIELD_MANAGER && !KUBERNETES.contains(&manager)),
+        );
+        stripped
+    }
+
+    /// `content` with each list item of ours whose key was edited put back as `reference` has it.
+    /// An apply would add the item again beside the edited one.
+    pub(crate) fn without_key_edits(
+        &self,
+        content: &Value,
+        reference: &Value,
+        manifest: &Value,
+    ) -> Value {
+        fn restore(value: &mut Value, reference: &Value, manifest: &Value, trees: &[&Value]) {
+            match value {
+                _ if trees.is_empty() => {}
+                Value::Object(fields) => {
+                    for (field, value) in fields {
+                        restore(
+                            value,
+                            &reference[field],
+                            &manifest[field],
+                            &fields_of(trees, field),
+                        );
+                    }
+                }
+                Value::Array(items) => {
+                    let before = counterparts(items, Some(reference));
+                    for (index, before) in before
+                        .into_iter()
+                        .enumerate()
+                        .filter_map(|(index, before)| Some((index, before?)))
+                    {
+                        let keys = trees
+                            .iter()
+                            .find_map(|tree| item_of(tree, &items[index]))
+                            .map(|(_, keys)| keys)
+                            .unwrap_or_default();
+                        let same_key = |item: &&Value| {
+                            keys.keys().all(|key| {
+                                item.get(key).is_none_or(|value| before.get(key) == Some(value))
+                            })
+                        };
+                        let Some(ours) = manifest.as_array().into_iter().flatten().find(same_key)
+                        else {
+                            continue;
+                        };
+                        if items.iter().any(|item| same_key(&item)) {
+                            let trees = items_of(trees, &items[index]);
+                            restore(&mut items[index], before, ours, &trees);
+                        } else {
+                            items[index] = before.clone();
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        let mut restored = content.clone();
+        restore(
+            &mut restored,
+            reference,
+            manifest,
+            &self.trees(|manager| manager != FIELD_MANAGER),
+        );
+        restored
+    }
+
+    /// Sets each field that we wrote before, and that `body` lacks, to null, which a merge patch
+    /// takes as its removal.
+    pub(crate) fn null_stale_fields(&self, body: &mut Value) {
+        fn null_stale(body: &mut Value, tree: &Value) {
+            let Some(fields) = body.as_object_mut() else { return };
+            for (field, subtree) in tree
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(step, sub)| Some((step.strip_prefix("f:")?, sub)))
+            {
+                null_stale(fields.entry(field).or_insert(Value::Null), subtree);
+            }
+        }
+        self.trees(|manager| manager == FIELD_MANAGER)
+            .into_iter()
+            .for_each(|tree| null_stale(body, tree));
+    }
+
+    /// The entries with no other manager sharing a field of ours. A shared field would outlive its
+    /// removal from the template.
+    pub(crate) fn unshared(&self) -> Vec<Value> {
+        /// Says whether anything is left.
+        fn subtract(theirs: &mut Value, ours: &Value) -> bool {
+            if let Some(steps) = theirs.as_object_mut() {
+                steps.retain(|step, subtree| match ours.get(step) {
+                    Some(ours) => subtract(subtree, ours),
+                    // The node itself goes with the part of it that is ours.
+                    None => step != ".",
+                });
+            }
+            !is_leaf(theirs)
+        }
+        let ours = self.trees(|manager| manager == FIELD_MANAGER);
+        let mut entries = self.0.to_vec();
+        entries.retain_mut(|entry| match name(entry) {
+            FIELD_MANAGER => true,
+            REPAIR_MANAGER => false,
+            _ => {
+                entry["subresource"] == "status"
+                    || ours.iter().all(|ours| subtract(&mut entry["fieldsV1"], ours))
+            }
+        });
+        entries
+    }
+}

@@ -1,0 +1,95 @@
+//! The marks on the agent's objects, and on those that Karmada left.
+
+use serde_json::Value;
+use towline_proto::manifest_hash;
+use towline_proto::v1::ObjectId;
+
+pub(crate) const FIELD_MANAGER: &str = "towline";
+/// Signs the patch that puts an edited list key back. Its record is dropped straight afterwards.
+pub(crate) const REPAIR_MANAGER: &str = "towline-repair";
+/// Selects what the agent watches. It proves nothing: controllers copy labels onto other objects.
+pub(crate) const MANAGED_LABEL: &str = "towline.dev/managed";
+pub(crate) const HASH_ANNOTATION: &str = "towline.dev/manifest-hash";
+/// A hash of the object's identity, which a copy under another name does not match.
+pub(crate) const OBJECT_ANNOTATION: &str = "towline.dev/object";
+
+const KARMADA_LABEL: &str = "karmada.io/managed";
+const KARMADA_PREFIXES: [&str; 6] = [
+    "work",
+    "resourcebinding",
+    "clusterresourcebinding",
+    "resourcetemplate",
+    "propagationpolicy",
+    "clusterpropagationpolicy",
+];
+
+pub(crate) fn identity_hash(id: &ObjectId) -> String {
+    manifest_hash(
+        [&id.group, &id.kind, &id.namespace, &id.name].map(String::as_str).join("/").as_bytes(),
+    )
+}
+
+/// `None` if the manifest's metadata is malformed.
+pub(crate) fn mark(object: &mut Value, id: &ObjectId, hash: &str) -> Option<()> {
+    let metadata = object.get_mut("metadata")?.as_object_mut()?;
+    let marks = [
+        ("labels", MANAGED_LABEL, "true"),
+        ("annotations", HASH_ANNOTATION, hash),
+        ("annotations", OBJECT_ANNOTATION, &identity_hash(id)),
+    ];
+    for (map, key, value) in marks {
+        let map = metadata.entry(map).or_insert(Value::Null);
+        (map.is_object() || map.is_null()).then(|| map[key] = value.into())?;
+    }
+    Some(())
+}
+
+/// Whether Karmada placed this very object. Its label alone may have been copied from another, so
+/// the Work or binding that it names must be this object's.
+pub(crate) fn placed_by_karmada(id: &ObjectId, object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let annotation = |key: &str| metadata["annotations"][key].as_str();
+    let name = id.name.to_lowercase().replace(':', ".");
+    let binding = annotation("resourcebinding.karmada.io/name")
+        .or(annotation("clusterresourcebinding.karmada.io/name"));
+    let names_it = match (binding, annotation("work.karmada.io/name")) {
+        (Some(binding), _) => binding == format!("{name}-{}", id.kind.to_lowercase()),
+        (None, work) => {
+            work.and_then(|work| work.rsplit_once('-')).is_some_and(|(stem, _)| stem == name)
+        }
+    };
+    metadata["labels"][KARMADA_LABEL] == "true" && names_it
+}
+
+pub(crate) fn is_karmadas_key(key: &str) -> bool {
+    key == KARMADA_LABEL
+        || key
+            .split_once(".karmada.io/")
+            .is_some_and(|(prefix, _)| KARMADA_PREFIXES.contains(&prefix))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn karmadas_marks_count_only_on_the_object_that_they_name() {
+        let id = |kind: &str, name: &str| ObjectId {
+            kind: kind.into(),
+            name: name.into(),
+            ..ObjectId::default()
+        };
+        let marked = |annotations| json!({"metadata": {"labels": {KARMADA_LABEL: "true"}, "annotations": annotations}});
+        let service = marked(
+            json!({"resourcebinding.karmada.io/name": "cart-service", "work.karmada.io/name": "cart-7b8f6bb9d6"}),
+        );
+        assert!(placed_by_karmada(&id("Service", "cart"), &service));
+        assert!(!placed_by_karmada(&id("Endpoints", "cart"), &service));
+        assert!(!placed_by_karmada(&id("Service", "cart"), &marked(json!({}))));
+        let namespace = marked(json!({"work.karmada.io/name": "my-shop-55c4c4674c"}));
+        assert!(placed_by_karmada(&id("Namespace", "my-shop"), &namespace));
+        assert!(!placed_by_karmada(&id("Namespace", "my"), &namespace));
+    }
+}

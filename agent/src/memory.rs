@@ -1,0 +1,186 @@
+//! What the agent remembers of one object, beyond its order.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use towline_proto::v1::{Ending, Finding};
+
+use crate::live::Live;
+
+/// This many repairs of one change are made at once. After that, they are spaced out.
+const PROMPT_REPAIRS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// A change that stays away this long after a repair was not a controller's.
+const CALM: Duration = Duration::from_secs(120);
+
+/// The part that is kept in the local store. Its tags are part of that format.
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub(crate) struct Stored {
+    /// Of the object that the agent last wrote, or found to be its own.
+    #[prost(string, tag = "1")]
+    pub(crate) uid: String,
+    /// Of the manifest that it was written from.
+    #[prost(string, tag = "2")]
+    pub(crate) applied_hash: String,
+    /// The content of the server's answer to that write, as JSON. Empty if it is not known.
+    #[prost(bytes, tag = "3")]
+    pub(crate) baseline: Vec<u8>,
+    #[prost(message, optional, tag = "4")]
+    pub(crate) ending: Option<Ending>,
+    #[prost(message, optional, tag = "5")]
+    pub(crate) finding: Option<Finding>,
+    #[prost(message, optional, tag = "6")]
+    pub(crate) repaired: Option<Finding>,
+    #[prost(uint64, tag = "7")]
+    pub(crate) repairs: u64,
+    /// Other managers may still share fields of ours.
+    #[prost(bool, tag = "8")]
+    pub(crate) shared: bool,
+}
+
+impl std::fmt::Debug for Stored {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Stored").field("uid", &self.uid).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Memory {
+    pub(crate) stored: Stored,
+    /// This process has seen the object with that UID, so no other is its own. A UID from the store
+    /// may be behind.
+    pub(crate) uid_is_sure: bool,
+    /// What `stored.finding` was found for. While it stays the same, there is nothing to compare.
+    pub(crate) checked: Option<Checked>,
+    pub(crate) fight: Option<Fight>,
+    /// How many passes in a row were overtaken by another change.
+    pub(crate) setbacks: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Checked {
+    pub(crate) content_hash: String,
+    pub(crate) terms: String,
+    /// A write would put some of it right.
+    pub(crate) repairable: bool,
+}
+
+impl Memory {
+    pub(crate) fn owns(&self, live: &Live) -> bool {
+        live.uid == self.stored.uid || live.marked && !self.uid_is_sure
+    }
+
+    /// Keeps the time at which the object first differed, and the time at which it last changed how.
+    pub(crate) fn note(&mut self, found: Option<Finding>, now: i64) {
+        let before = self.stored.finding.take();
+        self.stored.finding = found.map(|found| {
+            let (first_observed, observed) = match &before {
+                Some(before) if before.differences == found.differences => {
+                    (before.first_observed, before.observed)
+                }
+                Some(before) => (before.first_observed, now),
+                None => (now, now),
+            };
+            Finding { first_observed, observed, ..found }
+        });
+    }
+
+    /// How long the noted drift must wait for its repair, because it keeps coming back.
+    pub(crate) fn pause(&mut self) -> Option<Duration> {
+        let finding = self.stored.finding.as_ref()?;
+        let over = (
+            finding.differences.iter().map(|difference| difference.path.clone()).collect(),
+            finding.managers.clone(),
+        );
+        let ongoing = self.fight.take().filter(|fight| {
+            fight.over == over && (fight.waiting || fight.repaired.elapsed() < CALM)
+        });
+        let fight = self.fight.insert(ongoing.unwrap_or(Fight {
+            over,
+            repairs: 0,
+            repaired: Instant::now(),
+            waiting: false,
+        }));
+        let doublings = fight.repairs.checked_sub(PROMPT_REPAIRS)?;
+        fight.waiting = true;
+        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
+        pause.checked_sub(fight.repaired.elapsed()).filter(|left| !left.is_zero())
+    }
+
+    pub(crate) fn count_repair(&mut self, drift: Finding, now: i64) {
+        self.stored.repaired = Some(Finding { observed: now, patch: String::new(), ..drift });
+        self.stored.repairs += 1;
+        if let Some(fight) = &mut self.fight {
+            (fight.repairs, fight.repaired, fight.waiting) =
+                (fight.repairs.saturating_add(1), Instant::now(), false);
+        }
+    }
+}
+
+/// One change that keeps being made and repaired.
+#[derive(Debug, Clone)]
+pub(crate) struct Fight {
+    /// The paths, and who sets them.
+    over: (Vec<String>, Vec<String>),
+    repairs: u32,
+    repaired: Instant,
+    /// The change is back, and its repair is being put off.
+    waiting: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use towline_proto::v1::Difference;
+
+    use super::*;
+
+    fn drift(path: &str, value: &str) -> Option<Finding> {
+        let difference = Difference {
+            path: path.into(),
+            value_in_member: Some(value.into()),
+            value_in_hub: None,
+        };
+        Some(Finding { differences: vec![difference], ..Finding::default() })
+    }
+
+    /// Repairs one drift, and says how long that had to wait.
+    async fn repair(memory: &mut Memory, path: &str) -> u64 {
+        memory.note(drift(path, "x"), 0);
+        let pause = memory.pause().unwrap_or_default();
+        tokio::time::advance(pause).await;
+        assert_eq!(memory.pause(), None);
+        memory.count_repair(Finding::default(), 0);
+        pause.as_secs()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_that_keeps_coming_back_is_repaired_ever_more_slowly() {
+        let (mut memory, mut pauses) = (Memory::default(), Vec::new());
+        for _ in 0..12 {
+            pauses.push(repair(&mut memory, "/spec/replicas").await);
+        }
+        assert_eq!(pauses, [0, 0, 0, 0, 0, 10, 20, 40, 80, 160, 300, 300]);
+        assert_eq!(repair(&mut memory.clone(), "/spec/other").await, 0);
+        tokio::time::advance(CALM).await;
+        assert_eq!(repair(&mut memory, "/spec/replicas").await, 0);
+    }
+
+    #[test]
+    fn the_first_time_stands_until_a_clean_check() {
+        let mut memory = Memory::default();
+        let mut times = |found, now| {
+            memory.note(found, now);
+            memory.stored.finding.as_ref().map(|finding| (finding.first_observed, finding.observed))
+        };
+        let seen = [
+            times(drift("/a", "1"), 1),
+            times(drift("/a", "1"), 2),
+            times(drift("/a", "2"), 3),
+            times(None, 4),
+            times(drift("/a", "2"), 5),
+        ];
+        assert_eq!(seen, [Some((1, 1)), Some((1, 1)), Some((1, 3)), None, Some((5, 5))]);
+    }
+}

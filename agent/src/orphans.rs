@@ -1,0 +1,64 @@
+//! The agent's own objects for which the hub has no Work. They are counted, and otherwise left alone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::{GroupVersionKind, ListParams};
+use towline_proto::v1::ObjectId;
+use towline_runtime::api::{ApiError, call, served_kinds};
+use towline_runtime::queue::Next;
+
+use crate::Agent;
+use crate::holdings::Task;
+use crate::marks::MANAGED_LABEL;
+
+/// How long the end of a vanished Job is remembered, so that it does not run again if its Work is
+/// made again.
+const REMEMBER_ENDING: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) async fn review(agent: &Arc<Agent>, id: &ObjectId, task: &Task) -> Next {
+    agent.observe(id, None);
+    let live = match agent.watched(id, &task.order.version).await {
+        Ok(Some(watched)) if watched.blind.is_some() => return Next::Done,
+        Ok(watched) => watched.and_then(|watched| watched.live),
+        Err(_) => return Next::Retry,
+    };
+    let present = live.is_some_and(|live| task.memory.owns(&live));
+    let remembered =
+        REMEMBER_ENDING.checked_sub(task.age).filter(|_| task.memory.stored.ending.is_some());
+    agent.holdings.settle_orphan(id, (present || remembered.is_some()).then_some(present));
+    remembered.filter(|_| !present).map_or(Next::Done, Next::After)
+}
+
+/// Without its store, the agent does not know which kinds it has placed, so it asks for each.
+pub(crate) async fn search(agent: &Arc<Agent>) -> Result<(), ApiError> {
+    let groups = call(agent.client.list_api_groups()).await?.groups.into_iter();
+    let preferred = groups.filter_map(|group| Some((group.name, group.preferred_version?.version)));
+    let labelled = ListParams::default().labels(&format!("{MANAGED_LABEL}=true")).limit(1);
+    for (group, version) in preferred.chain([(String::new(), "v1".into())]) {
+        // A group that is down, or a kind that may not be listed, must not end the search.
+        let kinds = served_kinds(&agent.client, &GroupVersionKind::gvk(&group, &version, ""))
+            .await
+            .unwrap_or_default();
+        for served in
+            kinds.iter().filter(|served| served.listable && served.resource.kind != "Event")
+        {
+            if call(served.api(&agent.client, "").list_metadata(&labelled))
+                .await
+                .is_ok_and(|list| !list.items.is_empty())
+            {
+                agent
+                    .watched(
+                        &ObjectId {
+                            group: group.clone(),
+                            kind: served.resource.kind.clone(),
+                            ..ObjectId::default()
+                        },
+                        &version,
+                    )
+                    .await?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The kinds whose templates have ever been given the finalizer.
+//!
+//! A template can outlast every policy, binding and Work that names its kind, as when its Namespace
+//! is deleted while the hub is down. Without this record nothing would look at it again, and its
+//! deletion would hang.
+
+use std::collections::HashSet;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{GroupVersionKind, Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::sync::Mutex;
+use towline_api::keys::{FORMAT, SYSTEM_NAMESPACE};
+use towline_runtime::api::{ApiError, call, found};
+
+use crate::store::FIELD_MANAGER;
+
+const NAME: &str = "towline-kinds";
+
+pub(crate) struct Ledger {
+    api: Api<ConfigMap>,
+    kinds: Mutex<HashSet<GroupVersionKind>>,
+}
+
+/// `Deployment.v1.apps`, as kubectl spells a kind in full.
+fn spell(kind: &GroupVersionKind) -> String {
+    format!("{}.{}.{}", kind.kind, kind.version, kind.group)
+}
+
+fn parse(spelled: &str) -> Option<GroupVersionKind> {
+    let (kind, rest) = spelled.split_once('.')?;
+    let (version, group) = rest.split_once('.')?;
+    Some(GroupVersionKind::gvk(group, version, kind))
+}
+
+impl Ledger {
+    pub(crate) async fn open(client: &Client) -> Result<Self, ApiError> {
+        let api = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
+        let data =
+            found(call(api.get(NAME)).await)?.and_then(|stored| stored.data).unwrap_or_default();
+        let kinds = data
+            .get("kinds")
+            .into_iter()
+            .flat_map(|lines| lines.lines())
+            .filter_map(parse)
+            .collect();
+        Ok(Self { api, kinds: Mutex::new(kinds) })
+    }
+
+    pub(crate) async fn kinds(&self) -> HashSet<GroupVersionKind> {
+        self.kinds.lock().await.clone()
+    }
+
+    /// Returns once the kind is stored.
+    pub(crate) async fn note(&self, kind: &GroupVersionKind) -> Result<(), ApiError> {
+        let mut kinds = self.kinds.lock().await;
+        if kinds.contains(kind) {
+            return Ok(());
+        }
+        let mut lines: Vec<_> = kinds.iter().chain([kind]).map(spell).collect();
+        lines.sort();
+        let record = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": NAME, "annotations": {FORMAT: "1"}},
+            "data": {"kinds": lines.join("\n")},
+        });
+        call(self.api.patch(
+            NAME,
+            &PatchParams::apply(FIELD_MANAGER).force(),
+            &Patch::Apply(record),
+        ))
+        .await?;
+        kinds.insert(kind.clone());
+        Ok(())
+    }
+}
