@@ -113,6 +113,8 @@ impl<'a> Demo<'a> {
         }
         self.show("member2", "-n shop get deployment/cart -o wide").await?;
 
+        self.drift().await?;
+
         say("\n# Delete it on the hub. That is the order to remove the copies.");
         self.show("hub", "-n shop delete deployment/cart configmap/cart").await?;
         self.follow(|binding| binding.is_none()).await?;
@@ -124,6 +126,26 @@ impl<'a> Demo<'a> {
             );
         }
         Ok(())
+    }
+
+    async fn drift(&mut self) -> anyhow::Result<()> {
+        say(
+            "\n# Someone changes a member by hand. Its agent puts that right, and the hub says what it was.",
+        );
+        self.show("member1", "-n shop set image deployment/cart cart=example.com/cart:hotfix")
+            .await?;
+        let events = "-n shop get events --field-selector reason=DriftRepaired -o custom-columns=MESSAGE:.message";
+        self.show_once("hub", events, "cart:hotfix").await
+    }
+
+    /// Shows a command once its output has this in it.
+    async fn show_once(&self, cluster: &str, line: &str, expected: &str) -> anyhow::Result<()> {
+        let deadline = Instant::now() + STEP_DEADLINE;
+        while !self.kubectl(cluster, line).await?.0.contains(expected) {
+            ensure!(Instant::now() < deadline, "kubectl {line} never showed {expected:?}");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        self.show(cluster, line).await
     }
 
     /// Runs kubectl, and returns its standard output and standard error.

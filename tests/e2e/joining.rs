@@ -246,13 +246,17 @@ fn an_agent_reads_and_reports_only_its_own_clusters_works() {
         for body in [None, Some(Body::Inventory(inventory)), Some(Body::Reports(reports))] {
             sender.send(AgentMessage { body }).await.unwrap();
         }
-        loop {
+        let mut all = v1::Orders::default();
+        while !all.synced {
             if let Some(hub_message::Body::Orders(orders)) =
                 inbound.message().await.unwrap().unwrap().body
             {
-                break ((sender, inbound), orders);
+                all.orders.extend(orders.orders);
+                all.unknown.extend(orders.unknown);
+                all.synced = orders.synced;
             }
         }
+        ((sender, inbound), all)
     });
     let sent: Vec<_> = orders.orders.into_iter().map(|order| order.id).collect();
     assert!(sent.contains(&id("ours")) && !sent.contains(&id("theirs")));

@@ -37,6 +37,7 @@ fn the_demo_runs_and_cleans_up() {
         "hub$ kubectl apply -f shop.yaml",
         "\nProgressing",
         "\nReady        ready on 2 of 2 clusters",
+        "Repaired drift on member1: /spec/template/spec/containers/0/image",
         "(deleted)",
     ] {
         assert_has(&said, part);

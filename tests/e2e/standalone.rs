@@ -15,8 +15,10 @@ fn store(member: &Cluster) -> Vec<Value> {
 fn put_store(member: &Cluster, secrets: &[Value], manager: &str) {
     member.kubectl(&format!("delete {STORE}"));
     for secret in secrets {
-        let fresh =
-            with(secret.clone(), json!({"metadata": {"uid": null, "resourceVersion": null}}));
+        let fresh = with(
+            secret.clone(),
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"uid": null, "resourceVersion": null}}),
+        );
         member
             .try_kubectl(&format!("create --field-manager={manager} -f -"), &fresh.to_string())
             .unwrap();

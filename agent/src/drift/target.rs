@@ -7,6 +7,8 @@ use serde_json::Value;
 use super::align::{align, counterparts};
 use super::pointer;
 
+const MAX_STEPS: usize = 8;
+
 /// The documents of a comparison, as `content` gives them.
 #[derive(Clone, Copy)]
 pub(crate) struct Sides<'a> {
@@ -29,6 +31,19 @@ struct Place<'a> {
 
 impl Sides<'_> {
     pub(crate) fn target(self) -> Value {
+        // Putting an item into a list can change which of several like items pair up.
+        let mut target = self.step();
+        for _ in 0..MAX_STEPS {
+            let next = Sides { live: &target, ..self }.step();
+            if next == target {
+                break;
+            }
+            target = next;
+        }
+        target
+    }
+
+    fn step(self) -> Value {
         let proposed = self.proposed.or(self.baseline).or(Some(self.manifest));
         self.settle(Place {
             live: Some(self.live),
