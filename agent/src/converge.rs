@@ -8,14 +8,14 @@ use towline_runtime::mirror::{Update, Version};
 use towline_runtime::queue::Next;
 
 use crate::drift::fields::Managers;
-use crate::drift::{content, missing, take_live_values};
+use crate::drift::{content, missing, take_live_values, without_clashes};
 use crate::holdings::Task;
 use crate::live::Live;
 use crate::marks::{is_karmadas_key, mark, placed_by_karmada};
 use crate::memory::{Checked, Memory};
 use crate::reconcile::{Failure, is_namespace, prerequisite_account};
 use crate::watches::{Watched, name_of};
-use crate::writer::{Run, Writer, has_repeated_keys};
+use crate::writer::{Run, Writer, has_repeated_keys, invalid_fields};
 use crate::{Agent, manifest};
 
 /// One pass over one object.
@@ -110,7 +110,8 @@ impl Attempt<'_> {
         if self.live.is_none() {
             let is_new = self.order.intent() == Intent::Apply
                 && self.memory.stored.uid.is_empty()
-                && self.order.ending.is_none();
+                && self.order.ending.is_none()
+                && !self.order.was_applied;
             // A new object needs no read first. Anything else may be there without our label.
             if is_new && !self.task.tried && !is_namespace(self.id) {
                 match self.create().await {
@@ -127,15 +128,32 @@ impl Attempt<'_> {
                     live.map_or(absent(Outcome::Compared), |live| live.report(Outcome::Compared));
                 Ok(Report { diff: self.memory.stored.finding.clone(), ..report })
             }
+            (Intent::Suspend, live) => self.when_suspended(live).await,
             (_, None) => self.when_absent().await,
             (_, Some(live)) if self.memory.owns(&live) => self.when_own(live).await,
             (_, Some(live)) => self.when_foreign(live).await,
         }
     }
 
+    /// Says how the object stands, and writes nothing.
+    async fn when_suspended(&mut self, live: Option<Live>) -> Result<Report, Failure> {
+        let Some(live) = live.filter(|live| self.memory.owns(live)) else {
+            return Ok(Report { outcome: Outcome::Suspended.into(), ..Report::default() });
+        };
+        if live.applied_hash != self.order.manifest_hash {
+            return Ok(live.report(Outcome::Suspended));
+        }
+        self.check(Some(&live)).await?;
+        Ok(Report { drift: self.memory.stored.finding.clone(), ..live.report(Outcome::Applied) })
+    }
+
     async fn when_absent(&mut self) -> Result<Report, Failure> {
-        let was_applied = self.memory.stored.applied_hash == self.order.manifest_hash;
-        let remembered = self.memory.stored.ending.clone().filter(|_| was_applied);
+        let stored = &self.memory.stored;
+        let on_hubs_word = stored.uid.is_empty() && self.order.was_applied;
+        let was_applied = stored.applied_hash == self.order.manifest_hash || on_hubs_word;
+        // A change to a Job's manifest is no reason to run it again.
+        let has_run = !stored.applied_hash.is_empty() || on_hubs_word;
+        let remembered = stored.ending.clone().filter(|_| has_run);
         if let Some(ending) = remembered.or_else(|| self.order.ending.clone()) {
             let (health, message, status) = (ending.health, ending.message, ending.status);
             return Ok(Report {
@@ -149,7 +167,7 @@ impl Attempt<'_> {
         }
         let expires = self.id.group == "batch"
             && !self.manifest()?["spec"]["ttlSecondsAfterFinished"].is_null();
-        if expires && (was_applied || !self.task.confirmed) && !self.task.saw_deletion {
+        if expires && (has_run || !self.task.confirmed) && !self.task.saw_deletion {
             let message = "the Job vanished while the agent was not looking; it may have ended and expired, so it is not run again";
             return Ok(Report {
                 outcome: Outcome::Applied.into(),
@@ -174,7 +192,10 @@ impl Attempt<'_> {
 
     async fn when_own(&mut self, live: Live) -> Result<Report, Failure> {
         let (hash, stored) = (&self.order.manifest_hash, &mut self.memory.stored);
-        if live.applied_hash != *hash && !self.task.confirmed {
+        // A replace on the member drops the annotation, but keeps the UID.
+        let replaced =
+            live.applied_hash.is_empty() && stored.uid == live.uid && stored.applied_hash == *hash;
+        if live.applied_hash != *hash && !replaced && !self.task.confirmed {
             return Err(Failure::AwaitingHub);
         }
         let known = stored.uid == live.uid && stored.applied_hash == *hash;
@@ -211,6 +232,7 @@ impl Attempt<'_> {
     }
 
     async fn when_foreign(&mut self, live: Live) -> Result<Report, Failure> {
+        self.memory.stored.foreign_uid.clone_from(&live.uid);
         let from_karmada = placed_by_karmada(self.id, self.object().await?);
         let take_over = if from_karmada { TakeOver::Always } else { self.order.take_over() };
         if take_over != TakeOver::Always
@@ -293,11 +315,12 @@ impl Attempt<'_> {
         }
         let at_baseline = own.is_some()
             && towline_proto::manifest_hash(&self.memory.stored.baseline) == content_hash;
-        let (found, repairable) = if at_baseline && !self.compares_fully() {
-            (None, false)
-        } else {
-            self.compare(own.is_some()).await?
-        };
+        let (found, repairable) =
+            if at_baseline && !self.compares_fully() && self.no_longer_ignored().is_empty() {
+                (None, false)
+            } else {
+                self.compare(own.is_some()).await?
+            };
         self.memory.note(found, now());
         self.memory.checked = Some(Checked { content_hash, terms, repairable });
         Ok(repairable)
@@ -320,6 +343,11 @@ impl Attempt<'_> {
         self.order.strategy.as_ref().map_or(&[], |strategy| &strategy.ignore_paths)
     }
 
+    pub(crate) fn no_longer_ignored(&self) -> Vec<String> {
+        let before = self.live.iter().flat_map(|live| &live.ignored);
+        before.filter(|path| !self.ignored().contains(path)).cloned().collect()
+    }
+
     fn manifest(&self) -> Result<Value, Failure> {
         manifest::read(self.id, &self.order.manifest).ok_or_else(malformed)
     }
@@ -330,7 +358,8 @@ impl Attempt<'_> {
         if let Some(live) = live {
             take_live_values(&mut body, live, self.ignored());
         }
-        mark(&mut body, self.id, &self.order.manifest_hash).ok_or_else(malformed)?;
+        mark(&mut body, self.id, &self.order.manifest_hash, self.ignored())
+            .ok_or_else(malformed)?;
         Ok(body)
     }
 
@@ -380,9 +409,10 @@ impl Attempt<'_> {
         let clean = self.memory.checked.as_ref().is_some_and(|checked| {
             checked.content_hash == live.content_hash && !checked.repairable
         });
-        if clean && !live.merged && self.ignored().is_empty() {
+        // A refusal may quote a Secret's present values, which must be known to be hidden.
+        if clean && !live.merged && self.ignored().is_empty() && self.id.kind != "Secret" {
             match self.writer.apply(self.body(None)?, &live.uid).await {
-                Err(error) if has_repeated_keys(&error) => {}
+                Err(error) if has_repeated_keys(&error) || !invalid_fields(&error).is_empty() => {}
                 outcome => {
                     self.took(outcome?);
                     return Ok(());
@@ -394,15 +424,42 @@ impl Attempt<'_> {
 
     /// Writes the manifest onto the object as it was read.
     async fn overwrite(&mut self) -> Result<(), Failure> {
-        let mut object = self.object().await?.clone();
+        let object = self.object().await?.clone();
         let (live, body) = (content(&object), self.body(Some(&object))?);
-        let owned = self.live.as_ref().is_some_and(|live| self.memory.owns(live));
-        let restored = self.without_key_edits(&object, &live, &content(&body));
-        if owned && restored != live {
-            self.memory.stored.shared = true;
-            object = self.writer.edit(&object, &live, &restored, Run::Real).await?;
+        let (owned, manifest) =
+            (self.live.as_ref().is_some_and(|live| self.memory.owns(live)), content(&body));
+        let mut restored =
+            if owned { self.without_key_edits(&object, &live, &manifest) } else { live.clone() };
+        if restored == live {
+            match self.writer.overwrite(body, &object, self.is_merged(), Run::Real).await {
+                Ok(answer) => {
+                    self.took(answer);
+                    return Ok(());
+                }
+                Err(error) => {
+                    restored = without_clashes(&live, &manifest, &invalid_fields(&error));
+                    take_live_values(&mut restored, &live, self.ignored());
+                    if restored == live {
+                        return Err(error.into());
+                    }
+                }
+            }
         }
-        let answer = self.writer.overwrite(body, &object, self.is_merged(), Run::Real).await?;
+        self.memory.stored.shared = true;
+        let edited = self.writer.edit(&object, &live, &restored, Run::Real).await?;
+        // The member's controllers answer the edit at once, so a guard by version would often fail.
+        let answer = match self.is_merged() || !self.ignored().is_empty() {
+            true => {
+                self.writer
+                    .overwrite(self.body(Some(&edited))?, &edited, self.is_merged(), Run::Real)
+                    .await?
+            }
+            false => {
+                self.writer
+                    .apply(self.body(None)?, edited["metadata"]["uid"].as_str().unwrap_or_default())
+                    .await?
+            }
+        };
         self.took(answer);
         Ok(())
     }

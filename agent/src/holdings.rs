@@ -103,6 +103,7 @@ impl Holdings {
             if let Some(held) = held.filter(|_| order.manifest.is_empty()) {
                 order.manifest.clone_from(&held.order.manifest);
                 order.ending.clone_from(&held.order.ending);
+                order.was_applied = held.order.was_applied;
             }
             ensure!(
                 manifest_hash(&order.manifest) == order.manifest_hash,
@@ -113,8 +114,11 @@ impl Holdings {
             self.dirty.mark(&id);
         }
         // Every order is answered, and with no report to compare with, the next is always sent.
-        let (memory, deletion) =
-            held.map(|held| (held.memory.clone(), held.deletion.clone())).unwrap_or_default();
+        let (memory, deletion) = held
+            .map(|held| {
+                (held.memory.clone(), held.deletion.clone().filter(|_| held.order.has_manifest()))
+            })
+            .unwrap_or_default();
         state.entries.insert(
             id.clone(),
             Entry { deletion, ..Entry::new(order, Standing::Confirmed, memory) },

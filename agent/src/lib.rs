@@ -26,6 +26,7 @@ mod reconcile;
 mod redact;
 mod remove;
 mod store;
+mod survey;
 mod watches;
 mod writer;
 
@@ -34,7 +35,8 @@ use std::time::Duration;
 
 use kube::Client;
 use parking_lot::Mutex;
-use towline_proto::v1::ObjectId;
+use tokio::sync::watch;
+use towline_proto::v1::{ObjectId, Survey};
 use towline_runtime::queue::Queue;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -66,6 +68,7 @@ struct Agent {
     store: store::Store,
     kinds: Mutex<watches::Kinds>,
     observers: Mutex<observers::Observers>,
+    survey: watch::Sender<Survey>,
     queue: Queue<ObjectId>,
 }
 
@@ -96,6 +99,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         store,
         kinds: Mutex::default(),
         observers: Mutex::default(),
+        survey: watch::Sender::default(),
         queue,
     });
     let recover = async {
@@ -112,6 +116,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
             link::maintain(&agent, &identity),
             reconciling,
             agent.store.follow(&agent.holdings),
+            survey::follow(&agent.client, &agent.survey),
             recover
         )
     };

@@ -8,7 +8,8 @@ use towline_proto::{manifest_hash, status_fits};
 use crate::drift::content;
 use crate::health::{has_ended, health};
 use crate::marks::{
-    FIELD_MANAGER, HASH_ANNOTATION, MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash,
+    FIELD_MANAGER, HASH_ANNOTATION, IGNORED_ANNOTATION, MANAGED_LABEL, OBJECT_ANNOTATION,
+    identity_hash,
 };
 
 #[derive(Debug, Clone)]
@@ -23,6 +24,8 @@ pub(crate) struct Live {
     pub(crate) merged: bool,
     /// Of the manifest that was last applied.
     pub(crate) applied_hash: String,
+    /// What that write left to the member.
+    pub(crate) ignored: Vec<String>,
     pub(crate) content_hash: String,
     /// What a deleted object waits for.
     pub(crate) finalizers: Option<Vec<String>>,
@@ -59,6 +62,8 @@ impl Live {
             labelled: metadata["labels"][MANAGED_LABEL] == "true",
             merged: ours().any(|entry| entry["operation"] == "Update"),
             applied_hash: text(&metadata["annotations"][HASH_ANNOTATION]),
+            ignored: serde_json::from_str(&text(&metadata["annotations"][IGNORED_ANNOTATION]))
+                .unwrap_or_default(),
             content_hash: manifest_hash(content(object).to_string().as_bytes()),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
             ended: has_ended(&id.group, &id.kind, object),

@@ -13,6 +13,9 @@ pub(crate) const HASH_ANNOTATION: &str = "towline.dev/manifest-hash";
 /// A hash of the object's identity, which a copy under another name does not match.
 pub(crate) const OBJECT_ANNOTATION: &str = "towline.dev/object";
 
+/// The paths whose values the last write took from the member, as a JSON list.
+pub(crate) const IGNORED_ANNOTATION: &str = "towline.dev/ignored-paths";
+
 const KARMADA_LABEL: &str = "karmada.io/managed";
 const KARMADA_PREFIXES: [&str; 6] = [
     "work",
@@ -30,14 +33,22 @@ pub(crate) fn identity_hash(id: &ObjectId) -> String {
 }
 
 /// `None` if the manifest's metadata is malformed.
-pub(crate) fn mark(object: &mut Value, id: &ObjectId, hash: &str) -> Option<()> {
+pub(crate) fn mark(
+    object: &mut Value,
+    id: &ObjectId,
+    hash: &str,
+    ignored: &[String],
+) -> Option<()> {
     let metadata = object.get_mut("metadata")?.as_object_mut()?;
     let marks = [
         ("labels", MANAGED_LABEL, "true"),
         ("annotations", HASH_ANNOTATION, hash),
         ("annotations", OBJECT_ANNOTATION, &identity_hash(id)),
     ];
-    for (map, key, value) in marks {
+    let paths = Value::from(ignored).to_string();
+    let ignoring =
+        (!ignored.is_empty()).then_some(("annotations", IGNORED_ANNOTATION, paths.as_str()));
+    for (map, key, value) in marks.into_iter().chain(ignoring) {
         let map = metadata.entry(map).or_insert(Value::Null);
         (map.is_object() || map.is_null()).then(|| map[key] = value.into())?;
     }
@@ -50,12 +61,16 @@ pub(crate) fn placed_by_karmada(id: &ObjectId, object: &Value) -> bool {
     let metadata = &object["metadata"];
     let annotation = |key: &str| metadata["annotations"][key].as_str();
     let name = id.name.to_lowercase().replace(':', ".");
-    let binding = annotation("resourcebinding.karmada.io/name")
-        .or(annotation("clusterresourcebinding.karmada.io/name"));
-    let names_it = match (binding, annotation("work.karmada.io/name")) {
-        (Some(binding), _) => binding == format!("{name}-{}", id.kind.to_lowercase()),
-        (None, work) => {
-            work.and_then(|work| work.rsplit_once('-')).is_some_and(|(stem, _)| stem == name)
+    let binding = Some(format!("{name}-{}", id.kind.to_lowercase()));
+    let names_it = match (id.namespace.as_str(), id.kind.as_str()) {
+        // A Namespace is sent with no binding.
+        ("", "Namespace") => annotation("work.karmada.io/name")
+            .and_then(|work| work.rsplit_once('-'))
+            .is_some_and(|(stem, _)| stem == name),
+        ("", _) => annotation("clusterresourcebinding.karmada.io/name") == binding.as_deref(),
+        (namespace, _) => {
+            annotation("resourcebinding.karmada.io/name") == binding.as_deref()
+                && annotation("resourcebinding.karmada.io/namespace") == Some(namespace)
         }
     };
     metadata["labels"][KARMADA_LABEL] == "true" && names_it
@@ -79,13 +94,18 @@ mod tests {
         let id = |kind: &str, name: &str| ObjectId {
             kind: kind.into(),
             name: name.into(),
+            namespace: if kind == "Namespace" { "" } else { "shop" }.into(),
             ..ObjectId::default()
         };
         let marked = |annotations| json!({"metadata": {"labels": {KARMADA_LABEL: "true"}, "annotations": annotations}});
         let service = marked(
-            json!({"resourcebinding.karmada.io/name": "cart-service", "work.karmada.io/name": "cart-7b8f6bb9d6"}),
+            json!({"resourcebinding.karmada.io/name": "cart-service", "resourcebinding.karmada.io/namespace": "shop", "work.karmada.io/name": "cart-7b8f6bb9d6"}),
         );
         assert!(placed_by_karmada(&id("Service", "cart"), &service));
+        assert!(!placed_by_karmada(
+            &ObjectId { namespace: "other".into(), ..id("Service", "cart") },
+            &service
+        ));
         assert!(!placed_by_karmada(&id("Endpoints", "cart"), &service));
         assert!(!placed_by_karmada(&id("Service", "cart"), &marked(json!({}))));
         let namespace = marked(json!({"work.karmada.io/name": "my-shop-55c4c4674c"}));

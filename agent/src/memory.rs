@@ -1,5 +1,6 @@
 //! What the agent remembers of one object, beyond its order.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -11,6 +12,7 @@ use crate::live::Live;
 const PROMPT_REPAIRS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const MAX_FIGHTS: usize = 256;
 /// A change that stays away this long after a repair was not a controller's.
 const CALM: Duration = Duration::from_secs(120);
 
@@ -38,6 +40,9 @@ pub(crate) struct Stored {
     /// Other managers may still share fields of ours.
     #[prost(bool, tag = "8")]
     pub(crate) shared: bool,
+    /// Of an object that was seen to be someone else's, whatever marks it has.
+    #[prost(string, tag = "9")]
+    pub(crate) foreign_uid: String,
 }
 
 impl std::fmt::Debug for Stored {
@@ -54,7 +59,8 @@ pub(crate) struct Memory {
     pub(crate) uid_is_sure: bool,
     /// What `stored.finding` was found for. While it stays the same, there is nothing to compare.
     pub(crate) checked: Option<Checked>,
-    pub(crate) fight: Option<Fight>,
+    /// By the path that is fought over.
+    pub(crate) fights: BTreeMap<String, Fight>,
     /// How many passes in a row were overtaken by another change.
     pub(crate) setbacks: u32,
 }
@@ -69,7 +75,8 @@ pub(crate) struct Checked {
 
 impl Memory {
     pub(crate) fn owns(&self, live: &Live) -> bool {
-        live.uid == self.stored.uid || live.marked && !self.uid_is_sure
+        live.uid == self.stored.uid
+            || live.marked && !self.uid_is_sure && live.uid != self.stored.foreign_uid
     }
 
     /// Keeps the time at which the object first differed, and the time at which it last changed how.
@@ -90,40 +97,51 @@ impl Memory {
     /// How long the noted drift must wait for its repair, because it keeps coming back.
     pub(crate) fn pause(&mut self) -> Option<Duration> {
         let finding = self.stored.finding.as_ref()?;
-        let over = (
-            finding.differences.iter().map(|difference| difference.path.clone()).collect(),
-            finding.managers.clone(),
-        );
-        let ongoing = self.fight.take().filter(|fight| {
-            fight.over == over && (fight.waiting || fight.repaired.elapsed() < CALM)
+        let is_back =
+            |path: &String| finding.differences.iter().any(|difference| difference.path == *path);
+        self.fights.retain(|path, fight| {
+            fight.repaired.elapsed() < CALM || fight.waiting && is_back(path)
         });
-        let fight = self.fight.insert(ongoing.unwrap_or(Fight {
-            over,
-            repairs: 0,
-            repaired: Instant::now(),
-            waiting: false,
-        }));
-        let doublings = fight.repairs.checked_sub(PROMPT_REPAIRS)?;
-        fight.waiting = true;
-        let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
-        pause.checked_sub(fight.repaired.elapsed()).filter(|left| !left.is_zero())
+        let contested = self
+            .fights
+            .iter_mut()
+            .filter(|(path, fight)| is_back(path) && fight.managers == finding.managers);
+        let left = contested.filter_map(|(_, fight)| {
+            let doublings = fight.repairs.checked_sub(PROMPT_REPAIRS)?;
+            fight.waiting = true;
+            let pause =
+                FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_PAUSE);
+            pause.checked_sub(fight.repaired.elapsed())
+        });
+        left.max().filter(|left| !left.is_zero())
     }
 
     pub(crate) fn count_repair(&mut self, drift: Finding, now: i64) {
+        for difference in &drift.differences {
+            let earlier = self
+                .fights
+                .remove(&difference.path)
+                .filter(|fight| fight.managers == drift.managers);
+            let repairs = earlier.map_or(1, |fight| fight.repairs.saturating_add(1));
+            if self.fights.len() < MAX_FIGHTS {
+                let fight = Fight {
+                    managers: drift.managers.clone(),
+                    repairs,
+                    repaired: Instant::now(),
+                    waiting: false,
+                };
+                self.fights.insert(difference.path.clone(), fight);
+            }
+        }
         self.stored.repaired = Some(Finding { observed: now, patch: String::new(), ..drift });
         self.stored.repairs += 1;
-        if let Some(fight) = &mut self.fight {
-            (fight.repairs, fight.repaired, fight.waiting) =
-                (fight.repairs.saturating_add(1), Instant::now(), false);
-        }
     }
 }
 
-/// One change that keeps being made and repaired.
+/// One field that keeps being changed and repaired.
 #[derive(Debug, Clone)]
 pub(crate) struct Fight {
-    /// The paths, and who sets them.
-    over: (Vec<String>, Vec<String>),
+    managers: Vec<String>,
     repairs: u32,
     repaired: Instant,
     /// The change is back, and its repair is being put off.
@@ -151,7 +169,7 @@ mod tests {
         let pause = memory.pause().unwrap_or_default();
         tokio::time::advance(pause).await;
         assert_eq!(memory.pause(), None);
-        memory.count_repair(Finding::default(), 0);
+        memory.count_repair(drift(path, "x").unwrap(), 0);
         pause.as_secs()
     }
 
@@ -182,5 +200,14 @@ mod tests {
             times(drift("/a", "2"), 5),
         ];
         assert_eq!(seen, [Some((1, 1)), Some((1, 1)), Some((1, 3)), None, Some((5, 5))]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn changing_two_fields_in_turn_is_a_fight_too() {
+        let (mut memory, mut waited) = (Memory::default(), 0);
+        for path in ["/a", "/b"].repeat(6) {
+            waited += repair(&mut memory, path).await;
+        }
+        assert_eq!(waited, 10);
     }
 }

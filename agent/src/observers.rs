@@ -9,11 +9,10 @@ use std::sync::Arc;
 
 use kube::Api;
 use kube::api::{DynamicObject, PartialObjectMeta};
-use kube::runtime::watcher::Event;
 use tokio::task::AbortHandle;
 use towline_proto::v1::ObjectId;
 use towline_runtime::api::Served;
-use towline_runtime::watch::Watcher;
+use towline_runtime::watch::{Watcher, touches};
 
 use crate::Agent;
 
@@ -64,20 +63,11 @@ impl Agent {
     }
 
     async fn keep_observing(self: Arc<Self>, scope: ObjectId, served: Served) {
-        let api: Api<PartialObjectMeta<DynamicObject>> = match scope.namespace.as_str() {
-            "" => Api::all_with(self.client.clone(), &served.resource),
-            namespace => Api::namespaced_with(self.client.clone(), namespace, &served.resource),
-        };
+        let api: Api<PartialObjectMeta<DynamicObject>> =
+            served.api_of(&self.client, &scope.namespace);
         let mut watcher = Watcher::default();
         loop {
-            let wake = |event: Event<PartialObjectMeta<DynamicObject>>| match event {
-                Event::Apply(object) | Event::Delete(object) => {
-                    self.wake_observed(&scope, object.metadata.name.as_ref())
-                }
-                Event::InitDone => self.wake_observed(&scope, None),
-                Event::Init | Event::InitApply(_) => {}
-            };
-            let error = watcher.until_error(api.clone(), wake).await;
+            let error = touches(&api, |name| self.wake_observed(&scope, name)).await;
             // With no watch, reading the objects again is the only way to keep their reports true.
             if watcher.is_lasting(&error) || error.is_not_found() {
                 tracing::warn!(kind = scope.kind, namespace = scope.namespace, %error, "cannot watch; reading instead");

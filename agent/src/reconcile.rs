@@ -121,7 +121,12 @@ pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
         }
     };
     let (repaired, repairs) = (memory.stored.repaired.clone(), memory.stored.repairs);
+    let started_job = id.group == "batch" && memory.stored.uid != task.memory.stored.uid;
     agent.holdings.remember(&id, &task, memory);
+    // An agent that is killed now must not run the Job again.
+    if started_job && let Err(error) = agent.store.record(&agent.holdings, &id).await {
+        tracing::warn!(object = %id, %error, "cannot record a Job in the local store yet");
+    }
     let (report, next) = match reported {
         Ok(reported) => reported,
         Err(next) => return next,
@@ -157,16 +162,18 @@ async fn carry_out(
         Intent::Unspecified => Err(Failure::Refused(
             "this agent does not know what the hub is asking for; upgrade it".into(),
         )),
-        Intent::Apply | Intent::Compare if reserved => Err(Failure::Refused(format!(
+        _ if reserved && task.order.has_manifest() => Err(Failure::Refused(format!(
             "namespace {} is the agent's own, which no Work may write",
             agent.options.namespace
         ))),
-        Intent::Apply | Intent::Compare => converge(agent, id, task, memory, object).await,
+        Intent::Apply | Intent::Compare | Intent::Suspend => {
+            converge(agent, id, task, memory, object).await
+        }
         _ if reserved => Ok((remove::removed(), Next::Done)),
         Intent::Delete | Intent::Release | Intent::Forget => {
             let report = remove::remove(agent, id, task, object).await?;
             // If the order is withdrawn now, the object is new, and its absence is no drift.
-            memory.stored.applied_hash.clear();
+            (memory.stored.applied_hash, memory.stored.ending) = (String::new(), None);
             let next = if report.outcome() == Outcome::Removed { Next::Done } else { Next::Retry };
             Ok((report, next))
         }

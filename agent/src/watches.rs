@@ -5,18 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::{DynamicObject, GroupVersionKind};
+use kube::api::GroupVersionKind;
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::watch;
 use towline_proto::v1::ObjectId;
 use towline_runtime::api::{ApiError, Served, discover};
 use towline_runtime::mirror::{Mirror, Name, Update};
+use towline_runtime::raw::Raw;
 use towline_runtime::watch::Watcher;
 
 use crate::Agent;
 use crate::live::Live;
 use crate::marks::MANAGED_LABEL;
-use crate::writer::to_value;
 
 /// How long an object waits for its kind's first list before it does without.
 const FIRST_LIST: Duration = Duration::from_secs(10);
@@ -56,9 +56,10 @@ fn id_of(kind: &GroupVersionKind, Name { namespace, name }: Name) -> ObjectId {
     ObjectId { group: kind.group.clone(), kind: kind.kind.clone(), namespace, name }
 }
 
-fn reduce(kind: &GroupVersionKind, object: DynamicObject) -> (ObjectId, Live) {
+fn reduce(kind: &GroupVersionKind, object: &Raw) -> (ObjectId, Live) {
     let id = id_of(kind, Name::new(object.namespace().unwrap_or_default(), object.name_any()));
-    let live = Live::new(&id, &to_value(object));
+    let (Ok(value) | Err(value)) = object.to_value();
+    let live = Live::new(&id, &value);
     (id, live)
 }
 
@@ -131,21 +132,21 @@ impl Agent {
         let mut watcher =
             Watcher::new(watcher::Config::default().labels(&format!("{MANAGED_LABEL}=true")));
         loop {
-            let record = |event: Event<DynamicObject>| {
+            let record = |event: Event<Raw>| {
                 let listed = matches!(event, Event::InitDone);
                 if let Event::Delete(object) = &event {
-                    let (id, live) = reduce(&kind, object.clone());
+                    let (id, live) = reduce(&kind, object);
                     self.holdings.saw_deletion(&id, &live.uid, live.ending());
                 }
                 self.record(
                     &kind,
-                    Update::from_event(event, |object| Some(reduce(&kind, object).1)),
+                    Update::from_event(event, |object| Some(reduce(&kind, &object).1)),
                 );
                 if listed {
                     self.set_sight(&kind, Sight::Watching);
                 }
             };
-            let error = watcher.until_error(served.api(&self.client, ""), record).await;
+            let error = watcher.until_error(served.api_of(&self.client, ""), record).await;
             if error.is_not_found() {
                 self.kinds.lock().0.remove(&kind);
                 return self.look_again_at(&kind);

@@ -30,6 +30,19 @@ pub(crate) fn has_repeated_keys(error: &ApiError) -> bool {
     error.code().is_some() && error.to_string().contains("duplicate entries for key")
 }
 
+/// The fields that made the server find an object invalid.
+pub(crate) fn invalid_fields(error: &ApiError) -> Vec<&str> {
+    match error {
+        ApiError::Refused(status) if status.code == 422 => status
+            .details
+            .iter()
+            .flat_map(|details| &details.causes)
+            .map(|cause| cause.field.as_str())
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
 pub(crate) fn to_value(object: DynamicObject) -> Value {
     let metadata = serde_json::to_value(object.meta()).unwrap_or_default();
     let mut value = if object.data.is_object() { object.data } else { json!({}) };
@@ -101,7 +114,9 @@ impl Writer {
                 outcome => return outcome,
             }
         }
-        Managers::of(object).null_stale_fields(&mut body);
+        let managers = Managers::of(object);
+        managers.keep_others_in_lists(&mut body, object);
+        managers.null_stale_fields(&mut body);
         self.patch(Patch::Merge(body), FIELD_MANAGER, run).await
     }
 

@@ -84,6 +84,7 @@ spec:
                 - message: Towline does not support insecureSkipTLSVerification
                   rule: "!self"
               provider:
+                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                 type: string
               proxyHeader:
                 description: Towline does not support proxyHeader.
@@ -99,6 +100,7 @@ spec:
                 - message: Towline does not support proxyURL
                   rule: self == ''
               region:
+                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                 type: string
               resourceModels:
                 description: Towline does not support resourceModels.
@@ -126,14 +128,38 @@ spec:
                 - message: Towline's members only dial out, so syncMode must be Pull
                   rule: self == 'Pull'
               taints:
-                description: Towline does not support taints.
+                description: They keep away what does not tolerate them, unless it is there already.
                 items:
+                  properties:
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - NoExecute
+                      type: string
+                    key:
+                      maxLength: 317
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    timeAdded:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON. Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    value:
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                      type: string
+                  required:
+                  - effect
+                  - key
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
+                maxItems: 64
                 type: array
                 x-kubernetes-validations:
-                - message: Towline does not support taints
-                  rule: size(self) == 0
+                - message: taints must be unique by key and effect
+                  rule: self.all(a, self.exists_one(b, b.key == a.key && b.effect == a.effect))
               towline:
                 default: {}
                 description: Towline's own fields.
@@ -143,16 +169,18 @@ spec:
                     type: string
                 type: object
               zone:
-                description: Towline does not support zone.
+                description: The older way of giving one zone.
+                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                 type: string
-                x-kubernetes-validations:
-                - message: Towline does not support zone
-                  rule: self == ''
               zones:
                 items:
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                   type: string
                 type: array
             type: object
+            x-kubernetes-validations:
+            - message: zone and zones cannot both be set
+              rule: self.?zone.orValue('') == '' || size(self.?zones.orValue([])) == 0
           status:
             default:
               observedGeneration: 0
@@ -160,6 +188,29 @@ spec:
             properties:
               agentVersion:
                 type: string
+              apiEnablements:
+                description: The kinds that the member serves.
+                items:
+                  properties:
+                    groupVersion:
+                      type: string
+                    resources:
+                      default: []
+                      items:
+                        properties:
+                          kind:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                  required:
+                  - groupVersion
+                  type: object
+                type: array
               certificateExpiry:
                 description: When the agent's certificate expires.
                 format: date-time
@@ -221,6 +272,17 @@ spec:
                 description: Set only while the cluster is silent.
                 format: date-time
                 type: string
+              nodeSummary:
+                properties:
+                  readyNum:
+                    default: 0
+                    format: int64
+                    type: integer
+                  totalNum:
+                    default: 0
+                    format: int64
+                    type: integer
+                type: object
               observedGeneration:
                 default: 0
                 description: >-
@@ -267,6 +329,28 @@ spec:
                 - Progressing
                 - Terminating
                 type: string
+              resourceSummary:
+                description: Written when what is free has changed by more than 2%.
+                properties:
+                  allocatable:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What all nodes offer.
+                    type: object
+                  allocated:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What the pods on them ask for.
+                    type: object
+                  allocating:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    description: What the pods that wait for a node ask for.
+                    type: object
+                type: object
             type: object
         required:
         - spec

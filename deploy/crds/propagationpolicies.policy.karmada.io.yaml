@@ -72,13 +72,10 @@ spec:
                 - Overwrite
                 type: string
               dependentOverrides:
-                description: Towline does not support dependentOverrides.
+                description: Override policies, of this policy's scope, that must exist before it acts.
                 items:
                   type: string
                 type: array
-                x-kubernetes-validations:
-                - message: Towline does not support dependentOverrides
-                  rule: size(self) == 0
               failover:
                 description: Towline does not support failover.
                 type: object
@@ -90,14 +87,194 @@ spec:
                 description: Which clusters get a copy, and how replicas are shared among them.
                 properties:
                   clusterAffinities:
-                    description: Towline does not support clusterAffinities.
+                    description: >-
+                      Sets of clusters in order of preference. The one in use is kept for as long as
+                      it works.
                     items:
+                      description: A set of clusters. Every stated part must hold.
+                      properties:
+                        affinityName:
+                          maxLength: 32
+                          minLength: 1
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        clusterNames:
+                          items:
+                            type: string
+                          type: array
+                        exclude:
+                          items:
+                            type: string
+                          type: array
+                        fieldSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: A cluster that lacks the field fails In, and passes NotIn.
+                                properties:
+                                  key:
+                                    enum:
+                                    - provider
+                                    - region
+                                    - zone
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              maxItems: 64
+                              type: array
+                          type: object
+                        labelSelector:
+                          description: Every stated part must hold. An empty selector matches everything.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        overflowAffinities:
+                          description: >-
+                            Further sets of clusters, each of which takes what those before it have no room
+                            for.
+                          items:
+                            description: A set of clusters. Every stated part must hold.
+                            properties:
+                              affinityName:
+                                maxLength: 32
+                                minLength: 1
+                                pattern: >-
+                                  ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              clusterNames:
+                                items:
+                                  type: string
+                                type: array
+                              exclude:
+                                items:
+                                  type: string
+                                type: array
+                              fieldSelector:
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      description: A cluster that lacks the field fails In, and passes NotIn.
+                                      properties:
+                                        key:
+                                          enum:
+                                          - provider
+                                          - region
+                                          - zone
+                                          type: string
+                                        operator:
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              labelSelector:
+                                description: Every stated part must hold. An empty selector matches everything.
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                      x-kubernetes-validations:
+                                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                                        rule: >-
+                                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                          size(self.values) > 0)
+                                    maxItems: 64
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                            required:
+                            - affinityName
+                            type: object
+                          maxItems: 16
+                          type: array
+                      required:
+                      - affinityName
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: overflowAffinities needs a primary affinity that is not empty
+                        rule: >-
+                          size(self.?overflowAffinities.orValue([])) == 0 || has(self.labelSelector) ||
+                          has(self.fieldSelector) || size(self.?clusterNames.orValue([])) > 0 ||
+                          size(self.?exclude.orValue([])) > 0
+                      - message: each affinityName must be unique
+                        rule: "!has(self.overflowAffinities) || self.overflowAffinities.all(a, a.affinityName != self.affinityName && self.overflowAffinities.exists_one(b, b.affinityName == a.affinityName))"
+                    maxItems: 64
                     type: array
                     x-kubernetes-validations:
-                    - message: Towline does not support clusterAffinities
-                      rule: size(self) == 0
+                    - message: each affinityName must be unique
+                      rule: self.all(a, self.exists_one(b, b.affinityName == a.affinityName))
                   clusterAffinity:
                     description: Absent means every cluster.
                     properties:
@@ -110,12 +287,33 @@ spec:
                           type: string
                         type: array
                       fieldSelector:
-                        description: Towline does not support fieldSelector.
+                        properties:
+                          matchExpressions:
+                            items:
+                              description: A cluster that lacks the field fails In, and passes NotIn.
+                              properties:
+                                key:
+                                  enum:
+                                  - provider
+                                  - region
+                                  - zone
+                                  type: string
+                                operator:
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            maxItems: 64
+                            type: array
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
-                        x-kubernetes-validations:
-                        - message: Towline does not support fieldSelector
-                          rule: "false"
                       labelSelector:
                         description: Every stated part must hold. An empty selector matches everything.
                         properties:
@@ -153,25 +351,48 @@ spec:
                         type: object
                     type: object
                   clusterTolerations:
-                    description: Towline does not support clusterTolerations.
                     items:
+                      properties:
+                        effect:
+                          description: Absent means every effect.
+                          enum:
+                          - ""
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          maxLength: 317
+                          type: string
+                        operator:
+                          description: Absent means Equal.
+                          enum:
+                          - ""
+                          - Equal
+                          - Exists
+                          type: string
+                        tolerationSeconds:
+                          description: How long a NoExecute taint is borne. Absent means for ever.
+                          format: int64
+                          type: integer
+                        value:
+                          maxLength: 63
+                          type: string
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: the operator Exists takes no value, and Equal needs a key
+                        rule: "self.?operator.orValue('') == 'Exists' ? self.?value.orValue('') == '' : self.?key.orValue('') != ''"
+                    maxItems: 64
                     type: array
-                    x-kubernetes-validations:
-                    - message: Towline does not support clusterTolerations
-                      rule: size(self) == 0
                   replicaScheduling:
                     description: Absent means Duplicated.
                     properties:
                       replicaDivisionPreference:
+                        description: Absent means Weighted. Aggregated fills as few clusters as it can.
                         enum:
                         - Aggregated
                         - Weighted
                         type: string
-                        x-kubernetes-validations:
-                        - message: Towline does not support Aggregated division; use Weighted
-                          rule: self != 'Aggregated'
                       replicaSchedulingType:
                         default: Divided
                         description: Duplicated gives every cluster the full count. Divided shares it out.
@@ -183,11 +404,10 @@ spec:
                         description: Absent means equal weights.
                         properties:
                           dynamicWeight:
-                            description: Towline does not support dynamicWeight.
+                            description: Weigh clusters by how many more replicas fit. The list is then ignored.
+                            enum:
+                            - AvailableReplicas
                             type: string
-                            x-kubernetes-validations:
-                            - message: Towline does not support dynamicWeight
-                              rule: self == ''
                           staticWeightList:
                             description: >-
                               A cluster weighs as much as its largest matching entry. One that no entry
@@ -206,12 +426,33 @@ spec:
                                         type: string
                                       type: array
                                     fieldSelector:
-                                      description: Towline does not support fieldSelector.
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            description: A cluster that lacks the field fails In, and passes NotIn.
+                                            properties:
+                                              key:
+                                                enum:
+                                                - provider
+                                                - region
+                                                - zone
+                                                type: string
+                                              operator:
+                                                enum:
+                                                - In
+                                                - NotIn
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          maxItems: 64
+                                          type: array
                                       type: object
-                                      x-kubernetes-preserve-unknown-fields: true
-                                      x-kubernetes-validations:
-                                      - message: Towline does not support fieldSelector
-                                        rule: "false"
                                     labelSelector:
                                       description: Every stated part must hold. An empty selector matches everything.
                                       properties:
@@ -261,14 +502,46 @@ spec:
                         type: object
                     type: object
                   spreadConstraints:
-                    description: Towline does not support spreadConstraints.
+                    description: How many clusters or regions to use. Static weights ignore the counts.
                     items:
+                      properties:
+                        maxGroups:
+                          description: Absent means no limit.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        minGroups:
+                          default: 1
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        spreadByField:
+                          description: Absent means cluster. Zone and provider only turn down clusters that have none.
+                          enum:
+                          - cluster
+                          - region
+                          - zone
+                          - provider
+                          type: string
+                        spreadByLabel:
+                          description: Towline does not support spreadByLabel.
+                          type: string
+                          x-kubernetes-validations:
+                          - message: Towline does not support spreadByLabel
+                            rule: self == ''
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-validations:
+                      - message: maxGroups cannot be less than minGroups
+                        rule: self.?maxGroups.orValue(0) == 0 || self.maxGroups >= self.minGroups
+                    maxItems: 8
                     type: array
                     x-kubernetes-validations:
-                    - message: Towline does not support spreadConstraints
-                      rule: size(self) == 0
+                    - message: each spreadByField may be used only once
+                      rule: "self.all(a, self.exists_one(b, has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField : !has(b.spreadByField) || b.spreadByField == 'cluster'))"
+                    - message: "spreading by a field also needs a constraint with spreadByField: cluster"
+                      rule: >-
+                        size(self) == 0 || self.exists(s, !has(s.spreadByField) || s.spreadByField ==
+                        'cluster')
                   workloadAffinity:
                     description: Towline does not support workloadAffinity.
                     type: object
@@ -277,12 +550,22 @@ spec:
                     - message: Towline does not support workloadAffinity
                       rule: "false"
                 type: object
-              preemption:
-                description: Towline does not support preemption other than Never.
-                type: string
                 x-kubernetes-validations:
-                - message: Towline does not support preemption other than Never
-                  rule: self == 'Never'
+                - message: clusterAffinity and clusterAffinities cannot both be set
+                  rule: "!has(self.clusterAffinity) || !has(self.clusterAffinities) || size(self.clusterAffinities) == 0"
+                - message: >-
+                    overflowAffinities needs replicas that are Divided, and Aggregated or by
+                    dynamicWeight
+                  rule: "!has(self.clusterAffinities) || self.clusterAffinities.all(t, !has(t.overflowAffinities) || size(t.overflowAffinities) == 0) || has(self.replicaScheduling) && self.replicaScheduling.replicaSchedulingType == 'Divided' && (self.replicaScheduling.?replicaDivisionPreference.orValue('') == 'Aggregated' || self.replicaScheduling.?weightPreference.?dynamicWeight.hasValue())"
+              preemption:
+                default: Never
+                description: >-
+                  Always takes the named templates from a policy of lower priority, or from a
+                  cluster-wide one.
+                enum:
+                - Always
+                - Never
+                type: string
               preserveResourcesOnDeletion:
                 description: Leave the copies in place, unmanaged, where they would otherwise be deleted.
                 type: boolean
@@ -292,11 +575,10 @@ spec:
                 format: int32
                 type: integer
               propagateDeps:
-                description: Towline does not support propagateDeps.
+                description: >-
+                  Send the ConfigMaps, Secrets, accounts and claims that a workload names
+                  wherever it goes.
                 type: boolean
-                x-kubernetes-validations:
-                - message: Towline does not support propagateDeps
-                  rule: "!self"
               resourceSelectors:
                 description: The templates that this policy selects. One selector that matches is enough.
                 items:
@@ -359,25 +641,46 @@ spec:
                 minItems: 1
                 type: array
               schedulePriority:
-                description: Towline does not support schedulePriority.
+                description: "Ignored: bindings are scheduled as they come."
+                properties:
+                  priorityClassName:
+                    type: string
+                  priorityClassSource:
+                    enum:
+                    - KubePriorityClass
+                    type: string
+                required:
+                - priorityClassSource
+                - priorityClassName
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: Towline does not support schedulePriority
-                  rule: "false"
               schedulerName:
-                description: Towline does not support schedulerName other than default-scheduler.
+                default: default-scheduler
+                description: >-
+                  Any name but the default leaves spec.clusters of the bindings to another
+                  scheduler.
+                maxLength: 253
                 type: string
-                x-kubernetes-validations:
-                - message: Towline does not support schedulerName other than default-scheduler
-                  rule: self == 'default-scheduler'
               suspension:
-                description: Towline does not support suspension.
+                description: >-
+                  While dispatching is suspended nothing is applied or repaired. Status and
+                  deletion go on.
+                properties:
+                  dispatching:
+                    type: boolean
+                  dispatchingOnClusters:
+                    properties:
+                      clusterNames:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  scheduling:
+                    description: "On a binding only: leave its clusters as they are."
+                    type: boolean
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: Towline does not support suspension
-                  rule: "false"
+                - message: "dispatching: true suspends every cluster, so it cannot be set with dispatchingOnClusters"
+                  rule: "!self.?dispatching.orValue(false) || size(self.?dispatchingOnClusters.?clusterNames.orValue([])) == 0"
               towline:
                 description: Towline's own fields.
                 properties:
@@ -430,6 +733,14 @@ spec:
             x-kubernetes-validations:
             - message: "ignorePaths cannot hold the replica count when replicas are Divided: the hub must set each cluster's share"
               rule: "!has(self.placement) || !has(self.placement.replicaScheduling) || self.placement.replicaScheduling.replicaSchedulingType != 'Divided' || !has(self.towline) || !has(self.towline.applyStrategy) || !has(self.towline.applyStrategy.ignorePaths) || !self.towline.applyStrategy.ignorePaths.exists(p, p in ['/spec', '/spec/replicas', '/spec/parallelism'])"
+            - message: "preemption: Always needs a name in every resource selector"
+              rule: >-
+                self.preemption != 'Always' || self.resourceSelectors.all(s,
+                s.?name.orValue('') != '')
+            - message: schedulerName cannot be changed
+              rule: self.schedulerName == oldSelf.schedulerName
+            - message: suspension.scheduling is set on a binding, not on a policy
+              rule: "!self.?suspension.?scheduling.hasValue()"
           status:
             default:
               observedGeneration: 0
@@ -488,7 +799,7 @@ spec:
                 x-kubernetes-list-type: map
               matched:
                 default: 0
-                description: How many templates this policy governs.
+                description: How many templates this policy governs, or overrides.
                 format: int32
                 type: integer
               observedGeneration:

@@ -101,6 +101,195 @@ spec:
               placement:
                 description: Which clusters get a copy, and how replicas are shared among them.
                 properties:
+                  clusterAffinities:
+                    description: >-
+                      Sets of clusters in order of preference. The one in use is kept for as long as
+                      it works.
+                    items:
+                      description: A set of clusters. Every stated part must hold.
+                      properties:
+                        affinityName:
+                          maxLength: 32
+                          minLength: 1
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        clusterNames:
+                          items:
+                            type: string
+                          type: array
+                        exclude:
+                          items:
+                            type: string
+                          type: array
+                        fieldSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                description: A cluster that lacks the field fails In, and passes NotIn.
+                                properties:
+                                  key:
+                                    enum:
+                                    - provider
+                                    - region
+                                    - zone
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              maxItems: 64
+                              type: array
+                          type: object
+                        labelSelector:
+                          description: Every stated part must hold. An empty selector matches everything.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        overflowAffinities:
+                          description: >-
+                            Further sets of clusters, each of which takes what those before it have no room
+                            for.
+                          items:
+                            description: A set of clusters. Every stated part must hold.
+                            properties:
+                              affinityName:
+                                maxLength: 32
+                                minLength: 1
+                                pattern: >-
+                                  ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              clusterNames:
+                                items:
+                                  type: string
+                                type: array
+                              exclude:
+                                items:
+                                  type: string
+                                type: array
+                              fieldSelector:
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      description: A cluster that lacks the field fails In, and passes NotIn.
+                                      properties:
+                                        key:
+                                          enum:
+                                          - provider
+                                          - region
+                                          - zone
+                                          type: string
+                                        operator:
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              labelSelector:
+                                description: Every stated part must hold. An empty selector matches everything.
+                                properties:
+                                  matchExpressions:
+                                    items:
+                                      properties:
+                                        key:
+                                          type: string
+                                        operator:
+                                          enum:
+                                          - In
+                                          - NotIn
+                                          - Exists
+                                          - DoesNotExist
+                                          type: string
+                                        values:
+                                          items:
+                                            type: string
+                                          type: array
+                                      required:
+                                      - key
+                                      - operator
+                                      type: object
+                                      x-kubernetes-validations:
+                                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                                        rule: >-
+                                          (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                          size(self.values) > 0)
+                                    maxItems: 64
+                                    type: array
+                                  matchLabels:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                            required:
+                            - affinityName
+                            type: object
+                          maxItems: 16
+                          type: array
+                      required:
+                      - affinityName
+                      type: object
+                      x-kubernetes-validations:
+                      - message: overflowAffinities needs a primary affinity that is not empty
+                        rule: >-
+                          size(self.?overflowAffinities.orValue([])) == 0 || has(self.labelSelector) ||
+                          has(self.fieldSelector) || size(self.?clusterNames.orValue([])) > 0 ||
+                          size(self.?exclude.orValue([])) > 0
+                      - message: each affinityName must be unique
+                        rule: "!has(self.overflowAffinities) || self.overflowAffinities.all(a, a.affinityName != self.affinityName && self.overflowAffinities.exists_one(b, b.affinityName == a.affinityName))"
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each affinityName must be unique
+                      rule: self.all(a, self.exists_one(b, b.affinityName == a.affinityName))
                   clusterAffinity:
                     description: Absent means every cluster.
                     properties:
@@ -112,6 +301,34 @@ spec:
                         items:
                           type: string
                         type: array
+                      fieldSelector:
+                        properties:
+                          matchExpressions:
+                            items:
+                              description: A cluster that lacks the field fails In, and passes NotIn.
+                              properties:
+                                key:
+                                  enum:
+                                  - provider
+                                  - region
+                                  - zone
+                                  type: string
+                                operator:
+                                  enum:
+                                  - In
+                                  - NotIn
+                                  type: string
+                                values:
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            maxItems: 64
+                            type: array
+                        type: object
                       labelSelector:
                         description: Every stated part must hold. An empty selector matches everything.
                         properties:
@@ -148,17 +365,49 @@ spec:
                             type: object
                         type: object
                     type: object
+                  clusterTolerations:
+                    items:
+                      properties:
+                        effect:
+                          description: Absent means every effect.
+                          enum:
+                          - ""
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          maxLength: 317
+                          type: string
+                        operator:
+                          description: Absent means Equal.
+                          enum:
+                          - ""
+                          - Equal
+                          - Exists
+                          type: string
+                        tolerationSeconds:
+                          description: How long a NoExecute taint is borne. Absent means for ever.
+                          format: int64
+                          type: integer
+                        value:
+                          maxLength: 63
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: the operator Exists takes no value, and Equal needs a key
+                        rule: "self.?operator.orValue('') == 'Exists' ? self.?value.orValue('') == '' : self.?key.orValue('') != ''"
+                    maxItems: 64
+                    type: array
                   replicaScheduling:
                     description: Absent means Duplicated.
                     properties:
                       replicaDivisionPreference:
+                        description: Absent means Weighted. Aggregated fills as few clusters as it can.
                         enum:
                         - Aggregated
                         - Weighted
                         type: string
-                        x-kubernetes-validations:
-                        - message: Towline does not support Aggregated division; use Weighted
-                          rule: self != 'Aggregated'
                       replicaSchedulingType:
                         default: Divided
                         description: Duplicated gives every cluster the full count. Divided shares it out.
@@ -169,6 +418,11 @@ spec:
                       weightPreference:
                         description: Absent means equal weights.
                         properties:
+                          dynamicWeight:
+                            description: Weigh clusters by how many more replicas fit. The list is then ignored.
+                            enum:
+                            - AvailableReplicas
+                            type: string
                           staticWeightList:
                             description: >-
                               A cluster weighs as much as its largest matching entry. One that no entry
@@ -186,6 +440,34 @@ spec:
                                       items:
                                         type: string
                                       type: array
+                                    fieldSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            description: A cluster that lacks the field fails In, and passes NotIn.
+                                            properties:
+                                              key:
+                                                enum:
+                                                - provider
+                                                - region
+                                                - zone
+                                                type: string
+                                              operator:
+                                                enum:
+                                                - In
+                                                - NotIn
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          maxItems: 64
+                                          type: array
+                                      type: object
                                     labelSelector:
                                       description: Every stated part must hold. An empty selector matches everything.
                                       properties:
@@ -234,42 +516,102 @@ spec:
                             type: array
                         type: object
                     type: object
+                  spreadConstraints:
+                    description: How many clusters or regions to use. Static weights ignore the counts.
+                    items:
+                      properties:
+                        maxGroups:
+                          description: Absent means no limit.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        minGroups:
+                          default: 1
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        spreadByField:
+                          description: Absent means cluster. Zone and provider only turn down clusters that have none.
+                          enum:
+                          - cluster
+                          - region
+                          - zone
+                          - provider
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: maxGroups cannot be less than minGroups
+                        rule: self.?maxGroups.orValue(0) == 0 || self.maxGroups >= self.minGroups
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each spreadByField may be used only once
+                      rule: "self.all(a, self.exists_one(b, has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField : !has(b.spreadByField) || b.spreadByField == 'cluster'))"
+                    - message: "spreading by a field also needs a constraint with spreadByField: cluster"
+                      rule: >-
+                        size(self) == 0 || self.exists(s, !has(s.spreadByField) || s.spreadByField ==
+                        'cluster')
                 type: object
+                x-kubernetes-validations:
+                - message: clusterAffinity and clusterAffinities cannot both be set
+                  rule: "!has(self.clusterAffinity) || !has(self.clusterAffinities) || size(self.clusterAffinities) == 0"
+                - message: >-
+                    overflowAffinities needs replicas that are Divided, and Aggregated or by
+                    dynamicWeight
+                  rule: "!has(self.clusterAffinities) || self.clusterAffinities.all(t, !has(t.overflowAffinities) || size(t.overflowAffinities) == 0) || has(self.replicaScheduling) && self.replicaScheduling.replicaSchedulingType == 'Divided' && (self.replicaScheduling.?replicaDivisionPreference.orValue('') == 'Aggregated' || self.replicaScheduling.?weightPreference.?dynamicWeight.hasValue())"
               preserveResourcesOnDeletion:
                 description: Leave the copies in place, unmanaged, where they would otherwise be deleted.
                 type: boolean
               propagateDeps:
-                description: Towline does not support propagateDeps.
+                description: >-
+                  Send the ConfigMaps, Secrets, accounts and claims that a workload names
+                  wherever it goes.
                 type: boolean
-                x-kubernetes-validations:
-                - message: Towline does not support propagateDeps
-                  rule: "!self"
               replicaRequirements:
-                description: Towline does not support replicaRequirements.
+                description: What one replica asks for.
+                properties:
+                  resourceRequest:
+                    additionalProperties:
+                      type: string
+                    default: {}
+                    type: object
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: Towline does not support replicaRequirements
-                  rule: "false"
               replicas:
                 description: The template's replica count, for kinds that have one.
                 format: int32
                 type: integer
               requiredBy:
-                description: Towline does not support requiredBy.
+                description: >-
+                  The bindings that have this object as a dependency, up to 100. It goes to their
+                  clusters too.
                 items:
+                  description: A reference to an object whose kind is known.
+                  properties:
+                    clusters:
+                      items:
+                        properties:
+                          name:
+                            type: string
+                          replicas:
+                            format: int32
+                            type: integer
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    name:
+                      type: string
+                    namespace:
+                      description: Absent for a cluster-scoped object.
+                      type: string
+                  required:
+                  - name
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-validations:
-                - message: Towline does not support requiredBy
-                  rule: size(self) == 0
               rescheduleTriggeredAt:
-                description: Towline does not support rescheduleTriggeredAt.
+                description: Set this to a later time to have the template scheduled afresh.
+                format: date-time
                 type: string
-                x-kubernetes-validations:
-                - message: Towline does not support rescheduleTriggeredAt
-                  rule: self == ''
               resource:
                 description: The template.
                 properties:
@@ -299,18 +641,33 @@ spec:
                 - message: Towline does not support schedulePriority
                   rule: "false"
               schedulerName:
-                description: Towline does not support schedulerName other than default-scheduler.
+                default: default-scheduler
+                description: >-
+                  Any name but the default leaves spec.clusters of the bindings to another
+                  scheduler.
+                maxLength: 253
                 type: string
-                x-kubernetes-validations:
-                - message: Towline does not support schedulerName other than default-scheduler
-                  rule: self == 'default-scheduler'
               suspension:
-                description: Towline does not support suspension.
+                description: >-
+                  While dispatching is suspended nothing is applied or repaired. Status and
+                  deletion go on.
+                properties:
+                  dispatching:
+                    type: boolean
+                  dispatchingOnClusters:
+                    properties:
+                      clusterNames:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  scheduling:
+                    description: "On a binding only: leave its clusters as they are."
+                    type: boolean
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-validations:
-                - message: Towline does not support suspension
-                  rule: "false"
+                - message: "dispatching: true suspends every cluster, so it cannot be set with dispatchingOnClusters"
+                  rule: "!self.?dispatching.orValue(false) || size(self.?dispatchingOnClusters.?clusterNames.orValue([])) == 0"
               towline:
                 default: {}
                 description: Towline's own fields.
@@ -357,6 +714,26 @@ spec:
                         - Always
                         type: string
                     type: object
+                  basis:
+                    description: >-
+                      How the clusters were chosen. Works carry it too, so that a lost binding moves
+                      nothing.
+                    properties:
+                      affinityName:
+                        description: The affinity term in use.
+                        type: string
+                      divided:
+                        description: Each cluster has a share of the replicas, rather than all.
+                        type: boolean
+                      placementHash:
+                        description: A hash of the placement, without the affinity terms that are not in use.
+                        type: string
+                      tiesGoToLast:
+                        description: >-
+                          The last cluster by name wins a tie. The template's first UID decided this, so
+                          that a restore with new UIDs moves nothing.
+                        type: boolean
+                    type: object
                   contentHash:
                     description: A hash of the template's user content.
                     type: string
@@ -383,14 +760,13 @@ spec:
                     items:
                       type: string
                     type: array
+                  rescheduledFor:
+                    description: The last rescheduleTriggeredAt that was acted on.
+                    format: date-time
+                    type: string
                   revision:
                     description: A hash of that content and of the policy's rules.
                     type: string
-                  tiesGoToLast:
-                    description: >-
-                      In a division, the last cluster by name wins a tie. The template's first UID
-                      decided this, so that a restore with new UIDs moves nothing.
-                    type: boolean
                 type: object
               workloadAffinityGroups:
                 description: Towline does not support workloadAffinityGroups.
@@ -499,6 +875,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastScheduledTime:
+                description: >-
+                  Time is a wrapper around time.Time which supports correct marshaling to YAML
+                  and JSON. Wrappers are provided for many of the factory methods that the time
+                  package offers.
+                format: date-time
+                type: string
               observedGeneration:
                 default: 0
                 description: >-
@@ -660,6 +1043,13 @@ spec:
               revision:
                 description: The revision that this status describes.
                 type: string
+              schedulerObservedGeneration:
+                description: The last generation that was scheduled, and when.
+                format: int64
+                type: integer
+              schedulerObservingAffinityName:
+                description: The affinity term in use.
+                type: string
               summary:
                 description: Exact counts of clusters by state.
                 properties:
@@ -675,7 +1065,7 @@ spec:
                     type: integer
                   failed:
                     default: 0
-                    description: The member refused the current revision.
+                    description: The member refused the current revision, or an override failed.
                     format: int32
                     type: integer
                   leaving:
@@ -693,7 +1083,9 @@ spec:
                     type: integer
                   progressing:
                     default: 0
-                    description: Waiting for the current revision, or for it to become healthy.
+                    description: >-
+                      Waiting for the current revision, as when suspended, or for it to become
+                      healthy.
                     format: int32
                     type: integer
                   ready:

@@ -53,11 +53,8 @@ spec:
                 description: On removal, leave the object in place, unmanaged.
                 type: boolean
               suspendDispatching:
-                description: Towline does not support suspendDispatching.
+                description: Apply and repair nothing. Status and removal go on.
                 type: boolean
-                x-kubernetes-validations:
-                - message: Towline does not support suspendDispatching
-                  rule: "!self"
               towline:
                 default: {}
                 description: Towline's own fields.
@@ -104,8 +101,47 @@ spec:
                         - Always
                         type: string
                     type: object
+                  basis:
+                    description: >-
+                      How the clusters were chosen. Works carry it too, so that a lost binding moves
+                      nothing.
+                    properties:
+                      affinityName:
+                        description: The affinity term in use.
+                        type: string
+                      divided:
+                        description: Each cluster has a share of the replicas, rather than all.
+                        type: boolean
+                      placementHash:
+                        description: A hash of the placement, without the affinity terms that are not in use.
+                        type: string
+                      tiesGoToLast:
+                        description: >-
+                          The last cluster by name wins a tie. The template's first UID decided this, so
+                          that a restore with new UIDs moves nothing.
+                        type: boolean
+                    type: object
+                  dependencies:
+                    description: What must be on this cluster for as long as this object is.
+                    items:
+                      description: An object in the same namespace.
+                      properties:
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
                   followsContents:
                     description: A Namespace that is here only because objects in it are.
+                    type: boolean
+                  onlyRequired:
+                    description: It is here only because of those.
                     type: boolean
                   remove:
                     description: The order to remove the object from the member. Nothing else does that.
@@ -124,12 +160,25 @@ spec:
                     description: This cluster's share of the replicas.
                     format: int32
                     type: integer
+                  requiredBy:
+                    description: What has this object as a dependency on this cluster.
+                    items:
+                      description: An object in the same namespace.
+                      properties:
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
                   revision:
                     description: The binding's revision that this Work was made from.
                     type: string
-                  tiesGoToLast:
-                    description: As on the binding, in case that is lost.
-                    type: boolean
                 type: object
               workload:
                 properties:
@@ -207,6 +256,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastHealthy:
+                description: The last manifest that was healthy on this cluster.
+                properties:
+                  dependencies:
+                    description: Its pods may run until another is healthy, so these stay.
+                    items:
+                      description: An object in the same namespace.
+                      properties:
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  manifestHash:
+                    type: string
+                  since:
+                    description: Absent if it has been reported unhealthy since.
+                    format: date-time
+                    type: string
+                required:
+                - manifestHash
+                type: object
               lastRepair:
                 description: The latest drift that the agent put right.
                 properties:
@@ -346,9 +423,9 @@ spec:
                       - observationTime
                       - observedDrifts
                       type: object
-                    endedManifest:
-                      description: The hash of the manifest, once its Job has ended. That Job is not run again.
-                      type: string
+                    ended:
+                      description: It is a Job that has ended, and is not run again.
+                      type: boolean
                     health:
                       default: Unknown
                       enum:
@@ -429,6 +506,7 @@ spec:
                     - Unhealthy
                     - HealthUnknown
                     - Failed
+                    - Suspended
                     - Removing
                     - Removed
                     type: string

@@ -21,6 +21,9 @@ pub const HUB_NAME: &str = "hub.towline.internal";
 /// The agent applies, deletes and releases objects, and reports on them.
 pub const CAPABILITY_WORKS: &str = "works";
 
+/// The agent says what its member offers.
+pub const CAPABILITY_SURVEY: &str = "survey";
+
 /// The largest message that either side accepts, also after decompression.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// A sender closes a chunk once it is this large, so that heartbeats get their turn.
@@ -34,10 +37,12 @@ pub const MAX_DIFFERENCES: usize = 100;
 /// For a finding's differences, and again for its patch.
 pub const MAX_FINDING_BYTES: usize = 32 << 10;
 pub const MAX_MANAGERS: usize = 8;
+pub const MAX_KINDS: usize = 5000;
+pub const MAX_RESOURCES: usize = 256;
 pub const MAX_ORPHANS_LISTED: usize = 100;
 
 pub fn capabilities() -> Vec<String> {
-    vec![CAPABILITY_WORKS.into()]
+    vec![CAPABILITY_WORKS.into(), CAPABILITY_SURVEY.into()]
 }
 
 /// SHA-256 in hexadecimal, for certificates, keys and token secrets.
@@ -106,10 +111,11 @@ impl v1::Finding {
 impl v1::Order {
     /// Whether it comes with a manifest. Any other order ends the agent's care of the object.
     pub fn has_manifest(&self) -> bool {
-        matches!(self.intent(), v1::Intent::Apply | v1::Intent::Compare)
+        matches!(self.intent(), v1::Intent::Apply | v1::Intent::Compare | v1::Intent::Suspend)
     }
 
-    /// Fills in the digest. Call it before adding the manifest, which its hash stands for, and the ending.
+    /// Fills in the digest. Call it before adding the manifest, which its hash stands for, and
+    /// what comes with it.
     pub fn sealed(mut self) -> Self {
         self.digest = manifest_hash(&prost::Message::encode_to_vec(&self));
         self

@@ -114,6 +114,13 @@ pub struct Served {
 impl Served {
     /// An empty namespace means the whole cluster.
     pub fn api(&self, client: &Client, namespace: &str) -> Api<DynamicObject> {
+        self.api_of(client, namespace)
+    }
+
+    pub fn api_of<K>(&self, client: &Client, namespace: &str) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
+    {
         if namespace.is_empty() {
             Api::all_with(client.clone(), &self.resource)
         } else {

@@ -2,9 +2,11 @@
 //! deadline, watches, a cache that reads its own writes, a keyed work queue, and retries.
 
 pub mod api;
+pub mod discovery;
 pub mod mirror;
 pub mod process;
 pub mod queue;
+pub mod raw;
 pub mod retry;
 pub mod secret;
 pub mod watch;

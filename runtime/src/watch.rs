@@ -4,16 +4,19 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
+use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use crate::api::ApiError;
+use crate::api::{ApiError, call};
 use crate::retry::Retry;
 
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(90);
+/// The server ends each watch before this.
+const WATCH_DEADLINE: Duration = Duration::from_secs(300);
 /// An API server that is starting refuses requests for a moment, which is not worth a status.
 const LASTING: Duration = Duration::from_secs(5);
 /// A watch that lived this long was healthy, so the next failure starts a new series.
@@ -108,6 +111,65 @@ impl Default for Watcher {
     fn default() -> Self {
         Self::new(watcher::Config::default())
     }
+}
+
+/// Passes on each change after a resource version, until the first error. It lists nothing, and tells
+/// an object that is new from one that changed.
+pub async fn changes<K>(
+    api: &Api<K>,
+    params: &WatchParams,
+    mut version: String,
+    mut on_change: impl FnMut(WatchEvent<K>),
+) -> ApiError
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    loop {
+        let mut events = match call(api.watch(params, &version)).await {
+            Ok(events) => Box::pin(events),
+            Err(error) => return error,
+        };
+        while let Ok(Some(event)) = tokio::time::timeout(WATCH_DEADLINE, events.next()).await {
+            match event {
+                Err(error) => return error.into(),
+                Ok(WatchEvent::Error(status)) => return ApiError::Refused(status),
+                Ok(WatchEvent::Bookmark(mark)) => version = mark.metadata.resource_version,
+                Ok(event) => {
+                    if let WatchEvent::Added(object)
+                    | WatchEvent::Modified(object)
+                    | WatchEvent::Deleted(object) = &event
+                    {
+                        version = object.meta().resource_version.clone().unwrap_or(version);
+                    }
+                    on_change(event);
+                }
+            }
+        }
+        // A server that ends each watch at once must not be asked without pause.
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Names each object that changes from now on, until the first error. It begins with `None`, which
+/// stands for whatever changed before.
+pub async fn touches<K>(api: &Api<K>, mut on_touch: impl FnMut(Option<&String>)) -> ApiError
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let now = match call(api.list(&ListParams::default().limit(1))).await {
+        Ok(list) => list.metadata.resource_version.unwrap_or_default(),
+        Err(error) => return error,
+    };
+    on_touch(None);
+    let pass_on = |event: WatchEvent<K>| {
+        if let WatchEvent::Added(object)
+        | WatchEvent::Modified(object)
+        | WatchEvent::Deleted(object) = event
+        {
+            on_touch(object.meta().name.as_ref());
+        }
+    };
+    changes(api, &WatchParams::default(), now, pass_on).await
 }
 
 fn cause(error: watcher::Error) -> ApiError {

@@ -2,40 +2,38 @@
 
 use std::path::Path;
 
-use serde_json::json;
-use towline_api::crd;
+use serde_json::{Value, json};
+use towline_api::{admission, crd};
 
 use crate::harness::*;
 
 #[test]
-fn the_generated_crds_are_current() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy/crds");
-    for kind in crd::ALL {
-        let path = folder.join(format!("{}.yaml", kind.crd_name()));
-        let wanted = format!(
-            "# Generated from hub/api. Do not edit.\n{}",
-            serde_saphyr::to_string(&kind.crd()).unwrap()
+fn the_generated_files_are_current() {
+    let deploy = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy");
+    let crds = crd::ALL.map(|kind| (format!("crds/{}.yaml", kind.crd_name()), vec![kind.crd()]));
+    for (name, objects) in crds.into_iter().chain([("admission.yaml".into(), admission::objects())])
+    {
+        let documents: Vec<_> =
+            objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
+        let (path, wanted) = (
+            deploy.join(&name),
+            format!("# Generated from hub/api. Do not edit.\n{}", documents.join("---\n")),
         );
         if std::env::var_os("UPDATE_GENERATED").is_some() {
             std::fs::write(&path, &wanted).unwrap();
         }
         let current = std::fs::read_to_string(&path).is_ok_and(|stored| stored == wanted);
-        assert!(
-            current,
-            "{} is stale; run `UPDATE_GENERATED=1 tests/run generated`",
-            path.display()
-        );
+        assert!(current, "deploy/{name} is stale; run `UPDATE_GENERATED=1 tests/run generated`");
     }
-    assert_eq!(
-        std::fs::read_dir(folder).unwrap().count(),
-        crd::ALL.len(),
-        "deploy/crds holds a file of no kind"
-    );
+    let stored = std::fs::read_dir(deploy.join("crds")).unwrap().count();
+    assert_eq!(stored, crd::ALL.len(), "deploy/crds holds a file of no kind");
 }
 
 #[test]
 fn the_generated_files_are_what_the_hub_installs() {
-    shared().hub.kubectl("diff --server-side --field-manager=towline-hub -f deploy/crds");
+    shared().hub.kubectl(
+        "diff --server-side --field-manager=towline-hub -f deploy/crds -f deploy/admission.yaml",
+    );
 }
 
 #[test]
@@ -44,8 +42,17 @@ fn every_kind_shows_its_phase_under_its_short_name() {
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "columns", json!({}));
     fleet.hub.apply(&[role.clone(), cluster_policy("columns", selecting(&[role]))]);
     fleet.place_app("columns", &BOTH);
+    let nothing = selecting(&[config_map("", "none")]);
+    let everywhere = object(
+        "policy.karmada.io/v1alpha1",
+        "ClusterOverridePolicy",
+        "",
+        "columns",
+        json!({"spec": nothing}),
+    );
+    fleet.hub.apply(&[override_policy("columns", json!({})), everywhere]);
     fleet.until_ready("", "columns-clusterrole");
-    for name in ["pp", "cpp", "rb", "crb", "wk", "clusters", "creq"] {
+    for name in ["pp", "cpp", "rb", "crb", "op", "cop", "wk", "clusters", "creq"] {
         let table = fleet.hub.kubectl(&format!("get {name} -A"));
         assert_has(table.lines().next().unwrap(), " PHASE ");
         assert!(
@@ -55,31 +62,179 @@ fn every_kind_shows_its_phase_under_its_short_name() {
     }
 }
 
+#[track_caller]
+fn assert_refused(hub: &Cluster, object: Value, complaint: &str) {
+    let answer = hub.try_kubectl("create --dry-run=server -f -", &object.to_string());
+    assert_has(&answer.expect_err(complaint), complaint);
+}
+
 #[test]
-fn a_field_that_towline_does_not_act_on_is_refused_by_name() {
+fn admission_says_what_is_wrong_with_a_policy() {
     let hub = &shared().hub;
-    hub.apply(&[namespace("strict")]);
-    let weighted =
-        |preference| json!({"placement": {"replicaScheduling": {"weightPreference": preference}}});
+    let refusals = hub.try_kubectl("apply -f deploy/examples/refused.yaml", "").unwrap_err();
+    assert_has(&refusals, "selects only in its own namespace");
+    assert_has(&refusals, "does not support workloadAffinity");
+
+    let placement = |placement| json!({"placement": placement});
+    let spread = |constraints| placement(json!({"spreadConstraints": constraints}));
+    let terms = |terms| placement(json!({"clusterAffinities": terms}));
+    let overflowing = |name| json!([{"affinityName": "a", "clusterNames": ["x"], "overflowAffinities": [{"affinityName": name}]}]);
+    let field = |key, operator| {
+        placement(
+            json!({"clusterAffinity": {"fieldSelector": {"matchExpressions": [{"key": key, "operator": operator}]}}}),
+        )
+    };
     for (spec, complaint) in [
-        (json!({"propagateDeps": true}), "does not support propagateDeps"),
-        (json!({"preemption": "Always"}), "does not support preemption"),
-        (json!({"failover": {"application": {}}}), "does not support failover"),
+        (json!({"resourceSelectors": []}), "at least 1 items"),
+        (json!({"preemption": "Always"}), "needs a name in every resource selector"),
         (
-            json!({"placement": {"spreadConstraints": [{"maxGroups": 1}]}}),
-            "does not support spreadConstraints",
+            json!({"suspension": {"dispatching": true, "dispatchingOnClusters": {"clusterNames": ["a"]}}}),
+            "cannot be set with dispatchingOnClusters",
         ),
-        (weighted(json!({"dynamicWeight": "AvailableReplicas"})), "does not support dynamicWeight"),
         (
-            weighted(json!({"staticWeightList": [{"targetCluster": {}, "weight": 0}]})),
+            json!({"schedulePriority": {"priorityClassSource": "Other", "priorityClassName": "a"}}),
+            "KubePriorityClass",
+        ),
+        (
+            placement(json!({"clusterAffinity": {}, "clusterAffinities": [{"affinityName": "a"}]})),
+            "cannot both be set",
+        ),
+        (terms(json!([{"affinityName": "a"}, {"affinityName": "a"}])), "must be unique"),
+        (terms(json!([{"affinityName": "not a key"}])), "affinityName in body should match"),
+        (terms(overflowing("a")), "must be unique"),
+        (terms(overflowing("b")), "Aggregated or by dynamicWeight"),
+        (
+            terms(json!([{"affinityName": "a", "overflowAffinities": [{"affinityName": "b"}]}])),
+            "a primary affinity that is not empty",
+        ),
+        (field("name", "In"), r#"supported values: "provider", "region", "zone""#),
+        (field("zone", "Exists"), r#"supported values: "In", "NotIn""#),
+        (
+            placement(json!({"clusterTolerations": [{"key": "a", "operator": "Lt"}]})),
+            r#"Unsupported value: "Lt""#,
+        ),
+        (spread(json!([{"spreadByLabel": "rack"}])), "does not support spreadByLabel"),
+        (spread(json!([{"minGroups": -1}])), "greater than or equal to 0"),
+        (spread(json!([{"minGroups": 3, "maxGroups": 2}])), "cannot be less than minGroups"),
+        (spread(json!([{}, {"spreadByField": "cluster"}])), "only once"),
+        (
+            spread(json!([{"spreadByField": "region"}])),
+            "also needs a constraint with spreadByField: cluster",
+        ),
+        (
+            placement(
+                json!({"replicaScheduling": {"weightPreference": {"staticWeightList": [{"targetCluster": {}, "weight": 0}]}}}),
+            ),
             "greater than or equal to 1",
         ),
-        (json!({"resourceSelectors": []}), "at least 1 items"),
     ] {
-        assert_has(&hub.try_apply(&[policy("strict", spec)]).unwrap_err(), complaint);
+        assert_refused(hub, policy("default", spec), complaint);
     }
-    // Karmada's defaults, as in an exported policy, ask for nothing.
-    hub.apply(&[policy("strict", json!({"propagateDeps": false, "preemption": "Never", "schedulerName": "default-scheduler"}))]);
+
+    let bare =
+        policy("default", placement(json!({"spreadConstraints": [{}], "replicaScheduling": {}})));
+    let stored: Value = serde_json::from_str(
+        &hub.try_kubectl("create --dry-run=server -o json -f -", &bare.to_string()).unwrap(),
+    )
+    .unwrap();
+    let defaults = [
+        "priority",
+        "preemption",
+        "schedulerName",
+        "conflictResolution",
+        "placement/spreadConstraints/0/minGroups",
+        "placement/replicaScheduling/replicaSchedulingType",
+    ];
+    assert_eq!(
+        json!(defaults.map(|field| stored["spec"].pointer(&format!("/{field}")))),
+        json!([0, "Never", "default-scheduler", "Abort", 1, "Divided"])
+    );
+}
+
+#[test]
+fn admission_says_what_is_wrong_with_an_override_or_a_cluster() {
+    let hub = &shared().hub;
+    let rule = |overriders| json!({"overrideRules": [{"overriders": overriders}]});
+    let field = |overrider| {
+        rule(json!({"fieldOverrider": [with(json!({"fieldPath": "/data/a"}), overrider)]}))
+    };
+    let step = |operator| json!([{"subPath": "/a", "operator": operator, "value": 1}]);
+    for (spec, complaint) in [
+        (with(rule(json!({})), json!({"targetCluster": {}})), "cannot be set with the older"),
+        (
+            json!({"resourceSelectors": [{"apiVersion": "v1", "kind": "Secret", "namespace": "other"}]}),
+            "only in its own namespace",
+        ),
+        (
+            rule(json!({"labelsOverrider": [{"operator": "add", "value": {"a": "not valid"}}]})),
+            "not valid in a label",
+        ),
+        (
+            json!({"overriders": {"annotationsOverrider": [{"operator": "add", "value": {"a/b/c": ""}}]}}),
+            "not valid in an annotation",
+        ),
+        (field(json!({})), "exactly one of json and yaml"),
+        (field(json!({"json": step("add"), "yaml": step("add")})), "exactly one of json and yaml"),
+        (field(json!({"json": step("remove")})), "remove takes none"),
+        (
+            field(json!({"yaml": [{"subPath": "/a", "operator": "add"}]})),
+            "add and replace need a value",
+        ),
+        (
+            field(json!({"fieldPath": "data", "json": step("add")})),
+            "fieldPath in body should match",
+        ),
+        (
+            replacing("a", "/metadata/name", "other".into()),
+            "cannot change apiVersion, kind, namespace, name",
+        ),
+    ] {
+        assert_refused(hub, override_policy("default", spec), complaint);
+    }
+    let taint = |effect| json!({"key": "a", "effect": effect});
+    for (spec, complaint) in [
+        (json!({"syncMode": "Push"}), "syncMode must be Pull"),
+        (json!({"zone": "a", "zones": ["a"]}), "cannot both be set"),
+        (json!({"region": "not valid"}), "region in body should match"),
+        (json!({"taints": [taint("NoSchedule"), taint("NoSchedule")]}), "unique by key and effect"),
+        (json!({"taints": [taint("PreferNoSchedule")]}), "Unsupported value"),
+        (json!({"apiEndpoint": "https://member.invalid"}), "does not support apiEndpoint"),
+    ] {
+        assert_refused(
+            hub,
+            object("cluster.karmada.io/v1alpha1", "Cluster", "", "new", json!({"spec": spec})),
+            complaint,
+        );
+    }
+}
+
+#[test]
+fn an_object_too_deep_to_parse_stops_nothing_else() {
+    let (fleet, ns) = (shared(), "deep");
+    let crd = [definition("deep.example.com", "Gear")];
+    let gear = |name| object("deep.example.com/v1", "Gear", ns, name, json!({"spec": "DEEP"}));
+    let create_deep = |object: Value| {
+        let text = object
+            .to_string()
+            .replace(r#""DEEP""#, &format!("{}{}", "[".repeat(200), "]".repeat(200)));
+        eventually(|| fleet.hub.try_kubectl("create -f -", &text));
+    };
+    fleet.members[0].apply(&crd);
+    fleet.hub.apply(&[namespace(ns), crd[0].clone()]);
+    create_deep(gear("deep"));
+    create_deep(override_policy(
+        ns,
+        with(replacing("member1", "/spec", "DEEP".into()), selecting(&[gear("overridden")])),
+    ));
+    fleet.hub.apply(&[
+        gear("plain"),
+        gear("overridden"),
+        policy(ns, selecting(&["deep", "plain", "overridden"].map(gear))),
+    ]);
+    fleet.until_ready(ns, "plain-gear");
+    fleet.hub.until(&binding(ns, "deep-gear"), reason_is("Ready", "InvalidTemplate"));
+    fleet.hub.until(&binding(ns, "overridden-gear"), reason_is("Ready", "OverrideFailed"));
+    fleet.hub.kubectl("-n deep delete gears.deep.example.com/deep op/all --timeout=60s");
 }
 
 #[test]

@@ -23,12 +23,6 @@ fn mutate(request: &Value) -> Result<Value, String> {
     Ok(patch.into())
 }
 
-fn with_container(mut workload: Value, fields: Value) -> Value {
-    let container = &mut workload["spec"]["template"]["spec"]["containers"][0];
-    *container = with(container.take(), fields);
-    workload
-}
-
 fn definitions(ns: &str) -> [Value; 2] {
     ["a", "b"].map(|group| definition(&format!("{group}.{ns}.example.com"), "Gear"))
 }
@@ -221,6 +215,16 @@ fn a_fleet_that_holds_them_all_shows_no_drift_and_makes_no_write() {
         }
     }
     settled();
+
+    // Nor is a change to its manifest a reason to run a Job again.
+    for (ns, _) in counts {
+        fleet
+            .hub
+            .patch(&at("jobs", ns, "expiring"), json!({"metadata": {"labels": {"seen": "yes"}}}));
+        fleet.until_work("member1", "Job", ns, "expiring", |work| {
+            work["metadata"]["generation"] == 2 && is_ready(work)
+        });
+    }
 
     // With no store, the agent has no baselines either.
     fleet.stop("member1-agent");

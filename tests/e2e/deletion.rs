@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 fn uids(fleet: &Fleet, object: &Ref) -> [String; 2] {
-    fleet.members.each_ref().map(|member| member.version(object).0)
+    [0, 1].map(|index| fleet.members[index].version(object).0)
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn deleting_a_work_binding_or_policy_deletes_nothing() {
     let (fleet, ns) = (shared(), "absence");
     fleet.place_app(ns, &BOTH);
     let (copy, bound) = (at("configmaps", ns, "app"), binding(ns, "app-configmap"));
-    let versions = || fleet.members.each_ref().map(|member| member.version(&copy));
+    let versions = || [0, 1].map(|index| fleet.members[index].version(&copy));
     let before = versions();
 
     let work = fleet.work("member1", "ConfigMap", ns, "app");
@@ -68,7 +68,7 @@ fn deleting_a_work_binding_or_policy_deletes_nothing() {
 fn a_policy_that_moves_a_workload_makes_before_it_breaks() {
     let (fleet, ns) = (shared(), "move");
     fleet.place_app(ns, &["member1"]);
-    let (copy, [old, new]) = (at("deployments", ns, "app"), &fleet.members);
+    let (copy, [old, new, _]) = (at("deployments", ns, "app"), &fleet.members);
     let before = old.version(&copy).0;
     let quota =
         object("v1", "ResourceQuota", ns, "no-pods", json!({"spec": {"hard": {"pods": "0"}}}));
@@ -129,9 +129,10 @@ fn deleting_a_crd_on_the_hub_is_no_order_for_its_instances() {
         policy(ns, selecting(&gears)),
     ]);
     eventually(|| fleet.hub.try_apply(&gears));
-    fleet.until_ready(ns, "deleted-gear");
-    fleet.until_ready(ns, "swept-gear");
     let gear = |name| at("gears.swept.example.com", ns, name);
+    for name in ["deleted", "swept"] {
+        fleet.until_copies(&gear(name), "/metadata/name", json!([name, name, name]));
+    }
     let before = uids(fleet, &gear("swept"));
 
     fleet.hub.delete(&gear("deleted"));

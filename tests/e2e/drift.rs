@@ -258,6 +258,10 @@ fn no_secret_value_reaches_a_status_event_or_log() {
         });
     fleet.send(ns, &[secret(ns, "db", "hunter1-hub")], leave_drift());
     fleet.until_ready(ns, "db-secret");
+    fleet.hub.patch(&copy, json!({"stringData": {"password": "hunter3-hub"}}));
+    let first = fleet.hub.until(&bound, reason_is("Ready", "AppliedFailed"));
+    fleet.hub.patch(&copy, json!({"stringData": {"password": "hunter1-hub"}}));
+    fleet.until_ready(ns, "db-secret");
     member.apply(&[secret(ns, "db", "hunter2-member")]);
     let drifted = fleet.hub.until(&bound, reason_is("Ready", "Drifted"));
     assert_eq!(
@@ -270,6 +274,7 @@ fn no_secret_value_reaches_a_status_event_or_log() {
     let refused = fleet.hub.until(&bound, reason_is("Ready", "AppliedFailed"));
     assert_has(message(&refused, "Ready"), "not (redacted), in");
     let seen = json!([
+        first,
         drifted,
         refused,
         while_drifted["status"],
@@ -291,4 +296,84 @@ fn the_example_leaves_drift_for_a_person() {
     let drifted =
         fleet.hub.until(&binding("billing", "rates-configmap"), reason_is("Ready", "Drifted"));
     assert_eq!(drifted["status"]["placementStatuses"][0]["clusterName"], "member2");
+}
+
+#[test]
+fn a_path_that_is_no_longer_ignored_is_put_right() {
+    let (fleet, ns) = (shared(), "reclaim");
+    let (member, copy, app) =
+        (&fleet.members[0], at("configmaps", ns, "app"), [config_map(ns, "app")]);
+    fleet.send(ns, &app, json!({"ignorePaths": ["/data/colour"]}));
+    member.until_present(&copy);
+    member.patch(&copy, colour("theirs"));
+    fleet.hub.patch(&copy, json!({"data": {"size": "large"}}));
+    member.until(&copy, |copy| copy["data"] == json!({"colour": "theirs", "size": "large"}));
+    fleet.send(ns, &app, json!({}));
+    member.until(&copy, |copy| copy["data"]["colour"] == "red");
+}
+
+#[test]
+fn a_field_swapped_for_one_that_excludes_it_is_put_right() {
+    let (fleet, ns) = (shared(), "clash");
+    let mut app = with(
+        deployment(ns, "app", 0),
+        json!({"spec": {"strategy": {"type": "Recreate"}, "template": {"spec": {"volumes": [{"name": "v", "emptyDir": {}}]}}}}),
+    );
+    app["spec"]["template"]["spec"]["containers"][0]["env"] = json!([{"name": "A", "value": "1"}]);
+    fleet.send(ns, &[app], json!({}));
+    let (member, copy) = (&fleet.members[0], at("deployments", ns, "app"));
+    let spec = member.until_present(&copy)["spec"].take();
+    for (path, value) in [
+        ("/spec/template/spec/volumes/0", json!({"name": "v", "hostPath": {"path": "/"}})),
+        ("/spec/strategy", json!({"type": "RollingUpdate"})),
+        (
+            "/spec/template/spec/containers/0/env/0",
+            json!({"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}),
+        ),
+    ] {
+        member.patch(&copy, json!([{"op": "replace", "path": path, "value": value}]));
+        member.until(&copy, |copy| copy["spec"] == spec);
+    }
+}
+
+#[test]
+fn a_diff_is_found_even_where_the_server_refuses_a_dry_run() {
+    let (fleet, ns) = (shared(), "no-dry-run");
+    let tier = json!({"spec": {"selector": {"matchLabels": {"tier": "a"}}, "template": {"metadata": {"labels": {"tier": "a"}}}}});
+    fleet.members[0].apply(&[namespace(ns), with(deployment(ns, "app", 0), tier)]);
+    fleet.send(ns, &[deployment(ns, "app", 0)], json!({"type": "ReportDiff"}));
+    let found = fleet.hub.until(&binding(ns, "app-deployment"), reason_is("Ready", "FoundDiff"));
+    assert_eq!(
+        diffs(&found),
+        json!([{"path": "/spec/selector/matchLabels/tier", "valueInMember": "a"}])
+    );
+}
+
+#[test]
+fn a_repair_keeps_the_list_items_that_others_added() {
+    let (fleet, ns) = (shared(), "others");
+    let (member, env) = (&fleet.members[0], "/spec/template/spec/containers/0/env");
+    let variable = |name| json!({"name": name, "value": "1"});
+    let apps =
+        [("plain", vec!["A", "B"]), ("repeated", vec!["A", "B", "A"])].map(|(name, variables)| {
+            let mut app = deployment(ns, name, 0);
+            app["spec"]["template"]["spec"]["containers"][0]["env"] =
+                variables.into_iter().map(variable).collect();
+            app
+        });
+    fleet.send(ns, &apps, json!({"comparisonOption": "FullComparison"}));
+    for name in ["plain", "repeated"] {
+        let copy = at("deployments", ns, name);
+        member.until_present(&copy);
+        member.patch(
+            &copy,
+            json!([{"op": "add", "path": format!("{env}/-"), "value": variable("THEIRS")}]),
+        );
+        fleet.hub.until(&binding(ns, &format!("{name}-deployment")), reason_is("Ready", "Drifted"));
+        member.patch(&copy, json!([{"op": "remove", "path": format!("{env}/1")}]));
+        let has = |copy: &Value, name| {
+            copy.pointer(env).unwrap().as_array().unwrap().contains(&variable(name))
+        };
+        assert!(has(&member.until(&copy, |copy| has(copy, "B")), "THEIRS"), "{name}");
+    }
 }

@@ -73,8 +73,7 @@ fn a_restart_changes_nothing_on_a_member_or_on_the_hub() {
             BOTH.map(|member| place_of("works", &fleet.work(member, "Deployment", ns, "app"))),
         );
         on_hub.extend(BOTH.map(|member| at("clusters", "", member)));
-        let members = fleet
-            .members
+        let members = fleet.members[..2]
             .iter()
             .flat_map(|member| on_members.iter().map(|object| member.version(object)));
         members.chain(on_hub.iter().map(|object| fleet.hub.version(object))).collect::<Vec<_>>()

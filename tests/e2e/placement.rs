@@ -4,13 +4,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn replicas(fleet: &Fleet, ns: &str, name: &str) -> [Value; 2] {
-    fleet
-        .members
-        .each_ref()
-        .map(|member| member.get(&at("deployments", ns, name))["spec"]["replicas"].clone())
-}
-
 #[test]
 fn the_example_is_divided_over_two_members_in_either_order() {
     let fleet = shared();
@@ -48,7 +41,11 @@ fn the_example_is_divided_over_two_members_in_either_order() {
         fleet.hub.until(&binding("shop", "cart-deployment"), |binding| {
             binding["spec"]["replicas"] == total && is_ready(binding)
         });
-        assert_eq!(replicas(fleet, "shop", "cart"), shares.map(Value::from));
+        let copies = fleet.copies(&at("deployments", "shop", "cart"));
+        assert_eq!(
+            copies.map(|copy| copy["spec"]["replicas"].as_i64()),
+            [Some(shares[0]), Some(shares[1]), None]
+        );
     }
 }
 
@@ -57,11 +54,9 @@ fn a_custom_resource_follows_its_crd_and_is_judged_by_its_conditions() {
     let fleet = shared();
     eventually(|| fleet.hub.try_kubectl("apply -f deploy/examples/custom-resource.yaml", ""));
     fleet.until_ready("", "widgets.example.com-customresourcedefinition");
-    fleet.until_ready("default", "sprocket-widget");
     let widget = at("widgets.example.com", "default", "sprocket");
-    for member in &fleet.members {
-        assert_eq!(member.get(&widget)["spec"]["teeth"], 12);
-    }
+    fleet.until_copies(&widget, "/spec/teeth", json!([12, 12, 12]));
+    fleet.until_ready("default", "sprocket-widget");
 
     fleet.members[1].patch_status(
         &widget,
@@ -71,7 +66,7 @@ fn a_custom_resource_follows_its_crd_and_is_judged_by_its_conditions() {
         fleet.hub.until(&binding("default", "sprocket-widget"), reason_is("Ready", "Unhealthy"));
     assert_eq!(
         message(&binding, "Ready"),
-        "ready on 1 of 2 clusters; member2: Ready is False: jammed"
+        "ready on 2 of 3 clusters; member2: Ready is False: jammed"
     );
 }
 
@@ -98,7 +93,7 @@ fn a_cluster_scoped_object_needs_a_cluster_policy() {
     let copy = at("clusterroles", "", "team:Viewer");
     assert_eq!(
         fleet.members.each_ref().map(|member| member.get(&copy)["rules"].clone()),
-        [Value::Null, rules]
+        [Value::Null, rules, Value::Null]
     );
     fleet.hub.delete(&copy);
     fleet.members[1].until_gone(&copy);
@@ -117,7 +112,7 @@ fn labels_select_templates_and_clusters() {
         fleet.hub.until(&binding(ns, "shipped-configmap"), reason_is("Ready", "NoClusterFit"));
     assert_eq!(
         message(&unplaced, "Scheduled"),
-        "0 of 2 clusters fit: 2 not matching labelSelector"
+        "0 of 3 clusters fit: 3 not matching labelSelector"
     );
 
     fleet.hub.kubectl("label cluster member2 labels-test=here");
@@ -164,7 +159,7 @@ fn a_members_own_object_is_left_alone_until_the_policy_says_overwrite() {
     let theirs = member.version(&copy);
     fleet.hub.apply(&[namespace(ns), config_map(ns, "app"), policy(ns, json!({}))]);
     let half = |binding: &Value| {
-        binding["status"]["summary"]["ready"] == 1 && binding["status"]["summary"]["failed"] == 1
+        binding["status"]["summary"]["ready"] == 2 && binding["status"]["summary"]["failed"] == 1
     };
     assert_has(
         message(&fleet.hub.until(&binding(ns, "app-configmap"), half), "Ready"),

@@ -34,7 +34,9 @@ fn with_the_hub_down_a_restarted_agent_repairs_and_reports_later() {
     fleet.stop("hub");
     fleet.stop("member1-agent");
     member.delete(&deleted);
-    member.patch(&edited, colour("green"));
+    member
+        .try_kubectl("replace -f -", &with(config_map(ns, "app"), colour("green")).to_string())
+        .unwrap();
 
     fleet.start("member1-agent");
     member.until_present(&deleted);
@@ -137,4 +139,43 @@ fn orphans_are_kept_counted_and_pruned_only_when_confirmed() {
     assert_has(&text(&fleet.towline(&["prune", "member2", "--yes"])), "Pruned 1.");
     assert!(member.get(&lost).is_null() && member.get(&kept).is_object());
     fleet.hub.until(&cluster, |cluster| cluster["status"]["orphans"]["count"] == 0);
+}
+
+#[test]
+fn a_restart_neither_brings_back_nor_claims_what_was_deleted() {
+    let (fleet, ns) = (exclusive(), "forgetful");
+    let (member, [deleted, restored]) =
+        (&fleet.members[0], ["deleted", "restored"].map(|name| at("configmaps", ns, name)));
+    fleet.send(
+        ns,
+        &[config_map(ns, "deleted"), config_map(ns, "restored")],
+        json!({"whenToApply": "IfNotDrifted"}),
+    );
+    fleet.until_ready(ns, "deleted-configmap");
+    fleet.until_ready(ns, "restored-configmap");
+    let backup = member.get(&restored);
+    member.delete(&deleted);
+    member.delete(&restored);
+    member.apply(&[with(
+        backup.clone(),
+        json!({"metadata": {"uid": null, "resourceVersion": null, "managedFields": null}}),
+    )]);
+    member.patch(
+        &restored,
+        json!({"metadata": {"managedFields": backup["metadata"]["managedFields"]}}),
+    );
+    fleet.hub.until(&binding(ns, "restored-configmap"), reason_is("Ready", "AppliedFailed"));
+
+    fleet.stop("member1-agent");
+    fleet.start("member1-agent");
+    fleet.hub.delete(&restored);
+    fleet.hub.until_gone(&binding(ns, "restored-configmap"));
+    assert!(member.get(&restored).is_object());
+    member.delete(&restored);
+
+    fleet.stop("member1-agent");
+    put_store(member, &[], "");
+    fleet.start("member1-agent");
+    fleet.round_trip("forgetful-canary");
+    assert!(member.get(&deleted).is_null());
 }

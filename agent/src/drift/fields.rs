@@ -190,6 +190,95 @@ impl<'a> Managers<'a> {
         restored
     }
 
+    /// `content` with each list or map that others set as a whole put back as `reference` has it.
+    /// Without a dry run, this is how an addition to one of those is told from a harmless one.
+    pub(crate) fn without_atomic_edits(
+        &self,
+        content: &Value,
+        reference: &Value,
+        manifest: &Value,
+    ) -> Value {
+        fn restore(value: &mut Value, reference: &Value, manifest: &Value, trees: &[&Value]) {
+            match value {
+                _ if trees.is_empty() || manifest.is_null() || reference.is_null() => {}
+                _ if trees.iter().all(|tree| is_leaf(tree)) => *value = reference.clone(),
+                Value::Object(fields) => {
+                    for (field, value) in fields {
+                        restore(
+                            value,
+                            &reference[field],
+                            &manifest[field],
+                            &fields_of(trees, field),
+                        );
+                    }
+                }
+                Value::Array(items) => {
+                    let sides = counterparts(items, Some(reference))
+                        .into_iter()
+                        .zip(counterparts(items, Some(manifest)));
+                    for (item, sides) in items.iter_mut().zip(sides) {
+                        if let (Some(before), Some(ours)) = sides {
+                            let trees = items_of(trees, item);
+                            restore(item, before, ours, &trees);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        let (mut restored, mut trees) =
+            (content.clone(), self.trees(|manager| manager != FIELD_MANAGER));
+        trees.retain(|tree| !is_leaf(tree));
+        restore(&mut restored, reference, manifest, &trees);
+        restored
+    }
+
+    /// Adds to the lists in `body` what others have put into them, since a merge patch replaces a
+    /// list whole.
+    pub(crate) fn keep_others_in_lists(&self, body: &mut Value, object: &Value) {
+        fn keep(body: &mut Value, live: &Value, ours: &[&Value], in_list: bool) {
+            match (body, live) {
+                _ if ours.iter().all(|tree| is_leaf(tree)) => {}
+                (Value::Object(fields), Value::Object(live)) => {
+                    for (field, live) in live {
+                        match (fields.get_mut(field), fields_of(ours, field)) {
+                            (Some(value), ours) => keep(value, live, &ours, in_list),
+                            (None, ours) if ours.is_empty() && in_list => {
+                                drop(fields.insert(field.clone(), live.clone()))
+                            }
+                            (None, _) => {}
+                        }
+                    }
+                }
+                (Value::Array(items), Value::Array(live)) => {
+                    for item in live {
+                        let keys =
+                            ours.iter().find_map(|tree| item_of(tree, item)).map(|(_, keys)| keys);
+                        let same = |wanted: &Value| match &keys {
+                            Some(keys) => {
+                                !keys.is_empty()
+                                    && keys.iter().all(|(key, value)| {
+                                        wanted.get(key).is_none_or(|own| own == value)
+                                    })
+                            }
+                            None => {
+                                wanted == item
+                                    || item.get("name").is_some_and(|name| wanted["name"] == *name)
+                            }
+                        };
+                        match items.iter_mut().find(|wanted| same(wanted)) {
+                            Some(wanted) => keep(wanted, item, &items_of(ours, item), true),
+                            None if keys.is_none() => items.push(item.clone()),
+                            None => {}
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        keep(body, object, &self.trees(|manager| manager == FIELD_MANAGER), false);
+    }
+
     /// Sets each field that we wrote before, and that `body` lacks, to null, which a merge patch
     /// takes as its removal.
     pub(crate) fn null_stale_fields(&self, body: &mut Value) {

@@ -7,6 +7,7 @@
 //! and live has left the baseline.
 
 mod align;
+mod clash;
 pub(crate) mod fields;
 mod finding;
 mod pointer;
@@ -14,6 +15,7 @@ mod target;
 
 use serde_json::{Map, Value};
 
+pub(crate) use self::clash::without_clashes;
 pub(crate) use self::finding::{finding, missing};
 pub(crate) use self::target::{Sides, keep_defaults, take_live_values};
 
@@ -39,6 +41,15 @@ pub(crate) fn content(object: &Value) -> Value {
     }
     content.insert("metadata".into(), metadata.into());
     content.into()
+}
+
+/// How many list items a document has, at any depth.
+pub(crate) fn count_items(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.len() + items.iter().map(count_items).sum::<usize>(),
+        Value::Object(fields) => fields.values().map(count_items).sum(),
+        _ => 0,
+    }
 }
 
 /// The JSON merge patch that turns `from` into `to`.

@@ -74,7 +74,10 @@ impl Sides<'_> {
             (live, None) => live.filter(|_| self.proposed.is_none()).cloned(),
             // The manifest asks for nothing here, so the value is the server's or a webhook's.
             (live, Some(_)) if at.manifest.is_none_or(Value::is_null) => live.cloned(),
-            (None, Some(proposed)) if self.proposed.is_none() && is_empty(proposed) => None,
+            // The server drops an empty list, so the manifest's says nothing.
+            (None, Some(Value::Array(items))) if self.proposed.is_none() && items.is_empty() => {
+                None
+            }
             (_, proposed) => proposed.cloned(),
         }
     }
@@ -119,14 +122,6 @@ fn is_in_order(items: &[Value], other: Option<&Value>) -> bool {
     other
         .and_then(Value::as_array)
         .is_some_and(|other| align(items, other).into_iter().flatten().is_sorted())
-}
-
-fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.is_empty(),
-        _ => false,
-    }
 }
 
 /// Gives each field that was taken out of `full` to make `bare` the value that the server `refilled`

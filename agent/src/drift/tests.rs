@@ -75,8 +75,10 @@ fn what_the_manifest_does_not_ask_for_is_the_servers_business() {
         check(&stamped(2), &spec(json!({"a": 1})), Some(&stamped(1)), Some(&stamped(3))),
         None
     );
-    let blank = spec(json!({"a": 1, "list": [], "map": {}, "nothing": null}));
+    let blank = spec(json!({"a": 1, "list": [], "nothing": null}));
     assert_eq!(check(&stamped(2), &blank, None, None), None);
+    let volume = spec(json!({"a": 1, "emptyDir": {}}));
+    assert_eq!(listed(check(&stamped(2), &volume, None, None)), ["/spec/emptyDir {} -"]);
 }
 
 #[test]

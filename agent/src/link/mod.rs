@@ -27,6 +27,7 @@ pub(crate) use self::dial::{Address, dial};
 pub(crate) use self::tls::{Trust, tls_config};
 use crate::Agent;
 use crate::identity::Identity;
+use crate::survey::Telling;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(10);
@@ -197,6 +198,12 @@ async fn send(
             seen = now;
         }
     };
+    let surveys = async {
+        let mut telling = Telling::new(&agent.survey);
+        loop {
+            outbound.send(ToHub::Survey(telling.next().await)).await;
+        }
+    };
     let reports = async {
         let mut inventory = agent.holdings.inventory().into_iter();
         loop {
@@ -215,6 +222,7 @@ async fn send(
     tokio::select! {
         never = probes => never,
         never = orphans => never,
+        never = surveys => never,
         never = heartbeats => never,
         never = reports => never,
     }

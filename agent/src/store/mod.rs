@@ -125,6 +125,10 @@ impl Store {
         outcome
     }
 
+    pub(crate) async fn record(&self, holdings: &Holdings, id: &ObjectId) -> Result<(), ApiError> {
+        self.flush_bucket(holdings, bucket_of(id)).await
+    }
+
     /// Returns once no later start can find this object in the store. Removals that arrive together
     /// share one write.
     pub(crate) async fn forget(&self, holdings: &Holdings, id: &ObjectId) -> Result<(), ApiError> {

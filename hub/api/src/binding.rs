@@ -1,5 +1,7 @@
 //! ResourceBinding and ClusterResourceBinding.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +10,7 @@ use crate::drift::PlacementStatus;
 use crate::is_default;
 use crate::object::{NamespacedName, Object, ObjectKey, any_object};
 use crate::policy::{OwnRules, Rules};
-use crate::status::{Common, Health, Phase};
+use crate::status::{Common, Health, Phase, Time};
 
 pub type Binding = Object<BindingSpec, BindingStatus>;
 
@@ -29,6 +31,14 @@ pub struct BindingSpec {
     /// The template's replica count, for kinds that have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica_requirements: Option<ReplicaRequirements>,
+    /// The bindings that have this object as a dependency, up to 100. It goes to their clusters too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required_by: Vec<RequiredBy>,
+    /// Set this to a later time to have the template scheduled afresh.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reschedule_triggered_at: Option<Time>,
     /// The result of scheduling.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<TargetCluster>,
@@ -61,6 +71,41 @@ pub struct TargetCluster {
     pub replicas: Option<i32>,
 }
 
+/// What one replica asks for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaRequirements {
+    #[serde(default)]
+    pub resource_request: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RequiredBy {
+    #[serde(flatten)]
+    pub binding: NamespacedName,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<TargetCluster>,
+}
+
+/// How the clusters were chosen. Works carry it too, so that a lost binding moves nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Basis {
+    /// A hash of the placement, without the affinity terms that are not in use.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub placement_hash: String,
+    /// The affinity term in use.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub affinity_name: String,
+    /// Each cluster has a share of the replicas, rather than all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub divided: bool,
+    /// The last cluster by name wins a tie. The template's first UID decided this, so that a restore
+    /// with new UIDs moves nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ties_go_to_last: bool,
+}
+
 /// Towline's own fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -77,10 +122,11 @@ pub struct BindingExtras {
     /// A hash of that content and of the policy's rules.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
-    /// In a division, the last cluster by name wins a tie. The template's first UID decided this,
-    /// so that a restore with new UIDs moves nothing.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ties_go_to_last: bool,
+    pub basis: Basis,
+    /// The last rescheduleTriggeredAt that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rescheduled_for: Option<Time>,
     /// Clusters that take over from copies which are leaving. Those copies stay until all of these
     /// are Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -100,6 +146,14 @@ pub struct BindingStatus {
     pub revision: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// The last generation that was scheduled, and when.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scheduler_observed_generation: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_scheduled_time: Option<Time>,
+    /// The affinity term in use.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub scheduler_observing_affinity_name: String,
     /// One entry per cluster, by name. Past 200 clusters or 512 KiB it holds the worst, and the
     /// Works hold the rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -116,13 +170,13 @@ pub struct Summary {
     /// Clusters that should have a copy. The next six counts add up to this.
     pub targets: i32,
     pub ready: i32,
-    /// Waiting for the current revision, or for it to become healthy.
+    /// Waiting for the current revision, as when suspended, or for it to become healthy.
     pub progressing: i32,
     /// Not ready within the progress deadline.
     pub degraded: i32,
     /// Has drift that is not put right, or under ReportDiff, a diff.
     pub drifted: i32,
-    /// The member refused the current revision.
+    /// The member refused the current revision, or an override failed.
     pub failed: i32,
     /// Out of touch, so nothing is known.
     pub unreachable: i32,

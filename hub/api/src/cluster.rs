@@ -1,5 +1,8 @@
 //! Cluster, and the ClusterRequest by which one joins.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +17,10 @@ pub const MAX_NAME_LENGTH: usize = 48;
 /// A member of the fleet. Deleting it shuts its agent out, and leaves its workloads running.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.?zone.orValue('') == '' || size(self.?zones.orValue([])) == 0",
+    "message": "zone and zones cannot both be set"
+}]))]
 pub struct ClusterSpec {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-validations" = [{
@@ -25,11 +32,25 @@ pub struct ClusterSpec {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub id: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(regex(pattern = crate::LABEL_VALUE))]
     pub provider: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(regex(pattern = crate::LABEL_VALUE))]
     pub region: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(regex(pattern = crate::LABEL_VALUE)))]
     pub zones: Vec<String>,
+    /// The older way of giving one zone.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(regex(pattern = crate::LABEL_VALUE))]
+    pub zone: String,
+    /// They keep away what does not tolerate them, unless it is there already.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(a, self.exists_one(b, b.key == a.key && b.effect == a.effect))",
+        "message": "taints must be unique by key and effect"
+    }]))]
+    pub taints: Vec<Taint>,
     #[serde(default)]
     pub towline: ClusterExtras,
 }
@@ -39,6 +60,31 @@ pub enum SyncMode {
     Push,
     #[default]
     Pull,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    #[schemars(length(max = 317), regex(pattern = crate::LABEL_KEY))]
+    pub key: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(regex(pattern = crate::LABEL_VALUE))]
+    pub value: String,
+    pub effect: Effect,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Time>,
+}
+
+impl Taint {
+    pub fn new(key: &str, effect: Effect) -> Self {
+        Self { key: key.into(), value: String::new(), effect, time_added: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Effect {
+    NoSchedule,
+    NoExecute,
 }
 
 /// Towline's own fields.
@@ -67,6 +113,46 @@ pub struct ClusterStatus {
     pub last_heartbeat_time: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub orphans: Option<Orphans>,
+    /// The kinds that the member serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_enablements: Option<Arc<Vec<ApiEnablement>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_summary: Option<NodeSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource_summary: Option<ResourceSummary>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiEnablement {
+    pub group_version: String,
+    #[serde(default)]
+    pub resources: Vec<ApiResource>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ApiResource {
+    pub name: String,
+    pub kind: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct NodeSummary {
+    pub total_num: i64,
+    pub ready_num: i64,
+}
+
+/// Written when what is free has changed by more than 2%.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ResourceSummary {
+    /// What all nodes offer.
+    pub allocatable: BTreeMap<String, String>,
+    /// What the pods on them ask for.
+    pub allocated: BTreeMap<String, String>,
+    /// What the pods that wait for a node ask for.
+    pub allocating: BTreeMap<String, String>,
 }
 
 /// Objects that the agent placed and that the hub has no Work for. `towline prune` removes them.

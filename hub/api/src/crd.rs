@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::binding::{BindingSpec, BindingStatus};
 use crate::cluster::{self, ClusterRequestSpec, ClusterRequestStatus, ClusterSpec, ClusterStatus};
+use crate::overrides::OverrideSpec;
 use crate::policy::{PolicySpec, PolicyStatus};
 use crate::status::HasCommon;
 use crate::unsupported::{self, Unsupported};
@@ -59,6 +60,23 @@ pub const CLUSTER_PROPAGATION_POLICY: Kind = Kind {
     ..PROPAGATION_POLICY
 };
 
+pub const OVERRIDE_POLICY: Kind = Kind {
+    kind: "OverridePolicy",
+    plural: "overridepolicies",
+    short_name: Some("op"),
+    columns: &[Column::Number("Matched", ".status.matched")],
+    schema: || schema::<OverrideSpec, PolicyStatus>(&[]),
+    ..PROPAGATION_POLICY
+};
+
+pub const CLUSTER_OVERRIDE_POLICY: Kind = Kind {
+    kind: "ClusterOverridePolicy",
+    plural: "clusteroverridepolicies",
+    namespaced: false,
+    short_name: Some("cop"),
+    ..OVERRIDE_POLICY
+};
+
 pub const RESOURCE_BINDING: Kind = Kind {
     group: "work.karmada.io",
     version: "v1alpha2",
@@ -89,7 +107,7 @@ pub const WORK: Kind = Kind {
         Column::Text("Workload-Kind", ".spec.workload.manifests[0].kind"),
         Column::Condition("Applied"),
     ],
-    schema: || schema::<WorkSpec, WorkStatus>(unsupported::WORK),
+    schema: || schema::<WorkSpec, WorkStatus>(&[]),
 };
 
 pub const CLUSTER: Kind = Kind {
@@ -131,9 +149,11 @@ pub const CLUSTER_REQUEST: Kind = Kind {
     schema: || schema::<ClusterRequestSpec, ClusterRequestStatus>(&[]),
 };
 
-pub const ALL: [&Kind; 7] = [
+pub const ALL: [&Kind; 9] = [
     &PROPAGATION_POLICY,
     &CLUSTER_PROPAGATION_POLICY,
+    &OVERRIDE_POLICY,
+    &CLUSTER_OVERRIDE_POLICY,
     &RESOURCE_BINDING,
     &CLUSTER_RESOURCE_BINDING,
     &WORK,

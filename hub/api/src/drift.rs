@@ -53,7 +53,9 @@ pub enum WhenToApply {
     IfNotDrifted,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum TakeOver {
     Never,
     IfNoDiff,

@@ -27,3 +27,16 @@ pub const CLUSTER_BINDING_NAME: &str = "clusterresourcebinding.karmada.io/name";
 
 /// `true` on a hub Namespace stops it from following its contents.
 pub const SKIP_NAMESPACE: &str = "namespace.karmada.io/skip-auto-propagation";
+
+/// `Always` on any object of the hub makes admission refuse its deletion.
+pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
+/// A label that hides a template from policies, unless it is empty.
+pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
+/// `true` on a Deployment leaves its replica count to the member.
+pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
+/// `abort` or `overwrite`, as an annotation on a template, beats its policy.
+pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
+
+/// The taints of a cluster whose Ready condition is False, and Unknown.
+pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
+pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";

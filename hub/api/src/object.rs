@@ -64,6 +64,30 @@ impl fmt::Display for NamespacedName {
     }
 }
 
+/// An object in the same namespace.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct LocalReference {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl LocalReference {
+    pub fn to(key: &ObjectKey) -> Self {
+        Self { group: key.group.clone(), kind: key.kind.clone(), name: key.name.clone() }
+    }
+
+    pub fn key(&self, namespace: &str) -> ObjectKey {
+        ObjectKey {
+            group: self.group.clone(),
+            kind: self.kind.clone(),
+            namespace: namespace.into(),
+            name: self.name.clone(),
+        }
+    }
+}
+
 /// An object of any kind.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ResourceIdentifier {

@@ -1,13 +1,13 @@
 //! PropagationPolicy and ClusterPropagationPolicy.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::drift::ApplyStrategy;
 use crate::is_default;
 use crate::object::Object;
+use crate::placement::Placement;
+use crate::selectors::ResourceSelector;
 use crate::status::Common;
 
 pub type Policy = Object<PolicySpec, PolicyStatus>;
@@ -21,6 +21,15 @@ pub type Policy = Object<PolicySpec, PolicyStatus>;
         || !has(self.towline) || !has(self.towline.applyStrategy) || !has(self.towline.applyStrategy.ignorePaths) \
         || !self.towline.applyStrategy.ignorePaths.exists(p, p in ['/spec', '/spec/replicas', '/spec/parallelism'])",
     "message": "ignorePaths cannot hold the replica count when replicas are Divided: the hub must set each cluster's share"
+}, {
+    "rule": "self.preemption != 'Always' || self.resourceSelectors.all(s, s.?name.orValue('') != '')",
+    "message": "preemption: Always needs a name in every resource selector"
+}, {
+    "rule": "self.schedulerName == oldSelf.schedulerName",
+    "message": "schedulerName cannot be changed"
+}, {
+    "rule": "!self.?suspension.?scheduling.hasValue()",
+    "message": "suspension.scheduling is set on a binding, not on a policy"
 }]))]
 pub struct PolicySpec {
     /// The templates that this policy selects. One selector that matches is enough.
@@ -29,6 +38,12 @@ pub struct PolicySpec {
     /// Among policies of one kind that select an unclaimed template, the largest wins.
     #[serde(default)]
     pub priority: i32,
+    /// Always takes the named templates from a policy of lower priority, or from a cluster-wide one.
+    #[serde(default)]
+    pub preemption: Preemption,
+    /// Override policies, of this policy's scope, that must exist before it acts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependent_overrides: Vec<String>,
     #[serde(flatten)]
     pub rules: Rules,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -56,6 +71,13 @@ pub struct Rules {
     /// Leave the copies in place, unmanaged, where they would otherwise be deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preserve_resources_on_deletion: bool,
+    /// Send the ConfigMaps, Secrets, accounts and claims that a workload names wherever it goes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub propagate_deps: bool,
+    #[serde(default)]
+    pub scheduler_name: SchedulerName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspension: Suspension,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -65,125 +87,58 @@ pub enum ConflictResolution {
     Overwrite,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ResourceSelector {
-    #[schemars(length(min = 1, max = 317))]
-    pub api_version: String,
-    #[schemars(length(min = 1, max = 63))]
-    pub kind: String,
-    /// A PropagationPolicy selects only in its own namespace.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 63))]
-    pub namespace: String,
-    /// With a name, labelSelector is ignored.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub label_selector: Option<LabelSelector>,
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Preemption {
+    Always,
+    #[default]
+    Never,
 }
 
-/// Every stated part must hold. An empty selector matches everything.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct LabelSelector {
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub match_labels: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64))]
-    pub match_expressions: Vec<LabelRequirement>,
+/// Any name but the default leaves spec.clusters of the bindings to another scheduler.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SchedulerName(#[schemars(length(max = 253))] pub String);
+
+impl Default for SchedulerName {
+    fn default() -> Self {
+        Self("default-scheduler".into())
+    }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+impl SchedulerName {
+    pub fn is_towline(&self) -> bool {
+        self.0.is_empty() || is_default(self)
+    }
+}
+
+/// While dispatching is suspended nothing is applied or repaired. Status and deletion go on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "(self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) && size(self.values) > 0)",
-    "message": "In and NotIn need values; Exists and DoesNotExist take none"
+    "rule": "!self.?dispatching.orValue(false) || size(self.?dispatchingOnClusters.?clusterNames.orValue([])) == 0",
+    "message": "dispatching: true suspends every cluster, so it cannot be set with dispatchingOnClusters"
 }]))]
-pub struct LabelRequirement {
-    pub key: String,
-    pub operator: LabelOperator,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<String>,
+pub struct Suspension {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dispatching: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dispatching_on_clusters: SuspendedClusters,
+    /// On a binding only: leave its clusters as they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scheduling: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum LabelOperator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
+impl Suspension {
+    pub fn covers(&self, cluster: &str) -> bool {
+        self.dispatching
+            || self.dispatching_on_clusters.cluster_names.iter().any(|name| name == cluster)
+    }
 }
 
-/// Which clusters get a copy, and how replicas are shared among them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Placement {
-    /// Absent means every cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cluster_affinity: Option<Affinity>,
-    /// Absent means Duplicated.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replica_scheduling: Option<ReplicaScheduling>,
-}
-
-/// A set of clusters. Every stated part must hold.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Affinity {
+pub struct SuspendedClusters {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cluster_names: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub exclude: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub label_selector: Option<LabelSelector>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ReplicaScheduling {
-    /// Duplicated gives every cluster the full count. Divided shares it out.
-    #[serde(default)]
-    pub replica_scheduling_type: ReplicaSchedulingType,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "self != 'Aggregated'",
-        "message": "Towline does not support Aggregated division; use Weighted"
-    }]))]
-    pub replica_division_preference: Option<DivisionPreference>,
-    /// Absent means equal weights.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub weight_preference: Option<WeightPreference>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum ReplicaSchedulingType {
-    Duplicated,
-    #[default]
-    Divided,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum DivisionPreference {
-    Aggregated,
-    Weighted,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct WeightPreference {
-    /// A cluster weighs as much as its largest matching entry. One that no entry matches gets no
-    /// replicas, unless that is true of all.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 1000))]
-    pub static_weight_list: Vec<StaticWeight>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct StaticWeight {
-    pub target_cluster: Affinity,
-    #[schemars(range(min = 1))]
-    pub weight: i64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -191,7 +146,7 @@ pub struct StaticWeight {
 pub struct PolicyStatus {
     #[serde(flatten)]
     pub common: Common,
-    /// How many templates this policy governs.
+    /// How many templates this policy governs, or overrides.
     #[serde(default)]
     pub matched: i32,
     /// How many of those are Ready under this generation of the policy.

@@ -13,6 +13,7 @@ pub const AVAILABLE: &str = "Available";
 pub const DEGRADED: &str = "Degraded";
 pub const DRIFTED: &str = "Drifted";
 pub const DIFF_REPORTED: &str = "DiffReported";
+pub const DISPATCHING: &str = "Dispatching";
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const MATCHED: &str = "Matched";

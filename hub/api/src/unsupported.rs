@@ -11,9 +11,11 @@ enum Allow {
     NoObject,
     EmptyList,
     False,
-    Text(&'static str),
+    EmptyText,
     /// A flag that Karmada ignores too.
     AnyFlag,
+    /// It would only change the order in which bindings are looked at.
+    AnyPriority,
 }
 
 pub(crate) struct Unsupported {
@@ -27,53 +29,30 @@ const fn field(path: &'static str, allow: Allow) -> Unsupported {
 }
 
 pub(crate) const POLICY: &[Unsupported] = &[
-    field("activationPreference", Allow::Text("")),
+    field("activationPreference", Allow::EmptyText),
     field("association", Allow::AnyFlag),
-    field("dependentOverrides", Allow::EmptyList),
     field("failover", Allow::NoObject),
-    field("placement.clusterAffinities", Allow::EmptyList),
-    field("placement.clusterAffinity.fieldSelector", Allow::NoObject),
-    field("placement.clusterTolerations", Allow::EmptyList),
-    field("placement.replicaScheduling.weightPreference.dynamicWeight", Allow::Text("")),
-    field(
-        "placement.replicaScheduling.weightPreference.staticWeightList.[].targetCluster.fieldSelector",
-        Allow::NoObject,
-    ),
-    field("placement.spreadConstraints", Allow::EmptyList),
+    field("placement.spreadConstraints.[].spreadByLabel", Allow::EmptyText),
     field("placement.workloadAffinity", Allow::NoObject),
-    field("preemption", Allow::Text("Never")),
-    field("propagateDeps", Allow::False),
-    field("schedulePriority", Allow::NoObject),
-    field("schedulerName", Allow::Text("default-scheduler")),
-    field("suspension", Allow::NoObject),
+    field("schedulePriority", Allow::AnyPriority),
 ];
 
 pub(crate) const BINDING: &[Unsupported] = &[
     field("components", Allow::EmptyList),
     field("failover", Allow::NoObject),
     field("gracefulEvictionTasks", Allow::EmptyList),
-    field("propagateDeps", Allow::False),
-    field("replicaRequirements", Allow::NoObject),
-    field("requiredBy", Allow::EmptyList),
-    field("rescheduleTriggeredAt", Allow::Text("")),
     field("schedulePriority", Allow::NoObject),
-    field("schedulerName", Allow::Text("default-scheduler")),
-    field("suspension", Allow::NoObject),
     field("workloadAffinityGroups", Allow::NoObject),
 ];
 
-pub(crate) const WORK: &[Unsupported] = &[field("suspendDispatching", Allow::False)];
-
 pub(crate) const CLUSTER: &[Unsupported] = &[
-    field("apiEndpoint", Allow::Text("")),
+    field("apiEndpoint", Allow::EmptyText),
     field("impersonatorSecretRef", Allow::NoObject),
     field("insecureSkipTLSVerification", Allow::False),
     field("proxyHeader", Allow::NoObject),
-    field("proxyURL", Allow::Text("")),
+    field("proxyURL", Allow::EmptyText),
     field("resourceModels", Allow::EmptyList),
     field("secretRef", Allow::NoObject),
-    field("taints", Allow::EmptyList),
-    field("zone", Allow::Text("")),
 ];
 
 impl Unsupported {
@@ -84,18 +63,20 @@ impl Unsupported {
         });
         let object = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let name = self.path.rsplit('.').next().unwrap_or_default();
-        let mut message = format!("Towline does not support {name}");
+        let message = format!("Towline does not support {name}");
         let (schema, rule) = match self.allow {
-            Allow::NoObject => (object, "false".into()),
-            Allow::EmptyList => {
-                (json!({"type": "array", "items": object}), "size(self) == 0".into())
-            }
-            Allow::False => (json!({"type": "boolean"}), "!self".into()),
-            Allow::Text(text) => {
-                if !text.is_empty() {
-                    message += &format!(" other than {text}");
-                }
-                (json!({"type": "string"}), format!("self == '{text}'"))
+            Allow::NoObject => (object, "false"),
+            Allow::EmptyList => (json!({"type": "array", "items": object}), "size(self) == 0"),
+            Allow::False => (json!({"type": "boolean"}), "!self"),
+            Allow::EmptyText => (json!({"type": "string"}), "self == ''"),
+            Allow::AnyPriority => {
+                *slot = json!({
+                    "type": "object",
+                    "description": "Ignored: bindings are scheduled as they come.",
+                    "required": ["priorityClassSource", "priorityClassName"],
+                    "properties": {"priorityClassSource": {"type": "string", "enum": ["KubePriorityClass"]}, "priorityClassName": {"type": "string"}},
+                });
+                return;
             }
             Allow::AnyFlag => {
                 *slot = json!({"type": "boolean", "description": "Obsolete, and ignored."});
@@ -103,9 +84,6 @@ impl Unsupported {
             }
         };
         *slot = schema;
-        if name == "dependentOverrides" {
-            slot["items"] = json!({"type": "string"});
-        }
         slot["description"] = format!("{message}.").into();
         slot["x-kubernetes-validations"] = json!([{"rule": rule, "message": message}]);
     }

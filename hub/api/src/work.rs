@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::binding::Basis;
 use crate::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
 use crate::is_default;
 use crate::keys::EXECUTION_PREFIX;
-use crate::object::{Manifest, Object, ObjectKey, ResourceIdentifier, any_object};
-use crate::status::{Common, Health};
+use crate::object::{LocalReference, Manifest, Object, ObjectKey, ResourceIdentifier, any_object};
+use crate::status::{Common, Health, Time};
 
 pub type Work = Object<WorkSpec, WorkStatus>;
 
@@ -31,6 +32,18 @@ impl Work {
         self.spec.towline.apply_strategy.only_compares()
     }
 
+    /// What must stay on its cluster for as long as the object does.
+    pub fn dependencies(&self) -> impl Iterator<Item = &LocalReference> {
+        let earlier = self.status.last_healthy.iter().flat_map(|healthy| &healthy.dependencies);
+        self.spec.towline.dependencies.iter().chain(earlier)
+    }
+
+    /// The agent has carried out the order to remove the object.
+    pub fn is_removed(&self) -> bool {
+        self.spec.towline.remove
+            && self.current_report().is_some_and(|report| report.state == CopyState::Removed)
+    }
+
     /// The agent's report on this very generation, if one is stored.
     pub fn current_report(&self) -> Option<&Report> {
         self.status
@@ -48,6 +61,9 @@ pub struct WorkSpec {
     /// On removal, leave the object in place, unmanaged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preserve_resources_on_deletion: bool,
+    /// Apply and repair nothing. Status and removal go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend_dispatching: bool,
     #[serde(default)]
     pub towline: WorkExtras,
 }
@@ -74,9 +90,17 @@ pub struct WorkExtras {
     /// This cluster's share of the replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,
-    /// As on the binding, in case that is lost.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ties_go_to_last: bool,
+    pub basis: Basis,
+    /// What must be on this cluster for as long as this object is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<LocalReference>,
+    /// What has this object as a dependency on this cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required_by: Vec<LocalReference>,
+    /// It is here only because of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_required: bool,
     /// A Namespace that is here only because objects in it are.
     #[serde(default, skip_serializing_if = "is_default")]
     pub follows_contents: bool,
@@ -113,6 +137,21 @@ pub struct WorkStatus {
     pub report: Option<Report>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_repair: Option<Repair>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_healthy: Option<LastHealthy>,
+}
+
+/// The last manifest that was healthy on this cluster.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LastHealthy {
+    pub manifest_hash: String,
+    /// Absent if it has been reported unhealthy since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// Its pods may run until another is healthy, so these stay.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<LocalReference>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -132,9 +171,9 @@ pub struct ManifestStatus {
     pub drift_details: Option<Details<Drifts>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff_details: Option<Details<Diffs>>,
-    /// The hash of the manifest, once its Job has ended. That Job is not run again.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub ended_manifest: String,
+    /// It is a Job that has ended, and is not run again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -169,6 +208,7 @@ pub enum CopyState {
     Unhealthy,
     HealthUnknown,
     Failed,
+    Suspended,
     Removing,
     Removed,
 }

@@ -1,93 +1,32 @@
 //! Summing a template's Works up into its binding's status.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use towline_api::binding::{Binding, BindingSpec, BindingStatus, ClusterEntry, Summary};
+use serde_json::Value;
+use towline_api::binding::{Binding, BindingStatus, ClusterEntry, Summary};
 use towline_api::status::{
-    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DRIFTED, FULLY_APPLIED, Health, Phase, READY,
-    SCHEDULED, Truth,
+    APPLIED, AVAILABLE, DEGRADED, DRIFTED, FULLY_APPLIED, Health, Phase, SCHEDULED, Truth,
 };
-use towline_api::work::{ManifestStatus, Work};
 
-use crate::conditions::{Verdict, Writer, count, some_of};
+use crate::conditions::{Verdict, Writer, count, some_of, whole_seconds};
+use crate::copies::{Copy, Standing, leaver, target};
 use crate::drift::placement_status;
-use crate::fleet::trouble;
-use crate::placement::{Plan, Situation};
-use crate::works::must_finish_removal;
+use crate::needs::needs;
+use crate::placement::Plan;
+use crate::situation::Situation;
+use crate::template::Template;
+use crate::template_status::{Progress, template_status};
 
 const MAX_ENTRIES: usize = 200;
 const MAX_ENTRY_BYTES: usize = 512 << 10;
 
-/// How one cluster's copy stands, worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
-    Failed,
-    Unreachable,
-    /// Has drift that is not put right, or under ReportDiff, a diff.
-    Differs,
-    Unhealthy,
-    /// Applied, but the agent cannot tell its health.
-    Unchecked,
-    /// The current revision is not stored, or not answered, yet.
-    Pending,
-    Leaving,
-    Ready,
-}
-
-impl Standing {
-    fn reason(self, only_compares: bool) -> &'static str {
-        match (self, only_compares) {
-            (Self::Failed, false) => "AppliedFailed",
-            (Self::Failed, true) => "FailedToReportDiff",
-            (Self::Unreachable, _) => "ClusterNotReady",
-            (Self::Differs, false) => "Drifted",
-            (Self::Differs, true) => "FoundDiff",
-            (Self::Unhealthy, _) => "Unhealthy",
-            (Self::Unchecked, _) => "HealthUnknown",
-            (Self::Pending, _) => "Applying",
-            (Self::Leaving, _) => "Removing",
-            (Self::Ready, _) => "Ready",
-        }
-    }
-}
-
-struct Copy<'a> {
-    cluster: &'a str,
-    work: Option<&'a Work>,
-    /// The Work, if it is as the plan wants it.
-    current: Option<&'a Work>,
-    standing: Standing,
-    message: String,
-}
-
-impl Copy<'_> {
-    fn says(&self, kind: &str) -> Truth {
-        self.current
-            .map_or(Truth::Unknown, |work| work.status.common.truth(kind, work.generation()))
-    }
-
-    /// What only a cluster in touch can vouch for.
-    fn shows(&self, kind: &str) -> Truth {
-        if self.standing == Standing::Unreachable { Truth::Unknown } else { self.says(kind) }
-    }
-
-    fn words(&self, kind: &str) -> &str {
-        self.current.map_or("", |work| work.status.common.message(kind))
-    }
-
-    fn seen(&self) -> Option<&ManifestStatus> {
-        self.current
-            .filter(|work| work.current_report().is_some())?
-            .status
-            .manifest_statuses
-            .first()
-    }
-}
-
 pub struct Summed {
     pub status: BindingStatus,
+    /// A merge patch for the template's own status, if one is due.
+    pub template_status: Option<(Arc<Template>, Value)>,
     /// An answer that would change the status is expected any moment.
     pub in_flight: bool,
 }
@@ -105,8 +44,9 @@ pub fn binding_status(
 ) -> Summed {
     let spec = plan.binding.as_ref().unwrap_or(&binding.spec);
     let terminating = spec.towline.remove || plan.binding.is_none();
+    let own = spec.clusters.iter().map(|target| target.name.as_str());
     let names: BTreeSet<&str> =
-        spec.clusters.iter().filter(|_| !terminating).map(|t| t.name.as_str()).collect();
+        own.chain(needs(situation).into_keys()).filter(|_| !terminating).collect();
     let mut targets: Vec<Copy> =
         names.iter().map(|name| target(name, situation, plan, write_error)).collect();
     targets.sort_by_key(|copy| copy.standing);
@@ -119,7 +59,12 @@ pub fn binding_status(
         .map(|(_, work)| leaver(work, spec, situation))
         .collect();
 
-    let only_compares = spec.towline.rules.apply_strategy.only_compares();
+    let inherits_comparing = || {
+        !targets.is_empty()
+            && targets.iter().all(|copy| copy.work.is_some_and(|work| work.only_compares()))
+    };
+    let only_compares = spec.towline.rules.apply_strategy.only_compares()
+        || spec.towline.policy.is_none() && inherits_comparing();
     let mut writer = Writer::new(&binding.status.common, binding.generation(), now);
     writer.set(SCHEDULED, plan.scheduled.clone());
     writer.set(FULLY_APPLIED, fully_applied(&targets, only_compares));
@@ -141,6 +86,12 @@ pub fn binding_status(
         Verdict { truth: all.into(), reason, message }
     };
 
+    let progress =
+        Progress { targets: &targets, divided: spec.towline.basis.divided, ready: &ready, now };
+    let template = situation.template().filter(|template| !template.deleting && !terminating);
+    let template_status = template
+        .and_then(|template| Some((template.clone(), template_status(template, &progress)?)));
+
     let mut summary = summary(&targets, leaving.len());
     let in_flight = write_error.is_none()
         && (!plan.is_settled(situation)
@@ -157,80 +108,27 @@ pub fn binding_status(
     placement_statuses.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
     aggregated_status.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
 
+    let stored = &binding.status;
+    let newly_scheduled = plan.scheduled.holds()
+        && stored.scheduler_observed_generation != binding.generation()
+        && !plan.changes_binding(situation);
     let status = BindingStatus {
+        scheduler_observed_generation: if newly_scheduled {
+            binding.generation()
+        } else {
+            stored.scheduler_observed_generation
+        },
+        last_scheduled_time: newly_scheduled
+            .then(|| whole_seconds(now))
+            .or(stored.last_scheduled_time.clone()),
+        scheduler_observing_affinity_name: spec.towline.basis.affinity_name.clone(),
         common: writer.conclude(ready, terminating),
         revision: spec.towline.revision.clone(),
         summary: Some(summary),
         aggregated_status,
         placement_statuses,
     };
-    Summed { status, in_flight }
-}
-
-fn target<'a>(
-    cluster: &'a str,
-    situation: &'a Situation,
-    plan: &Plan,
-    write_error: Option<&str>,
-) -> Copy<'a> {
-    let work = situation.works.get(cluster).map(|work| &**work);
-    let current =
-        work.filter(|work| !plan.works.contains_key(cluster) && !work.spec.towline.remove);
-    let copy = Copy { cluster, work, current, standing: Standing::Pending, message: String::new() };
-    let only_compares = current.is_some_and(Work::only_compares);
-    let answered = if only_compares { DIFF_REPORTED } else { APPLIED };
-
-    let (standing, message) = match (trouble(&situation.fleet, cluster), copy.says(answered)) {
-        (Some(trouble), _) => (Standing::Unreachable, trouble.to_owned()),
-        _ if current.is_none() => match write_error {
-            Some(error) => {
-                (Standing::Failed, format!("the hub cannot store the current revision: {error}"))
-            }
-            None if work.is_some_and(|work| must_finish_removal(&work.spec)) => (
-                Standing::Pending,
-                "the copy of the deleted template is being removed first".into(),
-            ),
-            None => (Standing::Pending, "the current revision has not been sent".into()),
-        },
-        (None, Truth::False) => (Standing::Failed, copy.words(answered).into()),
-        (None, Truth::Unknown) => {
-            (Standing::Pending, "waiting for the agent to apply the current revision".into())
-        }
-        _ if copy.says(READY) == Truth::True => (Standing::Ready, String::new()),
-        _ if only_compares || copy.says(DRIFTED) == Truth::True => {
-            (Standing::Differs, copy.words(READY).into())
-        }
-        _ if copy.says(AVAILABLE) == Truth::False => {
-            (Standing::Unhealthy, copy.words(READY).into())
-        }
-        _ => (Standing::Unchecked, copy.words(READY).into()),
-    };
-    Copy { standing, message, ..copy }
-}
-
-fn leaver<'a>(work: &'a Work, spec: &BindingSpec, situation: &Situation) -> Copy<'a> {
-    let (status, ordered) = (&work.status.common, work.spec.towline.remove);
-    let message = match (ordered, trouble(&situation.fleet, work.cluster())) {
-        (true, Some(trouble)) => format!("the copy is removed once the cluster is back: {trouble}"),
-        (true, None) if status.observed_generation == work.generation() => {
-            status.message(READY).into()
-        }
-        (false, _) if !spec.towline.replacements.is_empty() => {
-            format!(
-                "the copy stays until its replacement is Ready on {}",
-                some_of(spec.towline.replacements.iter().cloned(), ", ")
-            )
-        }
-        _ => "waiting to remove the copy".into(),
-    };
-    let current = Some(work).filter(|_| ordered);
-    Copy {
-        cluster: work.cluster(),
-        work: Some(work),
-        current,
-        standing: Standing::Leaving,
-        message,
-    }
+    Summed { status, template_status, in_flight }
 }
 
 fn explain<'a>(copies: impl IntoIterator<Item = &'a Copy<'a>>) -> String {
@@ -265,7 +163,7 @@ fn available(targets: &[Copy], only_compares: bool) -> Verdict {
     let (_, message) = tally("healthy", targets, healthy);
     let seen_bad = targets
         .iter()
-        .any(|copy| copy.standing == Standing::Failed || copy.shows(AVAILABLE) == Truth::False);
+        .any(|copy| copy.standing <= Standing::Failed || copy.shows(AVAILABLE) == Truth::False);
     match targets.iter().find(|copy| !healthy(copy)).map(|copy| copy.standing) {
         None if targets.is_empty() => Verdict::no("NoTargets", message),
         None => Verdict::yes("Healthy", message),
@@ -317,7 +215,7 @@ fn summary(targets: &[Copy], leaving: usize) -> Summary {
         *match copy.standing {
             Standing::Ready => &mut summary.ready,
             Standing::Unreachable => &mut summary.unreachable,
-            Standing::Failed => &mut summary.failed,
+            Standing::Failed | Standing::OverrideFailed => &mut summary.failed,
             Standing::Differs => &mut summary.drifted,
             _ if copy.says(DEGRADED) == Truth::True => &mut summary.degraded,
             _ => &mut summary.progressing,
@@ -370,6 +268,7 @@ fn entry(copy: &Copy) -> ClusterEntry {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use towline_api::status::READY;
     use towline_api::work::CopyState;
 
     use super::*;

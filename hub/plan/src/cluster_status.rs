@@ -1,12 +1,16 @@
 //! What a Cluster says about its link and its member.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use towline_api::cluster::{Cluster, ClusterStatus, Orphans};
+use towline_api::cluster::{
+    ApiEnablement, Cluster, ClusterStatus, NodeSummary, Orphans, ResourceSummary,
+};
 use towline_api::status::{API_SERVER_HEALTHY, CONNECTED, READY, Truth};
 
 use crate::conditions::{Verdict, Writer, whole_seconds};
+use crate::fleet::free;
 
 /// What this hub process has seen of a cluster. Each duration runs at most from when it began to
 /// look, so a restart starts every grace period afresh.
@@ -29,6 +33,10 @@ pub struct Agent {
     pub api_server: Option<Result<String, String>>,
     /// `None` until the agent has counted them.
     pub orphans: Option<Orphans>,
+    /// The cluster is not Ready before the hub knows what it offers.
+    pub awaits_survey: bool,
+    pub apis: Option<Arc<Vec<ApiEnablement>>>,
+    pub capacity: Option<Arc<(NodeSummary, ResourceSummary)>>,
 }
 
 /// Within the grace period nothing gets worse, so a brief outage or a restart causes no write.
@@ -63,6 +71,7 @@ pub fn cluster_status(
             status.certificate_expiry = Some(whole_seconds(agent.certificate_expiry));
             status.last_heartbeat_time = None;
             status.orphans = agent.orphans.clone().or(status.orphans);
+            note_survey(&mut status, agent);
             writer
                 .set(CONNECTED, Verdict::yes("AgentConnected", "the agent is sending heartbeats"));
             let tolerated = was_ready && contact.unsound_for < grace;
@@ -105,6 +114,20 @@ pub fn cluster_status(
     };
     status.common = writer.conclude(ready, cluster.is_deleting());
     status
+}
+
+/// An agent that connects reports afresh, which is no reason for a write by itself.
+fn note_survey(status: &mut ClusterStatus, agent: &Agent) {
+    status.api_enablements = agent.apis.clone().or(status.api_enablements.take());
+    if let Some((nodes, resources)) = agent.capacity.as_deref() {
+        let alike = |stored: &ResourceSummary| {
+            stored.allocatable == resources.allocatable
+                && !free(stored).differs_notably(&free(resources))
+        };
+        status.node_summary = Some(*nodes);
+        status.resource_summary =
+            status.resource_summary.take().filter(alike).or_else(|| Some(resources.clone()));
+    }
 }
 
 #[cfg(test)]

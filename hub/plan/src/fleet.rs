@@ -1,9 +1,13 @@
 //! The clusters, as far as decisions depend on them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use towline_api::cluster::Cluster;
+use towline_api::cluster::{ApiEnablement, Cluster, Effect, ResourceSummary, Taint};
+use towline_api::keys::{NOT_READY, UNREACHABLE};
+use towline_api::selectors::ClusterField;
 use towline_api::status::READY;
+use towline_resources::Resources;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -12,9 +16,63 @@ pub type Fleet = BTreeMap<String, Member>;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Member {
-    pub labels: Labels,
+    pub traits: Arc<Traits>,
     /// Why the cluster is not Ready. While this is set, its reports count for nothing.
     pub trouble: Option<String>,
+    /// `None` if it is not known.
+    pub free: Option<Arc<Resources>>,
+}
+
+/// What decides whether a cluster fits a policy.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Traits {
+    pub labels: Labels,
+    pub provider: Option<String>,
+    pub region: Option<String>,
+    pub zones: Vec<String>,
+    pub taints: Vec<Taint>,
+    /// `None` if they are not known.
+    pub apis: Option<Arc<Vec<ApiEnablement>>>,
+}
+
+impl Traits {
+    pub(crate) fn field(&self, field: ClusterField) -> &[String] {
+        match field {
+            ClusterField::Provider => self.provider.as_slice(),
+            ClusterField::Region => self.region.as_slice(),
+            ClusterField::Zone => &self.zones,
+        }
+    }
+
+    pub(crate) fn serves(&self, api_version: &str, kind: &str) -> bool {
+        let has = |api: &ApiEnablement| {
+            api.group_version == api_version
+                && api.resources.iter().any(|served| served.kind == kind)
+        };
+        self.apis.as_ref().is_none_or(|apis| apis.iter().any(has))
+    }
+}
+
+pub(crate) fn free(summary: &ResourceSummary) -> Resources {
+    let mut free = Resources::parse(&summary.allocatable);
+    free.subtract(&Resources::parse(&summary.allocated));
+    free.subtract(&Resources::parse(&summary.allocating));
+    free
+}
+
+/// The cluster's own taints, with the one that its health calls for.
+pub(crate) fn taints(cluster: &Cluster) -> Vec<Taint> {
+    let by_health = match cluster.status.common.condition(READY).map(|ready| ready.status.as_str())
+    {
+        Some("True") => None,
+        Some("Unknown") => Some(UNREACHABLE),
+        _ => Some(NOT_READY),
+    };
+    let is_own = |taint: &&Taint| {
+        taint.effect == Effect::NoExecute || ![NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
+    };
+    let own = cluster.spec.taints.iter().filter(is_own).cloned();
+    own.chain(by_health.map(|key| Taint::new(key, Effect::NoSchedule))).collect()
 }
 
 impl Member {
@@ -25,8 +83,18 @@ impl Member {
             Some(ready) => Some(ready.message.clone()),
             None => Some("the agent has not connected yet".into()),
         };
-        let labels = cluster.metadata.labels.clone().unwrap_or_default();
-        (!cluster.is_deleting()).then_some(Self { labels, trouble })
+        let (spec, given) =
+            (&cluster.spec, |text: &String| Some(text.clone()).filter(|text| !text.is_empty()));
+        let traits = Traits {
+            labels: cluster.metadata.labels.clone().unwrap_or_default(),
+            provider: given(&spec.provider),
+            region: given(&spec.region),
+            zones: spec.zones.iter().cloned().chain(given(&spec.zone)).collect(),
+            taints: taints(cluster),
+            apis: cluster.status.api_enablements.clone(),
+        };
+        let free = cluster.status.resource_summary.as_ref().map(|summary| Arc::new(free(summary)));
+        (!cluster.is_deleting()).then(|| Self { traits: Arc::new(traits), trouble, free })
     }
 }
 

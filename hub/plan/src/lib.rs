@@ -1,24 +1,32 @@
 //! The hub's decisions, as pure functions of stored state. There is no I/O, clock or async here:
 //! callers pass in what they have seen and what time it is, and carry out what comes back.
 //!
-//! [`placement::plan`] decides everything about one template. The `*_status` modules decide what
-//! each kind of object should say about itself.
+//! [`placement::plan`] decides everything about one template: it binds it (`matching`, `bind`,
+//! `schedule`), renders each cluster's Work (`render`, `overrides`), and orders removals (`works`).
+//! The `*_status` modules decide what each kind of object should say about itself.
 
+mod bind;
 pub mod binding_status;
 pub mod cluster_status;
 pub mod conditions;
-mod divide;
+mod copies;
 pub mod drift;
 pub mod fleet;
 pub mod join;
 pub mod matching;
 pub mod names;
+mod needs;
+mod overrides;
 pub mod placement;
+mod pod;
 pub mod policy_status;
 mod prune;
+mod render;
 mod replicas;
 mod schedule;
+pub mod situation;
 pub mod template;
+mod template_status;
 pub mod work_status;
 mod works;
 

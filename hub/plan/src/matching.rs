@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use towline_api::keys::{EXECUTION_PREFIX, SYSTEM_NAMESPACE};
+use towline_api::keys::{CLAIMED_BY, EXECUTION_PREFIX, SYSTEM_NAMESPACE};
 use towline_api::object::ObjectKey;
-use towline_api::policy::{LabelOperator, LabelSelector, Policy, ResourceSelector};
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::{Policy, Preemption};
+use towline_api::selectors::{LabelOperator, LabelSelector, ResourceSelector};
 
 use crate::fleet::Labels;
 use crate::template::Template;
@@ -60,7 +62,11 @@ pub enum Rank {
     Name,
 }
 
-fn selector_rank(selector: &ResourceSelector, template: &Template) -> Option<Rank> {
+fn selector_rank(
+    selector: &ResourceSelector,
+    template: &Template,
+    labels: &Labels,
+) -> Option<Rank> {
     let key = template.key();
     if selector.api_version != template.manifest.api_version()
         || selector.kind != key.kind
@@ -70,26 +76,48 @@ fn selector_rank(selector: &ResourceSelector, template: &Template) -> Option<Ran
     }
     match &selector.label_selector {
         _ if !selector.name.is_empty() => (selector.name == key.name).then_some(Rank::Name),
-        Some(labels) => labels_match(labels, &template.labels).then_some(Rank::Labels),
+        Some(selector) => labels_match(selector, labels).then_some(Rank::Labels),
         None => Some(Rank::Kind),
     }
 }
 
+fn reaches(namespace: &str, template: &Template) -> bool {
+    namespace.is_empty() || namespace == template.key().namespace
+}
+
 /// The rank of the policy's closest selector, if any selects the template.
 pub fn rank(policy: &Policy, template: &Template) -> Option<Rank> {
-    let in_reach = policy.namespace().is_empty() || policy.namespace() == template.key().namespace;
-    if !in_reach || policy.is_deleting() {
+    if !reaches(policy.namespace(), template) || policy.is_deleting() {
         return None;
     }
-    let closest =
-        policy.spec.resource_selectors.iter().filter_map(|s| selector_rank(s, template)).max();
-    closest.filter(|_| !is_reserved(template.key()))
+    let closest = policy
+        .spec
+        .resource_selectors
+        .iter()
+        .filter_map(|s| selector_rank(s, template, &template.labels))
+        .max();
+    closest.filter(|_| {
+        !is_reserved(template.key()) && template.labels.get(CLAIMED_BY).is_none_or(String::is_empty)
+    })
+}
+
+/// The same for an override policy, given the labels that the template has by its turn.
+pub fn override_rank(
+    policy: &OverridePolicy,
+    template: &Template,
+    labels: &Labels,
+) -> Option<Rank> {
+    match &policy.spec.resource_selectors[..] {
+        _ if !reaches(policy.namespace(), template) || policy.is_deleting() => None,
+        [] => Some(Rank::Kind),
+        selectors => selectors.iter().filter_map(|s| selector_rank(s, template, labels)).max(),
+    }
 }
 
 /// The policy that governs an object, and the object in the API version which that policy names.
 ///
-/// A claim sticks for as long as its policy selects the template. Otherwise a namespaced policy
-/// beats a cluster-wide one; then come priority, rank, and the first name.
+/// A namespaced policy beats a cluster-wide one; then come priority, rank, and the first name. But
+/// a claim sticks for as long as its policy selects the template, unless another preempts it.
 pub fn governing<'a>(
     policies: &'a [Arc<Policy>],
     versions: &'a [Arc<Template>],
@@ -97,26 +125,24 @@ pub fn governing<'a>(
     let pairs = policies
         .iter()
         .flat_map(|policy| versions.iter().map(move |template| (&**policy, &**template)));
-    pairs
-        .filter_map(|(policy, template)| {
-            let rank = rank(policy, template)?;
-            let holds_claim = template.claim.as_ref() == Some(&policy.reference());
-            let namespaced = !policy.namespace().is_empty();
-            let version = template.manifest.api_version();
-            Some((
-                (
-                    holds_claim,
-                    namespaced,
-                    policy.spec.priority,
-                    rank,
-                    Reverse(policy.name()),
-                    version,
-                ),
-                (policy, template),
-            ))
-        })
-        .max_by_key(|(merit, _)| *merit)
-        .map(|(_, winner)| winner)
+    let mut selecting: Vec<_> = pairs
+        .filter_map(|(policy, template)| Some((policy, template, rank(policy, template)?)))
+        .collect();
+    let standing = |policy: &Policy| (!policy.namespace().is_empty(), policy.spec.priority);
+    let holds =
+        |policy: &Policy, template: &Template| template.claim.as_ref() == Some(&policy.reference());
+    if let Some((holder, ..)) =
+        selecting.iter().copied().find(|(policy, template, _)| holds(policy, template))
+    {
+        let preempts = |policy: &Policy| {
+            policy.spec.preemption == Preemption::Always && standing(policy) > standing(holder)
+        };
+        selecting.retain(|(policy, template, _)| holds(policy, template) || preempts(policy));
+    }
+    let best = selecting.into_iter().max_by_key(|(policy, template, rank)| {
+        (standing(policy), *rank, Reverse(policy.name()), template.manifest.api_version())
+    });
+    best.map(|(policy, template, _)| (policy, template))
 }
 
 #[cfg(test)]
@@ -212,5 +238,38 @@ mod tests {
         }
         assert!(!is_reserved(&ObjectKey::new("v1", "ConfigMap", "kubernetes", "x")));
         assert!(!is_reserved(&crd("widgets.example.com")));
+    }
+
+    #[test]
+    fn a_policy_preempts_a_lower_priority_or_a_cluster_wide_one() {
+        for (holder, challenger, taken) in [
+            (("shop", 1), ("shop", 2), true),
+            (("shop", 1), ("shop", 1), false),
+            (("", 1), ("", 2), true),
+            (("", 9), ("shop", 0), true),
+            (("shop", 0), ("", 9), false),
+        ] {
+            let holder = policy(holder.0, "holder", holder.1, json!({}));
+            let mut claimed = deployment(1);
+            claimed["metadata"]["annotations"] =
+                json!(crate::template::claim_annotations(Some(&holder.reference())));
+            let mut challenger =
+                policy(challenger.0, "challenger", challenger.1, json!({"name": "cart"}));
+            Arc::make_mut(&mut challenger).spec.preemption = Preemption::Always;
+            assert_eq!(winner(&[holder, challenger], claimed).unwrap() == "challenger", taken);
+        }
+    }
+
+    #[test]
+    fn a_terminating_policy_and_a_template_claimed_elsewhere_are_passed_over() {
+        let mut all = policy("shop", "p", 0, json!({}));
+        for (owner, matched) in [("other", false), ("", true)] {
+            let mut template = deployment(1);
+            template["metadata"]["labels"][CLAIMED_BY] = owner.into();
+            assert_eq!(winner(std::slice::from_ref(&all), template).is_some(), matched);
+        }
+        Arc::make_mut(&mut all).metadata.deletion_timestamp =
+            Some(towline_api::status::Time(crate::testing::at(0)));
+        assert_eq!(winner(&[all], deployment(1)), None);
     }
 }

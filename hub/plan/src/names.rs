@@ -58,6 +58,10 @@ pub(crate) fn short_hash(parts: &[&str]) -> String {
     hex::encode(&digest.finalize()[..8])
 }
 
+pub(crate) fn hash_of(value: &impl serde::Serialize) -> String {
+    short_hash(&[&serde_json::to_string(value).unwrap_or_default()])
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -2,13 +2,16 @@
 
 use jiff::Timestamp;
 use towline_api::binding::Binding;
-use towline_api::object::split_api_version;
-use towline_api::policy::{Policy, PolicyStatus, ResourceSelector};
+use towline_api::object::{ObjectKey, split_api_version};
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::{Policy, PolicyStatus};
+use towline_api::selectors::ResourceSelector;
 use towline_api::status::{MATCHED, READY, Truth};
 
+use crate::bind::rules_of;
 use crate::conditions::{Verdict, Writer, count, some_of};
 use crate::matching::{is_reserved_kind, is_reserved_namespace};
-use crate::placement::revision;
+use crate::overrides::title;
 use crate::template::Template;
 
 /// A template that one of the policy's selectors matches.
@@ -22,8 +25,11 @@ pub struct Selected<'a> {
 /// What the hub knows of the kind that a selector names.
 #[derive(Debug, Clone)]
 pub enum KindState {
-    Watched { namespaced: bool },
-    NotServed,
+    Watched {
+        namespaced: bool,
+    },
+    /// With the kinds of a like name that are, as `apiVersion` and `kind`.
+    NotServed(Vec<(String, String)>),
     Unreadable(String),
 }
 
@@ -57,6 +63,9 @@ pub fn policy_status(
         governed.len(),
         selected.first().and_then(|s| s.template.claim.as_ref()),
     ) {
+        _ if policy.spec.resource_selectors.is_empty() => {
+            Verdict::unknown("PolicyUnreadable", "the hub cannot read this policy; apply it again")
+        }
         (Some(why), ..) => Verdict::unknown(
             "TemplateUnreadable",
             format!("the hub cannot list a selected kind: {why}"),
@@ -92,10 +101,40 @@ pub fn policy_status(
     }
 }
 
+/// `selected` are the templates that it selects and that are placed, each with how its overrides
+/// failed, if they did.
+pub fn override_status(
+    policy: &OverridePolicy,
+    selected: &[(&ObjectKey, &[String])],
+    now: Timestamp,
+) -> PolicyStatus {
+    let title = title(policy);
+    let own = |(key, failures): &(&ObjectKey, &[String])| {
+        Some(format!("{key}: {}", failures.iter().find(|why| why.starts_with(&title))?))
+    };
+    let failures: Vec<_> = selected.iter().filter_map(own).collect();
+    let (matched, ready) = (count(selected.len()), count(selected.len() - failures.len()));
+    let verdict = match matched {
+        0 => Verdict::no("NothingSelected", "no template that is placed matches the selectors"),
+        _ => Verdict::yes("TemplatesSelected", format!("templates selected: {matched}")),
+    };
+    let mut writer = Writer::new(&policy.status.common, policy.generation(), now);
+    writer.set(MATCHED, verdict.clone());
+    let verdict = if failures.is_empty() {
+        verdict
+    } else {
+        Verdict::no("OverrideFailed", some_of(failures, "; "))
+    };
+    PolicyStatus { common: writer.conclude(verdict, policy.is_deleting()), matched, ready }
+}
+
 /// Why a template is not Ready with its present content under the policy's present rules.
 fn wait(policy: &Policy, selected: &Selected<'_>) -> Option<String> {
     let current = selected.binding.filter(|binding| {
-        binding.status.revision == revision(selected.template, policy)
+        let spec = &binding.spec;
+        (&spec.rules, &spec.towline.rules) == (&rules_of(policy, Some(spec)), &policy.spec.towline)
+            && spec.towline.content_hash == selected.template.content_hash
+            && binding.status.revision == spec.towline.revision
             && binding.status.common.observed_generation == binding.generation()
     });
     match (current.and_then(|binding| binding.status.common.condition(READY)), selected.write_error)
@@ -119,7 +158,14 @@ fn hint(policy: &Policy, selector: &ResourceSelector, state: &KindState) -> Opti
         _ if is_reserved_namespace(namespace) => {
             format!("nothing in namespace {namespace} is ever placed")
         }
-        KindState::NotServed => format!("the hub does not serve kind {kind} in {api_version}"),
+        KindState::NotServed(alike) => {
+            let meant = some_of(
+                alike.iter().map(|(api_version, kind)| format!("kind {kind} in {api_version}")),
+                " or ",
+            );
+            let meant = if meant.is_empty() { meant } else { format!("; did you mean {meant}?") };
+            format!("the hub does not serve kind {kind} in {api_version}{meant}")
+        }
         KindState::Watched { namespaced: false } if namespaced_policy => {
             format!("{kind} is cluster-scoped, so it needs a ClusterPropagationPolicy")
         }
@@ -171,8 +217,8 @@ mod tests {
         };
         assert_eq!(message(WATCHED[0].clone()), "no object matches the selectors");
         assert!(
-            message(KindState::NotServed)
-                .ends_with("the hub does not serve kind Deployment in apps/v1")
+            message(KindState::NotServed(vec![("apps/v2".into(), "Deployment".into())]))
+ .ends_with("does not serve kind Deployment in apps/v1; did you mean kind Deployment in apps/v2?")
         );
         assert!(
             message(KindState::Watched { namespaced: false })

@@ -12,16 +12,41 @@ const HUB_KEYS: [&str; 4] = [
     "kubectl.kubernetes.io/last-applied-configuration",
 ];
 
-/// Strips what the hub's API server or controllers set, leaving what a member should get.
-pub(crate) fn prune(key: &ObjectKey, object: &mut Value) {
-    let managed_fields = take(object, "/metadata", "managedFields").unwrap_or_default();
+/// Strips what no kind's copy should have.
+pub(crate) fn prune_metadata(object: &mut Value) {
     take(object, "", "status");
     retain(object, "/metadata", |field| {
         ["name", "namespace", "labels", "annotations"].contains(&field)
     });
-    for map in ["/metadata/labels", "/metadata/annotations"] {
-        retain(object, map, |name| !HUB_KEYS.iter().any(|prefix| name.starts_with(prefix)));
+    for map in ["labels", "annotations"] {
+        retain(object, &format!("/metadata/{map}"), |name| {
+            !HUB_KEYS.iter().any(|prefix| name.starts_with(prefix))
+        });
+        drop_if_empty(object, "/metadata", map);
     }
+}
+
+/// Whether the object on the hub may have something at this pointer that was pruned.
+pub(crate) fn is_pruned(key: &ObjectKey, pointer: &str) -> bool {
+    let steps: Vec<_> = pointer.split('/').skip(1).collect();
+    match (key.kind.as_str(), &steps[..]) {
+        ("Service", ["spec", "ports", _, "nodePort"]) => true,
+        ("Service", ["spec", field]) => {
+            ["clusterIP", "clusterIPs", "healthCheckNodePort", "ipFamilies", "ipFamilyPolicy"]
+                .contains(field)
+        }
+        ("Job", ["spec", "selector"]) | (_, ["status"]) => true,
+        (_, ["metadata", "annotations", name]) => {
+            HUB_KEYS.iter().any(|prefix| name.replace("~1", "/").starts_with(prefix))
+        }
+        _ => false,
+    }
+}
+
+/// Strips what the hub's API server or controllers set, leaving what a member should get.
+pub(crate) fn prune(key: &ObjectKey, object: &mut Value) {
+    let managed_fields = take(object, "/metadata", "managedFields").unwrap_or_default();
+    prune_metadata(object);
     let annotations =
         |object: &mut Value, names: &[&str]| drop_all(object, "/metadata/annotations", names);
 

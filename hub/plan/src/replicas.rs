@@ -23,17 +23,19 @@ pub(crate) fn completions(manifest: &Manifest) -> Option<i32> {
         .then(|| number(&manifest.to_value()["spec"]["completions"]))?
 }
 
-/// The manifest for a cluster that runs `share` of the replicas.
-pub(crate) fn with_share(manifest: &Manifest, share: i32, completions: Option<i32>) -> Manifest {
-    let mut object = manifest.to_value();
-    let field =
-        if manifest.key().is("batch", "Job") { "/spec/parallelism" } else { "/spec/replicas" };
-    for (pointer, value) in [(field, Some(share)), ("/spec/completions", completions)] {
+/// Gives an object the `share` of the replicas that one cluster runs.
+pub(crate) fn set_share(
+    key: &ObjectKey,
+    object: &mut Value,
+    share: Option<i32>,
+    completions: Option<i32>,
+) {
+    let field = if key.is("batch", "Job") { "/spec/parallelism" } else { "/spec/replicas" };
+    for (pointer, value) in [(field, share), ("/spec/completions", completions)] {
         if let (Some(slot), Some(value)) = (object.pointer_mut(pointer), value) {
             *slot = value.into();
         }
     }
-    Manifest::new(object)
 }
 
 fn number(value: &Value) -> Option<i32> {

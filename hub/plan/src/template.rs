@@ -1,14 +1,15 @@
 //! A user's object on the hub, reduced to what decisions need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use towline_api::keys;
-use towline_api::object::{Manifest, NamespacedName, ObjectKey};
+use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
+use towline_resources::Resources;
 
 use crate::fleet::Labels;
 use crate::names::short_hash;
-use crate::{prune, replicas};
+use crate::{pod, prune, replicas, template_status};
 
 /// JSON parsers stop at 128 levels. A Work wraps its manifest in more, and one Work that cannot be
 /// parsed would fail every list of Works.
@@ -26,6 +27,12 @@ pub struct Template {
     /// The policy that governs it, as written on it.
     pub claim: Option<NamespacedName>,
     pub replicas: Option<i32>,
+    /// What one replica asks for.
+    pub requests: Resources,
+    pub dependencies: BTreeSet<LocalReference>,
+    pub generation: i64,
+    /// As JSON, if it is of a kind whose status the hub writes.
+    pub status: Option<Box<str>>,
     pub deleting: bool,
     /// Whether deleting this Namespace or CRD may reach the members.
     pub cascade: bool,
@@ -60,7 +67,13 @@ impl Template {
         let deleting = !metadata["deletionTimestamp"].is_null();
         let cascade = annotation(keys::CASCADE) == Some("true");
 
+        let generation = metadata["generation"].as_i64().unwrap_or(0);
+        let status =
+            template_status::is_written_for(&key).then(|| object["status"].to_string().into());
+
         prune::prune(&key, &mut object);
+        let (requests, dependencies) =
+            (pod::requests(&key, &object), pod::dependencies(&key, &object));
         let (replicas, too_deep) = (replicas::count(&key, &object), depth(&object) > MAX_DEPTH);
         let manifest = Manifest::new(object);
         let content_hash = short_hash(&[manifest.json()]);
@@ -73,10 +86,19 @@ impl Template {
             finalizers,
             claim,
             replicas,
+            requests,
+            dependencies,
+            generation,
+            status,
             deleting,
             cascade,
             too_deep,
         }
+    }
+
+    /// Stands in for an object that is nested too deeply to be parsed.
+    pub fn unparsed(metadata_only: Value) -> Self {
+        Self { too_deep: true, ..Self::new(metadata_only) }
     }
 
     pub fn key(&self) -> &ObjectKey {
@@ -109,7 +131,7 @@ fn naming(
     }
 }
 
-fn depth(value: &Value) -> usize {
+pub(crate) fn depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
         Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),

@@ -6,15 +6,17 @@ use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use towline_api::binding::BindingStatus;
+use towline_api::binding::{BindingSpec, BindingStatus};
 use towline_api::keys::FINALIZER;
 use towline_api::object::Object;
 use towline_api::work::{CopyState, Report, Work};
+use towline_resources::Resources;
 
-use crate::binding_status::binding_status;
-use crate::fleet::{Fleet, Member, trouble};
+use crate::binding_status::{Summed, binding_status};
+use crate::fleet::{Fleet, Member, Traits, trouble};
 use crate::names::execution_namespace;
-use crate::placement::{Situation, WorkChange, plan};
+use crate::placement::{WorkChange, plan};
+use crate::situation::Situation;
 use crate::template::Template;
 use crate::work_status::{Context, News, Told, work_status};
 
@@ -38,6 +40,14 @@ pub(crate) fn deployment(replicas: i32) -> Value {
 
 pub(crate) fn fleet(names: &[&str]) -> Fleet {
     names.iter().map(|name| ((*name).into(), Member::default())).collect()
+}
+
+pub(crate) fn traits<'a>(fleet: &'a mut Fleet, cluster: &str) -> &'a mut Traits {
+    Arc::make_mut(&mut fleet.get_mut(cluster).unwrap().traits)
+}
+
+pub(crate) fn room_for(pods: i64) -> Option<Arc<Resources>> {
+    Some(Arc::new(Resources::parse(&[("pods".into(), pods.to_string())].into())))
 }
 
 /// A placement that duplicates onto these clusters.
@@ -131,6 +141,10 @@ impl World {
             Template { finalizers: old.finalizers, claim: old.claim, ..Template::new(content) };
     }
 
+    pub(crate) fn binding(&mut self) -> &mut BindingSpec {
+        &mut Arc::make_mut(self.situation.binding.as_mut().unwrap()).spec
+    }
+
     pub(crate) fn set_trouble(&mut self, cluster: &str, trouble: Option<&str>) {
         Arc::make_mut(&mut self.situation.fleet).get_mut(cluster).unwrap().trouble =
             trouble.map(Into::into);
@@ -147,7 +161,7 @@ impl World {
         for (cluster, change) in plan.works {
             let stored = self.situation.works.remove(&cluster);
             if let WorkChange::Write(spec) = change {
-                let work = store(stored.as_ref(), &execution_namespace(&cluster), spec);
+                let work = store(stored.as_ref(), &execution_namespace(&cluster), *spec);
                 self.situation.works.insert(cluster, work);
             }
         }
@@ -171,6 +185,11 @@ impl World {
             self.situation.works.remove(cluster);
             return;
         }
+        self.tell(cluster, state);
+    }
+
+    /// Stores a report, even one that says the object is removed.
+    pub(crate) fn tell(&mut self, cluster: &str, state: CopyState) {
         let work = Arc::make_mut(self.situation.works.get_mut(cluster).unwrap());
         let context = Context {
             news: Some(&news(work, state)),
@@ -194,8 +213,12 @@ impl World {
     }
 
     pub(crate) fn status(&self) -> BindingStatus {
+        self.sum_up().status
+    }
+
+    pub(crate) fn sum_up(&self) -> Summed {
         let binding = self.situation.binding.as_ref().unwrap();
-        binding_status(binding, &self.situation, &plan(&self.situation), None, at(0)).status
+        binding_status(binding, &self.situation, &plan(&self.situation), None, at(0))
     }
 
     /// Each Work, such as `a:2 b:delete c:release`.

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 use towline_api::drift::Repair;
 use towline_api::status::{
-    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DRIFTED, PROGRESSING, Truth,
+    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DISPATCHING, DRIFTED, PROGRESSING, Truth,
 };
-use towline_api::work::{CopyState, ManifestStatus, Report, Work, WorkStatus};
+use towline_api::work::{CopyState, LastHealthy, ManifestStatus, Report, Work, WorkStatus};
 
-use crate::conditions::{Verdict, Writer};
+use crate::conditions::{Verdict, Writer, whole_seconds};
 use crate::drift::{describe, drifted};
+use crate::names::short_hash;
 
 /// What an agent has said since the Work's status was stored.
 #[derive(Debug, Clone, PartialEq)]
@@ -58,10 +59,45 @@ fn informed(work: &Work, news: Option<&News>) -> WorkStatus {
     status
 }
 
+pub(crate) fn manifest_hash(work: &Work) -> String {
+    short_hash(&[work.spec.manifest().json()])
+}
+
+/// Silence changes nothing here: only a report does.
+fn note_health(work: &Work, status: &mut WorkStatus, now: Timestamp) {
+    match (status.report.as_ref().map(|report| report.state), &mut status.last_healthy) {
+        (Some(CopyState::Healthy), last) => {
+            let manifest_hash = manifest_hash(work);
+            let since = last
+                .take()
+                .filter(|last| last.manifest_hash == manifest_hash)
+                .and_then(|last| last.since);
+            let (since, dependencies) =
+                (since.or(Some(whole_seconds(now))), work.spec.towline.dependencies.clone());
+            *last = Some(LastHealthy { manifest_hash, since, dependencies });
+        }
+        (Some(_), Some(last)) => last.since = None,
+        _ => {}
+    }
+}
+
 pub fn work_status(work: &Work, context: Context<'_>, now: Timestamp) -> WorkStatus {
     let mut status = informed(work, context.news);
     let mut writer = Writer::new(&status.common, work.generation(), now);
-    let removing = work.spec.towline.remove;
+    let (removing, suspended) = (work.spec.towline.remove, work.spec.suspend_dispatching);
+    note_health(work, &mut status, now);
+    if removing {
+        // If the order is withdrawn, the object may have to be made anew.
+        status.applied_revision.clear();
+    }
+    writer.set(
+        DISPATCHING,
+        if suspended {
+            self::suspended()
+        } else {
+            Verdict::yes("Dispatching", "the Work is sent to its agent")
+        },
+    );
 
     let report = match context.withheld {
         Some(why) => Some((CopyState::Failed, why)),
@@ -93,7 +129,8 @@ pub fn work_status(work: &Work, context: Context<'_>, now: Timestamp) -> WorkSta
     };
 
     // A stored Degraded outlives a restart of the hub, whose timer starts again from zero.
-    let late = context.overdue || work.status.common.is_true(DEGRADED, work.generation());
+    let late = (context.overdue || work.status.common.is_true(DEGRADED, work.generation()))
+        && (removing || !suspended);
     let degraded = match (ready.holds(), late) {
         (true, _) => Verdict::no("AsDesired", "the object is in its desired state"),
         (false, true) => Verdict::yes("ProgressDeadlineExceeded", &ready.message),
@@ -102,6 +139,10 @@ pub fn work_status(work: &Work, context: Context<'_>, now: Timestamp) -> WorkSta
     writer.set(DEGRADED, degraded);
     status.common = writer.conclude(ready, removing);
     status
+}
+
+fn suspended() -> Verdict {
+    Verdict::no("SuspendDispatching", "dispatching is suspended, so nothing is applied or repaired")
 }
 
 /// A report on the Work's current generation.
@@ -118,7 +159,9 @@ impl Judge<'_> {
         let available = self.available();
         let moving = match (self.trouble, self.state) {
             (Some(_), _) | (None, CopyState::HealthUnknown) => Truth::Unknown,
-            (None, CopyState::Healthy | CopyState::Unhealthy) => Truth::False,
+            (None, CopyState::Healthy | CopyState::Unhealthy | CopyState::Suspended) => {
+                Truth::False
+            }
             (None, _) => Truth::True,
         };
         let ready =
@@ -139,6 +182,7 @@ impl Judge<'_> {
             (None, CopyState::RollingOut) => Verdict::no("RollingOut", message),
             (None, CopyState::Unhealthy) => Verdict::no("Unhealthy", message),
             (None, CopyState::HealthUnknown) => Verdict::unknown("HealthUnknown", message),
+            (None, CopyState::Suspended) => suspended().with(Truth::Unknown),
             (None, CopyState::Failed | CopyState::Removing | CopyState::Removed) => {
                 Verdict::unknown("AppliedFailed", message)
             }
@@ -152,6 +196,7 @@ impl Judge<'_> {
             APPLIED,
             match carried_out {
                 true => Verdict::yes("AppliedSuccessful", "the member accepted this generation"),
+                false if self.state == CopyState::Suspended => suspended(),
                 false => Verdict::no("AppliedFailed", self.message),
             },
         );

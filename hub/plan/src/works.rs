@@ -1,21 +1,19 @@
 //! Which Works a template should have, and which are ordered removed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
-use towline_api::drift::{ApplyType, TakeOver};
-use towline_api::keys::SKIP_NAMESPACE;
-use towline_api::object::{Manifest, ObjectKey};
-use towline_api::policy::ConflictResolution;
+use towline_api::drift::ApplyType;
+use towline_api::object::ObjectKey;
 use towline_api::status::READY;
-use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec, Workload};
+use towline_api::work::{RemoveReason, Work, WorkSpec};
 
-use crate::divide::divide;
+use crate::bind::Bound;
 use crate::fleet::trouble;
-use crate::placement::{Situation, WorkChange};
-use crate::replicas;
-use crate::schedule::is_divided;
-use crate::template::Template;
+use crate::needs::Needs;
+use crate::placement::WorkChange;
+use crate::render::{Wanted, Withheld, set_switches};
+use crate::situation::Situation;
 
 type Changes = BTreeMap<String, WorkChange>;
 
@@ -82,7 +80,7 @@ fn release(work: &Work) -> WorkSpec {
 /// The change that brings a Work which is no target's to `wanted`, if one is due.
 fn leave(situation: &Situation, work: &Work, wanted: Option<WorkSpec>) -> Option<WorkChange> {
     if situation.fleet.contains_key(work.cluster()) {
-        wanted.filter(|wanted| *wanted != work.spec).map(WorkChange::Write)
+        wanted.filter(|wanted| *wanted != work.spec).map(|spec| WorkChange::Write(Box::new(spec)))
     } else {
         // A cluster that left the fleet keeps its workloads. If it joins again they are orphans, and
         // no Work is left to be ordered removed.
@@ -90,141 +88,102 @@ fn leave(situation: &Situation, work: &Work, wanted: Option<WorkSpec>) -> Option
     }
 }
 
-/// The changes that bring the Works in line with the binding. Unless it is `scheduled`, the binding
-/// holds an old placement, and no copy is given up for it.
+/// The Work with the manifest that it has, and with any order to remove it withdrawn.
+fn staying(work: &Work) -> WorkSpec {
+    let mut spec = work.spec.clone();
+    (spec.towline.remove, spec.towline.remove_reason) = (false, None);
+    spec
+}
+
+/// The changes that bring the Works to what is wanted, and why some clusters do not get that.
 pub(crate) fn converge(
     situation: &Situation,
-    template: &Template,
-    binding: Option<&BindingSpec>,
-    scheduled: bool,
-) -> Changes {
-    // `None` is a cluster that should keep its Work as it is.
-    let mut wanted =
-        binding.map(|binding| for_targets(situation, template, binding)).unwrap_or_default();
-    if situation.key.is_namespace() && situation.key.name != "default" {
-        let skipped = template
-            .labels
-            .get(SKIP_NAMESPACE)
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"));
-        for cluster in &situation.contents_on {
-            wanted
-                .entry(cluster.clone())
-                .or_insert_with(|| (!skipped).then(|| for_contents(template)));
-        }
-    }
-
-    let mut changes = Changes::new();
-    for (cluster, spec) in
-        wanted.iter().filter(|(cluster, _)| situation.fleet.contains_key(*cluster))
+    bound: Option<&Bound>,
+    needs: &Needs,
+    wanted: BTreeMap<String, Wanted>,
+) -> (Changes, BTreeMap<String, Withheld>) {
+    let (mut changes, mut withheld, binding) =
+        (Changes::new(), BTreeMap::new(), bound.map(|bound| &bound.spec));
+    let leaving: Vec<_> =
+        situation.own_works().filter(|(cluster, _)| !wanted.contains_key(*cluster)).collect();
+    for (cluster, wanted) in
+        wanted.into_iter().filter(|(cluster, _)| situation.fleet.contains_key(cluster))
     {
-        let stored = situation.works.get(cluster).map(|work| &work.spec);
-        if let Some(spec) = spec
-            .as_ref()
-            .filter(|spec| stored != Some(spec) && !stored.is_some_and(must_finish_removal))
-        {
-            changes.insert(cluster.clone(), WorkChange::Write(spec.clone()));
+        let (stored, need) = (situation.works.get(&cluster), needs.get(cluster.as_str()));
+        let spec = match wanted {
+            Wanted::Spec(spec) => Some(*spec),
+            Wanted::Withheld(why) => {
+                withheld.insert(cluster.clone(), why);
+                let mut spec = stored.map(|work| staying(work));
+                if let (Some(spec), Some(binding)) = (&mut spec, binding) {
+                    set_switches(spec, binding, &cluster, need);
+                }
+                spec
+            }
+            Wanted::AsItIs => stored.map(|work| {
+                let mut spec = work.spec.clone();
+                spec.towline.required_by = need.iter().flat_map(|need| &need.by).cloned().collect();
+                spec
+            }),
+        };
+        if let Some(spec) = spec.filter(|spec| {
+            stored.is_none_or(|work| work.spec != *spec && !must_finish_removal(&work.spec))
+        }) {
+            changes.insert(cluster, WorkChange::Write(Box::new(spec)));
         }
     }
 
     let is_ready = |cluster: &String| {
-        let work = situation.works.get(cluster).filter(|_| !changes.contains_key(cluster));
+        let work = situation
+            .works
+            .get(cluster)
+            .filter(|_| !changes.contains_key(cluster) && !withheld.contains_key(cluster));
         work.is_some_and(|work| work.status.common.is_true(READY, work.generation()))
             && trouble(&situation.fleet, cluster).is_none()
     };
     let replaced = binding.is_some_and(|binding| binding.towline.replacements.iter().all(is_ready));
-    for (cluster, work) in
-        situation.own_works().filter(|(cluster, _)| !wanted.contains_key(*cluster))
-    {
-        let next = match binding {
+    for (cluster, work) in leaving {
+        let next = match bound {
             _ if work.spec.towline.follows_contents => Some(release(work)),
-            Some(binding) if awaits_replacement(work) => {
-                departure(work, binding, scheduled, replaced)
+            Some(bound) if awaits_replacement(work) && replaced => {
+                departure(situation, work, bound)
             }
+            Some(bound) if awaits_replacement(work) => Some(waiting(work, &bound.spec)),
             _ => None,
         };
         changes.extend(leave(situation, work, next).map(|change| (cluster.clone(), change)));
     }
-    changes
+    (changes, withheld)
 }
 
-/// What the Work of a cluster that is no longer a target should say.
-fn departure(
-    work: &Work,
-    binding: &BindingSpec,
-    scheduled: bool,
-    replaced: bool,
-) -> Option<WorkSpec> {
-    let preserve = binding.rules.preserve_resources_on_deletion;
-    if !replaced {
-        let mut spec = work.spec.clone();
-        spec.preserve_resources_on_deletion = preserve;
-        (spec.towline.remove, spec.towline.remove_reason) = (false, None);
-        return Some(spec);
-    }
+/// The Work of a cluster that is no longer a target, while its replacement is not Ready.
+fn waiting(work: &Work, binding: &BindingSpec) -> WorkSpec {
+    let mut spec = staying(work);
+    set_switches(&mut spec, binding, work.cluster(), None);
+    spec.preserve_resources_on_deletion |=
+        work.spec.towline.only_required && work.spec.preserve_resources_on_deletion;
+    spec
+}
+
+/// The same, once there is nothing to wait for.
+fn departure(situation: &Situation, work: &Work, bound: &Bound) -> Option<WorkSpec> {
+    let (binding, only_required) = (&bound.spec, work.spec.towline.only_required);
     let reason = if binding.towline.replacements.is_empty() {
         RemoveReason::NoLongerWanted
     } else {
         RemoveReason::Replaced
     };
+    // A workload that was left running still needs its dependencies.
+    let mut dependents = situation
+        .dependents
+        .iter()
+        .map(|dependent| &dependent.work)
+        .filter(|other| other.cluster() == work.cluster());
+    let preserve = binding.rules.preserve_resources_on_deletion
+        || outlives_scheduling(work.key())
+        || dependents.any(|other| other.spec.preserve_resources_on_deletion)
+        || (only_required || work.spec.towline.remove) && work.spec.preserve_resources_on_deletion;
     let only_compares = binding.towline.rules.apply_strategy.only_compares();
-    scheduled
-        .then(|| removal(work, reason, preserve || outlives_scheduling(work.key()), only_compares))
-}
-
-fn for_contents(namespace: &Template) -> WorkSpec {
-    WorkSpec {
-        workload: Workload { manifests: [namespace.manifest.clone()] },
-        preserve_resources_on_deletion: false,
-        towline: WorkExtras { follows_contents: true, ..WorkExtras::default() },
-    }
-}
-
-fn for_targets(
-    situation: &Situation,
-    template: &Template,
-    binding: &BindingSpec,
-) -> BTreeMap<String, Option<WorkSpec>> {
-    // Without a policy, edits do not flow: the template serves only to make a lost Work again, and
-    // only if it has not changed.
-    let governed = binding.towline.policy.is_some();
-    let usable = binding.towline.content_hash == template.content_hash && !template.too_deep;
-    let divided = is_divided(&binding.rules.placement);
-    let completions = replicas::completions(&template.manifest).filter(|_| divided).map(|total| {
-        let shares: Vec<i64> =
-            binding.clusters.iter().map(|target| target.replicas.unwrap_or(0).into()).collect();
-        divide(total, &shares, binding.towline.ties_go_to_last)
-    });
-
-    let mut strategy = binding.towline.rules.apply_strategy.clone();
-    if binding.rules.conflict_resolution == ConflictResolution::Overwrite {
-        strategy.when_to_take_over.get_or_insert(TakeOver::Always);
-    }
-
-    let mut rendered = HashMap::<_, Manifest>::new();
-    let mut specs = BTreeMap::new();
-    for (index, target) in binding.clusters.iter().enumerate() {
-        let spec =
-            (usable && (governed || !situation.works.contains_key(&target.name))).then(|| {
-                let share = target.replicas.filter(|_| divided);
-                let completions = completions.as_ref().map(|split| split[index]);
-                let manifest =
-                    rendered.entry((share, completions)).or_insert_with(|| match share {
-                        Some(share) => replicas::with_share(&template.manifest, share, completions),
-                        None => template.manifest.clone(),
-                    });
-                WorkSpec {
-                    workload: Workload { manifests: [manifest.clone()] },
-                    preserve_resources_on_deletion: binding.rules.preserve_resources_on_deletion,
-                    towline: WorkExtras {
-                        revision: binding.towline.revision.clone(),
-                        replicas: target.replicas,
-                        ties_go_to_last: binding.towline.ties_go_to_last,
-                        apply_strategy: strategy.clone(),
-                        ..WorkExtras::default()
-                    },
-                }
-            });
-        specs.insert(target.name.clone(), spec);
-    }
-    specs
+    (bound.scheduled.holds() || only_required)
+        .then(|| removal(work, reason, preserve, only_compares))
 }

@@ -1,15 +1,15 @@
-//! Installs and upgrades the CRDs, and creates the hub's namespaces.
+//! Installs and upgrades the CRDs and admission policies, and creates the hub's namespaces.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
 use kube::runtime::conditions::is_crd_established;
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client, ResourceExt};
-use towline_api::{crd, keys};
+use towline_api::{admission, crd, keys};
 use towline_runtime::api::{ApiError, call, found};
 
 use crate::store::{FIELD_MANAGER, post_params};
@@ -50,6 +50,15 @@ pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
             .await
             .with_context(waiting)?
             .with_context(waiting)?;
+    }
+    for object in admission::objects() {
+        let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
+            .map(|text| text.as_str().unwrap_or_default());
+        let kind = GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind);
+        let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk(&kind));
+        call(api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(&object)))
+            .await
+            .with_context(|| format!("installing the {} {name}", kind.kind))?;
     }
     create_namespace(client, keys::SYSTEM_NAMESPACE).await.context("creating the hub's namespace")
 }

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
-use kube::api::{DynamicObject, GroupVersionKind, PartialObjectMeta, TypeMeta};
+use kube::api::{GroupVersionKind, PartialObjectMeta};
 use kube::runtime::watcher::Event;
+use serde_json::Value;
 use tokio::task::AbortHandle;
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_plan::matching::{is_reserved, is_reserved_kind};
 use towline_plan::template::Template;
 use towline_runtime::api::{Served, discover};
+use towline_runtime::discovery::{Discovered, discover_all};
 use towline_runtime::mirror::{Mirror, Update};
+use towline_runtime::raw::Raw;
 use towline_runtime::retry::Retry;
 use towline_runtime::watch::Watcher;
 
@@ -34,7 +37,8 @@ pub(crate) enum Reading {
     /// Not listed yet, or briefly out of touch. Its templates are left alone.
     Loading,
     Watched,
-    NotServed,
+    /// With the kinds of a like name that are.
+    NotServed(Vec<(String, String)>),
     Unreadable(String),
 }
 
@@ -61,6 +65,10 @@ impl Kinds {
 
     pub(crate) fn get_mut(&mut self, kind: &GroupVersionKind) -> Option<&mut Kind> {
         self.0.get_mut(&slot(kind))
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        self.0.values().any(|kind| kind.reading == Reading::Loading)
     }
 
     pub(crate) fn versions_of<'a>(&'a self, key: &'a ObjectKey) -> impl Iterator<Item = &'a Kind> {
@@ -111,17 +119,37 @@ pub(crate) fn stop_if_unused(hub: &Hub, state: &mut State, kind: &GroupVersionKi
 }
 
 /// Reduces an object to a template, unless no policy could ever select it.
-pub(crate) fn template(kind: &GroupVersionKind, mut object: DynamicObject) -> Option<Template> {
+pub(crate) fn template(kind: &GroupVersionKind, object: &Raw) -> Option<Template> {
     // Items of a list do not state their kind.
-    object.types = Some(TypeMeta { api_version: kind.api_version(), kind: kind.kind.clone() });
-    let template = Template::new(serde_json::to_value(object).ok()?);
+    let typed = |mut object: Value| {
+        (object["apiVersion"], object["kind"]) =
+            (kind.api_version().into(), kind.kind.as_str().into());
+        object
+    };
+    let template = object
+        .to_value()
+        .map_or_else(|part| Template::unparsed(typed(part)), |whole| Template::new(typed(whole)));
     (template.key().is_namespace() || !is_reserved(template.key())).then_some(template)
+}
+
+/// The kinds that a user who named this one may have meant.
+async fn alike(hub: &Hub, kind: &GroupVersionKind) -> Vec<(String, String)> {
+    let meant = |served: &&Discovered| {
+        served.kind.eq_ignore_ascii_case(&kind.kind)
+            || served.resource.eq_ignore_ascii_case(&kind.kind)
+    };
+    let served = discover_all(&hub.client).await.unwrap_or_default().kinds;
+    served
+        .iter()
+        .filter(meant)
+        .map(|served| (served.group_version.clone(), served.kind.clone()))
+        .collect()
 }
 
 fn set_reading(hub: &Hub, kind: &GroupVersionKind, reading: Reading) {
     let mut state = hub.state.lock();
     if let Some(watched) = state.kinds.get_mut(kind).filter(|watched| watched.reading != reading) {
-        if reading == Reading::NotServed {
+        if matches!(reading, Reading::NotServed(_)) {
             watched.templates = Mirror::default();
         }
         watched.reading = reading;
@@ -137,16 +165,16 @@ async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
         let crds_changed = hub.crds_changed.notified();
         let error = match discover(&hub.client, &kind).await {
             Ok(Some(served)) => {
-                let api = served.api(&hub.client, "");
+                let api = served.api_of(&hub.client, "");
                 if let Some(watched) = hub.state.lock().kinds.get_mut(&kind) {
                     watched.served = Some(served);
                 }
-                let record = |event: Event<DynamicObject>| {
+                let record = |event: Event<Raw>| {
                     let listed = matches!(event, Event::InitDone);
                     triggers::record_template(
                         &hub,
                         &kind,
-                        Update::from_event(event, |object| template(&kind, object)),
+                        Update::from_event(event, |object| template(&kind, &object)),
                     );
                     if listed {
                         set_reading(&hub, &kind, Reading::Watched);
@@ -155,7 +183,7 @@ async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
                 watcher.until_error(api, record).await
             }
             Ok(None) => {
-                set_reading(&hub, &kind, Reading::NotServed);
+                set_reading(&hub, &kind, Reading::NotServed(alike(&hub, &kind).await));
                 watcher.start_afresh();
                 // Discovery lags a new CRD by a moment, and an aggregated API comes with no CRD.
                 tokio::select! {

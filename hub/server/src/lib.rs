@@ -20,6 +20,7 @@ mod place;
 mod state;
 mod status;
 mod store;
+mod templates;
 pub mod tokens;
 mod triggers;
 
@@ -34,6 +35,7 @@ use tokio::task::JoinSet;
 use towline_api::binding::Binding;
 use towline_api::cluster::Cluster;
 use towline_api::object::ObjectKey;
+use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 use towline_runtime::mirror::Name;
@@ -64,6 +66,7 @@ struct Queues {
     works: Queue<Name>,
     bindings: Queue<ObjectKey>,
     policies: Queue<Name>,
+    overrides: Queue<Name>,
 }
 
 /// Runs the hub until it fails or is interrupted. It keeps nothing that needs saving first.
@@ -89,6 +92,7 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
         works: Queue::default(),
         bindings: Queue::default(),
         policies: Queue::default(),
+        overrides: Queue::default(),
     };
     let hub = Arc::new(Hub {
         client,
@@ -105,6 +109,7 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     for namespaced in [true, false] {
         tasks.spawn(store::watch::<Policy>(hub.clone(), namespaced));
+        tasks.spawn(store::watch::<OverridePolicy>(hub.clone(), namespaced));
         tasks.spawn(store::watch::<Binding>(hub.clone(), namespaced));
     }
     tasks.spawn(store::watch::<Work>(hub.clone(), true));
@@ -132,7 +137,7 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
 
 /// Delivery comes first. Each later queue gives way to those before it.
 async fn run_queues(hub: Arc<Hub>, outbox: events::Outbox) {
-    let Queues { place, clusters, works, bindings, policies } = &hub.queues;
+    let Queues { place, clusters, works, bindings, policies, overrides } = &hub.queues;
     let ahead = [place.backlog(), works.backlog(), bindings.backlog()];
     tokio::join!(
         clusters.run(CONCURRENCY, Vec::new(), &hub, status::cluster::update),
@@ -140,6 +145,7 @@ async fn run_queues(hub: Arc<Hub>, outbox: events::Outbox) {
         works.run(CONCURRENCY, ahead[..1].into(), &hub, status::work::update),
         bindings.run(CONCURRENCY, ahead[..2].into(), &hub, status::binding::update),
         policies.run(CONCURRENCY, Vec::new(), &hub, status::policy::update),
+        overrides.run(CONCURRENCY, Vec::new(), &hub, status::policy::update_override),
         outbox.run(&hub.client, ahead.to_vec()),
     );
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tonic::Status;
-use towline_api::cluster::{Cluster, Orphans};
+use towline_api::cluster::Cluster;
 use towline_api::object::ObjectKey;
 use towline_api::work::Work;
 use towline_plan::cluster_status::{Agent, Contact};
@@ -21,7 +21,7 @@ pub(crate) struct Link {
     stream: Option<Stream>,
     heard: Instant,
     sound_at: Instant,
-    agent: Option<Agent>,
+    pub(crate) agent: Option<Agent>,
     /// The latest word on each Work, by name, until it is stored.
     news: HashMap<String, News>,
     /// Works whose stored report is known to be stale. The cluster is not Ready until they are put
@@ -59,8 +59,10 @@ impl Link {
     }
 
     pub(crate) fn is_sound(&self) -> bool {
-        let api_server_ready =
-            self.agent.as_ref().is_some_and(|agent| matches!(agent.api_server, Some(Ok(_))));
+        let api_server_ready = self
+            .agent
+            .as_ref()
+            .is_some_and(|agent| matches!(agent.api_server, Some(Ok(_))) && !agent.awaits_survey);
         api_server_ready
             && self.unconfirmed.is_empty()
             && self.stream.as_ref().is_some_and(|stream| stream.synced)
@@ -78,12 +80,6 @@ impl Link {
         self.agent
             .as_mut()
             .is_some_and(|agent| agent.api_server.replace(state.clone()) != Some(state))
-    }
-
-    pub(crate) fn set_orphans(&mut self, orphans: Orphans) {
-        if let Some(agent) = &mut self.agent {
-            agent.orphans = Some(orphans);
-        }
     }
 
     pub(crate) fn set_synced(&mut self) {

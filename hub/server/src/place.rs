@@ -4,29 +4,29 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
-use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
+use kube::api::ObjectMeta;
 use towline_api::binding::{BindingSpec, BindingStatus};
 use towline_api::keys;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::work::WorkStatus;
 use towline_plan::names::{binding_name, execution_namespace, work_name};
-use towline_plan::placement::{Marks, Plan, Situation, WorkChange, plan};
-use towline_plan::template::{Template, binding_annotations, claim_annotations};
-use towline_runtime::api::{ApiError, Served, call, found};
-use towline_runtime::mirror::{Name, Update, Version};
+use towline_plan::placement::{Plan, WorkChange, plan};
+use towline_plan::situation::Situation;
+use towline_plan::template::{binding_annotations, claim_annotations};
+use towline_runtime::api::{ApiError, found};
+use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
 
-use crate::store::FIELD_MANAGER;
-use crate::{CONCURRENCY, Hub, kinds, triggers};
+use crate::templates::{is_swept_away, mark};
+use crate::{CONCURRENCY, Hub, triggers};
 
 pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let Some(mut situation) = hub.state.lock().situation(&key) else { return Next::Done };
     let outcome = async {
         situation.swept_away = is_swept_away(&hub, &situation).await?;
-        carry_out(&hub, &situation, plan(&situation)).await
+        let plan = plan(&situation);
+        note(&hub, &situation, &plan);
+        carry_out(&hub, &situation, plan).await
     };
     let outcome = outcome.await;
 
@@ -54,32 +54,25 @@ pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
     if outcome.is_ok() { Next::Done } else { Next::Retry }
 }
 
-fn served(hub: &Hub, template: &Template) -> Result<(GroupVersionKind, Served), ApiError> {
-    let kind = kinds::kind_of(template.manifest.api_version(), &template.key().kind);
-    let served = hub.state.lock().kinds.get(&kind).and_then(|watched| watched.served.clone());
-    served
-        .map(|served| (kind, served))
-        .ok_or_else(|| ApiError::Unreachable("the kind is no longer watched".into()))
-}
-
-/// Whether a template is being deleted along with its CRD.
-///
-/// This asks the API server, because two watches keep no order between them. A CRD outlives its
-/// instances, so if the template is still there afterwards, the CRD that was read is its own.
-async fn is_swept_away(hub: &Hub, situation: &Situation) -> Result<bool, ApiError> {
-    let key = &situation.key;
-    let deleted =
-        situation.versions.iter().find(|template| template.deleting && template.has_finalizer());
-    let Some(template) = deleted.filter(|_| key.group.contains('.')) else { return Ok(false) };
-    let (_, served) = served(hub, template)?;
-    let crds = Api::<CustomResourceDefinition>::all(hub.client.clone());
-    let crd =
-        found(call(crds.get_metadata(&format!("{}.{}", served.resource.plural, key.group))).await)?;
-    if let Some(crd) = crd.filter(|crd| crd.metadata.deletion_timestamp.is_some()) {
-        return Ok(crd.annotations().get(keys::CASCADE).is_none_or(|cascade| cascade != "true"));
+/// Keeps what the triggers and the override policies' status need to know of a plan.
+fn note(hub: &Hub, situation: &Situation, plan: &Plan) {
+    let (state, key, failures) = (&mut *hub.state.lock(), &situation.key, plan.override_failures());
+    if plan.binding.is_none() || !plan.could_use_room() {
+        state.short_of_room.remove(key);
+    } else if state.short_of_room.insert(key.clone())
+        && !Arc::ptr_eq(&state.fleet, &situation.fleet)
+    {
+        hub.queues.place.add(key.clone());
     }
-    let live = found(call(served.api(&hub.client, &key.namespace).get_metadata(&key.name)).await)?;
-    Ok(live.is_none_or(|live| live.metadata.uid.as_ref() != Some(&template.uid)))
+    if state.override_failures.remove(key).unwrap_or_default() != failures {
+        situation
+            .versions
+            .iter()
+            .for_each(|template| triggers::policies_selecting(hub, state, template));
+    }
+    if !failures.is_empty() {
+        state.override_failures.insert(key.clone(), failures);
+    }
 }
 
 /// The order of these writes is what makes a crash between any two of them safe.
@@ -127,55 +120,6 @@ async fn carry_out(hub: &Arc<Hub>, situation: &Situation, plan: Plan) -> Result<
         Some(marks) => found(mark(hub, &marks).await).map(drop),
         None => Ok(()),
     }
-}
-
-async fn mark(hub: &Hub, marks: &Marks) -> Result<(), ApiError> {
-    let template = &marks.template;
-    let mut finalizers = template.finalizers.clone();
-    if !marks.finalizer {
-        finalizers.retain(|finalizer| finalizer != keys::FINALIZER);
-    } else if !template.has_finalizer() {
-        finalizers.push(keys::FINALIZER.into());
-    }
-    let claim = claim_annotations(marks.claim.as_ref());
-    let annotations: serde_json::Map<_, _> =
-        keys::CLAIM.iter().map(|key| ((*key).into(), json!(claim.get(*key)))).collect();
-    let patch: Value = json!({"metadata": {
-        "resourceVersion": template.resource_version,
-        "finalizers": finalizers,
-        "annotations": annotations,
-    }});
-
-    let (key, (kind, served)) = (template.key(), served(hub, template)?);
-    if marks.finalizer {
-        hub.ledger.note(&kind).await?;
-    }
-    let params =
-        PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-    let answer = call(served.api(&hub.client, &key.namespace).patch(
-        &key.name,
-        &params,
-        &Patch::Merge(patch),
-    ))
-    .await;
-    let vanished = Update::Vanished(Version::new(
-        Name::new(&key.namespace, &key.name),
-        Some(&template.resource_version),
-    ));
-    let (update, outcome) = match answer {
-        // Dropping the last finalizer deletes the object, but the answer shows it as it was.
-        Ok(_) if template.deleting && finalizers.is_empty() && !key.is_namespace() => {
-            (vanished, Ok(()))
-        }
-        Ok(object) => (
-            Update::written(object, |object: DynamicObject| kinds::template(&kind, object)),
-            Ok(()),
-        ),
-        Err(error) if error.is_not_found() => (vanished, Err(error)),
-        Err(error) => return Err(error),
-    };
-    triggers::record_template(hub, &kind, update);
-    outcome
 }
 
 /// The stored metadata, or new, with our annotations brought up to date.

@@ -1,17 +1,18 @@
 //! The caches, and the indexes over them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use towline_api::binding::Binding;
 use towline_api::cluster::Cluster;
 use towline_api::object::ObjectKey;
+use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 use towline_plan::fleet::Fleet;
 use towline_plan::matching::{is_reserved, rank};
 use towline_plan::names::execution_namespace;
-use towline_plan::placement::Situation;
+use towline_plan::situation::{Dependent, Situation};
 use towline_plan::template::Template;
 use towline_runtime::mirror::{Mirror, Name};
 
@@ -93,6 +94,7 @@ impl Index {
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) policies: Twins<Policy>,
+    pub(crate) overrides: Twins<OverridePolicy>,
     pub(crate) bindings: Twins<Binding>,
     pub(crate) works: Mirror<Work>,
     pub(crate) clusters: Mirror<Cluster>,
@@ -100,16 +102,22 @@ pub(crate) struct State {
     pub(crate) fleet: Arc<Fleet>,
     pub(crate) bindings_of: Index,
     pub(crate) works_of: Index,
+    /// The Works that have an object as a dependency.
+    pub(crate) dependents_of: Index,
     /// For each namespace, how many Works each cluster has for objects in it.
     pub(crate) contents: HashMap<String, BTreeMap<String, usize>>,
     /// Why a template's plan could not be stored. Status shows it.
     pub(crate) write_errors: HashMap<ObjectKey, String>,
+    pub(crate) override_failures: HashMap<ObjectKey, Vec<String>>,
+    /// The templates whose plan more capacity could change.
+    pub(crate) short_of_room: HashSet<ObjectKey>,
 }
 
 impl State {
     pub(crate) fn is_warm(&self) -> bool {
         let namespaces = self.kinds.get(&kinds::namespace_kind());
         self.policies.is_listed()
+            && self.overrides.is_listed()
             && self.bindings.is_listed()
             && self.works.is_listed()
             && self.clusters.is_listed()
@@ -163,13 +171,15 @@ impl State {
             match &kind.reading {
                 Reading::Loading => return None,
                 Reading::Unreadable(why) => unreadable = Some(why.clone()),
-                Reading::NotServed => {}
+                Reading::NotServed(_) => {}
                 Reading::Watched => versions
                     .extend(kind.templates.get(&Name::new(&key.namespace, &key.name)).cloned()),
             }
         }
         // In reverse, so that a cluster's first Work is the one that stays in the map.
         let works = self.works_of.all(key).rev().filter_map(|name| self.works.get(name));
+        let works: BTreeMap<_, _> =
+            works.map(|work| (work.cluster().to_owned(), work.clone())).collect();
         let contents = self.contents.get(&key.name).filter(|_| key.is_namespace());
         Some(Situation {
             key: key.clone(),
@@ -181,7 +191,13 @@ impl State {
                 .map(|(_, policy)| policy.clone())
                 .collect(),
             binding: self.binding_of(key).cloned(),
-            works: works.map(|work| (work.cluster().to_owned(), work.clone())).collect(),
+            overrides: self
+                .overrides
+                .reaching(&key.namespace)
+                .map(|(_, policy)| policy.clone())
+                .collect(),
+            dependents: self.dependents(key, &works),
+            works,
             fleet: self.fleet.clone(),
             contents_on: contents.into_iter().flat_map(BTreeMap::keys).cloned().collect(),
             namespace_closed: self
@@ -189,6 +205,48 @@ impl State {
                 .is_some_and(|namespace| namespace.deleting),
             swept_away: false,
         })
+    }
+
+    fn dependents(&self, key: &ObjectKey, works: &BTreeMap<String, Arc<Work>>) -> Vec<Dependent> {
+        let mut found: BTreeMap<_, _> = self
+            .dependents_of
+            .all(key)
+            .filter_map(|name| Some((name.clone(), self.works.get(name)?)))
+            .collect();
+        for (cluster, work) in works {
+            let named = work
+                .spec
+                .towline
+                .required_by
+                .iter()
+                .filter_map(|other| self.work_of(cluster, &other.key(&key.namespace)));
+            found.extend(named.map(|other| (Name::new(other.namespace(), other.name()), other)));
+        }
+        found
+            .into_values()
+            .map(|work| Dependent {
+                work: work.clone(),
+                binding: self.binding_of(work.key()).cloned(),
+            })
+            .collect()
+    }
+
+    /// Every object that has a binding or a Work, in this namespace or, if it is empty, anywhere.
+    pub(crate) fn placed<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a ObjectKey> {
+        let unbound = self.works_of.keys().filter(|key| self.binding_of(key).is_none());
+        self.bindings_of
+            .keys()
+            .chain(unbound)
+            .filter(move |key| namespace.is_empty() || key.namespace == namespace)
+    }
+
+    pub(crate) fn versions<'a>(
+        &'a self,
+        key: &'a ObjectKey,
+    ) -> impl Iterator<Item = &'a Arc<Template>> {
+        self.kinds
+            .versions_of(key)
+            .filter_map(|kind| kind.templates.get(&Name::new(&key.namespace, &key.name)))
     }
 
     /// The templates that a policy selects, in any of the versions that it names.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta, PostParams, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use kube::core::Request;
 use kube::{Api, Resource};
 use serde::Serialize;
@@ -14,6 +14,7 @@ use towline_api::status::HasCommon;
 use towline_plan::conditions::announce;
 use towline_runtime::api::{ApiError, call};
 use towline_runtime::mirror::{Name, Update, Version};
+use towline_runtime::raw::Raw;
 use towline_runtime::watch::Watcher;
 
 use crate::Hub;
@@ -25,30 +26,43 @@ pub(crate) fn post_params() -> PostParams {
 }
 
 /// One of the hub's own kinds, or a kind and its cluster-scoped twin.
-pub(crate) trait Kept: DeserializeOwned + Send + 'static {
+pub(crate) trait Kept: Decode + Send + 'static {
     fn kind(namespaced: bool) -> &'static Kind;
 
     /// Takes an update into the state, and triggers what follows from it.
     fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>);
+
+    /// What stands in for an object that cannot be read, where its absence would mislead.
+    fn unreadable(_: ObjectMeta) -> Option<Self> {
+        None
+    }
 }
 
-fn decode<T: Kept>(mut object: DynamicObject) -> Result<T, ApiError> {
-    object.metadata.managed_fields = None;
-    let unreadable = |error: serde_json::Error| ApiError::Unreadable(error.to_string());
-    object.data["metadata"] = serde_json::to_value(object.metadata).map_err(unreadable)?;
-    serde_json::from_value(object.data).map_err(unreadable)
+pub(crate) trait Decode: Sized {
+    fn decode(object: &Raw) -> Result<Self, ApiError>;
+}
+
+impl<Spec: DeserializeOwned, Status: DeserializeOwned + Default> Decode for Object<Spec, Status> {
+    /// A status that cannot be read is written anew.
+    fn decode(object: &Raw) -> Result<Self, ApiError> {
+        Ok(Self {
+            metadata: object.metadata.clone(),
+            spec: object.field("spec")?,
+            status: object.field("status").unwrap_or_default(),
+        })
+    }
 }
 
 /// One object that cannot be read must not stop the rest.
-fn decode_or_skip<T: Kept>(object: DynamicObject) -> Option<T> {
-    let (namespace, name) = (object.metadata.namespace.clone(), object.metadata.name.clone());
-    decode(object)
-        .inspect_err(|error| tracing::error!(namespace, name, %error, "ignoring an object"))
-        .ok()
+fn decode_or_skip<T: Kept>(object: Raw) -> Option<T> {
+    T::decode(&object).map(Some).unwrap_or_else(|error| {
+        tracing::error!(namespace = object.metadata.namespace, name = object.metadata.name, %error, "cannot read an object");
+        T::unreadable(object.metadata)
+    })
 }
 
 pub(crate) async fn watch<T: Kept>(hub: Arc<Hub>, namespaced: bool) {
-    let api = Api::<DynamicObject>::all_with(hub.client.clone(), &T::kind(namespaced).resource());
+    let api = Api::<Raw>::all_with(hub.client.clone(), &T::kind(namespaced).resource());
     Watcher::default()
         .forever(api, |event| {
             T::record(&hub, namespaced, Update::from_event(event, decode_or_skip))
@@ -81,11 +95,7 @@ impl Address {
         let kind = T::kind(namespace.is_some());
         let name =
             Name::new(namespace.unwrap_or_default(), metadata.name.as_deref().unwrap_or_default());
-        Self {
-            kind,
-            name,
-            request: Request::new(DynamicObject::url_path(&kind.resource(), namespace)),
-        }
+        Self { kind, name, request: Request::new(Raw::url_path(&kind.resource(), namespace)) }
     }
 
     fn version(&self, metadata: &ObjectMeta) -> Version {
@@ -143,14 +153,10 @@ impl Hub {
             (None, None) => request.create(&post_params(), body),
         };
         let record = |update| <Object<Spec, Status>>::record(self, kind.namespaced, update);
-        match call(
-            self.client.request::<DynamicObject>(request.map_err(kube::Error::BuildRequest)?),
-        )
-        .await
-        {
+        match call(self.client.request::<Raw>(request.map_err(kube::Error::BuildRequest)?)).await {
             Ok(answer) => {
                 let version = Version::of(&answer);
-                let stored: Object<Spec, Status> = decode(answer)?;
+                let stored = <Object<Spec, Status>>::decode(&answer)?;
                 record(Update::Written(version, Some(stored.clone())));
                 Ok(stored)
             }
@@ -197,7 +203,7 @@ impl Hub {
 
     /// Reads past the cache.
     pub(crate) async fn fetch<T: Kept>(&self, name: &str) -> Result<Option<T>, ApiError> {
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &T::kind(false).resource());
-        towline_runtime::api::found(call(api.get(name)).await)?.map(decode).transpose()
+        let api = Api::<Raw>::all_with(self.client.clone(), &T::kind(false).resource());
+        towline_runtime::api::found(call(api.get(name)).await)?.as_ref().map(T::decode).transpose()
     }
 }

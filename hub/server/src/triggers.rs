@@ -1,17 +1,19 @@
 //! Keeps the indexes current, and queues what each change may affect.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use kube::api::GroupVersionKind;
+use kube::api::{GroupVersionKind, ObjectMeta};
 use towline_api::binding::Binding;
 use towline_api::cluster::{Cluster, ClusterRequest};
 use towline_api::crd::{self, Kind};
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::ObjectKey;
+use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 use towline_plan::fleet::Member;
-use towline_plan::matching::rank;
+use towline_plan::matching::{override_rank, rank};
 use towline_plan::names::execution_namespace;
 use towline_plan::placement::needed_namespace;
 use towline_plan::template::Template;
@@ -72,6 +74,11 @@ pub(crate) fn policies_selecting(hub: &Hub, state: &State, template: &Template) 
             hub.queues.policies.add(name.clone());
         }
     }
+    for (name, policy) in state.overrides.reaching(&template.key().namespace) {
+        if override_rank(policy, template, &template.labels).is_some() {
+            hub.queues.overrides.add(name.clone());
+        }
+    }
 }
 
 /// A kind was listed, went away, or can no longer be read.
@@ -89,6 +96,7 @@ pub(crate) fn kind_changed(hub: &Hub, state: &State, kind: &GroupVersionKind) {
         .chain(state.works_of.keys())
         .filter(|key| key.is(&kind.group, &kind.kind));
     templates.chain(placed).for_each(|key| hub.reconsider(key));
+    state.overrides.iter().for_each(|(name, _)| hub.queues.overrides.add(name.clone()));
     for (name, policy) in state.policies.iter() {
         if policy.spec.resource_selectors.iter().any(|selector| selector.kind == kind.kind) {
             hub.queues.policies.add(name.clone());
@@ -96,7 +104,35 @@ pub(crate) fn kind_changed(hub: &Hub, state: &State, kind: &GroupVersionKind) {
     }
 }
 
+impl Kept for OverridePolicy {
+    fn kind(namespaced: bool) -> &'static Kind {
+        if namespaced { &crd::OVERRIDE_POLICY } else { &crd::CLUSTER_OVERRIDE_POLICY }
+    }
+
+    fn unreadable(metadata: ObjectMeta) -> Option<Self> {
+        Some(Self {
+            metadata,
+            spec: OverrideSpec { unreadable: true, ..OverrideSpec::default() },
+            ..Self::default()
+        })
+    }
+
+    fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>) {
+        let state = &mut *hub.state.lock();
+        for change in state.overrides.side(namespaced).update(update) {
+            hub.queues.overrides.add(change.name.clone());
+            if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
+                state.placed(&change.name.namespace).for_each(|key| hub.reconsider(key));
+            }
+        }
+    }
+}
+
 impl Kept for Policy {
+    fn unreadable(metadata: ObjectMeta) -> Option<Self> {
+        Some(Self { metadata, ..Self::default() })
+    }
+
     fn kind(namespaced: bool) -> &'static Kind {
         if namespaced { &crd::PROPAGATION_POLICY } else { &crd::CLUSTER_PROPAGATION_POLICY }
     }
@@ -108,6 +144,10 @@ impl Kept for Policy {
             if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
                 for policy in change.both() {
                     state.selected_by(policy).into_keys().for_each(|key| hub.reconsider(key));
+                }
+                // One that cannot be read selects nothing, but still holds its claims.
+                if change.both().any(|policy| policy.spec.resource_selectors.is_empty()) {
+                    state.placed(&change.name.namespace).for_each(|key| hub.reconsider(key));
                 }
                 swap_kinds(hub, state, &change, |policy| {
                     policy
@@ -140,6 +180,13 @@ impl Kept for Binding {
                 [kind_of(&binding.spec.resource.api_version, &binding.spec.resource.kind)]
             });
             let respecified = change.touches(|binding| &binding.spec);
+            if change.touches(|_| ()) {
+                change.both().for_each(|binding| {
+                    state
+                        .versions(&binding.key())
+                        .for_each(|template| policies_selecting(hub, state, template))
+                });
+            }
             for binding in change.both() {
                 if respecified {
                     hub.queues.place.add(binding.key());
@@ -189,8 +236,19 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
         change.old.iter().for_each(|old| count_contents(hub, state, old, -1));
     }
     swap_kinds(hub, state, change, |work| {
-        [kind_of(work.spec.manifest().api_version(), &work.key().kind)]
+        let needed = work.dependencies().map(|dependency| kind_of("v1", &dependency.kind));
+        needed
+            .chain([kind_of(work.spec.manifest().api_version(), &work.key().kind)])
+            .collect::<HashSet<_>>()
     });
+    for key in change.old.iter().flat_map(|old| dependency_keys(old)) {
+        state.dependents_of.remove(&key, &change.name);
+        hub.reconsider(&key);
+    }
+    for key in change.new.iter().flat_map(|new| dependency_keys(new)) {
+        hub.reconsider(&key);
+        state.dependents_of.insert(key, &change.name);
+    }
 
     hub.queues.works.add(change.name.clone());
     let respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
@@ -213,6 +271,10 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
     {
         hub.links.report_was_stored(work);
     }
+}
+
+pub(crate) fn dependency_keys(work: &Work) -> impl Iterator<Item = ObjectKey> {
+    work.dependencies().map(|dependency| dependency.key(&work.key().namespace))
 }
 
 fn count_contents(hub: &Hub, state: &mut State, work: &Work, delta: isize) {
@@ -246,16 +308,21 @@ impl Kept for Cluster {
             if old == new.as_ref() {
                 continue;
             }
-            let reschedule =
-                old.map(|member| &member.labels) != new.as_ref().map(|member| &member.labels);
+            let refit =
+                old.map(|member| &member.traits) != new.as_ref().map(|member| &member.traits);
+            let rejudge =
+                old.map(|member| &member.trouble) != new.as_ref().map(|member| &member.trouble);
             match new {
                 Some(member) => Arc::make_mut(&mut state.fleet).insert(name.clone(), member),
                 None => Arc::make_mut(&mut state.fleet).remove(name),
             };
-            if reschedule {
-                state.bindings_of.keys().for_each(|key| hub.reconsider(key));
+            match refit {
+                true => state.placed("").for_each(|key| hub.reconsider(key)),
+                false => state.short_of_room.iter().for_each(|key| hub.reconsider(key)),
             }
-            for (name, work) in state.works.in_namespace(&execution_namespace(name)) {
+            for (name, work) in
+                state.works.in_namespace(&execution_namespace(name)).filter(|_| rejudge)
+            {
                 hub.queues.works.add(name.clone());
                 hub.reconsider(work.key());
             }

@@ -27,7 +27,7 @@ pub(crate) fn at(resource: &str, namespace: &str, name: &str) -> Ref {
         "deployments" | "statefulsets" | "daemonsets" | "replicasets" => {
             (resource, "apis/apps/v1".into())
         }
-        "jobs" => (resource, "apis/batch/v1".into()),
+        "jobs" | "cronjobs" => (resource, "apis/batch/v1".into()),
         "roles" | "clusterroles" => (resource, "apis/rbac.authorization.k8s.io/v1".into()),
         "customresourcedefinitions" => (resource, "apis/apiextensions.k8s.io/v1".into()),
         _ => match (

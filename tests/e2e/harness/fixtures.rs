@@ -105,6 +105,32 @@ pub(crate) fn cluster_policy(name: &str, spec: Value) -> Value {
     )
 }
 
+/// The override policy `all`.
+pub(crate) fn override_policy(ns: &str, spec: Value) -> Value {
+    object("policy.karmada.io/v1alpha1", "OverridePolicy", ns, "all", json!({"spec": spec}))
+}
+
+/// An override policy's spec, with one rule that replaces one value on one cluster.
+pub(crate) fn replacing(cluster: &str, path: &str, value: Value) -> Value {
+    let overriders = json!({"plaintext": [{"path": path, "operator": "replace", "value": value}]});
+    json!({"overrideRules": [{"targetCluster": {"clusterNames": [cluster]}, "overriders": overriders}]})
+}
+
+pub(crate) fn with_container(mut workload: Value, fields: Value) -> Value {
+    let container = &mut workload["spec"]["template"]["spec"]["containers"][0];
+    *container = with(container.take(), fields);
+    workload
+}
+
+pub(crate) fn scale(replicas: i32) -> Value {
+    json!({"spec": {"replicas": replicas}})
+}
+
+/// Equal weights.
+pub(crate) fn divided() -> Value {
+    json!({"placement": {"replicaScheduling": {"replicaSchedulingType": "Divided"}}})
+}
+
 pub(crate) fn on(clusters: &[&str]) -> Value {
     json!({"placement": {"clusterAffinity": {"clusterNames": clusters}}})
 }

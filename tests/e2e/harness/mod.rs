@@ -21,6 +21,7 @@ pub(crate) use self::webhook::Webhook;
 
 pub(crate) const TOWLINE: &str = env!("CARGO_BIN_EXE_towline");
 pub(crate) const BOTH: [&str; 2] = ["member1", "member2"];
+pub(crate) const ALL: [&str; 3] = ["member1", "member2", "member3"];
 const DEADLINE: Duration = Duration::from_secs(90);
 
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -59,7 +60,7 @@ pub(crate) fn folder(name: &str) -> PathBuf {
 pub(crate) struct Fleet {
     pub(crate) sandbox: Sandbox,
     pub(crate) hub: Cluster,
-    pub(crate) members: [Cluster; 2],
+    pub(crate) members: [Cluster; 3],
     _guard: Guard,
 }
 
@@ -93,6 +94,7 @@ pub(crate) fn exclusive() -> Exclusive {
         "hub",
         "member1-agent",
         "member2-agent",
+        "member3-agent",
     ] {
         block_on(FLEET.sandbox.start(process)).unwrap();
     }
@@ -142,7 +144,7 @@ impl Exclusive {
     /// server is asked for any object. Heartbeats' own health checks measure the span.
     #[track_caller]
     pub(crate) fn until_quiet(&self) {
-        let servers = [&self.hub, &self.members[0], &self.members[1]];
+        let servers: Vec<_> = self.members.iter().chain([&self.hub]).collect();
         let requests = || servers.iter().flat_map(|server| server.requests()).collect::<Vec<_>>();
         eventually(|| {
             let (before, checks) = (requests(), self.members[0].health_checks());
@@ -170,15 +172,20 @@ impl Exclusive {
 impl Fleet {
     fn up(name: &str, hub_args: &[&str]) -> Self {
         let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
-        let shape = Shape {
-            towline: TOWLINE.into(),
-            members: BOTH.len(),
-            hub_args,
-            agent_args: Vec::new(),
-        };
+        let shape =
+            Shape { towline: TOWLINE.into(), members: ALL.len(), hub_args, agent_args: Vec::new() };
         let (sandbox, guard) = block_on(Sandbox::up(&folder(name), &shape)).unwrap();
         let cluster = |name| Cluster::new(&sandbox, name);
-        Self { hub: cluster("hub"), members: BOTH.map(cluster), sandbox, _guard: guard }
+        let hub = cluster("hub");
+        for (name, (region, provider)) in
+            ALL.into_iter().zip([("eu", "metal"), ("eu", "cloud"), ("us", "cloud")])
+        {
+            hub.patch(
+                &at("clusters", "", name),
+                json!({"spec": {"region": region, "provider": provider}}),
+            );
+        }
+        Self { hub, members: ALL.map(cluster), sandbox, _guard: guard }
     }
 
     pub(crate) fn log(&self, process: &str) -> String {
@@ -219,6 +226,29 @@ impl Fleet {
     #[track_caller]
     pub(crate) fn until_ready(&self, ns: &str, name: &str) -> Value {
         self.hub.until(&binding(ns, name), is_ready)
+    }
+
+    /// The object on each member. Null where it is missing.
+    pub(crate) fn copies(&self, object: &Ref) -> [Value; 3] {
+        self.members.each_ref().map(|member| member.get(object))
+    }
+
+    /// Waits until each member has this at a JSON pointer into the object. Null stands for nothing.
+    #[track_caller]
+    pub(crate) fn until_copies(&self, object: &Ref, pointer: &str, expected: Value) {
+        eventually(|| {
+            match json!(self.copies(object).map(|copy| copy.pointer(pointer).cloned())) {
+                found if found == expected => Ok(()),
+                found => Err(format!("{object:?}{pointer} is {found}, not {expected}")),
+            }
+        });
+    }
+
+    /// Waits for a Deployment's replicas on each member, and then for Ready.
+    #[track_caller]
+    pub(crate) fn until_shares(&self, ns: &str, name: &str, expected: Value) -> Value {
+        self.until_copies(&at("deployments", ns, name), "/spec/replicas", expected);
+        self.until_ready(ns, &format!("{name}-deployment"))
     }
 
     /// The Work that carries an object to a cluster. Null if there is none.

@@ -4,6 +4,7 @@ use towline_api::status::Phase;
 use towline_api::work::CopyState;
 
 use super::*;
+use crate::template::MAX_DEPTH;
 use crate::testing::{World, deployment, divided, on, seeded};
 
 fn on_a_of_three() -> World {
@@ -273,6 +274,77 @@ fn a_work_that_a_person_wrote_is_not_a_bindings_to_remove() {
     world.place(on(&["a"]));
     delete_template(&mut world);
     assert_eq!(world.works(), "a:delete b:4");
+}
+
+#[test]
+fn a_successor_takes_over_without_touching_a_manifest() {
+    let mut world = World::placed_on(&["a"]);
+    let (manifest, mut successor) =
+        (world.situation.works["a"].spec.manifest().clone(), world.situation.policies.remove(0));
+    world.settle();
+    Arc::make_mut(&mut successor).metadata.name = Some("successor".into());
+    world.situation.policies.push(successor);
+    world.settle();
+    assert_eq!(world.template().claim.as_ref().unwrap().name, "successor");
+    assert_eq!(
+        (world.situation.works["a"].spec.manifest(), world.status().common.phase),
+        (&manifest, Phase::Ready)
+    );
+}
+
+#[test]
+fn a_policy_acts_only_once_its_overrides_exist() {
+    let mut world = World::new(&["a"]);
+    world.govern(json!({"dependentOverrides": ["tuning"]}));
+    for (namespace, expected) in [("", ""), ("shop", "a:4")] {
+        assert_eq!(plan(&world.situation).scheduled.reason, "WaitingForOverrides");
+        world.situation.overrides.push(Arc::new(crate::testing::object(
+            namespace,
+            "tuning",
+            json!({}),
+        )));
+        world.settle();
+        assert_eq!(world.works(), expected);
+    }
+}
+
+#[test]
+fn another_scheduler_sets_the_clusters() {
+    let mut world = World::new(&["a", "b"]);
+    world.govern(json!({"schedulerName": "theirs"}));
+    assert_eq!(
+        (world.works().as_str(), plan(&world.situation).scheduled.reason),
+        ("", "OtherScheduler")
+    );
+    world.binding().clusters =
+        serde_json::from_value(json!([{"name": "b", "replicas": 3}])).unwrap();
+    world.settle();
+    assert_eq!(world.works(), "b:3");
+}
+
+#[test]
+fn the_templates_own_switches_beat_its_policy() {
+    let mut template = deployment(1);
+    template["metadata"]["annotations"] = json!({"work.karmada.io/conflict-resolution": "abort"});
+    template["metadata"]["labels"]["resourcetemplate.karmada.io/retain-replicas"] = "true".into();
+    let mut world = World::of(template, &["a", "b"]);
+    world.govern(json!({"conflictResolution": "Overwrite", "suspension": {"dispatchingOnClusters": {"clusterNames": ["b"]}}}));
+    let [a, b] = ["a", "b"].map(|cluster| &world.situation.works[cluster].spec);
+    assert_eq!(
+        json!([a.towline.apply_strategy.when_to_take_over, a.towline.apply_strategy.ignore_paths]),
+        json!(["Never", ["/spec/replicas"]])
+    );
+    assert_eq!((a.suspend_dispatching, b.suspend_dispatching), (false, true));
+}
+
+#[test]
+fn a_policy_that_cannot_be_read_keeps_its_claims() {
+    let mut world = World::placed_on(&["a"]);
+    let mut other = world.situation.policies[0].clone();
+    Arc::make_mut(&mut other).metadata.name = Some("other".into());
+    Arc::make_mut(&mut world.situation.policies[0]).spec = Default::default();
+    world.situation.policies.push(other);
+    assert!(!world.step());
 }
 
 const CLUSTERS: [&str; 3] = ["a", "b", "c"];

@@ -20,7 +20,9 @@ use towline_proto::v1::hub_message::Body as ToAgent;
 use towline_proto::v1::{
     AgentHeartbeat, AgentMessage, HubHeartbeat, HubMessage, Inventory, Orders, Reports, Welcome,
 };
-use towline_proto::{CAPABILITY_WORKS, CHUNK_BYTES, MAX_HOLDINGS, capabilities, tidy};
+use towline_proto::{
+    CAPABILITY_SURVEY, CAPABILITY_WORKS, CHUNK_BYTES, MAX_HOLDINGS, capabilities, tidy,
+};
 use towline_runtime::mirror::Name;
 
 use super::wire;
@@ -68,8 +70,8 @@ pub(super) async fn open(
     let agent = Agent {
         version: tidy(&hello.agent_version),
         certificate_expiry: credential.expiry,
-        api_server: None,
-        orphans: None,
+        awaits_survey: hello.capabilities.iter().any(|capability| capability == CAPABILITY_SURVEY),
+        ..Agent::default()
     };
     let (seat, ended) = {
         // Under the lock, so that a Cluster removed at this moment still ends the stream.
@@ -115,6 +117,11 @@ impl Stream {
         self.hub.queues.clusters.add(self.seat.cluster.clone());
     }
 
+    fn note(&self, change: impl FnOnce(&mut Agent)) {
+        self.link(|link| link.agent.as_mut().map(change));
+        self.review_cluster();
+    }
+
     async fn receive(&self, mut inbound: Streaming<AgentMessage>) -> Result<Infallible, Status> {
         let mut inventory = Some(HashMap::new());
         loop {
@@ -124,8 +131,16 @@ impl Stream {
                 Some(FromAgent::Reports(reports)) => self.on_reports(reports)?,
                 Some(FromAgent::Orphans(orphans)) => {
                     let orphans = wire::orphans(orphans)?;
-                    self.link(|link| link.set_orphans(orphans));
-                    self.review_cluster();
+                    self.note(|agent| agent.orphans = Some(orphans));
+                }
+                Some(FromAgent::Survey(survey)) => {
+                    let (apis, capacity) =
+                        (survey.apis.map(wire::apis), survey.capacity.map(wire::capacity));
+                    self.note(|agent| {
+                        agent.apis = apis.map(Arc::new).or(agent.apis.take());
+                        agent.capacity = capacity.map(Arc::new).or(agent.capacity.take());
+                        agent.awaits_survey = false;
+                    });
                 }
                 Some(FromAgent::Hello(_)) | None => {}
             }
@@ -272,8 +287,7 @@ impl Stream {
                 continue;
             }
             if !order.manifest_hash.is_empty() && order.manifest_hash != held.manifest_hash {
-                order.manifest = work.spec.manifest().json().into();
-                order.ending = wire::ending(&work, &order.manifest_hash);
+                wire::add_manifest(&mut order, &work);
             }
             *held = Held {
                 order_digest: order.digest.clone(),

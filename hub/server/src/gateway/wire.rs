@@ -1,9 +1,11 @@
 //! Converts between Works and the wire. Whatever an agent sends is bounded here.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde_json::Value;
 use tonic::Status;
-use towline_api::cluster::Orphans;
+use towline_api::cluster::{ApiEnablement, ApiResource, NodeSummary, Orphans, ResourceSummary};
 use towline_api::drift::{Comparison, Details, Difference, Diffs, Drifts, TakeOver, WhenToApply};
 use towline_api::object::{ObjectKey, ResourceIdentifier, split_api_version};
 use towline_api::status::Time;
@@ -11,9 +13,15 @@ use towline_api::work::{CopyState, Identifier, ManifestStatus, Report, Work};
 use towline_plan::drift::repair;
 use towline_plan::work_status::{News, Told};
 use towline_proto::v1::{self, Health, Intent, Outcome};
-use towline_proto::{MAX_ORPHANS_LISTED, MAX_STATUS_BYTES, manifest_hash, status_fits, tidy};
+use towline_proto::{
+    MAX_KINDS, MAX_ORPHANS_LISTED, MAX_RESOURCES, MAX_STATUS_BYTES, manifest_hash, status_fits,
+    tidy,
+};
 
 const MAX_ID_BYTES: usize = 2048;
+const MAX_NAME_BYTES: usize = 317;
+/// The Cluster must still fit in etcd.
+const MAX_APIS_BYTES: usize = 512 << 10;
 const MAX_DIGEST_BYTES: usize = 64;
 
 pub(super) fn id(key: ObjectKey) -> v1::ObjectId {
@@ -49,6 +57,7 @@ fn hash(work: &Work) -> String {
 pub(super) fn order(work: &Work) -> v1::Order {
     let (spec, strategy) = (&work.spec, &work.spec.towline.apply_strategy);
     let intent = match (spec.towline.remove, work.only_compares()) {
+        (false, false) if spec.suspend_dispatching => Intent::Suspend,
         (false, false) => Intent::Apply,
         (false, true) => Intent::Compare,
         (true, true) => Intent::Forget,
@@ -77,13 +86,16 @@ pub(super) fn order(work: &Work) -> v1::Order {
     order.sealed()
 }
 
-/// How the Job of this manifest ended, if the agent once said so.
-pub(super) fn ending(work: &Work, manifest_hash: &str) -> Option<v1::Ending> {
-    let seen = work
-        .status
-        .manifest_statuses
-        .first()
-        .filter(|seen| seen.ended_manifest == manifest_hash)?;
+/// Adds the manifest, and what an agent that has lost its store must know of the object's past.
+pub(super) fn add_manifest(order: &mut v1::Order, work: &Work) {
+    let applied = &work.status.applied_revision;
+    order.manifest = work.spec.manifest().json().into();
+    order.was_applied = !applied.is_empty() && *applied == work.spec.towline.revision;
+    order.ending = ending(work);
+}
+
+fn ending(work: &Work) -> Option<v1::Ending> {
+    let seen = work.status.manifest_statuses.first().filter(|seen| seen.ended)?;
     let (health, message) = match seen.health {
         towline_api::status::Health::Healthy => (Health::Healthy, ""),
         _ => (Health::Failed, "the Job failed"),
@@ -102,6 +114,47 @@ pub(super) fn orphans(orphans: v1::Orphans) -> Result<Orphans, Status> {
         .map(identify)
         .collect::<Result<_, Status>>()?;
     Ok(Orphans { count: orphans.count.into(), objects })
+}
+
+pub(super) fn apis(apis: v1::Apis) -> Vec<ApiEnablement> {
+    let sound = |kind: &&v1::ApiKind| {
+        [&kind.group_version, &kind.kind, &kind.resource].iter().all(|text| is_name(text))
+    };
+    let (mut grouped, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    for kind in apis.kinds.iter().take(MAX_KINDS).filter(sound) {
+        bytes += prost::Message::encoded_len(kind);
+        if bytes <= MAX_APIS_BYTES {
+            grouped
+                .entry(&kind.group_version)
+                .or_default()
+                .push(ApiResource { name: kind.resource.clone(), kind: kind.kind.clone() });
+        }
+    }
+    grouped
+        .into_iter()
+        .map(|(group_version, resources)| ApiEnablement {
+            group_version: group_version.clone(),
+            resources,
+        })
+        .collect()
+}
+
+pub(super) fn capacity(capacity: v1::Capacity) -> (NodeSummary, ResourceSummary) {
+    let [allocatable, allocated, allocating] =
+        [capacity.allocatable, capacity.allocated, capacity.allocating].map(|quantities| {
+            quantities
+                .into_iter()
+                .filter(|(name, amount)| is_name(name) && is_name(amount))
+                .take(MAX_RESOURCES)
+                .collect()
+        });
+    let nodes =
+        NodeSummary { total_num: capacity.nodes.into(), ready_num: capacity.ready_nodes.into() };
+    (nodes, ResourceSummary { allocatable, allocated, allocating })
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 /// A time that an API server would refuse must not block the rest of the status.
@@ -155,6 +208,7 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
     let carried_out = if work.only_compares() { Outcome::Compared } else { Outcome::Applied };
     let state = match (report.outcome(), report.health()) {
         (Outcome::Removing, _) => CopyState::Removing,
+        (Outcome::Suspended, _) => CopyState::Suspended,
         (Outcome::Removed, _) => CopyState::Removed,
         (outcome, _) if outcome != carried_out => CopyState::Failed,
         (_, Health::Healthy) => CopyState::Healthy,
@@ -172,7 +226,7 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
         identifier: Identifier { ordinal: 0, resource: tidy(&report.resource), object },
         drift_details: report.drift.map(drift),
         diff_details: report.diff.map(diff),
-        ended_manifest: if report.ended { hash(work) } else { String::new() },
+        ended: report.ended,
         status_omitted: report.status_omitted || bytes > 0 && status.is_none(),
         status,
         health: state.health(),

@@ -8,6 +8,7 @@ use towline_runtime::queue::Next;
 
 use super::{hold_back, retry};
 use crate::Hub;
+use crate::templates::write_status;
 
 pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let (situation, write_error) = {
@@ -32,16 +33,26 @@ pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
     }
 
     let plan = plan(&situation);
-    let Summed { status, in_flight } =
+    let Summed { status, template_status, in_flight } =
         binding_status(&binding, &situation, &plan, write_error.as_deref(), Timestamp::now());
-    if status != binding.status {
+    // A status written before the claim would make the claim's write conflict.
+    let template_status = template_status.filter(|_| plan.marks.is_none());
+    if status != binding.status || template_status.is_some() {
         if let Some(later) =
             hold_back(binding.status.common.phase, timers.read(&key, ())).filter(|_| in_flight)
         {
             return later;
         }
-        if let Err(error) = hub.save_status(&binding, &status).await {
-            return retry(binding.reference(), &error);
+        let on_binding = async {
+            if status == binding.status { Ok(()) } else { hub.save_status(&binding, &status).await }
+        };
+        let on_template = async {
+            let Some((template, status)) = template_status else { return Ok(()) };
+            write_status(&hub, &template, status).await
+        };
+        let (on_binding, on_template) = tokio::join!(on_binding, on_template);
+        if let Err(error) = on_binding.and(on_template) {
+            return retry(&key, &error);
         }
     }
     timers.stop(&key);

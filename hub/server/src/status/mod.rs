@@ -24,6 +24,7 @@ pub(crate) struct Timers {
     /// Since when each binding has had a status held back.
     held_bindings: Stopwatches<ObjectKey>,
     summed_policies: Stopwatches<Name>,
+    summed_overrides: Stopwatches<Name>,
 }
 
 struct Stopwatches<K, Epoch = ()>(Mutex<HashMap<K, (Epoch, Instant)>>);

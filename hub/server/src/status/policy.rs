@@ -4,7 +4,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use towline_api::policy::Policy;
 use towline_api::status::Phase;
-use towline_plan::policy_status::{KindState, Selected, policy_status};
+use towline_plan::matching::override_rank;
+use towline_plan::policy_status::{KindState, Selected, override_status, policy_status};
 use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
 
@@ -56,6 +57,41 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
     Next::Done
 }
 
+pub(crate) async fn update_override(hub: Arc<Hub>, name: Name) -> Next {
+    let timers = &hub.timers.summed_overrides;
+    if let Some(rest) = GATHER.checked_sub(timers.read(&name, ())) {
+        return Next::After(rest);
+    }
+    timers.stop(&name);
+    let (policy, status) = {
+        let state = hub.state.lock();
+        let Some(policy) = state.overrides.get(&name).cloned() else { return Next::Done };
+        if state.kinds.is_loading() {
+            return Next::Retry;
+        }
+        let is_selected = |key: &&_| {
+            state
+                .versions(key)
+                .any(|template| override_rank(&policy, template, &template.labels).is_some())
+        };
+        let failures = |key| state.override_failures.get(key).map_or(&[][..], Vec::as_slice);
+        let mut selected: Vec<_> = state
+            .placed(&name.namespace)
+            .filter(is_selected)
+            .map(|key| (key, failures(key)))
+            .collect();
+        selected.sort();
+        let status = override_status(&policy, &selected, Timestamp::now());
+        (policy, status)
+    };
+    if status != policy.status
+        && let Err(error) = hub.save_status(&policy, &status).await
+    {
+        return retry(policy.reference(), &error);
+    }
+    Next::Done
+}
+
 /// `None` while a selected kind is being listed.
 fn readings(state: &State, policy: &Policy) -> Option<Vec<KindState>> {
     let kinds = policy
@@ -70,7 +106,8 @@ fn readings(state: &State, policy: &Policy) -> Option<Vec<KindState>> {
             Some((Reading::Watched, Some(served))) => {
                 Some(KindState::Watched { namespaced: served.namespaced })
             }
-            _ => Some(KindState::NotServed),
+            Some((Reading::NotServed(alike), _)) => Some(KindState::NotServed(alike.clone())),
+            _ => Some(KindState::NotServed(Vec::new())),
         })
         .collect()
 }

@@ -8,6 +8,7 @@ use towline_api::status::Phase;
 use towline_api::work::{CopyState, Work, WorkStatus};
 use towline_plan::drift::announce;
 use towline_plan::fleet::trouble;
+use towline_plan::placement::plan;
 use towline_plan::work_status::{Context, work_status};
 use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
@@ -15,6 +16,7 @@ use towline_runtime::queue::Next;
 use super::{hold_back, retry};
 use crate::Hub;
 use crate::store::Kept;
+use crate::triggers::dependency_keys;
 
 /// Stores an agent's latest report, and deletes a Work whose removal it has confirmed.
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
@@ -42,7 +44,13 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         let status = work_status(work, context, Timestamp::now());
         let removed = withheld.is_some()
             || status.report.as_ref().is_some_and(|report| report.state == CopyState::Removed);
-        let written = if work.spec.towline.remove && removed {
+        // Its dependencies go by its stored word that it is removed, so that must be there for them to read.
+        let is_read =
+            work.dependencies().next().is_none() || withheld.is_some() || work.is_removed();
+        let written = if work.spec.towline.remove && removed && is_read {
+            if is_awaited(&hub, work) {
+                return Next::Retry;
+            }
             hub.delete(work).await
         } else if status == work.status {
             Ok(())
@@ -68,6 +76,17 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         hub.queues.clusters.add(cluster.into());
     }
     next
+}
+
+/// Whether one of the Work's dependencies has yet to take note that it is removed.
+fn is_awaited(hub: &Hub, work: &Work) -> bool {
+    let situations: Vec<_> =
+        dependency_keys(work).map(|key| hub.state.lock().situation(&key)).collect();
+    situations.iter().any(|situation| {
+        situation
+            .as_ref()
+            .is_none_or(|situation| plan(situation).works.contains_key(work.cluster()))
+    })
 }
 
 /// On the Work, and on the binding, where users look.

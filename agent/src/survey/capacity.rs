@@ -1,0 +1,172 @@
+//! What the member's nodes offer, and what its pods ask for.
+//!
+//! Pods are added up as they come and go. Nothing is kept of any one, so memory does not grow with
+//! their number.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{ApiResource, ListParams, WatchEvent, WatchParams};
+use kube::{Api, Client};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
+use towline_proto::MAX_RESOURCES;
+use towline_proto::v1::{Capacity, Survey};
+use towline_resources::{PodSpec, Quantities, Resources};
+use towline_runtime::api::{ApiError, call};
+use towline_runtime::mirror::{Mirror, Update};
+use towline_runtime::raw::Raw;
+use towline_runtime::retry::Retry;
+use towline_runtime::watch::{Watcher, changes};
+
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+const PAGE_SIZE: u32 = 100;
+/// The least time between two reports.
+const SPACING: Duration = Duration::from_secs(2);
+/// A pod that was resized takes away another amount than it added, so all are counted again.
+const RECOUNT_AFTER: Duration = Duration::from_secs(600);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeStatus {
+    allocatable: Quantities,
+    conditions: Vec<NodeCondition>,
+}
+
+#[derive(Deserialize)]
+struct NodeCondition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Default)]
+struct Tally {
+    /// Whether each is ready, and what it offers.
+    nodes: Mutex<Mirror<(bool, Resources)>>,
+    /// `None` until they are counted.
+    allocated: Mutex<Option<Resources>>,
+    allocating: Mutex<Option<Resources>>,
+    changed: Notify,
+}
+
+pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
+    let tally = Tally::default();
+    let all = |resource| Api::<Raw>::all_with(client.clone(), &resource);
+    let (nodes, pods) = (all(ApiResource::erase::<Node>(&())), all(ApiResource::erase::<Pod>(&())));
+    let note_node = |event| {
+        tally.nodes.lock().update(Update::from_event(event, |node: Raw| {
+            let status: NodeStatus = node.field("status").ok()?;
+            let ready = status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
+            Some((ready, Resources::parse(&status.allocatable)))
+        }));
+        tally.changed.notify_one();
+    };
+    let publish = async {
+        let mut told = None;
+        loop {
+            tally.changed.notified().await;
+            let Some((capacity, free)) = tally.sum() else { continue };
+            let nodes = (capacity.nodes, capacity.ready_nodes, capacity.allocatable.clone());
+            if told.as_ref().is_none_or(|(old_nodes, old_free)| {
+                *old_nodes != nodes || free.differs_notably(old_free)
+            }) {
+                told = Some((nodes, free));
+                survey.send_modify(|survey| survey.capacity = Some(capacity));
+            }
+            sleep(SPACING).await;
+        }
+    };
+    tokio::join!(
+        Watcher::default().forever(nodes, note_node),
+        tally.count(&pods, "spec.nodeName!=", &tally.allocated),
+        tally.count(&pods, "spec.nodeName=", &tally.allocating),
+        publish,
+    );
+}
+
+fn requests(pod: &Raw) -> Resources {
+    pod.field::<PodSpec>("spec").unwrap_or_default().requests().with_slot()
+}
+
+impl Tally {
+    /// The capacity, and what of it is free.
+    fn sum(&self) -> Option<(Capacity, Resources)> {
+        let (allocated, allocating) =
+            (self.allocated.lock().clone()?, self.allocating.lock().clone()?);
+        let (nodes, mut capacity, mut free) =
+            (self.nodes.lock(), Capacity::default(), Resources::default());
+        for (ready, offered) in nodes.iter().map(|(_, node)| &**node) {
+            capacity.nodes += 1;
+            capacity.ready_nodes += u32::from(*ready);
+            free.add(offered);
+        }
+        [capacity.allocatable, capacity.allocated, capacity.allocating] =
+            [&free, &allocated, &allocating]
+                .map(|resources| resources.quantities().into_iter().take(MAX_RESOURCES).collect());
+        free.subtract(&allocated);
+        free.subtract(&allocating);
+        nodes.is_listed().then_some((capacity, free))
+    }
+
+    async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Resources>>) {
+        let (fields, mut retry) = (
+            format!("{UNFINISHED},{selector}"),
+            Retry::new(Duration::from_millis(500), Duration::from_secs(60)),
+        );
+        loop {
+            match self.count_and_follow(pods, &fields, total).await {
+                Ok(()) => retry.reset(),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot count the member's pods; trying again");
+                    retry.wait().await;
+                }
+            }
+        }
+    }
+
+    /// Returns when it is time to count again.
+    async fn count_and_follow(
+        &self,
+        pods: &Api<Raw>,
+        fields: &str,
+        total: &Mutex<Option<Resources>>,
+    ) -> Result<(), ApiError> {
+        let (mut sum, mut params) =
+            (Resources::default(), ListParams::default().fields(fields).limit(PAGE_SIZE));
+        let version = loop {
+            let page = call(pods.list(&params)).await?;
+            page.items.iter().for_each(|pod| sum.add(&requests(pod)));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break page.metadata.resource_version.unwrap_or_default();
+            }
+        };
+        *total.lock() = Some(sum);
+        self.changed.notify_one();
+
+        let edited = Notify::new();
+        let note = |event| {
+            match (event, total.lock().as_mut()) {
+                (WatchEvent::Added(pod), Some(total)) => total.add(&requests(&pod)),
+                (WatchEvent::Deleted(pod), Some(total)) => total.subtract(&requests(&pod)),
+                (WatchEvent::Modified(Raw { metadata, .. }), _)
+                    if metadata.generation > Some(1) && metadata.deletion_timestamp.is_none() =>
+                {
+                    edited.notify_one()
+                }
+                _ => {}
+            }
+            self.changed.notify_one();
+        };
+        let (params, recount) = (WatchParams::default().fields(fields), async {
+            edited.notified().await;
+            sleep(RECOUNT_AFTER).await;
+        });
+        tokio::select! {
+            error = changes(pods, &params, version, note) => Err(error),
+            () = recount => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+# Generated from hub/api. Do not edit.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: towline-policies
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - policy.karmada.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - propagationpolicies
+      - overridepolicies
+  validations:
+  - expression: >-
+      object.spec.?resourceSelectors.orValue([]).all(s, s.?namespace.orValue('') in
+      ['', request.namespace])
+    message: >-
+      a namespaced policy selects only in its own namespace; leave
+      resourceSelectors[].namespace out, or use the cluster-wide kind
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: towline-policies
+spec:
+  policyName: towline-policies
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: towline-overrides
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - policy.karmada.io
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - overridepolicies
+      - clusteroverridepolicies
+  validations:
+  - expression: >-
+      variables.overriders.all(o, o.?labelsOverrider.orValue([]).all(x,
+      x.value.all(k, !format.qualifiedName().validate(string(k)).hasValue() &&
+      !format.labelValue().validate(string(x.value[k])).hasValue())))
+    message: labelsOverrider holds a key or value that is not valid in a label
+  - expression: >-
+      variables.overriders.all(o, o.?annotationsOverrider.orValue([]).all(x,
+      x.value.all(k, !format.qualifiedName().validate(string(k).lowerAscii()).hasValue())))
+    message: annotationsOverrider holds a key that is not valid in an annotation
+  - expression: >-
+      variables.overriders.all(o, o.?fieldOverrider.orValue([]).all(x,
+      (size(x.?json.orValue([])) == 0) != (size(x.?yaml.orValue([])) == 0)))
+    message: a fieldOverrider needs exactly one of json and yaml
+  - expression: >-
+      variables.overriders.all(o, o.?fieldOverrider.orValue([]).all(x,
+      (x.?json.orValue([]) + x.?yaml.orValue([])).all(p, has(p.value) == (p.operator != 'remove'))))
+    message: in a fieldOverrider, add and replace need a value, and remove takes none
+  - expression: >-
+      variables.overriders.all(o, o.?labelsOverrider.orValue([]).all(x,
+      x.value.all(k, !k.startsWith('towline.dev/'))))
+    message: >-
+      an override cannot change apiVersion, kind, namespace, name or keys under
+      towline.dev/
+  - expression: >-
+      variables.overriders.all(o, o.?annotationsOverrider.orValue([]).all(x,
+      x.value.all(k, !k.startsWith('towline.dev/'))))
+    message: >-
+      an override cannot change apiVersion, kind, namespace, name or keys under
+      towline.dev/
+  - expression: >-
+      variables.overriders.all(o, o.?plaintext.orValue([]).all(x,
+      !x.path.matches('^/(apiVersion|kind|metadata/(name|namespace|(labels|annotations)/towline[.]dev~1.*))$')))
+    message: >-
+      an override cannot change apiVersion, kind, namespace, name or keys under
+      towline.dev/
+  variables:
+  - expression: >-
+      object.spec.?overrideRules.orValue([]).map(r, dyn(r.overriders)) +
+      [dyn(object.spec.?overriders.orValue({}))]
+    name: overriders
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: towline-overrides
+spec:
+  policyName: towline-overrides
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: towline-deletion-protection
+spec:
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        resourcetemplate.karmada.io/deletion-protected: Always
+    resourceRules:
+    - apiGroups:
+      - "*"
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - "*"
+  validations:
+  - expression: "false"
+    message: >-
+      this object is protected from deletion; remove its label
+      resourcetemplate.karmada.io/deletion-protected first
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: towline-deletion-protection
+spec:
+  policyName: towline-deletion-protection
+  validationActions:
+  - Deny

@@ -1,0 +1,284 @@
+//! What a template's binding should say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use towline_api::binding::{
+    BindingExtras, BindingSpec, ReplicaRequirements, TargetCluster, TemplateRef,
+};
+use towline_api::drift::TakeOver;
+use towline_api::policy::{ConflictResolution, Policy, Rules, Suspension};
+
+use crate::conditions::{Verdict, some_of};
+use crate::names::hash_of;
+use crate::needs::{Needs, required_by};
+use crate::overrides;
+use crate::schedule::{Request, Schedule};
+use crate::situation::Situation;
+use crate::template::{MAX_DEPTH, Template};
+use crate::works::awaits_replacement;
+
+pub(crate) struct Bound {
+    pub(crate) spec: BindingSpec,
+    /// Unless it holds, the spec has an old placement, and no copy is given up for it.
+    pub(crate) scheduled: Verdict,
+}
+
+fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRef {
+    let key = template.key();
+    let same = stored.filter(|spec| {
+        spec.towline.content_hash == template.content_hash && spec.resource.uid == template.uid
+    });
+    TemplateRef {
+        api_version: template.manifest.api_version().into(),
+        kind: key.kind.clone(),
+        namespace: key.namespace.clone(),
+        name: key.name.clone(),
+        uid: template.uid.clone(),
+        resource_version: same
+            .map_or(&template.resource_version, |spec| &spec.resource.resource_version)
+            .clone(),
+    }
+}
+
+/// The policy's rules as a binding holds them.
+pub(crate) fn rules_of(policy: &Policy, stored: Option<&BindingSpec>) -> Rules {
+    let mut rules = policy.spec.rules.clone();
+    rules.suspension.scheduling = stored.is_some_and(|spec| spec.rules.suspension.scheduling);
+    rules
+}
+
+/// A hash of the template's content, the rules and the overrides. Suspending changes no revision.
+fn revision(situation: &Situation, template: &Template, spec: &BindingSpec) -> String {
+    let rules = Rules { suspension: Suspension::default(), ..spec.rules.clone() };
+    let overrides: Vec<_> = overrides::of(&situation.overrides, template)
+        .into_iter()
+        .map(|policy| &policy.spec)
+        .collect();
+    hash_of(&(&template.content_hash, rules, &spec.towline.rules, overrides))
+}
+
+/// The override policies that must exist before this policy acts, and do not.
+pub(crate) fn missing_overrides(situation: &Situation, policy: &Policy) -> Option<Verdict> {
+    let exists = |name: &String| {
+        situation
+            .overrides
+            .iter()
+            .any(|other| other.namespace() == policy.namespace() && other.name() == name)
+    };
+    let missing =
+        some_of(policy.spec.dependent_overrides.iter().filter(|name| !exists(name)).cloned(), ", ");
+    (!missing.is_empty()).then(|| {
+        Verdict::no(
+            "WaitingForOverrides",
+            format!("the policy's dependentOverrides do not exist yet: {missing}"),
+        )
+    })
+}
+
+/// The binding as it was, or as its Works remember it, with no policy.
+pub(crate) fn remembered(situation: &Situation, template: &Template) -> BindingSpec {
+    let mut spec = situation.standing_spec().cloned().unwrap_or_else(|| {
+        let (Schedule { clusters, basis }, copy) =
+            (situation.previous(template), situation.copies().next().map(|(_, work)| &work.spec));
+        BindingSpec {
+            resource: template_ref(template, None),
+            clusters,
+            rules: Rules {
+                preserve_resources_on_deletion: copy
+                    .is_some_and(|copy| copy.preserve_resources_on_deletion),
+                ..Rules::default()
+            },
+            towline: BindingExtras {
+                revision: copy.map(|copy| copy.towline.revision.clone()).unwrap_or_default(),
+                basis,
+                ..BindingExtras::default()
+            },
+            ..BindingSpec::default()
+        }
+    });
+    spec.towline.policy = None;
+    spec
+}
+
+/// The binding of a template that no policy selects. `None` if it needs none.
+pub(crate) fn without_policy(
+    situation: &Situation,
+    template: &Template,
+    needs: &Needs,
+) -> Option<Bound> {
+    let mut spec = BindingSpec {
+        required_by: required_by(situation, needs),
+        ..remembered(situation, template)
+    };
+    if !needs.is_empty() && spec.clusters.is_empty() {
+        let overwrites =
+            needs.values().any(|need| need.strategy().when_to_take_over == Some(TakeOver::Always));
+        spec.resource = template_ref(template, situation.stored_spec());
+        spec.rules = Rules {
+            conflict_resolution: if overwrites {
+                ConflictResolution::Overwrite
+            } else {
+                ConflictResolution::Abort
+            },
+            preserve_resources_on_deletion: needs.values().any(|need| need.preserves()),
+            ..Rules::default()
+        };
+        spec.towline.content_hash.clone_from(&template.content_hash);
+    }
+    if !needs.is_empty() {
+        spec.towline.revision = revision(situation, template, &BindingSpec::default());
+    }
+    let scheduled = match spec
+        .clusters
+        .iter()
+        .all(|target| needs.contains_key(target.name.as_str()))
+    {
+        true if needs.is_empty() => Verdict::no(
+            "NoLongerRequired",
+            "no policy selects the template, and no workload needs it any more",
+        ),
+        true => Verdict::yes("Success", "the template goes wherever the workloads that need it do"),
+        false => Verdict::no(
+            "NoMatchingPolicy",
+            "no policy selects the template any more; its copies stay, and edits do not reach them",
+        ),
+    };
+    let has_works = situation.own_works().any(|(_, work)| !work.spec.towline.follows_contents);
+    (has_works || !spec.clusters.is_empty() || !needs.is_empty())
+        .then_some(Bound { spec, scheduled })
+}
+
+pub(crate) fn bind(
+    situation: &Situation,
+    policy: &Policy,
+    template: &Template,
+    needs: &Needs,
+) -> Bound {
+    let (stored, previous) = (situation.standing_spec(), situation.previous(template));
+    let requests = Some(template.requests.quantities())
+        .filter(|requests| !requests.is_empty() && template.replicas.is_some());
+    let mut spec = BindingSpec {
+        resource: template_ref(template, situation.stored_spec()),
+        replicas: template.replicas,
+        replica_requirements: requests
+            .map(|resource_request| ReplicaRequirements { resource_request }),
+        required_by: required_by(situation, needs),
+        reschedule_triggered_at: stored.and_then(|spec| spec.reschedule_triggered_at.clone()),
+        rules: rules_of(policy, stored),
+        towline: BindingExtras {
+            policy: Some(policy.reference()),
+            content_hash: template.content_hash.clone(),
+            rules: policy.spec.towline.clone(),
+            rescheduled_for: stored.and_then(|spec| spec.towline.rescheduled_for.clone()),
+            ..BindingExtras::default()
+        },
+        ..BindingSpec::default()
+    };
+    spec.towline.revision = revision(situation, template, &spec);
+
+    let (schedule, scheduled) = match schedule(situation, template, &spec, &previous) {
+        Ok(scheduled) => {
+            spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at);
+            scheduled
+        }
+        Err(why) => kept(&previous, template, why),
+    };
+    spec.towline.replacements = replacements(situation, &previous, &schedule, needs);
+    (spec.clusters, spec.towline.basis) = (schedule.clusters, schedule.basis);
+    Bound { spec, scheduled }
+}
+
+fn schedule(
+    situation: &Situation,
+    template: &Template,
+    spec: &BindingSpec,
+    previous: &Schedule,
+) -> Result<(Schedule, Verdict), Verdict> {
+    let (rules, scheduler) = (&spec.rules, &spec.rules.scheduler_name.0);
+    if template.too_deep {
+        return Err(Verdict::no(
+            "InvalidTemplate",
+            format!("the template is nested more than {MAX_DEPTH} levels deep"),
+        ));
+    }
+    if rules.suspension.scheduling {
+        return Err(Verdict::no(
+            "SchedulingSuspended",
+            "spec.suspension.scheduling is set on the binding",
+        ));
+    }
+    if !rules.scheduler_name.is_towline() {
+        let mut theirs = previous.clone();
+        theirs.basis.divided = template.replicas.is_some();
+        return match previous.clusters.is_empty() {
+            true => Err(Verdict::no(
+                "OtherScheduler",
+                format!("waiting for the scheduler {scheduler} to set spec.clusters"),
+            )),
+            false => Ok((
+                theirs,
+                Verdict::yes(
+                    "Success",
+                    format!("spec.clusters is left to the scheduler {scheduler}"),
+                ),
+            )),
+        };
+    }
+    let mut request = Request::new(&rules.placement, template, &situation.fleet, previous);
+    request.afresh = spec.reschedule_triggered_at > spec.towline.rescheduled_for;
+    request.schedule()
+}
+
+/// A failure to schedule keeps the last placement.
+fn kept(previous: &Schedule, template: &Template, mut why: Verdict) -> (Schedule, Verdict) {
+    let mut kept = previous.clone();
+    if !kept.basis.divided {
+        kept.clusters.iter_mut().for_each(|target| target.replicas = template.replicas);
+    }
+    if !kept.clusters.is_empty() {
+        why.message += "; the last placement is kept";
+    }
+    (kept, why)
+}
+
+/// The targets that must be Ready before a leaving copy may go.
+fn replacements(
+    situation: &Situation,
+    previous: &Schedule,
+    next: &Schedule,
+    needs: &Needs,
+) -> Vec<String> {
+    let targets: BTreeSet<_> = next.clusters.iter().map(|target| &target.name).collect();
+    let is_leaving = |cluster: &String| {
+        !targets.contains(cluster)
+            && !needs.contains_key(cluster.as_str())
+            && situation.fleet.contains_key(cluster)
+    };
+    if !situation.own_works().any(|(cluster, work)| is_leaving(cluster) && awaits_replacement(work))
+    {
+        return Vec::new();
+    }
+    // A lost binding no longer says who was taking over, so all may be.
+    let Some(stored) = situation.standing_spec() else {
+        return targets.into_iter().cloned().collect();
+    };
+    let shares: BTreeMap<_, _> =
+        previous.clusters.iter().map(|target| (&target.name, target.replicas)).collect();
+    let (known, divided): (BTreeSet<_>, _) = (
+        stored.towline.replacements.iter().collect(),
+        previous.basis.divided || next.basis.divided,
+    );
+    let takes_over = |target: &&TargetCluster| {
+        // A cluster that has never applied the object is no place to leave it, however long it has
+        // been a target.
+        let copy = situation
+            .works
+            .get(&target.name)
+            .filter(|work| !work.status.applied_revision.is_empty());
+        let before =
+            [shares.get(&target.name).copied(), copy.map(|work| work.spec.towline.replicas)];
+        before.iter().any(|share| share.is_none_or(|share| divided && target.replicas > share))
+            || known.contains(&target.name)
+    };
+    next.clusters.iter().filter(takes_over).map(|target| target.name.clone()).collect()
+}

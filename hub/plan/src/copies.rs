@@ -1,0 +1,160 @@
+//! How each cluster's copy of a template stands.
+
+use towline_api::binding::BindingSpec;
+use towline_api::status::{APPLIED, AVAILABLE, DIFF_REPORTED, DRIFTED, READY, Truth};
+use towline_api::work::{CopyState, ManifestStatus, Work};
+
+use crate::conditions::some_of;
+use crate::fleet::trouble;
+use crate::placement::Plan;
+use crate::render::Withheld;
+use crate::situation::Situation;
+use crate::works::must_finish_removal;
+
+/// How one cluster's copy stands, worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    OverrideFailed,
+    Failed,
+    Unreachable,
+    /// Has drift that is not put right, or under ReportDiff, a diff.
+    Differs,
+    Unhealthy,
+    /// Applied, but the agent cannot tell its health.
+    Unchecked,
+    /// The current revision is not stored, or not answered, yet.
+    Pending,
+    Suspended,
+    Leaving,
+    Ready,
+}
+
+impl Standing {
+    pub(crate) fn reason(self, only_compares: bool) -> &'static str {
+        match (self, only_compares) {
+            (Self::OverrideFailed, _) => "OverrideFailed",
+            (Self::Suspended, _) => "SuspendDispatching",
+            (Self::Failed, false) => "AppliedFailed",
+            (Self::Failed, true) => "FailedToReportDiff",
+            (Self::Unreachable, _) => "ClusterNotReady",
+            (Self::Differs, false) => "Drifted",
+            (Self::Differs, true) => "FoundDiff",
+            (Self::Unhealthy, _) => "Unhealthy",
+            (Self::Unchecked, _) => "HealthUnknown",
+            (Self::Pending, _) => "Applying",
+            (Self::Leaving, _) => "Removing",
+            (Self::Ready, _) => "Ready",
+        }
+    }
+}
+
+pub(crate) struct Copy<'a> {
+    pub(crate) cluster: &'a str,
+    pub(crate) work: Option<&'a Work>,
+    /// The Work, if it is as the plan wants it.
+    pub(crate) current: Option<&'a Work>,
+    pub(crate) standing: Standing,
+    pub(crate) message: String,
+}
+
+impl Copy<'_> {
+    pub(crate) fn says(&self, kind: &str) -> Truth {
+        self.current
+            .map_or(Truth::Unknown, |work| work.status.common.truth(kind, work.generation()))
+    }
+
+    /// What only a cluster in touch can vouch for.
+    pub(crate) fn shows(&self, kind: &str) -> Truth {
+        if self.standing == Standing::Unreachable { Truth::Unknown } else { self.says(kind) }
+    }
+
+    pub(crate) fn words(&self, kind: &str) -> &str {
+        self.current.map_or("", |work| work.status.common.message(kind))
+    }
+
+    pub(crate) fn seen(&self) -> Option<&ManifestStatus> {
+        self.current
+            .filter(|work| work.current_report().is_some())?
+            .status
+            .manifest_statuses
+            .first()
+    }
+}
+
+pub(crate) fn target<'a>(
+    cluster: &'a str,
+    situation: &'a Situation,
+    plan: &Plan,
+    write_error: Option<&str>,
+) -> Copy<'a> {
+    let work = situation.works.get(cluster).map(|work| &**work);
+    let current = work.filter(|work| {
+        !plan.works.contains_key(cluster)
+            && !plan.withheld.contains_key(cluster)
+            && !work.spec.towline.remove
+    });
+    let copy = Copy { cluster, work, current, standing: Standing::Pending, message: String::new() };
+    let only_compares = current.is_some_and(Work::only_compares);
+    let answered = if only_compares { DIFF_REPORTED } else { APPLIED };
+
+    let (standing, message) = match (trouble(&situation.fleet, cluster), copy.says(answered)) {
+        _ if let Some(Withheld::OverrideFailed(why)) = plan.withheld.get(cluster) => {
+            (Standing::OverrideFailed, why.clone())
+        }
+        (Some(trouble), _) => (Standing::Unreachable, trouble.to_owned()),
+        _ if current.is_none() => match write_error {
+            Some(error) => {
+                (Standing::Failed, format!("the hub cannot store the current revision: {error}"))
+            }
+            None if work.is_some_and(|work| must_finish_removal(&work.spec)) => (
+                Standing::Pending,
+                "the copy of the deleted template is being removed first".into(),
+            ),
+            None => (Standing::Pending, "the current revision has not been sent".into()),
+        },
+        _ if current
+            .and_then(Work::current_report)
+            .is_some_and(|report| report.state == CopyState::Suspended) =>
+        {
+            (Standing::Suspended, copy.words(READY).into())
+        }
+        (None, Truth::False) => (Standing::Failed, copy.words(answered).into()),
+        (None, Truth::Unknown) => {
+            (Standing::Pending, "waiting for the agent to apply the current revision".into())
+        }
+        _ if copy.says(READY) == Truth::True => (Standing::Ready, String::new()),
+        _ if only_compares || copy.says(DRIFTED) == Truth::True => {
+            (Standing::Differs, copy.words(READY).into())
+        }
+        _ if copy.says(AVAILABLE) == Truth::False => {
+            (Standing::Unhealthy, copy.words(READY).into())
+        }
+        _ => (Standing::Unchecked, copy.words(READY).into()),
+    };
+    Copy { standing, message, ..copy }
+}
+
+pub(crate) fn leaver<'a>(work: &'a Work, spec: &BindingSpec, situation: &Situation) -> Copy<'a> {
+    let (status, ordered) = (&work.status.common, work.spec.towline.remove);
+    let message = match (ordered, trouble(&situation.fleet, work.cluster())) {
+        (true, Some(trouble)) => format!("the copy is removed once the cluster is back: {trouble}"),
+        (true, None) if status.observed_generation == work.generation() => {
+            status.message(READY).into()
+        }
+        (false, _) if !spec.towline.replacements.is_empty() => {
+            format!(
+                "the copy stays until its replacement is Ready on {}",
+                some_of(spec.towline.replacements.iter().cloned(), ", ")
+            )
+        }
+        _ => "waiting to remove the copy".into(),
+    };
+    let current = Some(work).filter(|_| ordered);
+    Copy {
+        cluster: work.cluster(),
+        work: Some(work),
+        current,
+        standing: Standing::Leaving,
+        message,
+    }
+}

@@ -1,0 +1,238 @@
+//! The Work that each cluster should have: its share, its overrides, and how to apply them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use towline_api::binding::{BindingSpec, TargetCluster};
+use towline_api::drift::{ApplyStrategy, TakeOver};
+use towline_api::keys::{CONFLICT_RESOLUTION, RETAIN_REPLICAS, SKIP_NAMESPACE};
+use towline_api::object::{LocalReference, Manifest};
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::ConflictResolution;
+use towline_api::work::{WorkExtras, WorkSpec, Workload};
+
+use crate::needs::{Need, Needs};
+use crate::schedule::divide::divide;
+use crate::schedule::filter::by_affinity;
+use crate::situation::Situation;
+use crate::template::Template;
+use crate::{overrides, pod, replicas};
+
+/// Why a cluster is not sent the current revision.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Withheld {
+    OverrideFailed(String),
+}
+
+pub(crate) enum Wanted {
+    Spec(Box<WorkSpec>),
+    /// It keeps the manifest that it has.
+    Withheld(Withheld),
+    /// No policy says what it should have.
+    AsItIs,
+}
+
+/// One cluster's manifest, and what it says about itself.
+#[derive(Clone)]
+struct Rendered {
+    manifest: Manifest,
+    dependencies: BTreeSet<LocalReference>,
+    take_over: Option<TakeOver>,
+    retains_replicas: bool,
+}
+
+/// A share of the replicas, and of a Job's completions.
+type Share = (Option<i32>, Option<i32>);
+
+struct Renderer<'a> {
+    situation: &'a Situation,
+    template: &'a Template,
+    /// Empty if none selects the template.
+    policies: &'a [Arc<OverridePolicy>],
+    /// Clusters with the same share, that the same rules are for, get the same manifest.
+    done: HashMap<(Share, Vec<bool>), Result<Rendered, String>>,
+}
+
+impl Renderer<'_> {
+    fn render(&mut self, cluster: &str, share: Share) -> Result<Rendered, String> {
+        let (template, policies) = (self.template, self.policies);
+        let traits = self
+            .situation
+            .fleet
+            .get(cluster)
+            .map(|member| member.traits.clone())
+            .unwrap_or_default();
+        let targets =
+            policies.iter().flat_map(|policy| policy.spec.rules()).filter_map(|(target, _)| target);
+        let is_targeted =
+            targets.map(|target| by_affinity(target, cluster, &traits).is_none()).collect();
+        let render = || {
+            let (key, changes) = (template.key(), share != (None, None) || !policies.is_empty());
+            let mut object = match changes
+                || [CONFLICT_RESOLUTION, RETAIN_REPLICAS]
+                    .iter()
+                    .any(|name| template.manifest.json().contains(name))
+            {
+                true => template.manifest.to_value(),
+                false => serde_json::Value::Null,
+            };
+            if changes {
+                replicas::set_share(key, &mut object, share.0, share.1);
+                overrides::apply(policies, template, (cluster, &traits), &mut object)?;
+            }
+            Ok(Rendered {
+                dependencies: &pod::dependencies(key, &object) | &template.dependencies,
+                take_over: match object["metadata"]["annotations"][CONFLICT_RESOLUTION].as_str() {
+                    Some("abort") => Some(TakeOver::Never),
+                    Some("overwrite") => Some(TakeOver::Always),
+                    _ => None,
+                },
+                retains_replicas: key.is("apps", "Deployment")
+                    && object["metadata"]["labels"][RETAIN_REPLICAS] == "true",
+                manifest: if changes { Manifest::new(object) } else { template.manifest.clone() },
+            })
+        };
+        self.done.entry((share, is_targeted)).or_insert_with(render).clone()
+    }
+
+    /// `complete` fills in the rest of the Work.
+    fn wanted(
+        &mut self,
+        cluster: &str,
+        share: Share,
+        mut strategy: ApplyStrategy,
+        complete: impl FnOnce(&mut WorkSpec),
+    ) -> Wanted {
+        let rendered = match self.render(cluster, share) {
+            Ok(rendered) => rendered,
+            Err(why) => return Wanted::Withheld(Withheld::OverrideFailed(why)),
+        };
+        strategy.when_to_take_over = rendered.take_over.or(strategy.when_to_take_over);
+        if rendered.retains_replicas
+            && !strategy.ignore_paths.iter().any(|path| path == "/spec/replicas")
+        {
+            strategy.ignore_paths.insert(0, "/spec/replicas".into());
+        }
+        let mut spec = WorkSpec {
+            workload: Workload { manifests: [rendered.manifest] },
+            preserve_resources_on_deletion: false,
+            suspend_dispatching: false,
+            towline: WorkExtras {
+                apply_strategy: strategy,
+                dependencies: rendered.dependencies.into_iter().collect(),
+                ..WorkExtras::default()
+            },
+        };
+        complete(&mut spec);
+        Wanted::Spec(Box::new(spec))
+    }
+
+    /// `target` is `None` for a cluster that only needs the object as a dependency.
+    fn for_binding(
+        &mut self,
+        binding: &BindingSpec,
+        cluster: &str,
+        target: Option<(&TargetCluster, Option<i32>)>,
+        need: Option<&Need>,
+    ) -> Wanted {
+        let (rules, extras, stored) =
+            (&binding.rules, &binding.towline, self.situation.works.get(cluster));
+        let inherited = need.filter(|need| extras.policy.is_none() && !need.dependents.is_empty());
+        // Without a policy, edits do not flow: the template serves only to make a lost Work again, and
+        // only if it has not changed.
+        let flows = extras.policy.is_some()
+            || inherited.is_some()
+            || stored.is_none() && extras.content_hash == self.template.content_hash;
+        if !flows || self.template.too_deep {
+            return Wanted::AsItIs;
+        }
+        let mut strategy =
+            inherited.map_or_else(|| extras.rules.apply_strategy.clone(), Need::strategy);
+        if rules.conflict_resolution == ConflictResolution::Overwrite && inherited.is_none() {
+            strategy.when_to_take_over.get_or_insert(TakeOver::Always);
+        }
+        let replicas = target.and_then(|(target, _)| target.replicas);
+        let share = (
+            replicas.filter(|_| extras.basis.divided),
+            target.and_then(|(_, completions)| completions),
+        );
+        self.wanted(cluster, share, strategy, |spec| {
+            (spec.towline.revision, spec.towline.basis) =
+                (extras.revision.clone(), extras.basis.clone());
+            (spec.towline.replicas, spec.towline.only_required) = (replicas, target.is_none());
+            if !rules.propagate_deps {
+                spec.towline.dependencies.clear();
+            }
+            set_switches(spec, binding, cluster, need);
+        })
+    }
+}
+
+/// What reaches a Work at once, whichever manifest it has.
+pub(crate) fn set_switches(
+    spec: &mut WorkSpec,
+    binding: &BindingSpec,
+    cluster: &str,
+    need: Option<&Need>,
+) {
+    spec.suspend_dispatching = binding.rules.suspension.covers(cluster);
+    spec.preserve_resources_on_deletion =
+        binding.rules.preserve_resources_on_deletion || need.is_some_and(Need::preserves);
+    spec.towline.required_by = need.iter().flat_map(|need| &need.by).cloned().collect();
+}
+
+/// By cluster. A cluster that is not here should have no copy.
+pub(crate) fn wanted(
+    situation: &Situation,
+    template: &Template,
+    binding: Option<&BindingSpec>,
+    needs: &Needs,
+) -> BTreeMap<String, Wanted> {
+    let policies = if overrides::of(&situation.overrides, template).is_empty() {
+        &[][..]
+    } else {
+        &situation.overrides
+    };
+    let (mut renderer, mut wanted) =
+        (Renderer { situation, template, policies, done: HashMap::new() }, BTreeMap::new());
+    if let Some(binding) = binding {
+        let basis = &binding.towline.basis;
+        let completions =
+            replicas::completions(&template.manifest).filter(|_| basis.divided).map(|total| {
+                let shares: Vec<i64> = binding
+                    .clusters
+                    .iter()
+                    .map(|target| target.replicas.unwrap_or(0).into())
+                    .collect();
+                divide(total, &shares, basis.ties_go_to_last)
+            });
+        for (index, target) in binding.clusters.iter().enumerate() {
+            let (name, completions) =
+                (target.name.as_str(), completions.as_ref().map(|split| split[index]));
+            wanted.insert(
+                name.into(),
+                renderer.for_binding(binding, name, Some((target, completions)), needs.get(name)),
+            );
+        }
+        for (cluster, need) in needs {
+            wanted
+                .entry((*cluster).into())
+                .or_insert_with(|| renderer.for_binding(binding, cluster, None, Some(need)));
+        }
+    }
+    if situation.key.is_namespace() && situation.key.name != "default" {
+        let skipped = template
+            .labels
+            .get(SKIP_NAMESPACE)
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        for cluster in &situation.contents_on {
+            wanted.entry(cluster.clone()).or_insert_with(|| match skipped {
+                true => Wanted::AsItIs,
+                false => renderer.wanted(cluster, (None, None), ApplyStrategy::default(), |spec| {
+                    spec.towline.follows_contents = true
+                }),
+            });
+        }
+    }
+    wanted
+}

@@ -1,0 +1,195 @@
+//! Choosing some of the clusters that fit, by count and by region.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use towline_api::placement::{Placement, SpreadConstraint, SpreadField};
+
+use super::{Candidate, Demand};
+
+/// A region's room outweighs the score of any cluster in it.
+const PER_REPLICA: i64 = 1000;
+
+#[derive(Clone, Copy)]
+struct Range {
+    min: usize,
+    max: usize,
+}
+
+fn range(placement: &Placement, field: SpreadField) -> Option<Range> {
+    let is_for =
+        |constraint: &&SpreadConstraint| constraint.spread_by_field.unwrap_or_default() == field;
+    let constraint = placement.spread_constraints.iter().find(is_for)?;
+    let count = |groups: i64| usize::try_from(groups).ok().filter(|groups| *groups > 0);
+    Some(Range {
+        min: count(constraint.min_groups).unwrap_or(1),
+        max: count(constraint.max_groups).unwrap_or(usize::MAX),
+    })
+}
+
+pub(super) fn is_by_region(placement: &Placement) -> bool {
+    range(placement, SpreadField::Region).is_some()
+}
+
+pub(super) fn most_clusters(placement: &Placement) -> usize {
+    range(placement, SpreadField::Cluster).map_or(usize::MAX, |clusters| clusters.max)
+}
+
+/// `candidates` are best first, and so is the result.
+pub(super) fn spread<'a>(
+    placement: &Placement,
+    demand: Demand,
+    candidates: Vec<Candidate<'a>>,
+) -> Result<Vec<Candidate<'a>>, String> {
+    let Some(clusters) = range(placement, SpreadField::Cluster) else { return Ok(candidates) };
+    if candidates.len() < clusters.min {
+        return Err(format!(
+            "{} clusters fit, and minGroups asks for {}",
+            candidates.len(),
+            clusters.min
+        ));
+    }
+    match range(placement, SpreadField::Region) {
+        Some(regions) => by_region(regions, clusters, demand, &candidates),
+        None => by_cluster(clusters.max, demand, candidates),
+    }
+}
+
+fn room(candidates: &[Candidate]) -> i64 {
+    candidates.iter().map(Candidate::available).sum()
+}
+
+fn by_cluster(
+    max: usize,
+    demand: Demand,
+    mut picked: Vec<Candidate>,
+) -> Result<Vec<Candidate>, String> {
+    let mut rest = picked.split_off(max.min(picked.len()));
+    let Demand::Divided(total) = demand else { return Ok(picked) };
+    for index in (0..picked.len()).rev() {
+        let roomiest = rest.iter_mut().min_by_key(|candidate| Reverse(candidate.available()));
+        if let Some(roomiest) = roomiest.filter(|other| {
+            room(&picked) < total.into() && other.available() > picked[index].available()
+        }) {
+            std::mem::swap(roomiest, &mut picked[index]);
+        }
+    }
+    match room(&picked) {
+        room if room < total.into() => Err(format!(
+            "the roomiest {} clusters have room for {room} of {total} replicas",
+            picked.len()
+        )),
+        _ => Ok(picked),
+    }
+}
+
+struct Region<'a> {
+    name: &'a str,
+    score: i64,
+    size: usize,
+}
+
+fn by_region<'a>(
+    regions: Range,
+    clusters: Range,
+    demand: Demand,
+    candidates: &[Candidate<'a>],
+) -> Result<Vec<Candidate<'a>>, String> {
+    let region_of =
+        |candidate: &Candidate<'a>| candidate.member.traits.region.as_deref().unwrap_or_default();
+    let mut members = BTreeMap::<_, Vec<_>>::new();
+    candidates
+        .iter()
+        .for_each(|candidate| members.entry(region_of(candidate)).or_default().push(*candidate));
+    if members.len() < regions.min {
+        return Err(format!(
+            "the clusters that fit are in {} regions, and minGroups asks for {}",
+            members.len(),
+            regions.min
+        ));
+    }
+    let scored = |(name, members): (&&'a str, &Vec<Candidate>)| Region {
+        name,
+        score: score(members, regions, clusters, demand),
+        size: members.len(),
+    };
+    let mut all: Vec<_> = members.iter().map(scored).collect();
+    all.sort_by_key(|region| (Reverse(region.score), Reverse(region.size)));
+    let best = best_regions(&all, regions.max, clusters.min).ok_or_else(|| {
+        format!(
+            "no {} regions hold the {} clusters that minGroups asks for",
+            regions.max, clusters.min
+        )
+    })?;
+
+    let (mut chosen, mut size) = (Vec::new(), 0);
+    for region in best {
+        if chosen.len() < regions.min || size < clusters.min {
+            chosen.push(region.name);
+            size += region.size;
+        }
+    }
+    let mut spare = clusters.max.saturating_sub(chosen.len());
+    let mut wanted = |candidate: &Candidate<'a>| match region_of(candidate) {
+        region if !chosen.contains(&region) => false,
+        region if members[region][0].name == candidate.name => true,
+        _ => spare.checked_sub(1).inspect(|left| spare = *left).is_some(),
+    };
+    Ok(candidates.iter().copied().filter(|candidate| wanted(candidate)).collect())
+}
+
+fn score(members: &[Candidate], regions: Range, clusters: Range, demand: Demand) -> i64 {
+    let mean = |counted: &[Candidate]| {
+        counted.iter().map(Candidate::score).sum::<i64>() / counted.len().max(1) as i64
+    };
+    match demand {
+        Demand::Divided(total) => {
+            let part = (total.max(0) as usize).div_ceil(regions.min) as i64;
+            let enough = (clusters.min.max(regions.min)..members.len())
+                .find(|count| room(&members[..*count]) >= part);
+            mean(&members[..enough.unwrap_or(members.len())])
+                + PER_REPLICA * room(members).min(part)
+        }
+        Demand::Whole(replicas) => {
+            let able: Vec<_> = members
+                .iter()
+                .copied()
+                .filter(|member| member.available() >= replicas.unwrap_or(0).into())
+                .collect();
+            mean(&able) + PER_REPLICA * able.len() as i64
+        }
+    }
+}
+
+/// As many regions as are allowed, with the highest score and then the most clusters, among the
+/// choices that hold enough clusters. `all` are best first, and so is the result.
+fn best_regions<'r, 'a>(
+    all: &'r [Region<'a>],
+    max: usize,
+    needed: usize,
+) -> Option<Vec<&'r Region<'a>>> {
+    let count = max.min(all.len());
+    let merit = |choice: &[&Region]| {
+        choice
+            .iter()
+            .fold((0, 0), |(score, size), region| (score + region.score, size + region.size))
+    };
+    let first: Vec<_> = all[..count].iter().collect();
+    if merit(&first).1 >= needed {
+        return Some(first);
+    }
+    // The best choice for each count of regions and of clusters, the latter up to what is needed.
+    let mut choices = BTreeMap::from([((0, 0), Vec::new())]);
+    for region in all {
+        for ((length, size), mut choice) in
+            choices.clone().into_iter().filter(|((length, _), _)| *length < count)
+        {
+            choice.push(region);
+            let best = choices.entry((length + 1, needed.min(size + region.size))).or_default();
+            if merit(&choice) > merit(best) {
+                *best = choice;
+            }
+        }
+    }
+    choices.remove(&(count, needed))
+}
