@@ -724,6 +724,27 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              firstSeen:
+                description: When the hub first saw a generation of a Lazy policy.
+                properties:
+                  generation:
+                    format: int64
+                    type: integer
+                  resourceVersion:
+                    description: Times are in whole seconds. This says what came first within one.
+                    type: string
+                  time:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON. Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                required:
+                - generation
+                - resourceVersion
+                - time
+                type: object
               matched:
                 default: 0
                 description: How many templates this policy governs, or overrides.
@@ -735,6 +756,11 @@ spec:
                   The generation that this status describes. While it is behind
                   metadata.generation, the rest is out of date.
                 format: int64
+                type: integer
+              pendingActivation:
+                default: 0
+                description: How many of those this generation has yet to be activated for.
+                format: int32
                 type: integer
               phase:
                 description: Sums the conditions up in one word.

@@ -32,6 +32,9 @@ spec:
     - jsonPath: .status.ready
       name: Ready
       type: integer
+    - jsonPath: .status.pendingActivation
+      name: Pending
+      type: integer
     - jsonPath: .status.phase
       name: Phase
       type: string
@@ -56,11 +59,12 @@ spec:
             description: Which objects on the hub go to which clusters.
             properties:
               activationPreference:
-                description: Towline does not support activationPreference.
+                description: >-
+                  Lazy keeps a change to this policy from each template until that is edited, or
+                  `towline activate`.
+                enum:
+                - Lazy
                 type: string
-                x-kubernetes-validations:
-                - message: Towline does not support activationPreference
-                  rule: self == ''
               association:
                 description: Obsolete, and ignored.
                 type: boolean
@@ -726,6 +730,32 @@ spec:
                         - Always
                         type: string
                     type: object
+                  lazyActivationWindow:
+                    default: 60s
+                    description: >-
+                      Under Lazy, a template that was never placed is placed if it was created at
+                      most this long before the policy last changed. 0s turns that off.
+                    minLength: 2
+                    pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                  rollout:
+                    description: Absent means all clusters at once.
+                    properties:
+                      maxUnavailable:
+                        default: 25%
+                        description: "How many clusters may have the change and not be Ready with it: a count, or a percentage of the targets, rounded up."
+                        maxLength: 4
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: maxUnavailable must be at least 1, or a percentage from 1% to 100%
+                          rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
+                      minReadySeconds:
+                        default: 0
+                        description: How long a cluster must stay Ready before it counts.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                    type: object
                 type: object
             required:
             - resourceSelectors
@@ -797,6 +827,27 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              firstSeen:
+                description: When the hub first saw a generation of a Lazy policy.
+                properties:
+                  generation:
+                    format: int64
+                    type: integer
+                  resourceVersion:
+                    description: Times are in whole seconds. This says what came first within one.
+                    type: string
+                  time:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON. Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                required:
+                - generation
+                - resourceVersion
+                - time
+                type: object
               matched:
                 default: 0
                 description: How many templates this policy governs, or overrides.
@@ -808,6 +859,11 @@ spec:
                   The generation that this status describes. While it is behind
                   metadata.generation, the rest is out of date.
                 format: int64
+                type: integer
+              pendingActivation:
+                default: 0
+                description: How many of those this generation has yet to be activated for.
+                format: int32
                 type: integer
               phase:
                 description: Sums the conditions up in one word.

@@ -672,6 +672,12 @@ spec:
                 default: {}
                 description: Towline's own fields.
                 properties:
+                  activate:
+                    description: Set this to the value of pending to activate that change, and no later one.
+                    type: string
+                  activatedByRequest:
+                    description: The rules here came by such a request.
+                    type: boolean
                   applyStrategy:
                     description: How the agent writes an object, and what it does when the member's copy differs.
                     properties:
@@ -737,6 +743,12 @@ spec:
                   contentHash:
                     description: A hash of the template's user content.
                     type: string
+                  dormant:
+                    description: No policy's placement was ever copied here, so the clusters stay as they are.
+                    type: boolean
+                  pending:
+                    description: A hash of the Lazy policy's rules, while they differ from the ones here.
+                    type: string
                   policy:
                     description: >-
                       The governing policy; without a namespace, a ClusterPropagationPolicy. Absent
@@ -767,6 +779,24 @@ spec:
                   revision:
                     description: A hash of that content and of the policy's rules.
                     type: string
+                  rollout:
+                    description: Absent means all clusters at once.
+                    properties:
+                      maxUnavailable:
+                        default: 25%
+                        description: "How many clusters may have the change and not be Ready with it: a count, or a percentage of the targets, rounded up."
+                        maxLength: 4
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: maxUnavailable must be at least 1, or a percentage from 1% to 100%
+                          rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
+                      minReadySeconds:
+                        default: 0
+                        description: How long a cluster must stay Ready before it counts.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                    type: object
                 type: object
               workloadAffinityGroups:
                 description: Towline does not support workloadAffinityGroups.
@@ -889,6 +919,9 @@ spec:
                   metadata.generation, the rest is out of date.
                 format: int64
                 type: integer
+              pendingChange:
+                description: What activating the Lazy policy would change.
+                type: string
               phase:
                 description: Sums the conditions up in one word.
                 enum:
@@ -1084,8 +1117,8 @@ spec:
                   progressing:
                     default: 0
                     description: >-
-                      Waiting for the current revision, as when suspended, or for it to become
-                      healthy.
+                      Waiting for the current revision, as when suspended or in a rollout, or for it
+                      to become healthy.
                     format: int32
                     type: integer
                   ready:

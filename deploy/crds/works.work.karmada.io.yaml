@@ -121,6 +121,9 @@ spec:
                           that a restore with new UIDs moves nothing.
                         type: boolean
                     type: object
+                  contentHash:
+                    description: The binding's, at that revision.
+                    type: string
                   dependencies:
                     description: What must be on this cluster for as long as this object is.
                     items:
@@ -176,6 +179,9 @@ spec:
                       - name
                       type: object
                     type: array
+                  resized:
+                    description: It waits in a rollout, and was given more replicas of the revision that it has.
+                    type: boolean
                   revision:
                     description: The binding's revision that this Work was made from.
                     type: string

@@ -6,18 +6,18 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use kube::Api;
-use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
+use kube::api::{ListParams, WatchEvent, WatchParams};
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 use towline_api::binding::Binding;
 use towline_api::crd::RESOURCE_BINDING;
 use towline_api::status::{Phase, READY};
+use towline_runtime::raw::Raw;
 use towline_sandbox::Sandbox;
 
 use crate::sandbox::{quoted, say_how_to_use, shape};
-use crate::{decode, say};
+use crate::{hub, say};
 
 const SHOP: &str = include_str!("../../deploy/examples/shop.yaml");
 const MEMBERS: [&str; 2] = ["member1", "member2"];
@@ -60,7 +60,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
 struct Demo<'a> {
     sandbox: &'a Sandbox,
     /// Every change to the Deployment's binding, from before it exists.
-    changes: BoxStream<'static, kube::Result<WatchEvent<DynamicObject>>>,
+    changes: BoxStream<'static, kube::Result<WatchEvent<Raw>>>,
     generation: i64,
     shown: String,
 }
@@ -68,9 +68,8 @@ struct Demo<'a> {
 impl<'a> Demo<'a> {
     async fn new(sandbox: &'a Sandbox) -> anyhow::Result<Self> {
         std::fs::write(sandbox.dir().join("shop.yaml"), SHOP)?;
-        let hub = towline_runtime::api::connect(Some(&sandbox.kubeconfig("hub")), None).await?;
-        let bindings =
-            Api::<DynamicObject>::namespaced_with(hub, "shop", &RESOURCE_BINDING.resource());
+        let client = towline_runtime::api::connect(Some(&sandbox.kubeconfig("hub")), None).await?;
+        let bindings = hub::api(&client, &RESOURCE_BINDING, "shop");
         let now = bindings
             .list(&ListParams::default())
             .await?
@@ -114,6 +113,7 @@ impl<'a> Demo<'a> {
         self.show("member2", "-n shop get deployment/cart -o wide").await?;
 
         self.drift().await?;
+        self.bad_image().await?;
 
         say("\n# Delete it on the hub. That is the order to remove the copies.");
         self.show("hub", "-n shop delete deployment/cart configmap/cart").await?;
@@ -136,6 +136,26 @@ impl<'a> Demo<'a> {
             .await?;
         let events = "-n shop get events --field-selector reason=DriftRepaired -o custom-columns=MESSAGE:.message";
         self.show_once("hub", events, "cart:hotfix").await
+    }
+
+    async fn bad_image(&mut self) -> anyhow::Result<()> {
+        say("\n# Roll changes out one cluster at a time. A bad image then stops at the first.");
+        self.show("hub", r#"-n shop patch pp/cart --type=merge -p {"spec":{"towline":{"rollout":{"maxUnavailable":1}}}}"#).await?;
+        self.follow_until_ready().await?;
+        self.show("hub", "-n shop set image deployment/cart cart=example.com/cart:broken").await?;
+        let is_halted = |binding: &Binding| {
+            binding.status.common.condition(READY).is_some_and(|ready| {
+                ready.reason == "Unhealthy" && ready.message.contains("keeps the previous")
+            })
+        };
+        self.follow(|binding| binding.is_some_and(is_halted)).await?;
+        self.show("member2", "-n shop get deployment/cart -o wide").await?;
+        ensure!(
+            !self.deployment_on("member2").await?["spec"].to_string().contains("broken"),
+            "the bad image reached member2"
+        );
+        self.show("hub", "-n shop set image deployment/cart cart=example.com/cart:v2").await?;
+        self.follow_until_ready().await
     }
 
     /// Shows a command once its output has this in it.
@@ -206,7 +226,9 @@ impl<'a> Demo<'a> {
                 .context("the binding did not get there in time")?
                 .context("the watch ended")??
             {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(decode(object)?),
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    Some(hub::decode(object)?)
+                }
                 WatchEvent::Deleted(_) => None,
                 WatchEvent::Bookmark(_) => continue,
                 WatchEvent::Error(status) => bail!("watching the binding: {}", status.message),

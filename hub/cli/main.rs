@@ -1,6 +1,8 @@
 //! The `towline` command.
 
+mod activate;
 mod demo;
+mod hub;
 mod prune;
 mod sandbox;
 
@@ -10,6 +12,9 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use towline_runtime::process;
+
+/// How often a command that waits looks again.
+const POLL: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// Places Kubernetes resources on member clusters that only dial out
 #[derive(Parser)]
@@ -49,6 +54,8 @@ enum Command {
     Hub(towline_server::Options),
     /// Run a member's agent (the same as towline-agent)
     Agent(towline_agent::Options),
+    /// Let a Lazy policy's pending change reach templates, without editing them
+    Activate(activate::Options),
     /// List what agents hold and the hub does not know, and remove it once confirmed
     Prune(prune::Options),
     /// Manage the tokens with which clusters join
@@ -67,8 +74,9 @@ fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-fn decode<T: serde::de::DeserializeOwned>(object: kube::api::DynamicObject) -> anyhow::Result<T> {
-    Ok(serde_json::from_value(serde_json::to_value(object)?)?)
+/// The same for a line that holds users' or members' text, on which a terminal must not act.
+fn say_plainly(line: impl std::fmt::Display) {
+    say(line.to_string().replace(char::is_control, " "));
 }
 
 /// Drops `work`, and with it whatever it started, on Ctrl-C or SIGTERM.
@@ -88,6 +96,7 @@ fn main() -> ExitCode {
             Command::Sandbox(command) => sandbox::run(command, &cluster).await,
             Command::Hub(options) => towline_server::run(cluster.connect().await?, options).await,
             Command::Agent(options) => towline_agent::run(cluster.connect().await?, options).await,
+            Command::Activate(options) => activate::run(&cluster.connect().await?, options).await,
             Command::Prune(options) => prune::run(&cluster.connect().await?, options).await,
             Command::Token(TokenCommand::Create(terms)) => {
                 towline_server::tokens::create(&cluster.connect().await?, terms).await.map(say)

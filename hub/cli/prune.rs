@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use kube::api::{DynamicObject, ListParams, PostParams};
+use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client};
 use serde_json::json;
 use towline_api::cluster::Cluster;
@@ -15,11 +15,9 @@ use towline_api::work::Work;
 use towline_plan::names::{execution_namespace, work_name};
 use towline_plan::placement::pruning;
 use towline_proto::tidy;
-use towline_runtime::api::{call, found};
+use towline_runtime::api::call;
 
-use crate::{decode, say};
-
-const POLL: Duration = Duration::from_millis(200);
+use crate::{POLL, hub, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -34,21 +32,8 @@ pub(crate) struct Options {
     timeout: Duration,
 }
 
-fn works(client: &Client, cluster: &str) -> Api<DynamicObject> {
-    Api::namespaced_with(client.clone(), &execution_namespace(cluster), &WORK.resource())
-}
-
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()> {
-    let listed = call(
-        Api::<DynamicObject>::all_with(client.clone(), &CLUSTER.resource())
-            .list(&ListParams::default()),
-    )
-    .await;
-    let mut clusters: Vec<Cluster> = listed
-        .context("listing the clusters")?
-        .into_iter()
-        .map(decode)
-        .collect::<Result<_, _>>()?;
+    let mut clusters: Vec<Cluster> = hub::list(client, &CLUSTER, "").await?;
     if let Some(unknown) =
         options.clusters.iter().find(|name| clusters.iter().all(|cluster| cluster.name() != *name))
     {
@@ -93,7 +78,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         .chunk_by(|a, b| a.0 == b.0)
         .map(|run| (run[0].0, run.iter().map(|(_, object)| *object)))
     {
-        let names = order(&works(client, cluster), objects)
+        let names = order(client, &execution_namespace(cluster), objects)
             .await
             .with_context(|| format!("ordering removals on {cluster}"))?;
         ordered.extend(names.into_iter().map(|name| (cluster, name)));
@@ -113,14 +98,12 @@ fn confirmed(count: usize) -> anyhow::Result<bool> {
 
 /// Returns the names of the Works that carry the orders.
 async fn order(
-    works: &Api<DynamicObject>,
+    client: &Client,
+    namespace: &str,
     objects: impl Iterator<Item = &ResourceIdentifier>,
 ) -> anyhow::Result<Vec<String>> {
-    let stored: Vec<Work> = call(works.list(&ListParams::default()))
-        .await?
-        .into_iter()
-        .map(decode)
-        .collect::<Result<_, _>>()?;
+    let stored: Vec<Work> = hub::list(client, &WORK, namespace).await?;
+    let works = Api::namespaced_with(client.clone(), namespace, &WORK.resource());
     let mut names = Vec::new();
     for object in objects {
         let key = object.key();
@@ -153,7 +136,7 @@ async fn wait(
     for (cluster, name) in &ordered {
         loop {
             let work: Option<Work> =
-                found(call(works(client, cluster).get(name)).await)?.map(decode).transpose()?;
+                hub::get(client, &WORK, &execution_namespace(cluster), name).await?;
             let Some(work) = work.filter(|work| work.spec.towline.remove) else { break };
             ensure!(
                 began.elapsed() < timeout,

@@ -38,6 +38,7 @@ fn the_demo_runs_and_cleans_up() {
         "\nProgressing",
         "\nReady        ready on 2 of 2 clusters",
         "Repaired drift on member1: /spec/template/spec/containers/0/image",
+        "member2: it keeps the previous revision until member1 is Ready",
         "(deleted)",
     ] {
         assert_has(&said, part);

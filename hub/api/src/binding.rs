@@ -23,6 +23,13 @@ impl Binding {
     }
 }
 
+impl BindingSpec {
+    /// Whether the rules are a policy's that still governs it.
+    pub fn has_own_rules(&self) -> bool {
+        self.towline.policy.is_some() && !self.towline.dormant
+    }
+}
+
 /// Where one template is placed. The hub writes it; deleting it deletes nothing else.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -124,6 +131,18 @@ pub struct BindingExtras {
     pub revision: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub basis: Basis,
+    /// A hash of the Lazy policy's rules, while they differ from the ones here.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub pending: String,
+    /// Set this to the value of pending to activate that change, and no later one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub activate: String,
+    /// The rules here came by such a request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub activated_by_request: bool,
+    /// No policy's placement was ever copied here, so the clusters stay as they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dormant: bool,
     /// The last rescheduleTriggeredAt that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rescheduled_for: Option<Time>,
@@ -146,6 +165,9 @@ pub struct BindingStatus {
     pub revision: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// What activating the Lazy policy would change.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub pending_change: String,
     /// The last generation that was scheduled, and when.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scheduler_observed_generation: i64,
@@ -170,7 +192,7 @@ pub struct Summary {
     /// Clusters that should have a copy. The next six counts add up to this.
     pub targets: i32,
     pub ready: i32,
-    /// Waiting for the current revision, as when suspended, or for it to become healthy.
+    /// Waiting for the current revision, as when suspended or in a rollout, or for it to become healthy.
     pub progressing: i32,
     /// Not ready within the progress deadline.
     pub degraded: i32,

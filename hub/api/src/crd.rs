@@ -48,6 +48,7 @@ pub const PROPAGATION_POLICY: Kind = Kind {
         Column::Number("Priority", ".spec.priority"),
         Column::Number("Matched", ".status.matched"),
         Column::Number("Ready", ".status.ready"),
+        Column::Number("Pending", ".status.pendingActivation"),
     ],
     schema: || schema::<PolicySpec, PolicyStatus>(unsupported::POLICY),
 };

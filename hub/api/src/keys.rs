@@ -6,6 +6,9 @@ pub const SYSTEM_NAMESPACE: &str = "towline-system";
 pub const EXECUTION_PREFIX: &str = "karmada-es-";
 pub const SYSTEM_LABEL: &str = "karmada.io/system";
 
+/// The field manager of the hub's writes.
+pub const HUB_MANAGER: &str = "towline-hub";
+
 pub const TOWLINE_PREFIX: &str = "towline.dev/";
 /// On a bound template. It stays until the order to remove the copies is stored.
 pub const FINALIZER: &str = "towline.dev/order-removal";

@@ -1,5 +1,6 @@
 //! PropagationPolicy and ClusterPropagationPolicy.
 
+pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +9,7 @@ use crate::is_default;
 use crate::object::Object;
 use crate::placement::Placement;
 use crate::selectors::ResourceSelector;
-use crate::status::Common;
+use crate::status::{Common, Time};
 
 pub type Policy = Object<PolicySpec, PolicyStatus>;
 
@@ -41,21 +42,78 @@ pub struct PolicySpec {
     /// Always takes the named templates from a policy of lower priority, or from a cluster-wide one.
     #[serde(default)]
     pub preemption: Preemption,
+    /// Lazy keeps a change to this policy from each template until that is edited, or `towline activate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub activation_preference: Option<ActivationPreference>,
     /// Override policies, of this policy's scope, that must exist before it acts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependent_overrides: Vec<String>,
     #[serde(flatten)]
     pub rules: Rules,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub towline: OwnRules,
+    pub towline: PolicyExtras,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ActivationPreference {
+    Lazy,
 }
 
 /// Towline's own fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+pub struct PolicyExtras {
+    /// Under Lazy, a template that was never placed is placed if it was created at most this long
+    /// before the policy last changed. 0s turns that off.
+    #[serde(default)]
+    pub lazy_activation_window: Window,
+    #[serde(flatten)]
+    pub rules: OwnRules,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Window(
+    #[schemars(regex(pattern = r"^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$"), length(min = 2))]
+    pub String,
+);
+
+impl Default for Window {
+    fn default() -> Self {
+        Self("60s".into())
+    }
+}
+
+/// Sends a change to a few clusters at a time, in order of name, and stops where it is not Ready.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    /// How many clusters may have the change and not be Ready with it: a count, or a percentage of the
+    /// targets, rounded up.
+    #[serde(default = "a_quarter")]
+    #[schemars(extend("maxLength" = 4, "x-kubernetes-validations" = [{
+        "rule": "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')",
+        "message": "maxUnavailable must be at least 1, or a percentage from 1% to 100%"
+    }]))]
+    pub max_unavailable: IntOrString,
+    /// How long a cluster must stay Ready before it counts.
+    #[serde(default)]
+    #[schemars(range(min = 0))]
+    pub min_ready_seconds: i32,
+}
+
+fn a_quarter() -> IntOrString {
+    IntOrString::String("25%".into())
+}
+
+/// Towline's part of what is copied from a policy into its bindings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct OwnRules {
     #[serde(default, skip_serializing_if = "is_default")]
     pub apply_strategy: ApplyStrategy,
+    /// Absent means all clusters at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
 }
 
 /// Karmada's part of what is copied from a policy into its bindings.
@@ -152,4 +210,19 @@ pub struct PolicyStatus {
     /// How many of those are Ready under this generation of the policy.
     #[serde(default)]
     pub ready: i32,
+    /// How many of those this generation has yet to be activated for.
+    #[serde(default)]
+    pub pending_activation: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_seen: Option<FirstSeen>,
+}
+
+/// When the hub first saw a generation of a Lazy policy.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FirstSeen {
+    pub generation: i64,
+    pub time: Time,
+    /// Times are in whole seconds. This says what came first within one.
+    pub resource_version: String,
 }

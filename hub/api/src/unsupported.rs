@@ -29,7 +29,6 @@ const fn field(path: &'static str, allow: Allow) -> Unsupported {
 }
 
 pub(crate) const POLICY: &[Unsupported] = &[
-    field("activationPreference", Allow::EmptyText),
     field("association", Allow::AnyFlag),
     field("failover", Allow::NoObject),
     field("placement.spreadConstraints.[].spreadByLabel", Allow::EmptyText),

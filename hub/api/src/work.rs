@@ -87,6 +87,12 @@ pub struct WorkExtras {
     /// The binding's revision that this Work was made from.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
+    /// The binding's, at that revision.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub content_hash: String,
+    /// It waits in a rollout, and was given more replicas of the revision that it has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resized: bool,
     /// This cluster's share of the replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i32>,

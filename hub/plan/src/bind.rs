@@ -6,8 +6,11 @@ use towline_api::binding::{
     BindingExtras, BindingSpec, ReplicaRequirements, TargetCluster, TemplateRef,
 };
 use towline_api::drift::TakeOver;
-use towline_api::policy::{ConflictResolution, Policy, Rules, Suspension};
+use towline_api::policy::{ConflictResolution, OwnRules, Policy, Rules};
 
+use crate::activation::{
+    self, Activation, activation, deferrable, is_activated, not_activated, rules_hash, set_switches,
+};
 use crate::conditions::{Verdict, some_of};
 use crate::names::hash_of;
 use crate::needs::{Needs, required_by};
@@ -21,6 +24,8 @@ pub(crate) struct Bound {
     pub(crate) spec: BindingSpec,
     /// Unless it holds, the spec has an old placement, and no copy is given up for it.
     pub(crate) scheduled: Verdict,
+    /// What activating its Lazy policy would change.
+    pub(crate) pending_change: Option<String>,
 }
 
 fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRef {
@@ -40,25 +45,17 @@ fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRe
     }
 }
 
-/// The policy's rules as a binding holds them.
-pub(crate) fn rules_of(policy: &Policy, stored: Option<&BindingSpec>) -> Rules {
-    let mut rules = policy.spec.rules.clone();
-    rules.suspension.scheduling = stored.is_some_and(|spec| spec.rules.suspension.scheduling);
-    rules
-}
-
-/// A hash of the template's content, the rules and the overrides. Suspending changes no revision.
-fn revision(situation: &Situation, template: &Template, spec: &BindingSpec) -> String {
-    let rules = Rules { suspension: Suspension::default(), ..spec.rules.clone() };
+/// A hash of the template's content, the rules apart from the switches, and the overrides.
+fn revision(situation: &Situation, template: &Template, rules: &Rules, own: &OwnRules) -> String {
     let overrides: Vec<_> = overrides::of(&situation.overrides, template)
         .into_iter()
         .map(|policy| &policy.spec)
         .collect();
-    hash_of(&(&template.content_hash, rules, &spec.towline.rules, overrides))
+    hash_of(&(&template.manifest_hash, deferrable(rules, own), overrides))
 }
 
 /// The override policies that must exist before this policy acts, and do not.
-pub(crate) fn missing_overrides(situation: &Situation, policy: &Policy) -> Option<Verdict> {
+fn missing_overrides(situation: &Situation, policy: &Policy) -> Option<Verdict> {
     let exists = |name: &String| {
         situation
             .overrides
@@ -76,7 +73,7 @@ pub(crate) fn missing_overrides(situation: &Situation, policy: &Policy) -> Optio
 }
 
 /// The binding as it was, or as its Works remember it, with no policy.
-pub(crate) fn remembered(situation: &Situation, template: &Template) -> BindingSpec {
+fn remembered(situation: &Situation, template: &Template) -> BindingSpec {
     let mut spec = situation.standing_spec().cloned().unwrap_or_else(|| {
         let (Schedule { clusters, basis }, copy) =
             (situation.previous(template), situation.copies().next().map(|(_, work)| &work.spec));
@@ -86,17 +83,28 @@ pub(crate) fn remembered(situation: &Situation, template: &Template) -> BindingS
             rules: Rules {
                 preserve_resources_on_deletion: copy
                     .is_some_and(|copy| copy.preserve_resources_on_deletion),
+                propagate_deps: copy.is_some_and(|copy| !copy.towline.dependencies.is_empty()),
                 ..Rules::default()
             },
             towline: BindingExtras {
+                rules: OwnRules {
+                    apply_strategy: copy
+                        .map(|copy| copy.towline.apply_strategy.clone())
+                        .unwrap_or_default(),
+                    ..OwnRules::default()
+                },
                 revision: copy.map(|copy| copy.towline.revision.clone()).unwrap_or_default(),
+                content_hash: copy
+                    .map(|copy| copy.towline.content_hash.clone())
+                    .unwrap_or_default(),
                 basis,
+                dormant: true,
                 ..BindingExtras::default()
             },
             ..BindingSpec::default()
         }
     });
-    spec.towline.policy = None;
+    (spec.towline.policy, spec.towline.pending) = (None, String::new());
     spec
 }
 
@@ -126,7 +134,8 @@ pub(crate) fn without_policy(
         spec.towline.content_hash.clone_from(&template.content_hash);
     }
     if !needs.is_empty() {
-        spec.towline.revision = revision(situation, template, &BindingSpec::default());
+        spec.towline.revision =
+            revision(situation, template, &Rules::default(), &OwnRules::default());
     }
     let scheduled = match spec
         .clusters
@@ -144,48 +153,75 @@ pub(crate) fn without_policy(
         ),
     };
     let has_works = situation.own_works().any(|(_, work)| !work.spec.towline.follows_contents);
-    (has_works || !spec.clusters.is_empty() || !needs.is_empty())
-        .then_some(Bound { spec, scheduled })
+    (has_works || !spec.clusters.is_empty() || !needs.is_empty()).then_some(Bound {
+        spec,
+        scheduled,
+        pending_change: None,
+    })
 }
 
+/// An error is a binding that must leave its Works as they are, and why. It is `None` while there is
+/// nothing to say yet.
 pub(crate) fn bind(
     situation: &Situation,
     policy: &Policy,
     template: &Template,
     needs: &Needs,
-) -> Bound {
-    let (stored, previous) = (situation.standing_spec(), situation.previous(template));
+) -> Result<Bound, Option<Box<Bound>>> {
+    let (mut spec, previous) = (remembered(situation, template), situation.previous(template));
+    let (rules, own) = (&policy.spec.rules, &policy.spec.towline.rules);
+    spec.towline.policy = Some(policy.reference());
+    let mut pending_change = None;
+    match activation(situation, policy, template, &revision(situation, template, rules, own)) {
+        Activation::Undecided => return Err(None),
+        Activation::Now if let Some(scheduled) = missing_overrides(situation, policy) => {
+            return Err(Some(Box::new(Bound { spec, scheduled, pending_change })));
+        }
+        Activation::Now => {
+            if situation.standing_spec().is_none_or(|stored| !is_activated(stored, policy)) {
+                spec.towline.activated_by_request = spec.towline.activate == rules_hash(policy);
+            }
+            let suspension = std::mem::take(&mut spec.rules.suspension);
+            (spec.rules, spec.towline.rules) = (Rules { suspension, ..rules.clone() }, own.clone());
+            (spec.towline.dormant, spec.towline.activate) = (false, String::new());
+        }
+        Activation::Deferred => {
+            spec.towline.pending = rules_hash(policy);
+            pending_change = Some(activation::pending_change(situation, policy, template, &spec));
+            if spec.towline.dormant {
+                spec.towline.rules.rollout.clone_from(&own.rollout);
+            }
+        }
+    }
+    set_switches((&mut spec.rules, &mut spec.towline.rules), (rules, own));
+
     let requests = Some(template.requests.quantities())
         .filter(|requests| !requests.is_empty() && template.replicas.is_some());
-    let mut spec = BindingSpec {
-        resource: template_ref(template, situation.stored_spec()),
-        replicas: template.replicas,
-        replica_requirements: requests
-            .map(|resource_request| ReplicaRequirements { resource_request }),
-        required_by: required_by(situation, needs),
-        reschedule_triggered_at: stored.and_then(|spec| spec.reschedule_triggered_at.clone()),
-        rules: rules_of(policy, stored),
-        towline: BindingExtras {
-            policy: Some(policy.reference()),
-            content_hash: template.content_hash.clone(),
-            rules: policy.spec.towline.clone(),
-            rescheduled_for: stored.and_then(|spec| spec.towline.rescheduled_for.clone()),
-            ..BindingExtras::default()
-        },
-        ..BindingSpec::default()
-    };
-    spec.towline.revision = revision(situation, template, &spec);
+    spec.resource = template_ref(template, situation.stored_spec());
+    spec.replicas = template.replicas;
+    spec.replica_requirements =
+        requests.map(|resource_request| ReplicaRequirements { resource_request });
+    spec.required_by = required_by(situation, needs);
+    spec.towline.content_hash.clone_from(&template.content_hash);
+    spec.towline.revision = revision(situation, template, &spec.rules, &spec.towline.rules);
 
-    let (schedule, scheduled) = match schedule(situation, template, &spec, &previous) {
-        Ok(scheduled) => {
-            spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at);
-            scheduled
+    let outcome = match &pending_change {
+        Some(change)
+            if spec.towline.dormant && previous.clusters.is_empty() && needs.is_empty() =>
+        {
+            Err(not_activated(&situation.key, change))
         }
-        Err(why) => kept(&previous, template, why),
+        _ if spec.towline.dormant => Ok((
+            previous.clone(),
+            Verdict::yes("Success", "the template stays where it is until its policy is activated"),
+        )),
+        _ => schedule(situation, template, &spec, &previous)
+            .inspect(|_| spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at)),
     };
+    let (schedule, scheduled) = outcome.unwrap_or_else(|why| kept(&previous, template, why));
     spec.towline.replacements = replacements(situation, &previous, &schedule, needs);
     (spec.clusters, spec.towline.basis) = (schedule.clusters, schedule.basis);
-    Bound { spec, scheduled }
+    Ok(Bound { spec, scheduled, pending_change })
 }
 
 fn schedule(

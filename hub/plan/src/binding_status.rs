@@ -8,9 +8,11 @@ use serde::Serialize;
 use serde_json::Value;
 use towline_api::binding::{Binding, BindingStatus, ClusterEntry, Summary};
 use towline_api::status::{
-    APPLIED, AVAILABLE, DEGRADED, DRIFTED, FULLY_APPLIED, Health, Phase, SCHEDULED, Truth,
+    ACTIVATED, APPLIED, AVAILABLE, DEGRADED, DRIFTED, FULLY_APPLIED, Health, Phase, SCHEDULED,
+    Truth,
 };
 
+use crate::activation::not_activated;
 use crate::conditions::{Verdict, Writer, count, some_of, whole_seconds};
 use crate::copies::{Copy, Standing, leaver, target};
 use crate::drift::placement_status;
@@ -64,9 +66,17 @@ pub fn binding_status(
             && targets.iter().all(|copy| copy.work.is_some_and(|work| work.only_compares()))
     };
     let only_compares = spec.towline.rules.apply_strategy.only_compares()
-        || spec.towline.policy.is_none() && inherits_comparing();
+        || !spec.has_own_rules() && inherits_comparing();
     let mut writer = Writer::new(&binding.status.common, binding.generation(), now);
     writer.set(SCHEDULED, plan.scheduled.clone());
+    match &plan.pending_change {
+        Some(change) => writer.set(ACTIVATED, not_activated(&situation.key, change)),
+        None if spec.has_own_rules() && spec.towline.pending.is_empty() => writer.set(
+            ACTIVATED,
+            Verdict::yes("Activated", "the binding has its policy's present rules"),
+        ),
+        None => writer.revise(ACTIVATED, plan.scheduled.with(Truth::Unknown)),
+    }
     writer.set(FULLY_APPLIED, fully_applied(&targets, only_compares));
     writer.set(AVAILABLE, available(&targets, only_compares));
     writer.set(DEGRADED, degraded(targets.iter().chain(&leaving)));
@@ -121,6 +131,7 @@ pub fn binding_status(
         last_scheduled_time: newly_scheduled
             .then(|| whole_seconds(now))
             .or(stored.last_scheduled_time.clone()),
+        pending_change: plan.pending_change.clone().unwrap_or_default(),
         scheduler_observing_affinity_name: spec.towline.basis.affinity_name.clone(),
         common: writer.conclude(ready, terminating),
         revision: spec.towline.revision.clone(),

@@ -24,6 +24,8 @@ pub(crate) enum Standing {
     Unchecked,
     /// The current revision is not stored, or not answered, yet.
     Pending,
+    /// Its turn in a rollout has not come.
+    Waiting,
     Suspended,
     Leaving,
     Ready,
@@ -33,6 +35,7 @@ impl Standing {
     pub(crate) fn reason(self, only_compares: bool) -> &'static str {
         match (self, only_compares) {
             (Self::OverrideFailed, _) => "OverrideFailed",
+            (Self::Waiting, _) => "RolloutWaiting",
             (Self::Suspended, _) => "SuspendDispatching",
             (Self::Failed, false) => "AppliedFailed",
             (Self::Failed, true) => "FailedToReportDiff",
@@ -102,6 +105,9 @@ pub(crate) fn target<'a>(
             (Standing::OverrideFailed, why.clone())
         }
         (Some(trouble), _) => (Standing::Unreachable, trouble.to_owned()),
+        _ if let Some(Withheld::Rollout { until, .. }) = plan.withheld.get(cluster) => {
+            (Standing::Waiting, format!("it keeps the previous revision until {until}"))
+        }
         _ if current.is_none() => match write_error {
             Some(error) => {
                 (Standing::Failed, format!("the hub cannot store the current revision: {error}"))

@@ -1,10 +1,12 @@
 //! The hub's decisions, as pure functions of stored state. There is no I/O, clock or async here:
 //! callers pass in what they have seen and what time it is, and carry out what comes back.
 //!
-//! [`placement::plan`] decides everything about one template: it binds it (`matching`, `bind`,
-//! `schedule`), renders each cluster's Work (`render`, `overrides`), and orders removals (`works`).
+//! [`placement::plan`] decides everything about one template: it binds it (`matching`, `activation`,
+//! `bind`, `schedule`), renders each cluster's Work (`render`, `overrides`, `rollout`), and orders
+//! removals (`works`).
 //! The `*_status` modules decide what each kind of object should say about itself.
 
+pub mod activation;
 mod bind;
 pub mod binding_status;
 pub mod cluster_status;
@@ -23,6 +25,7 @@ pub mod policy_status;
 mod prune;
 mod render;
 mod replicas;
+mod rollout;
 mod schedule;
 pub mod situation;
 pub mod template;

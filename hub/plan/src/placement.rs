@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use towline_api::binding::{BindingExtras, BindingSpec};
 use towline_api::object::{Manifest, NamespacedName, ResourceIdentifier};
 use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec, Workload};
 
+use crate::bind::{self, Bound};
 use crate::conditions::Verdict;
 use crate::matching::{governing, is_reserved};
 use crate::needs::needs;
 use crate::render::Withheld;
 use crate::situation::Situation;
 use crate::template::Template;
-use crate::{bind, render, works};
+use crate::{render, rollout, works};
 
 /// The writes that are due. Planning again after they are stored gives none.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +29,10 @@ pub struct Plan {
     pub works: BTreeMap<String, WorkChange>,
     pub withheld: BTreeMap<String, Withheld>,
     pub scheduled: Verdict,
+    /// What activating a Lazy policy would change.
+    pub pending_change: Option<String>,
+    /// When time alone could change the plan.
+    pub wake_after: Option<Duration>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -53,6 +59,7 @@ impl Plan {
     pub fn override_failures(&self) -> Vec<String> {
         let failure = |why: &Withheld| match why {
             Withheld::OverrideFailed(why) => Some(why.clone()),
+            _ => None,
         };
         self.withheld
             .values()
@@ -69,6 +76,13 @@ impl Plan {
     pub fn is_settled(&self, situation: &Situation) -> bool {
         self.marks.is_none() && self.works.is_empty() && !self.changes_binding(situation)
     }
+}
+
+/// Whether a change in its Works' status could change the binding's plan.
+pub fn follows_reports(binding: &BindingSpec) -> bool {
+    !binding.towline.replacements.is_empty()
+        || binding.towline.rules.rollout.is_some()
+        || !binding.required_by.is_empty()
 }
 
 /// The Namespace that must follow this Work to its cluster, if any must.
@@ -134,6 +148,8 @@ fn held(situation: &Situation, scheduled: Verdict) -> Plan {
         binding: situation.stored_spec().cloned(),
         works: BTreeMap::new(),
         withheld: BTreeMap::new(),
+        pending_change: None,
+        wake_after: None,
         scheduled,
     }
 }
@@ -170,7 +186,7 @@ fn deleted(situation: &Situation, template: Option<&Template>) -> Plan {
         .chain(situation.stored_spec().map(|spec| &spec.rules));
     let preserve = rules.any(|rules| rules.preserve_resources_on_deletion);
     let only_compares =
-        policy.is_some_and(|(policy, _)| policy.spec.towline.apply_strategy.only_compares());
+        policy.is_some_and(|(policy, _)| policy.spec.towline.rules.apply_strategy.only_compares());
     let holds_others = situation.key.is_namespace() || situation.key.is_crd();
     let protected = holds_others && !template.is_some_and(|template| template.cascade);
 
@@ -221,16 +237,23 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
     let template = governed.map_or(&**last_sent, |(_, template)| template);
     let claim = governed.map(|(policy, _)| policy.reference());
     let bound = match governed {
-        Some((policy, _)) => match bind::missing_overrides(situation, policy) {
-            None => Some(bind::bind(situation, policy, template, &needs)),
-            Some(waiting) => {
-                let mut spec = bind::remembered(situation, template);
-                spec.towline.policy.clone_from(&claim);
+        Some((policy, _)) => match bind::bind(situation, policy, template, &needs) {
+            Ok(bound) => Some(bound),
+            Err(Some(waiting)) => {
                 return Plan {
                     marks: marks(last_sent, claim, true),
-                    binding: Some(spec),
-                    ..held(situation, waiting)
+                    binding: Some(waiting.spec),
+                    ..held(situation, waiting.scheduled)
                 };
+            }
+            Err(None) => {
+                return held(
+                    situation,
+                    Verdict::unknown(
+                        "PendingActivation",
+                        "the hub is noting when the Lazy policy changed",
+                    ),
+                );
             }
         },
         // It has the name of a deleted template, whose copies are still going.
@@ -241,22 +264,21 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
         }
         None => bind::without_policy(situation, template, &needs),
     };
-    let wanted =
-        render::wanted(situation, template, bound.as_ref().map(|bound| &bound.spec), &needs);
+    let binding = bound.as_ref().map(|bound| &bound.spec);
+    let mut wanted = render::wanted(situation, template, binding, &needs);
+    let wake_after =
+        binding.and_then(|binding| rollout::gate(situation, binding, &needs, &mut wanted));
     let (works, withheld) = works::converge(situation, bound.as_ref(), &needs, wanted);
     let follows = situation.key.is_namespace() && !situation.contents_on.is_empty();
     let marks = marks(last_sent, claim, bound.is_some() || follows && template.cascade);
+    let unbound =
+        held(situation, Verdict::no("NoMatchingPolicy", "no policy selects the template"));
+    let plan = Plan { marks, binding: None, works, withheld, wake_after, ..unbound };
     match bound {
-        Some(bound) => {
-            Plan { marks, binding: Some(bound.spec), works, withheld, scheduled: bound.scheduled }
+        Some(Bound { spec, scheduled, pending_change }) => {
+            Plan { binding: Some(spec), scheduled, pending_change, ..plan }
         }
-        None => Plan {
-            marks,
-            binding: None,
-            works,
-            withheld,
-            scheduled: Verdict::no("NoMatchingPolicy", "no policy selects the template"),
-        },
+        None => plan,
     }
 }
 

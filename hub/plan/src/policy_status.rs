@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use towline_api::binding::Binding;
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_api::overrides::OverridePolicy;
-use towline_api::policy::{Policy, PolicyStatus};
+use towline_api::policy::{FirstSeen, Policy, PolicyStatus};
 use towline_api::selectors::ResourceSelector;
 use towline_api::status::{MATCHED, READY, Truth};
 
-use crate::bind::rules_of;
-use crate::conditions::{Verdict, Writer, count, some_of};
+use crate::activation::{is_activated, rules_hash};
+use crate::conditions::{Verdict, Writer, count, some_of, whole_seconds};
 use crate::matching::{is_reserved_kind, is_reserved_namespace};
 use crate::overrides::title;
 use crate::template::Template;
@@ -40,11 +40,13 @@ pub fn policy_status(
     kinds: &[KindState],
     now: Timestamp,
 ) -> PolicyStatus {
-    let me = policy.reference();
+    let (me, rules) = (policy.reference(), rules_hash(policy));
     let mine = |s: &&Selected| s.template.claim.as_ref().is_none_or(|claim| *claim == me);
     let governed: Vec<_> = selected.iter().filter(mine).collect();
-    let waiting: Vec<_> =
-        governed.iter().filter_map(|s| Some((s.template.key(), wait(policy, s)?))).collect();
+    let waiting: Vec<_> = governed
+        .iter()
+        .filter_map(|s| Some((s.template.key(), wait(policy, &rules, s)?)))
+        .collect();
     let unreadable = kinds
         .iter()
         .find_map(|kind| if let KindState::Unreadable(why) = kind { Some(why) } else { None });
@@ -98,7 +100,25 @@ pub fn policy_status(
         common: writer.conclude(ready, policy.is_deleting()),
         matched: count(governed.len()),
         ready: count(ready_count),
+        pending_activation: count(
+            governed
+                .iter()
+                .filter_map(|s| s.binding)
+                .filter(|binding| binding.spec.towline.pending == rules)
+                .count(),
+        ),
+        first_seen: first_seen(policy, now),
     }
+}
+
+/// Only a Lazy policy needs it.
+pub fn first_seen(policy: &Policy, now: Timestamp) -> Option<FirstSeen> {
+    let (generation, resource_version) =
+        (policy.generation(), policy.metadata.resource_version.clone().unwrap_or_default());
+    let stored = policy.status.first_seen.clone().filter(|seen| seen.generation == generation);
+    policy.spec.activation_preference.map(|_| {
+        stored.unwrap_or(FirstSeen { generation, time: whole_seconds(now), resource_version })
+    })
 }
 
 /// `selected` are the templates that it selects and that are placed, each with how its overrides
@@ -125,14 +145,21 @@ pub fn override_status(
     } else {
         Verdict::no("OverrideFailed", some_of(failures, "; "))
     };
-    PolicyStatus { common: writer.conclude(verdict, policy.is_deleting()), matched, ready }
+    PolicyStatus {
+        common: writer.conclude(verdict, policy.is_deleting()),
+        matched,
+        ready,
+        ..PolicyStatus::default()
+    }
 }
 
 /// Why a template is not Ready with its present content under the policy's present rules.
-fn wait(policy: &Policy, selected: &Selected<'_>) -> Option<String> {
+fn wait(policy: &Policy, rules: &str, selected: &Selected<'_>) -> Option<String> {
     let current = selected.binding.filter(|binding| {
         let spec = &binding.spec;
-        (&spec.rules, &spec.towline.rules) == (&rules_of(policy, Some(spec)), &policy.spec.towline)
+        (spec.towline.pending == rules || is_activated(spec, policy))
+            && spec.rules.preserve_resources_on_deletion
+                == policy.spec.rules.preserve_resources_on_deletion
             && spec.towline.content_hash == selected.template.content_hash
             && binding.status.revision == spec.towline.revision
             && binding.status.common.observed_generation == binding.generation()

@@ -1,7 +1,7 @@
 //! What of a template is the user's content, and what is the hub's own.
 
 use serde_json::Value;
-use towline_api::keys::TOWLINE_PREFIX;
+use towline_api::keys::{SKIP_NAMESPACE, TOWLINE_PREFIX};
 use towline_api::object::ObjectKey;
 
 /// Labels and annotations that describe the object's life on the hub.
@@ -24,6 +24,16 @@ pub(crate) fn prune_metadata(object: &mut Value) {
         });
         drop_if_empty(object, "/metadata", map);
     }
+}
+
+pub(crate) fn without_karmadas_keys(mut object: Value) -> Value {
+    for map in ["labels", "annotations"] {
+        retain(&mut object, &format!("/metadata/{map}"), |name| {
+            !name.contains(".karmada.io") || name == SKIP_NAMESPACE
+        });
+        drop_if_empty(&mut object, "/metadata", map);
+    }
+    object
 }
 
 /// Whether the object on the hub may have something at this pointer that was pruned.

@@ -22,6 +22,11 @@ use crate::{overrides, pod, replicas};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Withheld {
     OverrideFailed(String),
+    Rollout {
+        until: String,
+        /// The replicas that it must run meanwhile, if it takes over from another cluster.
+        share: Option<i32>,
+    },
 }
 
 pub(crate) enum Wanted {
@@ -137,7 +142,7 @@ impl Renderer<'_> {
     ) -> Wanted {
         let (rules, extras, stored) =
             (&binding.rules, &binding.towline, self.situation.works.get(cluster));
-        let inherited = need.filter(|need| extras.policy.is_none() && !need.dependents.is_empty());
+        let inherited = need.filter(|need| !binding.has_own_rules() && !need.dependents.is_empty());
         // Without a policy, edits do not flow: the template serves only to make a lost Work again, and
         // only if it has not changed.
         let flows = extras.policy.is_some()
@@ -159,6 +164,7 @@ impl Renderer<'_> {
         self.wanted(cluster, share, strategy, |spec| {
             (spec.towline.revision, spec.towline.basis) =
                 (extras.revision.clone(), extras.basis.clone());
+            spec.towline.content_hash.clone_from(&extras.content_hash);
             (spec.towline.replicas, spec.towline.only_required) = (replicas, target.is_none());
             if !rules.propagate_deps {
                 spec.towline.dependencies.clear();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use towline_api::binding::{Basis, Binding, BindingSpec, TargetCluster};
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
@@ -36,6 +37,7 @@ pub struct Situation {
     pub namespace_closed: bool,
     /// The template is being deleted only because its CRD is, which is no order.
     pub swept_away: bool,
+    pub now: Timestamp,
 }
 
 #[derive(Debug, Clone)]

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::keys;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
@@ -19,7 +20,12 @@ pub(crate) const MAX_DEPTH: usize = 100;
 pub struct Template {
     /// The user's content.
     pub manifest: Manifest,
+    /// Of that, without Karmada's labels and annotations, whose change is no user's edit.
     pub content_hash: String,
+    pub manifest_hash: String,
+    pub created: Timestamp,
+    /// When anyone but the hub last wrote anything but its status.
+    pub changed: Timestamp,
     pub uid: String,
     pub resource_version: String,
     pub labels: Labels,
@@ -67,6 +73,13 @@ impl Template {
         let deleting = !metadata["deletionTimestamp"].is_null();
         let cascade = annotation(keys::CASCADE) == Some("true");
 
+        let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
+        let by_users = |entry: &&Value| {
+            entry["manager"] != keys::HUB_MANAGER && entry["subresource"] != "status"
+        };
+        let writes = metadata["managedFields"].as_array().into_iter().flatten().filter(by_users);
+        let created = time(&metadata["creationTimestamp"]).unwrap_or_default();
+        let changed = writes.filter_map(|entry| time(&entry["time"])).fold(created, Timestamp::max);
         let generation = metadata["generation"].as_i64().unwrap_or(0);
         let status =
             template_status::is_written_for(&key).then(|| object["status"].to_string().into());
@@ -76,10 +89,19 @@ impl Template {
             (pod::requests(&key, &object), pod::dependencies(&key, &object));
         let (replicas, too_deep) = (replicas::count(&key, &object), depth(&object) > MAX_DEPTH);
         let manifest = Manifest::new(object);
-        let content_hash = short_hash(&[manifest.json()]);
+        let manifest_hash = short_hash(&[manifest.json()]);
+        let content_hash = match manifest.json().contains(".karmada.io") {
+            true => short_hash(&[
+                Manifest::new(prune::without_karmadas_keys(manifest.to_value())).json()
+            ]),
+            false => manifest_hash.clone(),
+        };
         Self {
             manifest,
             content_hash,
+            manifest_hash,
+            created,
+            changed,
             uid,
             resource_version,
             labels,

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use towline_api::binding::{BindingSpec, BindingStatus};
 use towline_api::keys::FINALIZER;
 use towline_api::object::Object;
+use towline_api::policy::Policy;
+use towline_api::status::Time;
 use towline_api::work::{CopyState, Report, Work};
 use towline_resources::Resources;
 
@@ -16,6 +18,7 @@ use crate::binding_status::{Summed, binding_status};
 use crate::fleet::{Fleet, Member, Traits, trouble};
 use crate::names::execution_namespace;
 use crate::placement::{WorkChange, plan};
+use crate::policy_status::first_seen;
 use crate::situation::Situation;
 use crate::template::Template;
 use crate::work_status::{Context, News, Told, work_status};
@@ -126,7 +129,10 @@ impl World {
         let template = &self.situation.versions[0];
         spec["resourceSelectors"] =
             json!([{"apiVersion": template.manifest.api_version(), "kind": template.key().kind}]);
-        self.situation.policies = vec![Arc::new(object(&template.key().namespace, "policy", spec))];
+        let mut policy: Policy = object(&template.key().namespace, "policy", spec);
+        policy.metadata.creation_timestamp = Some(Time(self.situation.now));
+        policy.status.first_seen = first_seen(&policy, self.situation.now);
+        self.situation.policies = vec![Arc::new(policy)];
         self.settle();
     }
 
@@ -139,6 +145,11 @@ impl World {
         let old = self.template().clone();
         *self.template() =
             Template { finalizers: old.finalizers, claim: old.claim, ..Template::new(content) };
+    }
+
+    pub(crate) fn wait(&mut self, seconds: i64) {
+        self.situation.now += jiff::SignedDuration::from_secs(seconds);
+        self.settle();
     }
 
     pub(crate) fn binding(&mut self) -> &mut BindingSpec {
@@ -196,7 +207,7 @@ impl World {
             trouble: trouble(&self.situation.fleet, cluster),
             ..Context::default()
         };
-        work.status = work_status(work, context, at(0));
+        work.status = work_status(work, context, self.situation.now);
     }
 
     /// Every agent does as it is told, until there is nothing left to tell.

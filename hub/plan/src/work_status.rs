@@ -5,7 +5,9 @@ use towline_api::drift::Repair;
 use towline_api::status::{
     APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DISPATCHING, DRIFTED, PROGRESSING, Truth,
 };
-use towline_api::work::{CopyState, LastHealthy, ManifestStatus, Report, Work, WorkStatus};
+use towline_api::work::{
+    CopyState, LastHealthy, ManifestStatus, Report, Work, WorkSpec, WorkStatus,
+};
 
 use crate::conditions::{Verdict, Writer, whole_seconds};
 use crate::drift::{describe, drifted};
@@ -59,15 +61,15 @@ fn informed(work: &Work, news: Option<&News>) -> WorkStatus {
     status
 }
 
-pub(crate) fn manifest_hash(work: &Work) -> String {
-    short_hash(&[work.spec.manifest().json()])
+pub(crate) fn manifest_hash(spec: &WorkSpec) -> String {
+    short_hash(&[spec.manifest().json()])
 }
 
 /// Silence changes nothing here: only a report does.
 fn note_health(work: &Work, status: &mut WorkStatus, now: Timestamp) {
     match (status.report.as_ref().map(|report| report.state), &mut status.last_healthy) {
         (Some(CopyState::Healthy), last) => {
-            let manifest_hash = manifest_hash(work);
+            let manifest_hash = manifest_hash(&work.spec);
             let since = last
                 .take()
                 .filter(|last| last.manifest_hash == manifest_hash)

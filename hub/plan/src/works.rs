@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
 use towline_api::drift::ApplyType;
-use towline_api::object::ObjectKey;
+use towline_api::object::{Manifest, ObjectKey};
 use towline_api::status::READY;
 use towline_api::work::{RemoveReason, Work, WorkSpec};
 
@@ -13,6 +13,7 @@ use crate::fleet::trouble;
 use crate::needs::Needs;
 use crate::placement::WorkChange;
 use crate::render::{Wanted, Withheld, set_switches};
+use crate::replicas;
 use crate::situation::Situation;
 
 type Changes = BTreeMap<String, WorkChange>;
@@ -95,6 +96,15 @@ fn staying(work: &Work) -> WorkSpec {
     spec
 }
 
+fn grow(spec: &mut WorkSpec, share: Option<i32>) {
+    if share > spec.towline.replicas {
+        let mut object = spec.manifest().to_value();
+        replicas::set_share(spec.manifest().key(), &mut object, share, None);
+        spec.workload.manifests = [Manifest::new(object)];
+        (spec.towline.replicas, spec.towline.resized) = (share, true);
+    }
+}
+
 /// The changes that bring the Works to what is wanted, and why some clusters do not get that.
 pub(crate) fn converge(
     situation: &Situation,
@@ -113,8 +123,11 @@ pub(crate) fn converge(
         let spec = match wanted {
             Wanted::Spec(spec) => Some(*spec),
             Wanted::Withheld(why) => {
-                withheld.insert(cluster.clone(), why);
                 let mut spec = stored.map(|work| staying(work));
+                if let (Some(spec), Withheld::Rollout { share, .. }) = (&mut spec, &why) {
+                    grow(spec, *share);
+                }
+                withheld.insert(cluster.clone(), why);
                 if let (Some(spec), Some(binding)) = (&mut spec, binding) {
                     set_switches(spec, binding, &cluster, need);
                 }

@@ -26,7 +26,8 @@ pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
         situation.swept_away = is_swept_away(&hub, &situation).await?;
         let plan = plan(&situation);
         note(&hub, &situation, &plan);
-        carry_out(&hub, &situation, plan).await
+        let wake_after = plan.wake_after;
+        carry_out(&hub, &situation, plan).await.map(|()| wake_after)
     };
     let outcome = outcome.await;
 
@@ -51,7 +52,7 @@ pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
             .iter()
             .for_each(|template| triggers::policies_selecting(&hub, state, template));
     }
-    if outcome.is_ok() { Next::Done } else { Next::Retry }
+    outcome.map_or(Next::Retry, |wake_after| wake_after.map_or(Next::Done, Next::After))
 }
 
 /// Keeps what the triggers and the override policies' status need to know of a plan.

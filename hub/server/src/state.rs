@@ -204,6 +204,7 @@ impl State {
                 .namespace(&key.namespace)
                 .is_some_and(|namespace| namespace.deleting),
             swept_away: false,
+            now: jiff::Timestamp::now(),
         })
     }
 

@@ -19,7 +19,7 @@ use towline_runtime::watch::Watcher;
 
 use crate::Hub;
 
-pub(crate) const FIELD_MANAGER: &str = "towline-hub";
+pub(crate) const FIELD_MANAGER: &str = towline_api::keys::HUB_MANAGER;
 
 pub(crate) fn post_params() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }

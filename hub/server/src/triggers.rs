@@ -15,7 +15,7 @@ use towline_api::work::Work;
 use towline_plan::fleet::Member;
 use towline_plan::matching::{override_rank, rank};
 use towline_plan::names::execution_namespace;
-use towline_plan::placement::needed_namespace;
+use towline_plan::placement::{follows_reports, needed_namespace};
 use towline_plan::template::Template;
 use towline_runtime::mirror::{Change, Name, Update};
 
@@ -141,7 +141,9 @@ impl Kept for Policy {
         let state = &mut *hub.state.lock();
         for change in state.policies.side(namespaced).update(update) {
             hub.queues.policies.add(change.name.clone());
-            if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
+            if change
+                .touches(|policy| (&policy.spec, policy.is_deleting(), &policy.status.first_seen))
+            {
                 for policy in change.both() {
                     state.selected_by(policy).into_keys().for_each(|key| hub.reconsider(key));
                 }
@@ -256,11 +258,8 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
         if respecified {
             hub.links.offer(work.cluster(), work.key());
         }
-        let moving = || {
-            state
-                .binding_of(work.key())
-                .is_some_and(|binding| !binding.spec.towline.replacements.is_empty())
-        };
+        let moving =
+            || state.binding_of(work.key()).is_some_and(|binding| follows_reports(&binding.spec));
         if respecified || moving() {
             hub.queues.place.add(work.key().clone());
         }

@@ -2,10 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use towline_api::policy::Policy;
+use towline_api::policy::{Policy, PolicyStatus};
 use towline_api::status::Phase;
 use towline_plan::matching::override_rank;
-use towline_plan::policy_status::{KindState, Selected, override_status, policy_status};
+use towline_plan::policy_status::{
+    KindState, Selected, first_seen, override_status, policy_status,
+};
 use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
 
@@ -24,6 +26,15 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         timers.stop(&name);
         return Next::Done;
     };
+    // Templates wait for this, so it is not gathered.
+    let first_seen = first_seen(&policy, Timestamp::now());
+    if first_seen.is_some() && first_seen != policy.status.first_seen {
+        let status = PolicyStatus { first_seen, ..policy.status.clone() };
+        return hub
+            .save_status(&policy, &status)
+            .await
+            .map_or_else(|error| retry(policy.reference(), &error), |()| Next::Done);
+    }
     let gather =
         if policy.status.common.phase == Phase::Ready { GATHER_WHILE_READY } else { GATHER };
     if let Some(rest) = gather.checked_sub(timers.read(&name, ())) {
