@@ -83,21 +83,97 @@ spec:
                 - Overwrite
                 type: string
               failover:
-                description: Towline does not support failover.
+                description: >-
+                  Failover from a failed cluster is on without this. Nothing moves unless another
+                  cluster can take over.
+                properties:
+                  application:
+                    description: Also move a copy that stays unhealthy on a cluster that is Ready.
+                    properties:
+                      decisionConditions:
+                        properties:
+                          tolerationSeconds:
+                            default: 300
+                            description: How long it may be unhealthy.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                        type: object
+                      gracePeriodSeconds:
+                        description: "Ignored: the old copy stays until its replacement is Ready, however long that takes."
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      purgeMode:
+                        default: Gracefully
+                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        enum:
+                        - Directly
+                        - Gracefully
+                        - Never
+                        type: string
+                    required:
+                    - decisionConditions
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "gracePeriodSeconds goes only with purgeMode: Gracefully"
+                      rule: "!has(self.gracePeriodSeconds) || self.purgeMode == 'Gracefully'"
+                  cluster:
+                    properties:
+                      purgeMode:
+                        default: Gracefully
+                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        enum:
+                        - Directly
+                        - Gracefully
+                        - Never
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: purgeMode of cluster failover is Directly or Gracefully
+                      rule: self.purgeMode != 'Never'
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: Towline does not support failover
-                  rule: "false"
               gracefulEvictionTasks:
-                description: Towline does not support gracefulEvictionTasks.
                 items:
+                  description: A move that is under way. It ends when the old copy is gone, or is wanted again.
+                  properties:
+                    creationTimestamp:
+                      description: >-
+                        Time is a wrapper around time.Time which supports correct marshaling to YAML
+                        and JSON. Wrappers are provided for many of the factory methods that the time
+                        package offers.
+                      format: date-time
+                      type: string
+                    fromCluster:
+                      type: string
+                    message:
+                      maxLength: 1024
+                      type: string
+                    producer:
+                      type: string
+                    purgeMode:
+                      default: Gracefully
+                      description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                      enum:
+                      - Directly
+                      - Gracefully
+                      - Never
+                      type: string
+                    reason:
+                      maxLength: 32
+                      type: string
+                    replicas:
+                      format: int32
+                      type: integer
+                    suppressDeletion:
+                      description: Set this to false to let the old copy go.
+                      type: boolean
+                  required:
+                  - fromCluster
+                  - producer
+                  - reason
                   type: object
-                  x-kubernetes-preserve-unknown-fields: true
                 type: array
-                x-kubernetes-validations:
-                - message: Towline does not support gracefulEvictionTasks
-                  rule: size(self) == 0
               placement:
                 description: Which clusters get a copy, and how replicas are shared among them.
                 properties:
@@ -746,6 +822,77 @@ spec:
                   dormant:
                     description: No policy's placement was ever copied here, so the clusters stay as they are.
                     type: boolean
+                  failover:
+                    properties:
+                      failbackAfterSeconds:
+                        description: Move back once the cluster has been Ready for this long. Absent means stay.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      mode:
+                        default: Auto
+                        description: Auto moves nothing that uses a volume claim.
+                        enum:
+                        - Auto
+                        - Always
+                        - Never
+                        type: string
+                    type: object
+                  home:
+                    description: >-
+                      Where the template was before failover. It is kept for as long as a move can be
+                      undone.
+                    properties:
+                      away:
+                        default: []
+                        description: The clusters that it was moved off, and has not gone back to.
+                        items:
+                          type: string
+                        type: array
+                      basis:
+                        default: {}
+                        description: >-
+                          How the clusters were chosen. Works carry it too, so that a lost binding moves
+                          nothing.
+                        properties:
+                          affinityName:
+                            description: The affinity term in use.
+                            type: string
+                          divided:
+                            description: Each cluster has a share of the replicas, rather than all.
+                            type: boolean
+                          placementHash:
+                            description: A hash of the placement, without the affinity terms that are not in use.
+                            type: string
+                          tiesGoToLast:
+                            description: >-
+                              The last cluster by name wins a tie. The template's first UID decided this, so
+                              that a restore with new UIDs moves nothing.
+                            type: boolean
+                        type: object
+                      clusters:
+                        default: []
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            replicas:
+                              format: int32
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      placementHash:
+                        default: ""
+                        description: Of the whole placement. A change to that forgets the home.
+                        type: string
+                      unhealthyOn:
+                        description: Those of them where it was itself unhealthy. It never fails back to these.
+                        items:
+                          type: string
+                        type: array
+                    type: object
                   pending:
                     description: A hash of the Lazy policy's rules, while they differ from the ones here.
                     type: string

@@ -167,6 +167,11 @@ spec:
                   keyFingerprint:
                     description: The SHA-256 of the agent's public key. Set on joining; no other key may connect.
                     type: string
+                  purge:
+                    description: >-
+                      The order to remove every copy from this cluster, even one that has nowhere
+                      else to go.
+                    type: boolean
                 type: object
               zone:
                 description: The older way of giving one zone.

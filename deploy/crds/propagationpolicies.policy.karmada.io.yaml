@@ -81,12 +81,70 @@ spec:
                   type: string
                 type: array
               failover:
-                description: Towline does not support failover.
+                description: >-
+                  Failover from a failed cluster is on without this. Nothing moves unless another
+                  cluster can take over.
+                properties:
+                  application:
+                    description: Also move a copy that stays unhealthy on a cluster that is Ready.
+                    properties:
+                      decisionConditions:
+                        properties:
+                          tolerationSeconds:
+                            default: 300
+                            description: How long it may be unhealthy.
+                            format: int32
+                            minimum: 0
+                            type: integer
+                        type: object
+                      gracePeriodSeconds:
+                        description: "Ignored: the old copy stays until its replacement is Ready, however long that takes."
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      purgeMode:
+                        default: Gracefully
+                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        enum:
+                        - Directly
+                        - Gracefully
+                        - Never
+                        type: string
+                      statePreservation:
+                        description: Towline does not support statePreservation.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: Towline does not support statePreservation
+                          rule: "false"
+                    required:
+                    - decisionConditions
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "gracePeriodSeconds goes only with purgeMode: Gracefully"
+                      rule: "!has(self.gracePeriodSeconds) || self.purgeMode == 'Gracefully'"
+                  cluster:
+                    properties:
+                      purgeMode:
+                        default: Gracefully
+                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        enum:
+                        - Directly
+                        - Gracefully
+                        - Never
+                        type: string
+                      statePreservation:
+                        description: Towline does not support statePreservation.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: Towline does not support statePreservation
+                          rule: "false"
+                    type: object
+                    x-kubernetes-validations:
+                    - message: purgeMode of cluster failover is Directly or Gracefully
+                      rule: self.purgeMode != 'Never'
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: Towline does not support failover
-                  rule: "false"
               placement:
                 description: Which clusters get a copy, and how replicas are shared among them.
                 properties:
@@ -730,6 +788,22 @@ spec:
                         - Always
                         type: string
                     type: object
+                  failover:
+                    properties:
+                      failbackAfterSeconds:
+                        description: Move back once the cluster has been Ready for this long. Absent means stay.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      mode:
+                        default: Auto
+                        description: Auto moves nothing that uses a volume claim.
+                        enum:
+                        - Auto
+                        - Always
+                        - Never
+                        type: string
+                    type: object
                   lazyActivationWindow:
                     default: 60s
                     description: >-
@@ -771,6 +845,8 @@ spec:
               rule: self.schedulerName == oldSelf.schedulerName
             - message: suspension.scheduling is set on a binding, not on a policy
               rule: "!self.?suspension.?scheduling.hasValue()"
+            - message: "failover.application needs propagateDeps: true"
+              rule: "!self.?failover.?application.hasValue() || self.?propagateDeps.orValue(false)"
           status:
             default:
               observedGeneration: 0

@@ -157,6 +157,8 @@ spec:
                     - TemplateDeleted
                     - Replaced
                     - NoLongerWanted
+                    - EvictedDirectly
+                    - ClusterPurged
                     - Pruned
                     type: string
                   replicas:
@@ -185,6 +187,11 @@ spec:
                   revision:
                     description: The binding's revision that this Work was made from.
                     type: string
+                  servesUnmanaged:
+                    description: >-
+                      One of those was left running, unmanaged, so this is never deleted for their
+                      sake.
+                    type: boolean
                 type: object
               workload:
                 properties:
@@ -265,22 +272,6 @@ spec:
               lastHealthy:
                 description: The last manifest that was healthy on this cluster.
                 properties:
-                  dependencies:
-                    description: Its pods may run until another is healthy, so these stay.
-                    items:
-                      description: An object in the same namespace.
-                      properties:
-                        group:
-                          type: string
-                        kind:
-                          type: string
-                        name:
-                          type: string
-                      required:
-                      - kind
-                      - name
-                      type: object
-                    type: array
                   manifestHash:
                     type: string
                   since:

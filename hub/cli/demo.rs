@@ -14,13 +14,15 @@ use towline_api::binding::Binding;
 use towline_api::crd::RESOURCE_BINDING;
 use towline_api::status::{Phase, READY};
 use towline_runtime::raw::Raw;
-use towline_sandbox::Sandbox;
+use towline_sandbox::{Sandbox, Shape};
 
 use crate::sandbox::{quoted, say_how_to_use, shape};
 use crate::{hub, say};
 
 const SHOP: &str = include_str!("../../deploy/examples/shop.yaml");
 const MEMBERS: [&str; 2] = ["member1", "member2"];
+const TIMERS: [&str; 3] =
+    ["--heartbeat-interval=1s", "--heartbeat-grace=5s", "--eviction-toleration=2s"];
 const STEP_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -36,7 +38,7 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
         .prefix("towline-demo-")
         .tempdir()
         .context("creating a temporary folder")?;
-    let shape = shape(MEMBERS.len())?;
+    let shape = Shape { hub_args: TIMERS.map(Into::into).into(), ..shape(MEMBERS.len())? };
     say("# Starting a hub and two members, each with a real Kubernetes API server.");
     say("# The kubelets are stand-ins: pods are reported Running, but no container runs.");
     let (sandbox, guard) = Sandbox::up(folder.path(), &shape).await?;
@@ -114,6 +116,7 @@ impl<'a> Demo<'a> {
 
         self.drift().await?;
         self.bad_image().await?;
+        self.outage().await?;
 
         say("\n# Delete it on the hub. That is the order to remove the copies.");
         self.show("hub", "-n shop delete deployment/cart configmap/cart").await?;
@@ -156,6 +159,42 @@ impl<'a> Demo<'a> {
         );
         self.show("hub", "-n shop set image deployment/cart cart=example.com/cart:v2").await?;
         self.follow_until_ready().await
+    }
+
+    async fn outage(&mut self) -> anyhow::Result<()> {
+        say(format_args!("\n# Cut member2 off. This hub's timers are short: {}", TIMERS.join(" ")));
+        let uid =
+            "-n shop get configmap/cart -o custom-columns=NAME:.metadata.name,UID:.metadata.uid";
+        let before = self.kubectl("member2", uid).await?;
+        say("$ towline sandbox stop member2-agent");
+        self.sandbox.stop("member2-agent")?;
+        self.follow_until_ready().await?;
+
+        say(
+            "\n# Its share of the Deployment has moved. The ConfigMap has nowhere else to go, so it stays.",
+        );
+        self.show("member1", "-n shop get deployment/cart").await?;
+        let events = "-n shop get events --field-selector reason=EvictionStarted -o custom-columns=MESSAGE:.message";
+        self.show_once("hub", events, "member2").await?;
+        let why = r#"-n shop get resourcebinding/cart-configmap -o jsonpath={.status.conditions[?(@.type=="EvictionSuppressed")].message}"#;
+        self.show_once("hub", why, "the copy stays").await?;
+
+        say(
+            "\n# member2 returns. It removes the share that moved, and still has the same ConfigMap.",
+        );
+        say("$ towline sandbox start member2-agent");
+        self.sandbox.start("member2-agent").await?;
+        self.follow(|binding| {
+            binding.is_some_and(|binding| binding.spec.graceful_eviction_tasks.is_empty())
+        })
+        .await?;
+        self.show(
+            "member2",
+            "-n shop get deployments,configmaps --field-selector metadata.name=cart",
+        )
+        .await?;
+        ensure!(self.kubectl("member2", uid).await? == before, "member2's ConfigMap was replaced");
+        Ok(())
     }
 
     /// Shows a command once its output has this in it.

@@ -1,6 +1,7 @@
 //! The `towline` command.
 
 mod activate;
+mod clusters;
 mod demo;
 mod hub;
 mod prune;
@@ -56,6 +57,14 @@ enum Command {
     Agent(towline_agent::Options),
     /// Let a Lazy policy's pending change reach templates, without editing them
     Activate(activate::Options),
+    /// Place nothing new on a cluster
+    Cordon(clusters::Named),
+    /// Undo a cordon or a drain
+    Uncordon(clusters::Named),
+    /// Move what can be moved off a cluster, and list what cannot
+    Drain(clusters::Drain),
+    /// Take a cluster out of the fleet. Its workloads keep running, unless --purge is given
+    Remove(clusters::Remove),
     /// List what agents hold and the hub does not know, and remove it once confirmed
     Prune(prune::Options),
     /// Manage the tokens with which clusters join
@@ -97,6 +106,10 @@ fn main() -> ExitCode {
             Command::Hub(options) => towline_server::run(cluster.connect().await?, options).await,
             Command::Agent(options) => towline_agent::run(cluster.connect().await?, options).await,
             Command::Activate(options) => activate::run(&cluster.connect().await?, options).await,
+            Command::Cordon(named) => clusters::cordon(&cluster.connect().await?, named).await,
+            Command::Uncordon(named) => clusters::uncordon(&cluster.connect().await?, named).await,
+            Command::Drain(options) => clusters::drain(&cluster.connect().await?, options).await,
+            Command::Remove(options) => clusters::remove(&cluster.connect().await?, options).await,
             Command::Prune(options) => prune::run(&cluster.connect().await?, options).await,
             Command::Token(TokenCommand::Create(terms)) => {
                 towline_server::tokens::create(&cluster.connect().await?, terms).await.map(say)

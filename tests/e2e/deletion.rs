@@ -70,10 +70,7 @@ fn a_policy_that_moves_a_workload_makes_before_it_breaks() {
     fleet.place_app(ns, &["member1"]);
     let (copy, [old, new, _]) = (at("deployments", ns, "app"), &fleet.members);
     let before = old.version(&copy).0;
-    let quota =
-        object("v1", "ResourceQuota", ns, "no-pods", json!({"spec": {"hard": {"pods": "0"}}}));
-    new.apply(&[namespace(ns), quota]);
-    new.until(&at("resourcequotas", ns, "no-pods"), |quota| quota["status"]["hard"].is_object());
+    let quota = new.forbid_pods(ns);
 
     fleet.hub.apply(&[policy(ns, on(&["member2"]))]);
     old.until_gone(&at("configmaps", ns, "app"));
@@ -86,7 +83,7 @@ fn a_policy_that_moves_a_workload_makes_before_it_breaks() {
     );
     assert_eq!(old.version(&copy).0, before, "a deadline raises an alarm, and deletes nothing");
 
-    new.delete(&at("resourcequotas", ns, "no-pods"));
+    new.delete(&quota);
     old.until_gone(&copy);
     assert_eq!(new.get(&copy)["status"]["availableReplicas"], 1);
 

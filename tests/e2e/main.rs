@@ -1,4 +1,4 @@
-//! End-to-end tests, on real API servers. They are one binary, so that they can share two fleets.
+//! End-to-end tests, on real API servers. They are one binary, so that they can share fleets.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod api;
@@ -6,15 +6,18 @@ mod awkward;
 mod deletion;
 mod dependencies;
 mod drift;
+mod failover;
 mod harness;
 mod joining;
 mod lazy;
 mod matching;
+mod operating;
 mod outages;
 mod overrides;
 mod ownership;
 mod placement;
 mod refusals;
+mod restores;
 mod rollouts;
 mod sandbox;
 mod scheduling;

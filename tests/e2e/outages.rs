@@ -147,14 +147,21 @@ fn a_dead_member_api_server_is_told_apart_from_a_dead_link() {
 #[test]
 fn an_outage_of_the_hubs_api_server_deletes_nothing() {
     let (fleet, ns) = (exclusive(), "store-down");
-    fleet.place_app(ns, &BOTH);
-    let copy = at("deployments", ns, "app");
-    let before = fleet.members[0].version(&copy);
+    fleet.hub.apply(&[
+        namespace(ns),
+        deployment(ns, "app", 1),
+        policy(ns, tolerating(1, in_order(&BOTH))),
+    ]);
+    fleet.until_ready(ns, "app-deployment");
+    let before = fleet.uids(ns);
     fleet.stop("hub-apiserver");
+    // Longer than the grace period and the toleration together.
+    fleet.heartbeats(14);
     fleet.start("hub-apiserver");
     fleet.round_trip("store-back");
     fleet.until_ready(ns, "app-deployment");
-    assert_eq!(fleet.members[0].version(&copy), before);
+    assert_eq!(fleet.uids(ns), before);
+    fleet.hub.delete(&at("namespaces", "", ns));
 }
 
 #[test]

@@ -39,6 +39,8 @@ fn the_demo_runs_and_cleans_up() {
         "\nReady        ready on 2 of 2 clusters",
         "Repaired drift on member1: /spec/template/spec/containers/0/image",
         "member2: it keeps the previous revision until member1 is Ready",
+        "member2 is not Ready; the targets are now member1",
+        "the copy stays, because no cluster can take over",
         "(deleted)",
     ] {
         assert_has(&said, part);

@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::drift::PlacementStatus;
+use crate::drift::{PlacementStatus, TakeOver};
+use crate::failover::{EvictionTask, Home};
 use crate::is_default;
 use crate::object::{NamespacedName, Object, ObjectKey, any_object};
-use crate::policy::{OwnRules, Rules};
+use crate::policy::{ConflictResolution, OwnRules, Rules};
 use crate::status::{Common, Health, Phase, Time};
 
 pub type Binding = Object<BindingSpec, BindingStatus>;
@@ -24,6 +25,16 @@ impl Binding {
 }
 
 impl BindingSpec {
+    pub fn eviction(&self, cluster: &str) -> Option<&EvictionTask> {
+        self.graceful_eviction_tasks.iter().find(|task| task.from_cluster == cluster)
+    }
+
+    pub fn take_over(&self) -> Option<TakeOver> {
+        let by_resolution = (self.rules.conflict_resolution == ConflictResolution::Overwrite)
+            .then_some(TakeOver::Always);
+        self.towline.rules.apply_strategy.when_to_take_over.or(by_resolution)
+    }
+
     /// Whether the rules are a policy's that still governs it.
     pub fn has_own_rules(&self) -> bool {
         self.towline.policy.is_some() && !self.towline.dormant
@@ -43,6 +54,8 @@ pub struct BindingSpec {
     /// The bindings that have this object as a dependency, up to 100. It goes to their clusters too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_by: Vec<RequiredBy>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub graceful_eviction_tasks: Vec<EvictionTask>,
     /// Set this to a later time to have the template scheduled afresh.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reschedule_triggered_at: Option<Time>,
@@ -131,6 +144,8 @@ pub struct BindingExtras {
     pub revision: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub basis: Basis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
     /// A hash of the Lazy policy's rules, while they differ from the ones here.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pending: String,

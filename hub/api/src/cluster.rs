@@ -94,6 +94,9 @@ pub struct ClusterExtras {
     /// The SHA-256 of the agent's public key. Set on joining; no other key may connect.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key_fingerprint: String,
+    /// The order to remove every copy from this cluster, even one that has nowhere else to go.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub purge: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -43,3 +43,6 @@ pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 /// The taints of a cluster whose Ready condition is False, and Unknown.
 pub const NOT_READY: &str = "cluster.karmada.io/not-ready";
 pub const UNREACHABLE: &str = "cluster.karmada.io/unreachable";
+/// The taints of `towline cordon`, and of `towline drain`.
+pub const CORDONED: &str = "cluster.karmada.io/unschedulable";
+pub const DRAINING: &str = "towline.dev/drain";

@@ -8,6 +8,7 @@ pub mod binding;
 pub mod cluster;
 pub mod crd;
 pub mod drift;
+pub mod failover;
 pub mod keys;
 pub mod object;
 pub mod overrides;

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::drift::ApplyStrategy;
+use crate::failover::{Failover, OwnFailover};
 use crate::is_default;
 use crate::object::Object;
 use crate::placement::Placement;
@@ -31,6 +32,9 @@ pub type Policy = Object<PolicySpec, PolicyStatus>;
 }, {
     "rule": "!self.?suspension.?scheduling.hasValue()",
     "message": "suspension.scheduling is set on a binding, not on a policy"
+}, {
+    "rule": "!self.?failover.?application.hasValue() || self.?propagateDeps.orValue(false)",
+    "message": "failover.application needs propagateDeps: true"
 }]))]
 pub struct PolicySpec {
     /// The templates that this policy selects. One selector that matches is enough.
@@ -114,6 +118,8 @@ pub struct OwnRules {
     /// Absent means all clusters at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failover: OwnFailover,
 }
 
 /// Karmada's part of what is copied from a policy into its bindings.
@@ -136,6 +142,8 @@ pub struct Rules {
     pub scheduler_name: SchedulerName,
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspension: Suspension,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failover: Failover,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

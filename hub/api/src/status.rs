@@ -15,6 +15,7 @@ pub const DRIFTED: &str = "Drifted";
 pub const DIFF_REPORTED: &str = "DiffReported";
 pub const DISPATCHING: &str = "Dispatching";
 pub const ACTIVATED: &str = "Activated";
+pub const EVICTION_SUPPRESSED: &str = "EvictionSuppressed";
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const MATCHED: &str = "Matched";

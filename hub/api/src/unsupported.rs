@@ -30,7 +30,8 @@ const fn field(path: &'static str, allow: Allow) -> Unsupported {
 
 pub(crate) const POLICY: &[Unsupported] = &[
     field("association", Allow::AnyFlag),
-    field("failover", Allow::NoObject),
+    field("failover.application.statePreservation", Allow::NoObject),
+    field("failover.cluster.statePreservation", Allow::NoObject),
     field("placement.spreadConstraints.[].spreadByLabel", Allow::EmptyText),
     field("placement.workloadAffinity", Allow::NoObject),
     field("schedulePriority", Allow::AnyPriority),
@@ -38,8 +39,6 @@ pub(crate) const POLICY: &[Unsupported] = &[
 
 pub(crate) const BINDING: &[Unsupported] = &[
     field("components", Allow::EmptyList),
-    field("failover", Allow::NoObject),
-    field("gracefulEvictionTasks", Allow::EmptyList),
     field("schedulePriority", Allow::NoObject),
     field("workloadAffinityGroups", Allow::NoObject),
 ];

@@ -32,12 +32,6 @@ impl Work {
         self.spec.towline.apply_strategy.only_compares()
     }
 
-    /// What must stay on its cluster for as long as the object does.
-    pub fn dependencies(&self) -> impl Iterator<Item = &LocalReference> {
-        let earlier = self.status.last_healthy.iter().flat_map(|healthy| &healthy.dependencies);
-        self.spec.towline.dependencies.iter().chain(earlier)
-    }
-
     /// The agent has carried out the order to remove the object.
     pub fn is_removed(&self) -> bool {
         self.spec.towline.remove
@@ -104,6 +98,9 @@ pub struct WorkExtras {
     /// What has this object as a dependency on this cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_by: Vec<LocalReference>,
+    /// One of those was left running, unmanaged, so this is never deleted for their sake.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub serves_unmanaged: bool,
     /// It is here only because of those.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_required: bool,
@@ -125,6 +122,8 @@ pub enum RemoveReason {
     TemplateDeleted,
     Replaced,
     NoLongerWanted,
+    EvictedDirectly,
+    ClusterPurged,
     Pruned,
 }
 
@@ -155,9 +154,6 @@ pub struct LastHealthy {
     /// Absent if it has been reported unhealthy since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// Its pods may run until another is healthy, so these stay.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub dependencies: Vec<LocalReference>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

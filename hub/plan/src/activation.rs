@@ -24,10 +24,11 @@ pub(crate) enum Activation {
 }
 
 /// Copies what is never deferred.
-pub(crate) fn set_switches((rules, _): (&mut Rules, &mut OwnRules), from: (&Rules, &OwnRules)) {
+pub(crate) fn set_switches((rules, own): (&mut Rules, &mut OwnRules), from: (&Rules, &OwnRules)) {
     let scheduling = rules.suspension.scheduling;
     rules.suspension = from.0.suspension.clone();
     rules.suspension.scheduling = scheduling;
+    own.failover.mode = from.1.failover.mode;
     rules.preserve_resources_on_deletion = from.0.preserve_resources_on_deletion;
 }
 

@@ -1,6 +1,7 @@
 //! What a template's binding should say.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use towline_api::binding::{
     BindingExtras, BindingSpec, ReplicaRequirements, TargetCluster, TemplateRef,
@@ -12,6 +13,7 @@ use crate::activation::{
     self, Activation, activation, deferrable, is_activated, not_activated, rules_hash, set_switches,
 };
 use crate::conditions::{Verdict, some_of};
+use crate::failover::{Moves, fail_over, finish_tasks};
 use crate::names::hash_of;
 use crate::needs::{Needs, required_by};
 use crate::overrides;
@@ -20,12 +22,15 @@ use crate::situation::Situation;
 use crate::template::{MAX_DEPTH, Template};
 use crate::works::awaits_replacement;
 
+const WAITING_FOR_CLUSTERS: &str = "WaitingForClusters";
+
 pub(crate) struct Bound {
     pub(crate) spec: BindingSpec,
     /// Unless it holds, the spec has an old placement, and no copy is given up for it.
     pub(crate) scheduled: Verdict,
     /// What activating its Lazy policy would change.
     pub(crate) pending_change: Option<String>,
+    pub(crate) moves: Moves,
 }
 
 fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRef {
@@ -157,6 +162,7 @@ pub(crate) fn without_policy(
         spec,
         scheduled,
         pending_change: None,
+        moves: Moves::default(),
     })
 }
 
@@ -175,7 +181,12 @@ pub(crate) fn bind(
     match activation(situation, policy, template, &revision(situation, template, rules, own)) {
         Activation::Undecided => return Err(None),
         Activation::Now if let Some(scheduled) = missing_overrides(situation, policy) => {
-            return Err(Some(Box::new(Bound { spec, scheduled, pending_change })));
+            return Err(Some(Box::new(Bound {
+                spec,
+                scheduled,
+                pending_change,
+                moves: Moves::default(),
+            })));
         }
         Activation::Now => {
             if situation.standing_spec().is_none_or(|stored| !is_activated(stored, policy)) {
@@ -205,6 +216,7 @@ pub(crate) fn bind(
     spec.towline.content_hash.clone_from(&template.content_hash);
     spec.towline.revision = revision(situation, template, &spec.rules, &spec.towline.rules);
 
+    finish_tasks(situation, &mut spec);
     let outcome = match &pending_change {
         Some(change)
             if spec.towline.dormant && previous.clusters.is_empty() && needs.is_empty() =>
@@ -218,10 +230,22 @@ pub(crate) fn bind(
         _ => schedule(situation, template, &spec, &previous)
             .inspect(|_| spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at)),
     };
-    let (schedule, scheduled) = outcome.unwrap_or_else(|why| kept(&previous, template, why));
+    let (mut schedule, scheduled) = outcome.unwrap_or_else(|why| kept(&previous, template, why));
+    let is_ours =
+        scheduled.holds() && !spec.towline.dormant && spec.rules.scheduler_name.is_towline();
+    let mut moves = fail_over(
+        situation,
+        template,
+        &mut spec,
+        &mut schedule,
+        (!is_ours).then_some(&scheduled.message),
+    );
+    if scheduled.reason == WAITING_FOR_CLUSTERS {
+        moves.wake_after = awaited(situation).map(|(_, left)| left).max();
+    }
     spec.towline.replacements = replacements(situation, &previous, &schedule, needs);
     (spec.clusters, spec.towline.basis) = (schedule.clusters, schedule.basis);
-    Ok(Bound { spec, scheduled, pending_change })
+    Ok(Bound { spec, scheduled, pending_change, moves })
 }
 
 fn schedule(
@@ -262,7 +286,37 @@ fn schedule(
     }
     let mut request = Request::new(&rules.placement, template, &situation.fleet, previous);
     request.afresh = spec.reschedule_triggered_at > spec.towline.rescheduled_for;
-    request.schedule()
+    request
+        .barred
+        .extend(spec.graceful_eviction_tasks.iter().map(|task| task.from_cluster.as_str()));
+    // A choice among clusters sticks, so the first to connect to a restored hub must not get everything.
+    let placement = &rules.placement;
+    let chooses = placement.replica_scheduling.is_some()
+        || !placement.spread_constraints.is_empty()
+        || !placement.cluster_affinities.is_empty();
+    match some_of(
+        awaited(situation)
+            .filter(|_| chooses && previous.clusters.is_empty())
+            .map(|(name, _)| name.clone()),
+        ", ",
+    )
+    .as_str()
+    {
+        "" => request.schedule(),
+        names => Err(Verdict::no(
+            WAITING_FOR_CLUSTERS,
+            format!("waiting up to the grace period for {names} to connect"),
+        )),
+    }
+}
+
+/// The clusters that have yet to say what they offer, and how much longer they are waited for.
+fn awaited(situation: &Situation) -> impl Iterator<Item = (&String, Duration)> {
+    let clock = &situation.clock;
+    let awaited = situation.fleet.iter().filter(|(_, member)| member.awaited);
+    awaited
+        .map(|(name, member)| (name, clock.grace.saturating_sub(clock.lasted(member))))
+        .filter(|(_, left)| !left.is_zero())
 }
 
 /// A failure to schedule keeps the last placement.

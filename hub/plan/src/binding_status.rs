@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 use towline_api::binding::{Binding, BindingStatus, ClusterEntry, Summary};
 use towline_api::status::{
-    ACTIVATED, APPLIED, AVAILABLE, DEGRADED, DRIFTED, FULLY_APPLIED, Health, Phase, SCHEDULED,
-    Truth,
+    ACTIVATED, APPLIED, AVAILABLE, DEGRADED, DRIFTED, EVICTION_SUPPRESSED, FULLY_APPLIED, Health,
+    Phase, SCHEDULED, Truth,
 };
 
 use crate::activation::not_activated;
@@ -77,6 +77,10 @@ pub fn binding_status(
         ),
         None => writer.revise(ACTIVATED, plan.scheduled.with(Truth::Unknown)),
     }
+    match plan.moves.suppressed.clone() {
+        Some(verdict) => writer.set(EVICTION_SUPPRESSED, verdict),
+        None => writer.revise(EVICTION_SUPPRESSED, plan.scheduled.with(Truth::Unknown)),
+    }
     writer.set(FULLY_APPLIED, fully_applied(&targets, only_compares));
     writer.set(AVAILABLE, available(&targets, only_compares));
     writer.set(DEGRADED, degraded(targets.iter().chain(&leaving)));
@@ -96,8 +100,16 @@ pub fn binding_status(
         Verdict { truth: all.into(), reason, message }
     };
 
-    let progress =
-        Progress { targets: &targets, divided: spec.towline.basis.divided, ready: &ready, now };
+    let (divided, placed) = (
+        spec.towline.basis.divided,
+        spec.clusters.iter().filter_map(|target| target.replicas).map(i64::from).sum::<i64>(),
+    );
+    let whole = situation.template().is_some_and(|template| {
+        ready.holds()
+            || template.content_hash == spec.towline.content_hash
+                && (!divided || template.replicas.map(i64::from) == Some(placed))
+    });
+    let progress = Progress { targets: &targets, divided, whole, ready: &ready, now };
     let template = situation.template().filter(|template| !template.deleting && !terminating);
     let template_status = template
         .and_then(|template| Some((template.clone(), template_status(template, &progress)?)));
@@ -105,6 +117,7 @@ pub fn binding_status(
     let mut summary = summary(&targets, leaving.len());
     let in_flight = write_error.is_none()
         && (!plan.is_settled(situation)
+            || plan.moves.queued
             || targets.iter().any(|copy| copy.standing == Standing::Pending));
     let mut room = MAX_ENTRY_BYTES / 2;
     let differing = targets.iter().filter_map(|copy| placement_status(copy.cluster, copy.seen()?));

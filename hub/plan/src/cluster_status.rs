@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use towline_api::cluster::{
-    ApiEnablement, Cluster, ClusterStatus, NodeSummary, Orphans, ResourceSummary,
+    ApiEnablement, Cluster, ClusterStatus, Effect, NodeSummary, Orphans, ResourceSummary, Taint,
 };
 use towline_api::status::{API_SERVER_HEALTHY, CONNECTED, READY, Truth};
 
 use crate::conditions::{Verdict, Writer, whole_seconds};
-use crate::fleet::free;
+use crate::fleet::{free, taints};
 
 /// What this hub process has seen of a cluster. Each duration runs at most from when it began to
 /// look, so a restart starts every grace period afresh.
@@ -114,6 +114,22 @@ pub fn cluster_status(
     };
     status.common = writer.conclude(ready, cluster.is_deleting());
     status
+}
+
+/// The taints that a Cluster should have, unless it has them.
+pub fn taints_due(cluster: &Cluster, now: Timestamp) -> Option<Vec<Taint>> {
+    let mut wanted = taints(cluster);
+    // Joining and syncing pass in a moment, and the scheduler goes by the condition anyway.
+    let reason = cluster.status.common.condition(READY).map(|ready| ready.reason.as_str());
+    if matches!(reason, None | Some("ClusterNotReady" | "ClusterStatusNeverUpdated")) {
+        wanted.clone_from(&cluster.spec.taints);
+    }
+    for taint in wanted.iter_mut().filter(|taint| taint.effect == Effect::NoExecute) {
+        taint.time_added.get_or_insert_with(|| whole_seconds(now));
+    }
+    let is_same = wanted.len() == cluster.spec.taints.len()
+        && wanted.iter().all(|taint| cluster.spec.taints.contains(taint));
+    (!is_same).then_some(wanted)
 }
 
 /// An agent that connects reports afresh, which is no reason for a write by itself.

@@ -123,7 +123,7 @@ pub(crate) fn count(number: usize) -> i32 {
 }
 
 /// What an Event says about one status write.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Announcement {
     pub reason: &'static str,
     pub message: String,
@@ -147,7 +147,7 @@ pub fn announce<P: Default + PartialEq + std::fmt::Debug>(
                 .push(format!("{} changed from {before} to {}", condition.type_, condition.status));
             warning |= matches!(
                 (condition.type_.as_str(), condition.status.as_str()),
-                ("Degraded" | "Drifted", "True")
+                ("Degraded" | "Drifted" | "EvictionSuppressed", "True")
                     | ("Applied" | "Scheduled" | "Connected" | "APIServerHealthy", "False")
             );
         }

@@ -108,6 +108,10 @@ pub(crate) fn target<'a>(
         _ if let Some(Withheld::Rollout { until, .. }) = plan.withheld.get(cluster) => {
             (Standing::Waiting, format!("it keeps the previous revision until {until}"))
         }
+        _ if let Some(Withheld::Purge(from)) = plan.withheld.get(cluster) => (
+            Standing::Waiting,
+            format!("purgeMode is Directly, so the copy on {from} is removed first"),
+        ),
         _ if current.is_none() => match write_error {
             Some(error) => {
                 (Standing::Failed, format!("the hub cannot store the current revision: {error}"))
@@ -146,6 +150,9 @@ pub(crate) fn leaver<'a>(work: &'a Work, spec: &BindingSpec, situation: &Situati
         (true, Some(trouble)) => format!("the copy is removed once the cluster is back: {trouble}"),
         (true, None) if status.observed_generation == work.generation() => {
             status.message(READY).into()
+        }
+        (false, _) if spec.eviction(work.cluster()).is_some_and(|task| task.suppress_deletion) => {
+            "the copy stays until suppressDeletion is set to false on its eviction task".into()
         }
         (false, _) if !spec.towline.replacements.is_empty() => {
             format!(

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use towline_api::cluster::{ApiEnablement, Cluster, Effect, ResourceSummary, Taint};
 use towline_api::keys::{NOT_READY, UNREACHABLE};
 use towline_api::selectors::ClusterField;
@@ -21,6 +23,33 @@ pub struct Member {
     pub trouble: Option<String>,
     /// `None` if it is not known.
     pub free: Option<Arc<Resources>>,
+    /// The hub's uptime when the cluster last became Ready, or stopped being so.
+    pub since: Duration,
+    /// It has joined, but its record has no word from its agent, as after a restore.
+    pub awaited: bool,
+}
+
+/// What time it is. Timers run on the hub's uptime, which no other clock can move.
+#[derive(Debug, Clone, Default)]
+pub struct Clock {
+    pub now: Timestamp,
+    pub uptime: Duration,
+    /// How long the hub has run without a pause, and with its API server at hand. No timer is older.
+    pub awake_for: Duration,
+    pub grace: Duration,
+    pub toleration: Duration,
+}
+
+impl Clock {
+    /// How long the cluster has been Ready, or not Ready, as it is now.
+    pub(crate) fn lasted(&self, member: &Member) -> Duration {
+        self.uptime.saturating_sub(member.since).min(self.awake_for)
+    }
+
+    /// The same for something that has a stored time.
+    pub(crate) fn elapsed(&self, since: Timestamp) -> Duration {
+        Duration::try_from(self.now.duration_since(since)).unwrap_or_default().min(self.awake_for)
+    }
 }
 
 /// What decides whether a cluster fits a policy.
@@ -31,6 +60,7 @@ pub struct Traits {
     pub region: Option<String>,
     pub zones: Vec<String>,
     pub taints: Vec<Taint>,
+    pub purged: bool,
     /// `None` if they are not known.
     pub apis: Option<Arc<Vec<ApiEnablement>>>,
 }
@@ -91,10 +121,19 @@ impl Member {
             region: given(&spec.region),
             zones: spec.zones.iter().cloned().chain(given(&spec.zone)).collect(),
             taints: taints(cluster),
+            purged: spec.towline.purge,
             apis: cluster.status.api_enablements.clone(),
         };
         let free = cluster.status.resource_summary.as_ref().map(|summary| Arc::new(free(summary)));
-        (!cluster.is_deleting()).then(|| Self { traits: Arc::new(traits), trouble, free })
+        let awaited =
+            trouble.is_some() && traits.apis.is_none() && !spec.towline.key_fingerprint.is_empty();
+        (!cluster.is_deleting()).then(|| Self {
+            traits: Arc::new(traits),
+            trouble,
+            free,
+            since: Duration::ZERO,
+            awaited,
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 //! callers pass in what they have seen and what time it is, and carry out what comes back.
 //!
 //! [`placement::plan`] decides everything about one template: it binds it (`matching`, `activation`,
-//! `bind`, `schedule`), renders each cluster's Work (`render`, `overrides`, `rollout`), and orders
+//! `bind`, `schedule`, `failover`), renders each cluster's Work (`render`, `overrides`, `rollout`), and orders
 //! removals (`works`).
 //! The `*_status` modules decide what each kind of object should say about itself.
 
@@ -13,6 +13,7 @@ pub mod cluster_status;
 pub mod conditions;
 mod copies;
 pub mod drift;
+mod failover;
 pub mod fleet;
 pub mod join;
 pub mod matching;

@@ -1,15 +1,15 @@
 //! Where an object is needed as another's dependency.
 //!
 //! A workload's Work lists what it needs, and a dependency's Work lists who needs it. The second list
-//! loses a name only when that workload's Work says so, because a Work that is merely missing may have
-//! left its copy running.
+//! loses a name only when that workload is reported removed, or healthy without the dependency. Until
+//! then pods of any earlier revision may run, and so may the copy of a Work that is merely missing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use towline_api::binding::{RequiredBy, TargetCluster};
+use towline_api::binding::{BindingSpec, RequiredBy, TargetCluster};
 use towline_api::drift::{ApplyStrategy, ApplyType, WhenToApply};
 use towline_api::object::{LocalReference, NamespacedName};
-use towline_api::work::Work;
+use towline_api::work::{CopyState, Work};
 
 use crate::names::binding_name;
 use crate::situation::{Dependent, Situation};
@@ -22,6 +22,7 @@ pub(crate) struct Need<'a> {
     pub(crate) by: BTreeSet<LocalReference>,
     /// Those of them whose Work is at hand.
     pub(crate) dependents: Vec<&'a Dependent>,
+    pub(crate) serves_unmanaged: bool,
 }
 
 /// By cluster.
@@ -30,18 +31,32 @@ pub(crate) type Needs<'a> = BTreeMap<&'a str, Need<'a>>;
 pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
     let (me, mut needs) = (LocalReference::to(&situation.key), Needs::new());
     for (cluster, work) in situation.own_works().filter(|(_, work)| !work.spec.towline.remove) {
-        needs.entry(cluster).or_default().by.extend(work.spec.towline.required_by.iter().cloned());
+        let extras = &work.spec.towline;
+        needs.insert(
+            cluster,
+            Need {
+                by: extras.required_by.iter().cloned().collect(),
+                dependents: Vec::new(),
+                serves_unmanaged: extras.serves_unmanaged,
+            },
+        );
     }
     for dependent in &situation.dependents {
         let (work, name) = (&dependent.work, LocalReference::to(dependent.work.key()));
         let need = needs.entry(work.cluster()).or_default();
-        // A copy that is on its way out keeps what it has, and is sent nothing more.
-        let wants = !work.is_removed() && (!work.spec.towline.remove || need.by.contains(&name));
-        if wants && work.dependencies().any(|dependency| *dependency == me) {
+        let (lists, known) = (work.spec.towline.dependencies.contains(&me), need.by.remove(&name));
+        let is_healthy =
+            work.current_report().is_some_and(|report| report.state == CopyState::Healthy);
+        let wants = match work.spec.towline.remove {
+            // A copy that is on its way out keeps what it has, and is sent nothing more.
+            true => known && !work.is_removed(),
+            false => lists || known && !is_healthy,
+        };
+        need.serves_unmanaged |=
+            known && work.is_removed() && work.spec.preserve_resources_on_deletion;
+        if wants {
             need.by.insert(name);
             need.dependents.push(dependent);
-        } else {
-            need.by.remove(&name);
         }
     }
     needs.retain(|cluster, need| !need.by.is_empty() && situation.fleet.contains_key(*cluster));
@@ -54,7 +69,7 @@ impl Need<'_> {
     }
 
     pub(crate) fn preserves(&self) -> bool {
-        self.works().any(|work| work.spec.preserve_resources_on_deletion)
+        self.serves_unmanaged || self.works().any(|work| work.spec.preserve_resources_on_deletion)
     }
 
     /// For a dependency with no policy of its own: whatever the boldest of its dependents allows.
@@ -62,6 +77,8 @@ impl Need<'_> {
         let all = || self.works().map(|work| &work.spec.towline.apply_strategy);
         let writing = || all().filter(|strategy| !strategy.only_compares());
         let repairs = writing().any(|strategy| strategy.when_to_apply == WhenToApply::Always);
+        let bindings =
+            self.dependents.iter().filter_map(|dependent| Some(&dependent.binding.as_ref()?.spec));
         ApplyStrategy {
             r#type: if writing().next().is_some() {
                 ApplyType::ServerSideApply
@@ -69,7 +86,11 @@ impl Need<'_> {
                 ApplyType::ReportDiff
             },
             when_to_apply: if repairs { WhenToApply::Always } else { WhenToApply::IfNotDrifted },
-            when_to_take_over: writing().filter_map(|strategy| strategy.when_to_take_over).max(),
+            // From their policies: an annotation on a workload speaks for that workload alone.
+            when_to_take_over: bindings
+                .filter(|spec| !spec.towline.rules.apply_strategy.only_compares())
+                .filter_map(BindingSpec::take_over)
+                .max(),
             ..ApplyStrategy::default()
         }
     }

@@ -11,6 +11,7 @@ use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec, Workload};
 
 use crate::bind::{self, Bound};
 use crate::conditions::Verdict;
+use crate::failover::Moves;
 use crate::matching::{governing, is_reserved};
 use crate::needs::needs;
 use crate::render::Withheld;
@@ -31,6 +32,7 @@ pub struct Plan {
     pub scheduled: Verdict,
     /// What activating a Lazy policy would change.
     pub pending_change: Option<String>,
+    pub moves: Moves,
     /// When time alone could change the plan.
     pub wake_after: Option<Duration>,
 }
@@ -53,7 +55,7 @@ pub enum WorkChange {
 impl Plan {
     /// Whether a change in some cluster's free capacity could change it.
     pub fn could_use_room(&self) -> bool {
-        !self.scheduled.holds()
+        !self.scheduled.holds() || self.moves.suppressed.as_ref().is_some_and(Verdict::holds)
     }
 
     pub fn override_failures(&self) -> Vec<String> {
@@ -83,6 +85,8 @@ pub fn follows_reports(binding: &BindingSpec) -> bool {
     !binding.towline.replacements.is_empty()
         || binding.towline.rules.rollout.is_some()
         || !binding.required_by.is_empty()
+        || !binding.graceful_eviction_tasks.is_empty()
+        || binding.rules.failover.application.is_some()
 }
 
 /// The Namespace that must follow this Work to its cluster, if any must.
@@ -114,6 +118,12 @@ pub fn pruning(orphan: &ResourceIdentifier) -> WorkSpec {
 }
 
 pub fn plan(situation: &Situation) -> Plan {
+    let mut plan = for_template(situation);
+    works::purge(situation, &mut plan);
+    plan
+}
+
+fn for_template(situation: &Situation) -> Plan {
     if let Some(why) = &situation.unreadable {
         let scheduled = Verdict::unknown(
             "TemplateUnreadable",
@@ -149,6 +159,7 @@ fn held(situation: &Situation, scheduled: Verdict) -> Plan {
         works: BTreeMap::new(),
         withheld: BTreeMap::new(),
         pending_change: None,
+        moves: Moves::default(),
         wake_after: None,
         scheduled,
     }
@@ -275,8 +286,9 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
         held(situation, Verdict::no("NoMatchingPolicy", "no policy selects the template"));
     let plan = Plan { marks, binding: None, works, withheld, wake_after, ..unbound };
     match bound {
-        Some(Bound { spec, scheduled, pending_change }) => {
-            Plan { binding: Some(spec), scheduled, pending_change, ..plan }
+        Some(Bound { spec, scheduled, pending_change, moves }) => {
+            let wake_after = wake_after.into_iter().chain(moves.wake_after).min();
+            Plan { binding: Some(spec), scheduled, pending_change, moves, wake_after, ..plan }
         }
         None => plan,
     }

@@ -36,6 +36,15 @@ pub(crate) fn requests(key: &ObjectKey, object: &Value) -> Resources {
     PodSpec::deserialize(spec(key, object)).unwrap_or_default().requests()
 }
 
+/// Whether it keeps data on its cluster, which a copy elsewhere would not have.
+pub(crate) fn uses_claim(key: &ObjectKey, object: &Value) -> bool {
+    key.is("", "PersistentVolumeClaim")
+        || key.is("", "PersistentVolume")
+        || items(&object["spec"]["volumeClaimTemplates"]).next().is_some()
+        || items(&spec(key, object)["volumes"])
+            .any(|volume| volume["persistentVolumeClaim"].is_object())
+}
+
 pub(crate) fn dependencies(key: &ObjectKey, object: &Value) -> BTreeSet<LocalReference> {
     let (pod, mut found) = (spec(key, object), BTreeSet::new());
     let mut note = |kind: &str, name: &Value| {

@@ -8,7 +8,6 @@ use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::keys::{CONFLICT_RESOLUTION, RETAIN_REPLICAS, SKIP_NAMESPACE};
 use towline_api::object::{LocalReference, Manifest};
 use towline_api::overrides::OverridePolicy;
-use towline_api::policy::ConflictResolution;
 use towline_api::work::{WorkExtras, WorkSpec, Workload};
 
 use crate::needs::{Need, Needs};
@@ -22,6 +21,8 @@ use crate::{overrides, pod, replicas};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Withheld {
     OverrideFailed(String),
+    /// The copy on this other cluster must be gone first.
+    Purge(String),
     Rollout {
         until: String,
         /// The replicas that it must run meanwhile, if it takes over from another cluster.
@@ -151,11 +152,11 @@ impl Renderer<'_> {
         if !flows || self.template.too_deep {
             return Wanted::AsItIs;
         }
-        let mut strategy =
-            inherited.map_or_else(|| extras.rules.apply_strategy.clone(), Need::strategy);
-        if rules.conflict_resolution == ConflictResolution::Overwrite && inherited.is_none() {
-            strategy.when_to_take_over.get_or_insert(TakeOver::Always);
-        }
+        let own = || ApplyStrategy {
+            when_to_take_over: binding.take_over(),
+            ..extras.rules.apply_strategy.clone()
+        };
+        let strategy = inherited.map_or_else(own, Need::strategy);
         let replicas = target.and_then(|(target, _)| target.replicas);
         let share = (
             replicas.filter(|_| extras.basis.divided),
@@ -184,7 +185,36 @@ pub(crate) fn set_switches(
     spec.suspend_dispatching = binding.rules.suspension.covers(cluster);
     spec.preserve_resources_on_deletion =
         binding.rules.preserve_resources_on_deletion || need.is_some_and(Need::preserves);
+    spec.towline.serves_unmanaged = need.is_some_and(|need| need.serves_unmanaged);
     spec.towline.required_by = need.iter().flat_map(|need| &need.by).cloned().collect();
+}
+
+/// Each target's part of a Divided Job's completions. A Job's cannot be changed, so copies keep theirs
+/// where that leaves none undone.
+fn completions(
+    situation: &Situation,
+    template: &Template,
+    binding: &BindingSpec,
+) -> Option<Vec<i32>> {
+    let basis = &binding.towline.basis;
+    let total = replicas::completions(&template.manifest).filter(|_| basis.divided)?;
+    let of_copy = |target: &TargetCluster| {
+        let copy = situation.works.get(&target.name).filter(|work| !work.spec.towline.remove)?;
+        replicas::completions(copy.spec.manifest())
+    };
+    let mut fixed: Vec<_> = binding.clusters.iter().map(of_copy).collect();
+    let mut left =
+        i64::from(total) - fixed.iter().flatten().map(|part| i64::from(*part)).sum::<i64>();
+    if left < 0 || left > 0 && !fixed.contains(&None) {
+        (fixed, left) = (vec![None; fixed.len()], total.into());
+    }
+    // A Job that is paused has no replicas anywhere, and all its completions still to do.
+    let weight = |(target, fixed): (&TargetCluster, &Option<i32>)| {
+        if fixed.is_some() { 0 } else { target.replicas.unwrap_or(0).max(1).into() }
+    };
+    let weights: Vec<i64> = binding.clusters.iter().zip(&fixed).map(weight).collect();
+    let parts = divide(left as i32, &weights, basis.ties_go_to_last);
+    Some(fixed.into_iter().zip(parts).map(|(fixed, part)| fixed.unwrap_or(part)).collect())
 }
 
 /// By cluster. A cluster that is not here should have no copy.
@@ -202,16 +232,7 @@ pub(crate) fn wanted(
     let (mut renderer, mut wanted) =
         (Renderer { situation, template, policies, done: HashMap::new() }, BTreeMap::new());
     if let Some(binding) = binding {
-        let basis = &binding.towline.basis;
-        let completions =
-            replicas::completions(&template.manifest).filter(|_| basis.divided).map(|total| {
-                let shares: Vec<i64> = binding
-                    .clusters
-                    .iter()
-                    .map(|target| target.replicas.unwrap_or(0).into())
-                    .collect();
-                divide(total, &shares, basis.ties_go_to_last)
-            });
+        let completions = completions(situation, template, binding);
         for (index, target) in binding.clusters.iter().enumerate() {
             let (name, completions) =
                 (target.name.as_str(), completions.as_ref().map(|split| split[index]));

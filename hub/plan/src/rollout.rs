@@ -93,7 +93,7 @@ impl Gate<'_> {
         Some(if self.min_ready.is_zero() {
             Duration::ZERO
         } else {
-            due.duration_since(self.situation.now).try_into().unwrap_or_default()
+            due.duration_since(self.situation.clock.now).try_into().unwrap_or_default()
         })
     }
 

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use towline_api::binding::{Basis, Binding, BindingSpec, TargetCluster};
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 
-use crate::fleet::Fleet;
+use crate::fleet::{Clock, Fleet};
 use crate::schedule::Schedule;
 use crate::schedule::divide::ties_go_to_last;
 use crate::template::Template;
@@ -37,7 +36,9 @@ pub struct Situation {
     pub namespace_closed: bool,
     /// The template is being deleted only because its CRD is, which is no order.
     pub swept_away: bool,
-    pub now: Timestamp,
+    pub clock: Clock,
+    /// The hub's rate limit lets it start a failover or a failback now.
+    pub may_move: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -1,13 +1,16 @@
 //! Fixtures, and a small world that stores plans as an API server would.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use towline_api::binding::{BindingSpec, BindingStatus};
-use towline_api::keys::FINALIZER;
+use towline_api::cluster::{Effect, Taint};
+use towline_api::keys::{FINALIZER, UNREACHABLE};
 use towline_api::object::Object;
 use towline_api::policy::Policy;
 use towline_api::status::Time;
@@ -15,9 +18,9 @@ use towline_api::work::{CopyState, Report, Work};
 use towline_resources::Resources;
 
 use crate::binding_status::{Summed, binding_status};
-use crate::fleet::{Fleet, Member, Traits, trouble};
+use crate::fleet::{Clock, Fleet, Member, Traits, trouble};
 use crate::names::execution_namespace;
-use crate::placement::{WorkChange, plan};
+use crate::placement::{Plan, WorkChange, plan};
 use crate::policy_status::first_seen;
 use crate::situation::Situation;
 use crate::template::Template;
@@ -82,7 +85,11 @@ where
     Object<Spec, Status>: Clone + DeserializeOwned,
 {
     let Some(stored) = stored else {
-        return Arc::new(object(namespace, "cart", serde_json::to_value(spec).unwrap()));
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let mut new: Object<Spec, Status> =
+            object(namespace, "cart", serde_json::to_value(spec).unwrap());
+        new.metadata.uid = Some(MADE.fetch_add(1, Ordering::Relaxed).to_string());
+        return Arc::new(new);
     };
     let mut next = Object { spec, ..(**stored).clone() };
     next.metadata.generation = Some(stored.generation() + 1);
@@ -108,6 +115,8 @@ impl World {
                 key,
                 versions: vec![Arc::new(template)],
                 fleet,
+                clock: Clock { toleration: Duration::from_secs(300), ..Clock::default() },
+                may_move: true,
                 ..Situation::default()
             },
         }
@@ -130,8 +139,8 @@ impl World {
         spec["resourceSelectors"] =
             json!([{"apiVersion": template.manifest.api_version(), "kind": template.key().kind}]);
         let mut policy: Policy = object(&template.key().namespace, "policy", spec);
-        policy.metadata.creation_timestamp = Some(Time(self.situation.now));
-        policy.status.first_seen = first_seen(&policy, self.situation.now);
+        policy.metadata.creation_timestamp = Some(Time(self.situation.clock.now));
+        policy.status.first_seen = first_seen(&policy, self.situation.clock.now);
         self.situation.policies = vec![Arc::new(policy)];
         self.settle();
     }
@@ -147,9 +156,40 @@ impl World {
             Template { finalizers: old.finalizers, claim: old.claim, ..Template::new(content) };
     }
 
-    pub(crate) fn wait(&mut self, seconds: i64) {
-        self.situation.now += jiff::SignedDuration::from_secs(seconds);
+    pub(crate) fn wait(&mut self, seconds: u64) {
+        self.pass(seconds);
         self.settle();
+    }
+
+    pub(crate) fn pass(&mut self, seconds: u64) {
+        let (clock, time) = (&mut self.situation.clock, Duration::from_secs(seconds));
+        (clock.now, clock.uptime, clock.awake_for) =
+            (clock.now + time, clock.uptime + time, clock.awake_for + time);
+    }
+
+    /// Makes a cluster silent, with its taint, or brings it back.
+    pub(crate) fn set_silent(&mut self, cluster: &str, silent: bool) {
+        let (fleet, uptime) =
+            (Arc::make_mut(&mut self.situation.fleet), self.situation.clock.uptime);
+        let taints = &mut traits(fleet, cluster).taints;
+        taints.retain(|taint| taint.key != UNREACHABLE);
+        taints.extend(silent.then(|| Taint::new(UNREACHABLE, Effect::NoSchedule)));
+        let member = fleet.get_mut(cluster).unwrap();
+        if member.trouble.is_some() != silent {
+            (member.trouble, member.since) = (silent.then(|| "silent".into()), uptime);
+        }
+        self.judge(cluster, None);
+    }
+
+    pub(crate) fn judge(&mut self, cluster: &str, news: Option<&News>) {
+        if let Some(work) = self.situation.works.get_mut(cluster).map(Arc::make_mut) {
+            let context = Context {
+                news,
+                trouble: trouble(&self.situation.fleet, cluster),
+                ..Context::default()
+            };
+            work.status = work_status(work, context, self.situation.clock.now);
+        }
     }
 
     pub(crate) fn binding(&mut self) -> &mut BindingSpec {
@@ -163,7 +203,10 @@ impl World {
 
     /// Stores one plan. Says whether it wrote anything.
     pub(crate) fn step(&mut self) -> bool {
-        let plan = plan(&self.situation);
+        self.store(plan(&self.situation))
+    }
+
+    pub(crate) fn store(&mut self, plan: Plan) -> bool {
         let wrote = !plan.is_settled(&self.situation);
         if plan.changes_binding(&self.situation) {
             let Situation { binding, key, .. } = &mut self.situation;
@@ -201,19 +244,17 @@ impl World {
 
     /// Stores a report, even one that says the object is removed.
     pub(crate) fn tell(&mut self, cluster: &str, state: CopyState) {
-        let work = Arc::make_mut(self.situation.works.get_mut(cluster).unwrap());
-        let context = Context {
-            news: Some(&news(work, state)),
-            trouble: trouble(&self.situation.fleet, cluster),
-            ..Context::default()
-        };
-        work.status = work_status(work, context, self.situation.now);
+        self.judge(cluster, Some(&news(&self.situation.works[cluster], state)));
     }
 
     /// Every agent does as it is told, until there is nothing left to tell.
     pub(crate) fn answer_all(&mut self) {
         for _ in 0..3 {
-            for (cluster, work) in self.situation.works.clone() {
+            let in_touch =
+                |(cluster, _): &(String, _)| trouble(&self.situation.fleet, cluster).is_none();
+            for (cluster, work) in
+                self.situation.works.clone().into_iter().filter(in_touch).collect::<Vec<_>>()
+            {
                 self.report(
                     &cluster,
                     if work.spec.towline.remove { CopyState::Removed } else { CopyState::Healthy },

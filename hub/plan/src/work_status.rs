@@ -74,9 +74,7 @@ fn note_health(work: &Work, status: &mut WorkStatus, now: Timestamp) {
                 .take()
                 .filter(|last| last.manifest_hash == manifest_hash)
                 .and_then(|last| last.since);
-            let (since, dependencies) =
-                (since.or(Some(whole_seconds(now))), work.spec.towline.dependencies.clone());
-            *last = Some(LastHealthy { manifest_hash, since, dependencies });
+            *last = Some(LastHealthy { manifest_hash, since: since.or(Some(whole_seconds(now))) });
         }
         (Some(_), Some(last)) => last.since = None,
         _ => {}
@@ -288,8 +286,9 @@ mod tests {
 
     #[test]
     fn a_report_counts_only_for_its_own_work_and_generation() {
-        let healthy = news(&work(), CopyState::Healthy);
-        let (mut edited, mut restored) = (work(), work());
+        let original = work();
+        let healthy = news(&original, CopyState::Healthy);
+        let (mut edited, mut restored) = (original.clone(), original);
         edited.metadata.generation = Some(2);
         restored.metadata.uid = Some("another".into());
         for work in [edited, restored] {
@@ -314,9 +313,10 @@ mod tests {
 
     #[test]
     fn degraded_survives_a_lost_timer_but_not_a_new_generation() {
-        let stuck = news(&work(), CopyState::RollingOut);
+        let work = work();
+        let stuck = news(&work, CopyState::RollingOut);
         let mut late =
-            after(&work(), Context { news: Some(&stuck), overdue: true, ..Context::default() });
+            after(&work, Context { news: Some(&stuck), overdue: true, ..Context::default() });
         assert_eq!(truths(&late.status), "TTFTF");
         assert_eq!(after(&late, Context::default()), late);
         late.metadata.generation = Some(2);

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
 use towline_api::drift::ApplyType;
+use towline_api::failover::PurgeMode;
 use towline_api::object::{Manifest, ObjectKey};
 use towline_api::status::READY;
-use towline_api::work::{RemoveReason, Work, WorkSpec};
+use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec};
 
 use crate::bind::Bound;
 use crate::fleet::trouble;
 use crate::needs::Needs;
-use crate::placement::WorkChange;
+use crate::placement::{Plan, WorkChange};
 use crate::render::{Wanted, Withheld, set_switches};
 use crate::replicas;
 use crate::situation::Situation;
@@ -116,10 +117,26 @@ pub(crate) fn converge(
         (Changes::new(), BTreeMap::new(), bound.map(|bound| &bound.spec));
     let leaving: Vec<_> =
         situation.own_works().filter(|(cluster, _)| !wanted.contains_key(*cluster)).collect();
+    let task = |cluster: &str| binding?.eviction(cluster);
+    let is_direct =
+        |cluster: &str| task(cluster).is_some_and(|task| task.purge_mode == PurgeMode::Directly);
+    // A cluster out of touch cannot confirm a removal, and waiting for it would be no failover at all.
+    let breaking = leaving
+        .iter()
+        .map(|(cluster, _)| *cluster)
+        .find(|cluster| is_direct(cluster) && trouble(&situation.fleet, cluster).is_none());
     for (cluster, wanted) in
         wanted.into_iter().filter(|(cluster, _)| situation.fleet.contains_key(cluster))
     {
         let (stored, need) = (situation.works.get(&cluster), needs.get(cluster.as_str()));
+        let wanted = match (wanted, breaking) {
+            (Wanted::Spec(spec), Some(from))
+                if stored.is_none_or(|work| work.spec.manifest() != spec.manifest()) =>
+            {
+                Wanted::Withheld(Withheld::Purge(from.clone()))
+            }
+            (wanted, _) => wanted,
+        };
         let spec = match wanted {
             Wanted::Spec(spec) => Some(*spec),
             Wanted::Withheld(why) => {
@@ -158,7 +175,20 @@ pub(crate) fn converge(
     for (cluster, work) in leaving {
         let next = match bound {
             _ if work.spec.towline.follows_contents => Some(release(work)),
-            Some(bound) if awaits_replacement(work) && replaced => {
+            Some(bound) if awaits_replacement(work) && is_direct(cluster) => {
+                departure(situation, work, bound).map(|order| WorkSpec {
+                    towline: WorkExtras {
+                        remove_reason: Some(RemoveReason::EvictedDirectly),
+                        ..order.towline
+                    },
+                    ..order
+                })
+            }
+            Some(bound)
+                if awaits_replacement(work)
+                    && replaced
+                    && !task(cluster).is_some_and(|task| task.suppress_deletion) =>
+            {
                 departure(situation, work, bound)
             }
             Some(bound) if awaits_replacement(work) => Some(waiting(work, &bound.spec)),
@@ -199,4 +229,41 @@ fn departure(situation: &Situation, work: &Work, bound: &Bound) -> Option<WorkSp
     let only_compares = binding.towline.rules.apply_strategy.only_compares();
     (bound.scheduled.holds() || only_required)
         .then(|| removal(work, reason, preserve, only_compares))
+}
+
+/// Sends nothing more to a cluster that is being purged, and orders removed what is there for no
+/// other reason than having nowhere to go. What is moving, or needed by what is, goes in its turn.
+pub(crate) fn purge(situation: &Situation, plan: &mut Plan) {
+    let is_purged =
+        |cluster: &str| situation.fleet.get(cluster).is_some_and(|member| member.traits.purged);
+    plan.works.retain(|cluster, change| match change {
+        WorkChange::Write(spec) if is_purged(cluster) => {
+            spec.towline.remove
+                || situation.works.get(cluster).is_some_and(|work| !work.spec.towline.remove)
+        }
+        _ => true,
+    });
+    let is_moving = plan.scheduled.holds()
+        && plan.binding.as_ref().is_some_and(|binding| !binding.towline.replacements.is_empty());
+    for (cluster, work) in situation
+        .works
+        .iter()
+        .filter(|(cluster, work)| is_purged(cluster) && !work.spec.towline.remove)
+    {
+        let is_needed =
+            work.spec.towline.follows_contents || !work.spec.towline.required_by.is_empty();
+        if !is_moving && !is_needed && !plan.works.contains_key(cluster) {
+            let preserve =
+                work.spec.preserve_resources_on_deletion || outlives_scheduling(work.key());
+            plan.works.insert(
+                cluster.clone(),
+                WorkChange::Write(Box::new(removal(
+                    work,
+                    RemoveReason::ClusterPurged,
+                    preserve,
+                    false,
+                ))),
+            );
+        }
+    }
 }

@@ -8,6 +8,7 @@
 //! Every queue handler reads the cached state, asks `towline_plan` what to do, and writes that. The
 //! answer to each write goes back into the state, which triggers whatever follows from it.
 
+mod clock;
 mod events;
 mod gateway;
 mod install;
@@ -33,7 +34,6 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use towline_api::binding::Binding;
-use towline_api::cluster::Cluster;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
@@ -54,6 +54,7 @@ struct Hub {
     state: Mutex<state::State>,
     links: links::Links,
     ledger: ledger::Ledger,
+    clock: Arc<clock::Timekeeper>,
     queues: Queues,
     timers: status::Timers,
     events: events::Events,
@@ -94,12 +95,14 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
         policies: Queue::default(),
         overrides: Queue::default(),
     };
+    let clock = Arc::new(clock::Timekeeper::new(&options));
     let hub = Arc::new(Hub {
         client,
         options,
         state: Mutex::default(),
         links: links::Links::default(),
         ledger,
+        clock: clock.clone(),
         queues,
         timers: status::Timers::default(),
         events,
@@ -113,7 +116,8 @@ async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
         tasks.spawn(store::watch::<Binding>(hub.clone(), namespaced));
     }
     tasks.spawn(store::watch::<Work>(hub.clone(), true));
-    tasks.spawn(store::watch::<Cluster>(hub.clone(), false));
+    tasks.spawn(store::watch_clusters(hub.clone()));
+    tasks.spawn(async move { clock.tick().await });
     tasks.spawn(kinds::watch_crds(hub.clone()));
     kinds::retain(&hub, &mut hub.state.lock(), kinds::namespace_kind());
     for kind in hub.ledger.kinds().await {

@@ -16,9 +16,12 @@ pub struct Options {
     /// How long a cluster may be silent before it is not Ready
     #[arg(long, default_value = "40s", value_parser = duration, value_name = "DURATION")]
     pub(crate) heartbeat_grace: Duration,
-    /// Accepted, and without effect: the hub does not move workloads off a failed cluster
+    /// How long a cluster may be not Ready before its workloads move, unless their policy says
     #[arg(long, default_value = "5m", value_parser = duration, value_name = "DURATION")]
-    eviction_toleration: Duration,
+    pub(crate) eviction_toleration: Duration,
+    /// How many bindings a second may start a failover or a failback, after the first ten
+    #[arg(long, default_value = "2", value_name = "RATE")]
+    pub(crate) eviction_rate: f64,
     /// How long a Work may stay short of its desired state before it is Degraded
     #[arg(long, default_value = "10m", value_parser = duration, value_name = "DURATION")]
     pub(crate) progress_deadline: Duration,
@@ -40,6 +43,7 @@ impl Options {
             self.heartbeat_grace,
             self.heartbeat_interval
         );
+        ensure!(self.eviction_rate >= 0.001, "--eviction-rate must be at least 0.001");
         Ok(())
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use kube::api::ObjectMeta;
-use towline_api::binding::{BindingSpec, BindingStatus};
+use towline_api::binding::{Binding, BindingSpec, BindingStatus};
 use towline_api::keys;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::work::WorkStatus;
+use towline_plan::conditions::Announcement;
 use towline_plan::names::{binding_name, execution_namespace, work_name};
 use towline_plan::placement::{Plan, WorkChange, plan};
 use towline_plan::situation::Situation;
@@ -17,14 +18,26 @@ use towline_runtime::api::{ApiError, found};
 use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
 
+use crate::store::Kept;
 use crate::templates::{is_swept_away, mark};
 use crate::{CONCURRENCY, Hub, triggers};
 
 pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
-    let Some(mut situation) = hub.state.lock().situation(&key) else { return Next::Done };
+    let Some(mut situation) = hub.state.lock().situation(&key, hub.clock.read()) else {
+        return Next::Done;
+    };
     let outcome = async {
         situation.swept_away = is_swept_away(&hub, &situation).await?;
-        let plan = plan(&situation);
+        let mut plan = plan(&situation);
+        if plan.moves.queued {
+            match hub.clock.take_turn() {
+                Ok(()) => {
+                    situation.may_move = true;
+                    plan = self::plan(&situation);
+                }
+                Err(wait) => plan.wake_after = plan.wake_after.into_iter().chain([wait]).min(),
+            }
+        }
         note(&hub, &situation, &plan);
         let wake_after = plan.wake_after;
         carry_out(&hub, &situation, plan).await.map(|()| wake_after)
@@ -100,7 +113,9 @@ async fn carry_out(hub: &Arc<Hub>, situation: &Situation, plan: Plan) -> Result<
     let changed = plan.binding.as_ref().filter(|_| plan.changes_binding(situation));
     let binding = async {
         match changed {
-            Some(spec) => write_binding(hub, situation, &name, spec).await,
+            Some(spec) => {
+                write_binding(hub, situation, &name, spec, &plan.moves.announcements).await
+            }
             None => Ok(()),
         }
     };
@@ -146,11 +161,20 @@ async fn write_binding(
     situation: &Situation,
     name: &NamespacedName,
     spec: &BindingSpec,
+    announcements: &[Announcement],
 ) -> Result<(), ApiError> {
     let stored = situation.binding.as_ref().map(|binding| &binding.metadata);
     let metadata =
         metadata(stored, name, &keys::CLAIM, claim_annotations(spec.towline.policy.as_ref()));
-    hub.save::<_, BindingStatus>(&metadata, spec).await.map(drop)
+    let stored = hub.save::<_, BindingStatus>(&metadata, spec).await?;
+    for announcement in announcements {
+        hub.events.publish(
+            Binding::kind(!name.namespace.is_empty()),
+            &stored.metadata,
+            announcement.clone(),
+        );
+    }
+    Ok(())
 }
 
 /// Tries every cluster, whatever happens to the others.

@@ -9,7 +9,7 @@ use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
-use towline_plan::fleet::Fleet;
+use towline_plan::fleet::{Clock, Fleet};
 use towline_plan::matching::{is_reserved, rank};
 use towline_plan::names::execution_namespace;
 use towline_plan::situation::{Dependent, Situation};
@@ -104,6 +104,8 @@ pub(crate) struct State {
     pub(crate) works_of: Index,
     /// The Works that have an object as a dependency.
     pub(crate) dependents_of: Index,
+    /// The Works that say an object requires them.
+    pub(crate) required_of: Index,
     /// For each namespace, how many Works each cluster has for objects in it.
     pub(crate) contents: HashMap<String, BTreeMap<String, usize>>,
     /// Why a template's plan could not be stored. Status shows it.
@@ -165,7 +167,7 @@ impl State {
     }
 
     /// `None` while its kind is being listed, when absence would mean nothing.
-    pub(crate) fn situation(&self, key: &ObjectKey) -> Option<Situation> {
+    pub(crate) fn situation(&self, key: &ObjectKey, clock: Clock) -> Option<Situation> {
         let (mut versions, mut unreadable) = (Vec::new(), None);
         for kind in self.kinds.versions_of(key) {
             match &kind.reading {
@@ -204,7 +206,8 @@ impl State {
                 .namespace(&key.namespace)
                 .is_some_and(|namespace| namespace.deleting),
             swept_away: false,
-            now: jiff::Timestamp::now(),
+            clock,
+            may_move: false,
         })
     }
 
@@ -230,6 +233,21 @@ impl State {
                 binding: self.binding_of(work.key()).cloned(),
             })
             .collect()
+    }
+
+    /// What the Work lists as its dependencies, and what on its cluster still lists it.
+    pub(crate) fn dependencies(&self, work: &Work) -> BTreeSet<ObjectKey> {
+        let listing = self
+            .required_of
+            .within(work.key(), work.namespace().into())
+            .filter_map(|name| self.works.get(name));
+        let listed = work
+            .spec
+            .towline
+            .dependencies
+            .iter()
+            .map(|dependency| dependency.key(&work.key().namespace));
+        listed.chain(listing.map(|other| other.key().clone())).collect()
     }
 
     /// Every object that has a binding or a Work, in this namespace or, if it is empty, anywhere.

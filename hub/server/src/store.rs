@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
 use kube::core::Request;
+use kube::runtime::watcher::Event;
 use kube::{Api, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use towline_api::crd::Kind;
+use towline_api::cluster::Cluster;
+use towline_api::crd::{CLUSTER, Kind};
 use towline_api::object::Object;
 use towline_api::status::HasCommon;
 use towline_plan::conditions::announce;
@@ -68,6 +70,25 @@ pub(crate) async fn watch<T: Kept>(hub: Arc<Hub>, namespaced: bool) {
             T::record(&hub, namespaced, Update::from_event(event, decode_or_skip))
         })
         .await;
+}
+
+/// This watch also stands for the hub having its API server. While it fails, no timer runs.
+pub(crate) async fn watch_clusters(hub: Arc<Hub>) {
+    let (api, mut watcher) =
+        (Api::<Raw>::all_with(hub.client.clone(), &CLUSTER.resource()), Watcher::default());
+    loop {
+        let record = |event| {
+            if matches!(event, Event::InitDone) {
+                hub.clock.set_awake(true);
+                hub.state.lock().placed("").for_each(|key| hub.queues.place.add(key.clone()));
+            }
+            Cluster::record(&hub, false, Update::from_event(event, decode_or_skip));
+        };
+        let error = watcher.until_error(api.clone(), record).await;
+        hub.clock.set_awake(false);
+        tracing::warn!(%error, "cannot watch the Clusters; listing again");
+        watcher.pause().await;
+    }
 }
 
 #[derive(Serialize)]

@@ -8,7 +8,7 @@ use towline_api::binding::Binding;
 use towline_api::cluster::{Cluster, ClusterRequest};
 use towline_api::crd::{self, Kind};
 use towline_api::keys::EXECUTION_PREFIX;
-use towline_api::object::ObjectKey;
+use towline_api::object::{LocalReference, ObjectKey};
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::Policy;
 use towline_api::work::Work;
@@ -21,7 +21,7 @@ use towline_runtime::mirror::{Change, Name, Update};
 
 use crate::Hub;
 use crate::kinds::{self, kind_of};
-use crate::state::State;
+use crate::state::{Index, State};
 use crate::store::Kept;
 
 impl Hub {
@@ -238,19 +238,15 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
         change.old.iter().for_each(|old| count_contents(hub, state, old, -1));
     }
     swap_kinds(hub, state, change, |work| {
-        let needed = work.dependencies().map(|dependency| kind_of("v1", &dependency.kind));
+        let needed =
+            work.spec.towline.dependencies.iter().map(|dependency| kind_of("v1", &dependency.kind));
         needed
             .chain([kind_of(work.spec.manifest().api_version(), &work.key().kind)])
             .collect::<HashSet<_>>()
     });
-    for key in change.old.iter().flat_map(|old| dependency_keys(old)) {
-        state.dependents_of.remove(&key, &change.name);
-        hub.reconsider(&key);
-    }
-    for key in change.new.iter().flat_map(|new| dependency_keys(new)) {
-        hub.reconsider(&key);
-        state.dependents_of.insert(key, &change.name);
-    }
+    relink(&mut state.dependents_of, change, |work| &work.spec.towline.dependencies);
+    relink(&mut state.required_of, change, |work| &work.spec.towline.required_by);
+    change.both().flat_map(|work| state.dependencies(work)).for_each(|key| hub.reconsider(&key));
 
     hub.queues.works.add(change.name.clone());
     let respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
@@ -272,8 +268,15 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
     }
 }
 
-pub(crate) fn dependency_keys(work: &Work) -> impl Iterator<Item = ObjectKey> {
-    work.dependencies().map(|dependency| dependency.key(&work.key().namespace))
+/// Keeps an index of the Works by the objects that they list.
+fn relink(index: &mut Index, change: &Change<Work>, listed: fn(&Work) -> &Vec<LocalReference>) {
+    if change.touches(|work| (listed(work), work.key())) {
+        let keys = |work: &Arc<Work>| {
+            listed(work).iter().map(|other| other.key(&work.key().namespace)).collect::<Vec<_>>()
+        };
+        change.old.iter().flat_map(keys).for_each(|key| index.remove(&key, &change.name));
+        change.new.iter().flat_map(keys).for_each(|key| index.insert(key, &change.name));
+    }
 }
 
 fn count_contents(hub: &Hub, state: &mut State, work: &Work, delta: isize) {
@@ -303,12 +306,17 @@ impl Kept for Cluster {
             hub.queues.clusters.add(name.clone());
             hub.links.recheck(name, change.new.as_deref());
 
-            let (old, new) = (state.fleet.get(name), change.new.as_deref().and_then(Member::of));
+            let (old, mut new) =
+                (state.fleet.get(name), change.new.as_deref().and_then(Member::of));
+            if let Some(new) = &mut new {
+                let as_before = old.filter(|old| old.trouble.is_some() == new.trouble.is_some());
+                new.since = as_before.map_or_else(|| hub.clock.read().uptime, |old| old.since);
+            }
             if old == new.as_ref() {
                 continue;
             }
-            let refit =
-                old.map(|member| &member.traits) != new.as_ref().map(|member| &member.traits);
+            let refit = old.map(|member| (&member.traits, member.awaited))
+                != new.as_ref().map(|member| (&member.traits, member.awaited));
             let rejudge =
                 old.map(|member| &member.trouble) != new.as_ref().map(|member| &member.trouble);
             match new {

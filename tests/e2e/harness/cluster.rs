@@ -53,7 +53,7 @@ impl Ref {
 pub(crate) struct Cluster {
     pub(crate) kubeconfig: PathBuf,
     kubectl: PathBuf,
-    client: Client,
+    pub(super) client: Client,
 }
 
 /// Every state that an object goes through. Null is its deletion.
@@ -225,6 +225,27 @@ impl Cluster {
         let metadata = self.get(object)["metadata"].take();
         let field = |name: &str| metadata[name].as_str().expect("the object exists").to_owned();
         (field("uid"), field("resourceVersion"))
+    }
+
+    /// Keeps any workload in this namespace from becoming ready.
+    pub(crate) fn forbid_pods(&self, ns: &str) -> Ref {
+        let spec = json!({"spec": {"hard": {"pods": "0"}}});
+        self.apply(&[
+            super::namespace(ns),
+            super::object("v1", "ResourceQuota", ns, "no-pods", spec),
+        ]);
+        let quota = at("resourcequotas", ns, "no-pods");
+        self.until(&quota, |quota| quota["status"]["hard"].is_object());
+        quota
+    }
+
+    /// Waits for an Event about an object with this in its message.
+    #[track_caller]
+    pub(crate) fn until_event(&self, namespace: &str, name: &str, part: &str) {
+        eventually(|| match self.events(namespace, name).join("\n") {
+            all if all.contains(part) => Ok(()),
+            all => Err(all),
+        });
     }
 
     /// Records changes from now on.

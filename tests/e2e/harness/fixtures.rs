@@ -135,6 +135,19 @@ pub(crate) fn on(clusters: &[&str]) -> Value {
     json!({"placement": {"clusterAffinity": {"clusterNames": clusters}}})
 }
 
+/// The first of these clusters that can be used.
+pub(crate) fn in_order(clusters: &[&str]) -> Value {
+    let terms: Vec<_> =
+        clusters.iter().map(|name| json!({"affinityName": name, "clusterNames": [name]})).collect();
+    json!({"placement": {"clusterAffinities": terms}})
+}
+
+/// Adds to a policy's spec how long a silent cluster is tolerated.
+pub(crate) fn tolerating(seconds: u64, spec: Value) -> Value {
+    let toleration = json!({"key": "cluster.karmada.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds});
+    with(spec, json!({"placement": {"clusterTolerations": [toleration]}}))
+}
+
 pub(crate) fn binding(ns: &str, name: &str) -> Ref {
     at(if ns.is_empty() { "clusterresourcebindings" } else { "resourcebindings" }, ns, name)
 }

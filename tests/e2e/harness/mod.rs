@@ -1,13 +1,14 @@
 //! The fleets, and ways to act on them and watch them.
 
 mod cluster;
+mod exclusive;
+mod faulty;
 mod fixtures;
 mod webhook;
 
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -16,6 +17,8 @@ use tokio::time::Instant;
 use towline_sandbox::{Guard, Sandbox, Shape};
 
 pub(crate) use self::cluster::{Cluster, Ref, at};
+pub(crate) use self::exclusive::{Exclusive, exclusive, throwaway};
+pub(crate) use self::faulty::Faulty;
 pub(crate) use self::fixtures::*;
 pub(crate) use self::webhook::Webhook;
 
@@ -75,99 +78,6 @@ pub(crate) fn shared() -> &'static Fleet {
 
 /// Held while a fleet starts or has short timers running, so that neither starves the other.
 pub(crate) static HEAVY: Mutex<()> = Mutex::new(());
-
-/// A fleet with short heartbeats, for one test at a time. It is whole again for each.
-pub(crate) struct Exclusive {
-    fleet: &'static Fleet,
-    _turn: MutexGuard<'static, ()>,
-}
-
-pub(crate) fn exclusive() -> Exclusive {
-    static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
-        Fleet::up("exclusive", &["--heartbeat-interval=500ms", "--heartbeat-grace=5s"])
-    });
-    let turn = HEAVY.lock().unwrap_or_else(PoisonError::into_inner);
-    for process in [
-        "hub-apiserver",
-        "member1-apiserver",
-        "member2-apiserver",
-        "hub",
-        "member1-agent",
-        "member2-agent",
-        "member3-agent",
-    ] {
-        block_on(FLEET.sandbox.start(process)).unwrap();
-    }
-    Exclusive { fleet: &FLEET, _turn: turn }
-}
-
-impl Deref for Exclusive {
-    type Target = Fleet;
-
-    fn deref(&self) -> &Fleet {
-        self.fleet
-    }
-}
-
-impl Exclusive {
-    pub(crate) fn stop(&self, process: &str) {
-        self.control("stop", process);
-    }
-
-    pub(crate) fn start(&self, process: &str) {
-        self.control("start", process);
-    }
-
-    /// Runs a member's agent as another user, until the result is dropped.
-    pub(crate) fn impersonating(&self, member: &str, user: &str) -> impl Drop {
-        struct Restore<'a>(&'a Exclusive, String, PathBuf, String);
-        impl Drop for Restore<'_> {
-            fn drop(&mut self) {
-                self.0.stop(&self.1);
-                std::fs::write(&self.2, &self.3).unwrap();
-            }
-        }
-        let (agent, path) = (
-            format!("{member}-agent"),
-            self.sandbox.dir().join(format!("pki/{member}-towline.kubeconfig")),
-        );
-        let original = std::fs::read_to_string(&path).unwrap();
-        let mut config: Value = serde_saphyr::from_str(&original).unwrap();
-        config["users"][0]["user"]["as"] = user.into();
-        self.stop(&agent);
-        std::fs::write(&path, config.to_string()).unwrap();
-        self.start(&agent);
-        Restore(self, agent, path, original)
-    }
-
-    /// Waits for a span of twelve heartbeats, longer than the grace period, in which no API
-    /// server is asked for any object. Heartbeats' own health checks measure the span.
-    #[track_caller]
-    pub(crate) fn until_quiet(&self) {
-        let servers: Vec<_> = self.members.iter().chain([&self.hub]).collect();
-        let requests = || servers.iter().flat_map(|server| server.requests()).collect::<Vec<_>>();
-        eventually(|| {
-            let (before, checks) = (requests(), self.members[0].health_checks());
-            eventually(|| {
-                (self.members[0].health_checks() >= checks + 12)
-                    .then_some(())
-                    .ok_or("no heartbeats".into())
-            });
-            let new: Vec<_> =
-                requests().into_iter().filter(|line| !before.contains(line)).collect();
-            if new.is_empty() { Ok(()) } else { Err(new.join("\n")) }
-        });
-    }
-
-    fn control(&self, verb: &str, process: &str) {
-        let output = Command::new(TOWLINE)
-            .args(["sandbox", verb, process, "--dir"])
-            .arg(self.sandbox.dir())
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{}", text(&output));
-    }
-}
 
 impl Fleet {
     fn up(name: &str, hub_args: &[&str]) -> Self {
@@ -231,6 +141,20 @@ impl Fleet {
     /// The object on each member. Null where it is missing.
     pub(crate) fn copies(&self, object: &Ref) -> [Value; 3] {
         self.members.each_ref().map(|member| member.get(object))
+    }
+
+    /// The UIDs of a namespace's Deployments, pods and ConfigMaps on each member. They are equal only
+    /// if nothing was deleted or restarted.
+    pub(crate) fn uids(&self, ns: &str) -> [Vec<Value>; 3] {
+        self.members.each_ref().map(|member| {
+            let objects = ["deployments", "pods", "configmaps"]
+                .into_iter()
+                .flat_map(|resource| member.list(resource, ns));
+            objects
+                .filter(|object| object["metadata"]["name"] != "kube-root-ca.crt")
+                .map(|object| object["metadata"]["uid"].clone())
+                .collect()
+        })
     }
 
     /// Waits until each member has this at a JSON pointer into the object. Null stands for nothing.

@@ -77,6 +77,7 @@ fn the_old_revisions_dependency_goes_when_the_new_one_is_healthy() {
     let (mut cart, mut settings) = (workload("cart", &["a"], json!({})), settings());
     follow(&mut settings, &[&cart]);
     cart.edit(naming("cart", "settings-v2"));
+    cart.situation.works.clear();
     cart.settle();
     cart.report("a", CopyState::RollingOut);
     assert_eq!(follow(&mut settings, &[&cart]), "a");
@@ -114,4 +115,35 @@ fn a_dependency_is_left_with_a_preserved_copy_and_unwritten_under_report_diff() 
         &[&workload("cart", &["a"], json!({"towline": {"applyStrategy": {"type": "ReportDiff"}}}))],
     );
     assert!(compared.situation.works["a"].only_compares());
+}
+
+#[test]
+fn a_shared_dependency_outlasts_a_copy_that_was_left_running() {
+    let (mut kept, mut other) = (
+        workload("kept", &["a"], json!({"preserveResourcesOnDeletion": true})),
+        workload("other", &["a"], json!({})),
+    );
+    let mut settings = settings();
+    follow(&mut settings, &[&kept, &other]);
+    for world in [&mut kept, &mut other] {
+        world.template().deleting = true;
+        world.settle();
+    }
+    kept.tell("a", CopyState::Removed);
+    follow(&mut settings, &[&kept, &other]);
+    follow(&mut settings, &[&other]);
+    other.tell("a", CopyState::Removed);
+    assert_eq!(follow(&mut settings, &[&other]), "a:release");
+}
+
+#[test]
+fn a_workloads_annotation_takes_over_no_dependency() {
+    let (mut cart, mut settings, mut annotated) =
+        (workload("cart", &["a"], json!({})), settings(), naming("cart", "settings"));
+    annotated["metadata"]["annotations"] =
+        json!({"work.karmada.io/conflict-resolution": "overwrite"});
+    cart.edit(annotated);
+    cart.settle();
+    follow(&mut settings, &[&cart]);
+    assert_eq!(settings.situation.works["a"].spec.towline.apply_strategy.when_to_take_over, None);
 }

@@ -127,6 +127,12 @@ fn run(key: &ObjectKey, overriders: &Overriders, object: &mut Value) -> Result<(
             object["metadata"][map] = json!({});
         }
     }
+    // So are a Job's generated labels.
+    if let Some(Value::Object(pod)) =
+        object.pointer_mut("/spec/template/metadata").filter(|_| key.is("batch", "Job"))
+    {
+        pod.entry("labels").or_insert(json!({}));
+    }
     overriders.image_overrider.iter().try_for_each(|overrider| images(key, overrider, object))?;
     overriders
         .command_overrider
@@ -241,8 +247,15 @@ fn embedded(overrider: &FieldOverrider, object: &mut Value) -> Result<(), Failur
     let (text, is_json) = (text_at(object, &overrider.field_path)?, !overrider.json.is_empty());
     let failure = |why: String| (overrider.field_path.clone(), why);
     // A parser's own message would quote the text.
-    let parsed =
-        if is_json { serde_json::from_str(text).ok() } else { serde_saphyr::from_str(text).ok() };
+    let parsed = if is_json {
+        serde_json::from_str(text).ok()
+    } else {
+        serde_saphyr::from_str_with_options(
+            text,
+            serde_saphyr::options! { legacy_octal_numbers: true },
+        )
+        .ok()
+    };
     let mut document: Value = parsed.ok_or_else(|| {
         failure(format!("the string is not one {} document", if is_json { "JSON" } else { "YAML" }))
     })?;

@@ -114,6 +114,7 @@ fn a_document_in_a_string_is_patched_and_never_quoted() {
         field("yaml", "# note\nz: \"1\"\ndb: {tls: 0}\n", "/db/tls").unwrap(),
         "db:\n  tls: \"on\"\nz: \"1\"\n"
     );
+    assert_eq!(field("yaml", "a: 1\nmode: 0644\n", "/a").unwrap(), "a: \"on\"\nmode: 420\n");
     assert!(
         field("json", "{}", "/db")
             .unwrap_err()
@@ -162,6 +163,11 @@ fn a_patch_finds_what_a_karmada_user_would_expect_to_be_there() {
         overridden(app(), plaintext("add", "/metadata/annotations/a~1b", "c".into())).unwrap()["metadata"]
             ["annotations"],
         json!({"a/b": "c"})
+    );
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": app()["metadata"], "spec": {"template": {"metadata": {}}}});
+    assert!(
+        overridden(job, plaintext("add", "/spec/template/metadata/labels/site", "a".into()))
+            .is_ok()
     );
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "shop", "name": "x"}, "spec": {"ports": [{"port": 80}]}});
     assert_eq!(

@@ -52,6 +52,25 @@ fn a_divided_job_shares_its_completions() {
 }
 
 #[test]
+fn a_jobs_completions_add_up_whatever_its_parallelism_does() {
+    let job = |parallelism| {
+        let mut job = bare("batch/v1", "Job", json!({}));
+        job["spec"] = json!({"parallelism": parallelism, "completions": 6});
+        job
+    };
+    for (first, expected) in [(0, [3, 3]), (1, [6, 0])] {
+        let mut world = World::of(job(first), &["a", "b"]);
+        world.place(divided(&[]));
+        world.edit(job(4));
+        world.settle();
+        let completions = ["a", "b"].map(|cluster| {
+            world.situation.works[cluster].spec.manifest().to_value()["spec"]["completions"].take()
+        });
+        assert_eq!(completions, expected);
+    }
+}
+
+#[test]
 fn deleting_the_template_orders_removal_without_waiting_for_members() {
     let mut world = World::placed_on(&["a", "b"]);
     world.set_trouble("b", Some("silent"));
@@ -61,6 +80,7 @@ fn deleting_the_template_orders_removal_without_waiting_for_members() {
         (world.works().as_str(), world.status().common.phase),
         ("a:delete b:delete", Phase::Terminating)
     );
+    world.set_trouble("b", None);
     world.answer_all();
     assert!(world.situation.binding.is_none());
 }

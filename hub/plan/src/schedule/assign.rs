@@ -79,6 +79,9 @@ pub(super) fn assign<'a>(
 ) -> Result<Shares<'a>, i32> {
     let mut shares = match division {
         _ if total == 0 => return Ok(at_zero(division, candidates, request)),
+        Division::Static(list) if request.allowance.is_some() => {
+            take_over(total, static_weights(list, candidates), candidates, request)?
+        }
         Division::Static(list) => by_weights(total, static_weights(list, candidates), request),
         Division::Dynamic | Division::Aggregated => {
             let (mut shares, mut left) = (Shares::new(), total);
@@ -98,6 +101,44 @@ pub(super) fn assign<'a>(
     };
     shares.retain(|_, share| *share > 0);
     Ok(shares)
+}
+
+/// Static weights in a failover: no cluster loses a replica, and none takes more than it has room for.
+fn take_over<'a>(
+    total: i32,
+    mut weights: Weights<'a>,
+    candidates: &[Candidate<'a>],
+    request: &Request,
+) -> Result<Shares<'a>, i32> {
+    let limits: BTreeMap<_, _> = candidates
+        .iter()
+        .map(|candidate| (candidate.name, candidate.assigned()..=candidate.available()))
+        .collect();
+    let even = by_weights(total, weights.clone(), request);
+    if limits
+        .iter()
+        .all(|(name, range)| range.contains(&even.get(name).copied().unwrap_or(0).into()))
+    {
+        return Ok(even);
+    }
+    let mut shares: Shares =
+        candidates.iter().map(|candidate| (candidate.name, candidate.share.unwrap_or(0))).collect();
+    loop {
+        let placed = shares.values().fold(0i32, |sum, share| sum.saturating_add(*share));
+        weights.retain(|(name, _)| i64::from(shares[name]) < *limits[name].end());
+        match total - placed {
+            0 => return Ok(shares),
+            left if left < 0 || weights.is_empty() => return Err(placed),
+            left => {
+                for (name, more) in by_weights(left, weights.clone(), request) {
+                    shares.insert(
+                        name,
+                        (i64::from(shares[name]) + i64::from(more)).min(*limits[name].end()) as i32,
+                    );
+                }
+            }
+        }
+    }
 }
 
 /// Changes as little as it can. The candidates have room for `total`.

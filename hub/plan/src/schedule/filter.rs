@@ -18,6 +18,9 @@ pub(crate) enum Rejection {
     NotNamed,
     Labels,
     Fields,
+    Evicting,
+    Purged,
+    Unsteady,
     Taint(String),
     Api,
     Spread(&'static str),
@@ -31,6 +34,9 @@ impl fmt::Display for Rejection {
             Self::Labels => f.write_str("not matching labelSelector"),
             Self::Fields => f.write_str("not matching fieldSelector"),
             Self::Taint(key) => write!(f, "with the untolerated taint {key}"),
+            Self::Evicting => f.write_str("being moved off"),
+            Self::Purged => f.write_str("being removed"),
+            Self::Unsteady => f.write_str("not Ready for a whole toleration"),
             Self::Api => f.write_str("not serving the template's API"),
             Self::Spread(field) => write!(f, "with no {field} to spread by"),
         }
@@ -76,6 +82,12 @@ pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 pub(super) fn by_state(request: &Request, name: &str, member: &Member) -> Option<Rejection> {
     let (placement, traits, manifest) =
         (request.placement, &member.traits, &request.template.manifest);
+    if traits.purged {
+        return Some(Rejection::Purged);
+    }
+    if request.barred.contains(name) {
+        return Some(Rejection::Evicting);
+    }
     if request.share(name).is_none() {
         let tolerated = |taint: &Taint| {
             placement.cluster_tolerations.iter().any(|toleration| tolerates(toleration, taint))

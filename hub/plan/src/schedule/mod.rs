@@ -37,7 +37,16 @@ pub(crate) struct Request<'a> {
     basis: &'a Basis,
     /// Start from the first affinity term, and share all replicas out anew.
     pub(crate) afresh: bool,
+    /// Clusters that a copy is being moved off.
+    pub(crate) barred: BTreeSet<&'a str>,
+    /// Set while looking for an alternative: how many more replicas a cluster may take, given how many
+    /// fit if that is known. `None` if it may take nothing at all.
+    allowance: Option<Allowance<'a>>,
+    /// How many of the present targets were taken away for that.
+    evicted: usize,
 }
+
+pub(crate) type Allowance<'a> = &'a dyn Fn(&str, Option<i64>) -> Option<i64>;
 
 #[derive(Clone, Copy)]
 enum Demand {
@@ -97,7 +106,32 @@ impl<'a> Request<'a> {
             previous: shares.collect(),
             basis: &previous.basis,
             afresh: false,
+            barred: BTreeSet::new(),
+            allowance: None,
+            evicted: 0,
         }
+    }
+
+    /// A schedule in which other clusters take over what these have, if there is one.
+    pub(crate) fn without(
+        mut self,
+        evicted: &[&'a str],
+        allowance: Allowance<'a>,
+    ) -> Result<Schedule, Verdict> {
+        self.evicted = evicted.iter().filter_map(|cluster| self.previous.remove(cluster)).count();
+        self.barred.extend(evicted);
+        self.allowance = Some(allowance);
+        let (next, _) = self.schedule()?;
+        let added =
+            next.clusters.iter().filter(|target| self.share(&target.name).is_none()).count();
+        let is_taken_over = match self.demand() {
+            Demand::Divided(1..) => true,
+            _ if next.basis.affinity_name != self.basis.affinity_name => added > 0,
+            _ => next.clusters.len() >= self.previous.len() + self.evicted,
+        };
+        is_taken_over.then_some(next).ok_or_else(|| {
+            Verdict::no("NoClusterFit", "every other cluster that fits has a copy already")
+        })
     }
 
     fn share(&self, cluster: &str) -> Option<i32> {
@@ -125,8 +159,51 @@ impl<'a> Request<'a> {
         });
         let (first, rest) =
             terms.split_first().map_or((&only, &[][..]), |(first, rest)| (*first, rest));
-        self.within(first)
-            .or_else(|why| rest.iter().find_map(|term| self.within(term).ok()).ok_or(why))
+        self.within(first).or_else(|why| {
+            let next = rest.iter().find_map(|term| self.within(term).ok()).ok_or(why)?;
+            if !self.is_unchanged(&self.basis_of(first)) || !self.is_satisfied() {
+                return Ok(next);
+            }
+            let target = |(name, share): (&&str, &i32)| TargetCluster {
+                name: (*name).into(),
+                replicas: Some(*share),
+            };
+            let kept = Schedule {
+                clusters: self.previous.iter().map(target).collect(),
+                basis: self.basis.clone(),
+            };
+            Ok((kept, Verdict::yes("Success", "the template is scheduled")))
+        })
+    }
+
+    fn basis_of(&self, term: &AffinityTerm) -> Basis {
+        let Placement { cluster_tolerations, spread_constraints, replica_scheduling, .. } =
+            self.placement;
+        Basis {
+            placement_hash: hash_of(&(
+                term,
+                cluster_tolerations,
+                spread_constraints,
+                replica_scheduling,
+            )),
+            affinity_name: term.primary.affinity_name.clone(),
+            divided: matches!(self.demand(), Demand::Divided(_)),
+            ties_go_to_last: self.basis.ties_go_to_last,
+        }
+    }
+
+    fn is_unchanged(&self, basis: &Basis) -> bool {
+        !self.afresh && self.allowance.is_none() && !self.previous.is_empty() && basis == self.basis
+    }
+
+    /// Whether it is Divided, and the present targets have all its replicas.
+    fn is_satisfied(&self) -> bool {
+        let placed: i64 = self.previous.values().map(|share| i64::from(*share)).sum();
+        matches!(self.demand(), Demand::Divided(total) if placed == i64::from(total))
+            && self
+                .previous
+                .keys()
+                .all(|name| self.fleet.get(*name).is_some_and(|member| !member.traits.purged))
     }
 
     fn within(&self, term: &AffinityTerm) -> Result<(Schedule, Verdict), Verdict> {
@@ -147,25 +224,13 @@ impl<'a> Request<'a> {
                 },
             ));
         }
-        let Placement { cluster_tolerations, spread_constraints, replica_scheduling, .. } =
-            self.placement;
-        let basis = Basis {
-            placement_hash: hash_of(&(
-                term,
-                cluster_tolerations,
-                spread_constraints,
-                replica_scheduling,
-            )),
-            affinity_name: name.clone(),
-            divided: matches!(self.demand(), Demand::Divided(_)),
-            ties_go_to_last: self.basis.ties_go_to_last,
-        };
-        let unchanged = !self.afresh && !self.previous.is_empty() && basis == *self.basis;
+        let basis = self.basis_of(term);
+        let unchanged = self.is_unchanged(&basis);
         let clusters =
             self.choose(candidates, unchanged).map_err(|(reason, why)| failure(reason, why))?;
 
         // The user may have expected these.
-        let message = match tally(rejections.iter().filter(|why| **why > Rejection::Fields))
+        let message = match tally(rejections.iter().filter(|why| **why > Rejection::Evicting))
             .as_str()
         {
             "" => "the template is scheduled".into(),
@@ -189,16 +254,25 @@ impl<'a> Request<'a> {
                     position.map(|index| index + 1).ok_or(why)
                 }
             };
-            let free = match &member.free {
-                _ if !has_replicas => i32::MAX.into(),
+            let fits = match &member.free {
+                _ if !has_replicas => Some(i32::MAX.into()),
                 // What a cluster out of touch last had free is no reason to send it more.
-                Some(free) if member.trouble.is_none() => free.holds(&self.template.requests),
-                _ => 0,
+                _ if member.trouble.is_some() => Some(0),
+                free => free.as_ref().map(|free| free.holds(&self.template.requests)),
             };
+            let (share, free) = (
+                self.share(name),
+                self.allowance.map_or(Some(fits.unwrap_or(0)), |allowance| allowance(name, fits)),
+            );
             match tier.and_then(|tier| by_state(self, name, member).map_or(Ok(tier), Err)) {
-                Ok(tier) => {
-                    candidates.push(Candidate { name, member, tier, share: self.share(name), free })
-                }
+                Ok(_) if free.is_none() && share.is_none() => rejections.push(Rejection::Unsteady),
+                Ok(tier) => candidates.push(Candidate {
+                    name,
+                    member,
+                    tier,
+                    share,
+                    free: free.unwrap_or(0),
+                }),
                 Err(why) => rejections.push(why),
             }
         }
@@ -253,10 +327,7 @@ impl<'a> Request<'a> {
                 .collect());
         };
 
-        let satisfied = self.previous.values().map(|share| i64::from(*share)).sum::<i64>()
-            == i64::from(total)
-            && self.previous.keys().all(|name| self.fleet.contains_key(*name));
-        let shares = match unchanged && satisfied {
+        let shares = match unchanged && self.is_satisfied() {
             true => self.previous.clone(),
             false => assign(division, total, &chosen()?, self).map_err(|room| {
                 (

@@ -19,6 +19,8 @@ const MAX_MERGED: usize = 200;
 pub(crate) struct Progress<'a> {
     pub(crate) targets: &'a [Copy<'a>],
     pub(crate) divided: bool,
+    /// The targets were sent the template's present content, and all its replicas.
+    pub(crate) whole: bool,
     /// The binding's Ready condition.
     pub(crate) ready: &'a Verdict,
     pub(crate) now: Timestamp,
@@ -72,8 +74,10 @@ pub(crate) fn template_status(template: &Template, progress: &Progress) -> Optio
         .targets
         .iter()
         .map(|copy| {
-            let status =
-                copy.work.and_then(|work| work.status.manifest_statuses.first()?.status.as_ref());
+            let status = copy
+                .work
+                .filter(|work| !work.spec.towline.remove)
+                .and_then(|work| work.status.manifest_statuses.first()?.status.as_ref());
             Seen { copy, status: status.unwrap_or(&Value::Null) }
         })
         .collect();
@@ -153,7 +157,7 @@ impl Seen<'_> {
 
 impl View<'_> {
     fn is_done(&self) -> bool {
-        self.progress.ready.holds() && self.seen.iter().all(Seen::is_done)
+        self.progress.whole && !self.seen.is_empty() && self.seen.iter().all(Seen::is_done)
     }
 
     fn sums(&self, fields: &[&str]) -> Value {

@@ -74,6 +74,17 @@ fn divided_counts_are_summed_and_duplicated_ones_are_the_least_advanced() {
 }
 
 #[test]
+fn a_workload_that_runs_as_written_is_done_even_without_a_policy() {
+    let mut world = placed("apps/v1", "Deployment", json!({"replicas": 4}), on(&["a"]));
+    report(&mut world, "a", Healthy, counts(4, 4, 4));
+    world.situation.policies.clear();
+    world.settle();
+    assert_eq!(brief(&written(&mut world)), [2, 4, 4, 4]);
+    world.template().content_hash = "edited".into();
+    assert_eq!(brief(&written(&mut world))[0], 1);
+}
+
+#[test]
 fn plain_sums_and_merges_are_karmadas() {
     let twice = |status: Value| [status.clone(), status];
     for (api_version, kind, fields) in [

@@ -14,7 +14,7 @@ pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let (situation, write_error) = {
         let state = hub.state.lock();
         (
-            state.binding_of(&key).and_then(|_| state.situation(&key)),
+            state.binding_of(&key).and_then(|_| state.situation(&key, hub.clock.read())),
             state.write_errors.get(&key).cloned(),
         )
     };
@@ -56,5 +56,5 @@ pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
         }
     }
     timers.stop(&key);
-    Next::Done
+    plan.wake_after.map_or(Next::Done, Next::After)
 }

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use towline_plan::cluster_status::cluster_status;
+use towline_api::cluster::{ClusterSpec, ClusterStatus};
+use towline_api::status::Phase;
+use towline_plan::cluster_status::{cluster_status, taints_due};
 use towline_plan::names::execution_namespace;
 use towline_runtime::queue::Next;
 
@@ -11,16 +13,31 @@ use crate::{Hub, install};
 /// Judges a cluster's heartbeats, and sees to it that its Works have a namespace.
 pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
     let namespace = execution_namespace(&name);
-    let (cluster, contact, has_namespace) = {
+    let (cluster, mut contact, has_namespace) = {
         let state = hub.state.lock();
         let Some(cluster) = state.cluster(&name).cloned() else { return Next::Done };
         (cluster, hub.links.contact(&name), state.namespace(&namespace).is_some())
     };
     let grace = hub.options.heartbeat_grace;
+    // Silence that the hub itself slept through is not held against a cluster.
+    if cluster.status.common.phase == Phase::Ready {
+        let awake_for = hub.clock.read().awake_for;
+        (contact.silent_for, contact.unsound_for) =
+            (contact.silent_for.min(awake_for), contact.unsound_for.min(awake_for));
+    }
     let status = cluster_status(&cluster, &contact, grace, Timestamp::now());
-    if status != cluster.status
-        && let Err(error) = hub.save_status(&cluster, &status).await
-    {
+    let written = match taints_due(&cluster, Timestamp::now()) {
+        _ if status != cluster.status => hub.save_status(&cluster, &status).await,
+        Some(taints) => hub
+            .save::<_, ClusterStatus>(
+                &cluster.metadata,
+                &ClusterSpec { taints, ..cluster.spec.clone() },
+            )
+            .await
+            .map(drop),
+        None => Ok(()),
+    };
+    if let Err(error) = written {
         return retry(&name, &error);
     }
     if !has_namespace && let Err(error) = install::create_namespace(&hub.client, &namespace).await {

@@ -1,9 +1,11 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use towline_api::binding::Binding;
 use towline_api::crd;
 use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::object::ObjectKey;
 use towline_api::status::Phase;
 use towline_api::work::{CopyState, Work, WorkStatus};
 use towline_plan::drift::announce;
@@ -16,7 +18,6 @@ use towline_runtime::queue::Next;
 use super::{hold_back, retry};
 use crate::Hub;
 use crate::store::Kept;
-use crate::triggers::dependency_keys;
 
 /// Stores an agent's latest report, and deletes a Work whose removal it has confirmed.
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
@@ -44,11 +45,12 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         let status = work_status(work, context, Timestamp::now());
         let removed = withheld.is_some()
             || status.report.as_ref().is_some_and(|report| report.state == CopyState::Removed);
+        let dependencies =
+            if removed { hub.state.lock().dependencies(work) } else { BTreeSet::new() };
         // Its dependencies go by its stored word that it is removed, so that must be there for them to read.
-        let is_read =
-            work.dependencies().next().is_none() || withheld.is_some() || work.is_removed();
+        let is_read = dependencies.is_empty() || withheld.is_some() || work.is_removed();
         let written = if work.spec.towline.remove && removed && is_read {
-            if is_awaited(&hub, work) {
+            if is_awaited(&hub, work, &dependencies) {
                 return Next::Retry;
             }
             hub.delete(work).await
@@ -79,9 +81,9 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
 }
 
 /// Whether one of the Work's dependencies has yet to take note that it is removed.
-fn is_awaited(hub: &Hub, work: &Work) -> bool {
+fn is_awaited(hub: &Hub, work: &Work, dependencies: &BTreeSet<ObjectKey>) -> bool {
     let situations: Vec<_> =
-        dependency_keys(work).map(|key| hub.state.lock().situation(&key)).collect();
+        dependencies.iter().map(|key| hub.state.lock().situation(key, hub.clock.read())).collect();
     situations.iter().any(|situation| {
         situation
             .as_ref()

@@ -1,0 +1,125 @@
+//! When a copy is moved off a cluster, and the record of such moves.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::binding::{Basis, TargetCluster};
+use crate::is_default;
+use crate::status::Time;
+
+/// Failover from a failed cluster is on without this. Nothing moves unless another cluster can take over.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failover {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub application: Option<ApplicationFailover>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterFailover>,
+}
+
+/// Also move a copy that stays unhealthy on a cluster that is Ready.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.gracePeriodSeconds) || self.purgeMode == 'Gracefully'",
+    "message": "gracePeriodSeconds goes only with purgeMode: Gracefully"
+}]))]
+pub struct ApplicationFailover {
+    pub decision_conditions: DecisionConditions,
+    #[serde(default)]
+    pub purge_mode: PurgeMode,
+    /// Ignored: the old copy stays until its replacement is Ready, however long that takes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub grace_period_seconds: Option<i32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DecisionConditions {
+    /// How long it may be unhealthy.
+    #[serde(default = "five_minutes")]
+    #[schemars(range(min = 0))]
+    pub toleration_seconds: i32,
+}
+
+fn five_minutes() -> i32 {
+    300
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.purgeMode != 'Never'",
+    "message": "purgeMode of cluster failover is Directly or Gracefully"
+}]))]
+pub struct ClusterFailover {
+    #[serde(default)]
+    pub purge_mode: PurgeMode,
+}
+
+/// When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when
+/// a user says so.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PurgeMode {
+    Directly,
+    #[default]
+    Gracefully,
+    Never,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnFailover {
+    /// Auto moves nothing that uses a volume claim.
+    #[serde(default)]
+    pub mode: FailoverMode,
+    /// Move back once the cluster has been Ready for this long. Absent means stay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub failback_after_seconds: Option<i32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum FailoverMode {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+/// A move that is under way. It ends when the old copy is gone, or is wanted again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EvictionTask {
+    pub from_cluster: String,
+    #[schemars(length(max = 32))]
+    pub reason: String,
+    pub producer: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub message: String,
+    #[serde(default)]
+    pub purge_mode: PurgeMode,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<i32>,
+    /// Set this to false to let the old copy go.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suppress_deletion: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creation_timestamp: Option<Time>,
+}
+
+/// Where the template was before failover. It is kept for as long as a move can be undone.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Home {
+    pub clusters: Vec<TargetCluster>,
+    pub basis: Basis,
+    /// Of the whole placement. A change to that forgets the home.
+    pub placement_hash: String,
+    /// The clusters that it was moved off, and has not gone back to.
+    pub away: Vec<String>,
+    /// Those of them where it was itself unhealthy. It never fails back to these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unhealthy_on: Vec<String>,
+}

@@ -1,0 +1,116 @@
+//! The hub's own time, which no member's clock and no change of the wall clock can move.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use towline_plan::fleet::Clock;
+
+use crate::Options;
+
+/// How many moves may start at once after a quiet time.
+const BURST: u32 = 10;
+
+pub(crate) struct Timekeeper {
+    started: Instant,
+    grace: Duration,
+    toleration: Duration,
+    between_moves: Duration,
+    times: Mutex<Times>,
+}
+
+struct Times {
+    last_read: Instant,
+    /// `None` while the hub cannot watch its Clusters.
+    awake_since: Option<Instant>,
+    /// When the moves that were started would have ended, had they been evenly spaced.
+    moves_until: Instant,
+}
+
+impl Timekeeper {
+    pub(crate) fn new(options: &Options) -> Self {
+        let now = Instant::now();
+        Self {
+            started: now,
+            grace: options.heartbeat_grace,
+            toleration: options.eviction_toleration,
+            between_moves: Duration::from_secs_f64(1.0 / options.eviction_rate),
+            times: Mutex::new(Times { last_read: now, awake_since: None, moves_until: now }),
+        }
+    }
+
+    /// A long gap since the last reading means that the process was paused, and heard nothing through
+    /// no fault of its agents.
+    pub(crate) fn read(&self) -> Clock {
+        let (mut times, now) = (self.times.lock(), Instant::now());
+        if now - std::mem::replace(&mut times.last_read, now) > self.grace / 2 {
+            times.awake_since = times.awake_since.and(Some(now));
+        }
+        let awake_for = times.awake_since.map_or(Duration::ZERO, |since| now - since);
+        Clock {
+            now: Timestamp::now(),
+            uptime: now - self.started,
+            awake_for,
+            grace: self.grace,
+            toleration: self.toleration,
+        }
+    }
+
+    /// Reads the clock often enough that only a pause leaves a gap.
+    pub(crate) async fn tick(&self) {
+        loop {
+            tokio::time::sleep(self.grace / 8).await;
+            self.read();
+        }
+    }
+
+    pub(crate) fn set_awake(&self, awake: bool) {
+        self.times.lock().awake_since = awake.then(Instant::now);
+    }
+
+    /// Takes a turn to start a move, or says how long until there is one.
+    pub(crate) fn take_turn(&self) -> Result<(), Duration> {
+        let (mut times, now) = (self.times.lock(), Instant::now());
+        let until = times.moves_until.max(now) + self.between_moves;
+        match (until - now).checked_sub(self.between_moves * BURST).filter(|wait| !wait.is_zero()) {
+            Some(wait) => Err(wait),
+            None => {
+                times.moves_until = until;
+                Ok(())
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    fn timekeeper() -> Timekeeper {
+        let matches = Options::augment_args(clap::Command::new("hub"))
+            .get_matches_from(["hub", "--eviction-rate=0.5"]);
+        Timekeeper::new(&Options::from_arg_matches(&matches).unwrap())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_burst_moves_are_spaced_out() {
+        let clock = timekeeper();
+        assert!((0..BURST).all(|_| clock.take_turn().is_ok()));
+        assert_eq!(clock.take_turn(), Err(Duration::from_secs(2)));
+        tokio::time::advance(Duration::from_secs(2)).await;
+        assert_eq!([clock.take_turn().is_ok(), clock.take_turn().is_ok()], [true, false]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pause_starts_every_timer_afresh() {
+        let clock = timekeeper();
+        clock.set_awake(true);
+        for (gap, awake_for) in [(20, 20), (20, 40), (21, 0)] {
+            tokio::time::advance(Duration::from_secs(gap)).await;
+            assert_eq!(clock.read().awake_for.as_secs(), awake_for);
+        }
+    }
+}

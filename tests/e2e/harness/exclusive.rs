@@ -1,0 +1,134 @@
+//! Fleets with short heartbeats, whose processes a test may stop.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, LazyLock, MutexGuard, PoisonError};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use super::{Fleet, HEAVY, TOWLINE, block_on, eventually, text};
+
+const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
+
+pub(crate) struct Exclusive {
+    fleet: Arc<Fleet>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+/// For one test at a time. It is whole again for each.
+pub(crate) fn exclusive() -> Exclusive {
+    static FLEET: LazyLock<Arc<Fleet>> =
+        LazyLock::new(|| Fleet::up("exclusive", &HEARTBEATS).into());
+    let turn = HEAVY.lock().unwrap_or_else(PoisonError::into_inner);
+    for process in [
+        "hub-apiserver",
+        "member1-apiserver",
+        "member2-apiserver",
+        "hub",
+        "member1-agent",
+        "member2-agent",
+        "member3-agent",
+    ] {
+        block_on(FLEET.sandbox.start(process)).unwrap();
+    }
+    Exclusive { fleet: FLEET.clone(), _turn: turn }
+}
+
+/// For a test that needs an empty fleet, or leaves one beyond repair.
+pub(crate) fn throwaway(name: &str, hub_args: &[&str]) -> Exclusive {
+    let turn = HEAVY.lock().unwrap_or_else(PoisonError::into_inner);
+    Exclusive { fleet: Fleet::up(name, &[&HEARTBEATS, hub_args].concat()).into(), _turn: turn }
+}
+
+impl Deref for Exclusive {
+    type Target = Fleet;
+
+    fn deref(&self) -> &Fleet {
+        &self.fleet
+    }
+}
+
+struct Undo<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Undo<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+impl Exclusive {
+    pub(crate) fn stop(&self, process: &str) {
+        self.control("stop", process);
+    }
+
+    pub(crate) fn start(&self, process: &str) {
+        self.control("start", process);
+    }
+
+    /// Freezes processes until the result is dropped. Their connections go dark without closing.
+    pub(crate) fn pause(&self, processes: &[&str]) -> impl Drop + use<> {
+        let pid = |process| {
+            let text =
+                std::fs::read_to_string(self.sandbox.dir().join(format!("run/{process}.pid")));
+            Pid::from_raw(text.unwrap().trim().parse().unwrap()).unwrap()
+        };
+        let pids: Vec<_> = processes.iter().map(pid).collect();
+        let signal = move |signal| pids.iter().for_each(|pid| kill_process(*pid, signal).unwrap());
+        signal(Signal::STOP);
+        Undo(move || signal(Signal::CONT))
+    }
+
+    /// Runs a member's agent as another user, until the result is dropped.
+    pub(crate) fn impersonating(&self, member: &str, user: &str) -> impl Drop {
+        self.reconfigured(member, move |config| config["users"][0]["user"]["as"] = user.into())
+    }
+
+    /// Runs the hub, or a member's agent, with an edited kubeconfig until the result is dropped.
+    pub(crate) fn reconfigured(&self, cluster: &str, edit: impl FnOnce(&mut Value)) -> impl Drop {
+        let process = if cluster == "hub" { cluster.into() } else { format!("{cluster}-agent") };
+        let path: PathBuf = self.sandbox.dir().join(format!("pki/{cluster}-towline.kubeconfig"));
+        let original = std::fs::read_to_string(&path).unwrap();
+        let mut config: Value = serde_saphyr::from_str(&original).unwrap();
+        edit(&mut config);
+        self.stop(&process);
+        std::fs::write(&path, config.to_string()).unwrap();
+        self.start(&process);
+        Undo(move || {
+            self.stop(&process);
+            std::fs::write(&path, &original).unwrap();
+        })
+    }
+
+    /// Waits for this many of member3's heartbeats, by the health check that each makes.
+    #[track_caller]
+    pub(crate) fn heartbeats(&self, count: u64) {
+        let checks = || self.members[2].health_checks();
+        let until = checks() + count;
+        eventually(|| (checks() >= until).then_some(()).ok_or("no heartbeats".into()));
+    }
+
+    /// Waits for a span longer than the grace period in which no API server is asked for any object.
+    #[track_caller]
+    pub(crate) fn until_quiet(&self) {
+        let servers: Vec<_> = self.members.iter().chain([&self.hub]).collect();
+        let requests = || servers.iter().flat_map(|server| server.requests()).collect::<Vec<_>>();
+        eventually(|| {
+            let before = requests();
+            self.heartbeats(12);
+            let new: Vec<_> =
+                requests().into_iter().filter(|line| !before.contains(line)).collect();
+            if new.is_empty() { Ok(()) } else { Err(new.join("\n")) }
+        });
+    }
+
+    fn control(&self, verb: &str, process: &str) {
+        let output = Command::new(TOWLINE)
+            .args(["sandbox", verb, process, "--dir"])
+            .arg(self.sandbox.dir())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", text(&output));
+    }
+}

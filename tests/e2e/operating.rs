@@ -1,0 +1,74 @@
+//! Cordoning, draining and removing clusters.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+#[track_caller]
+fn run(fleet: &Fleet, line: &str, succeeds: bool) -> String {
+    let output = fleet.towline(&line.split(' ').collect::<Vec<_>>());
+    assert_eq!(output.status.success(), succeeds, "{}", text(&output));
+    text(&output)
+}
+
+#[test]
+fn a_cluster_is_cordoned_drained_and_removed() {
+    let fleet = throwaway("operating", &[]);
+    let (ns, pinned) = ("shared-out", "pinned");
+    assert_has(&run(&fleet, "drain typo", false), "there is no cluster \"typo\"");
+    fleet.hub.apply(&[namespace(ns), deployment(ns, "app", 6), policy(ns, divided())]);
+    fleet.until_shares(ns, "app", json!([2, 2, 2]));
+    fleet.place_app(pinned, &["member1"]);
+    let before = fleet.uids(pinned);
+
+    run(&fleet, "cordon member1", true);
+    fleet.hub.apply(&[deployment(ns, "new", 2)]);
+    fleet.until_shares(ns, "new", json!([null, 1, 1]));
+    fleet.until_shares(ns, "app", json!([2, 2, 2]));
+
+    let said = run(&fleet, "drain member1", false);
+    assert_has(&said, " to move, ");
+    assert_has(&said, "ConfigMap pinned/app cannot move: member1 has the NoExecute taint");
+    assert_has(&said, "2 left on member1");
+    assert!(fleet.members[0].get(&at("deployments", ns, "app")).is_null());
+    fleet.until_shares(ns, "app", json!([null, 3, 3]));
+    assert_eq!(fleet.uids(pinned), before);
+    fleet.hub.apply(&[policy(pinned, on(&BOTH))]);
+    fleet.round_trip("widened");
+    fleet.hub.apply(&[policy(pinned, on(&["member2"]))]);
+    fleet.until_shares(pinned, "app", json!([null, 1, null]));
+    fleet.members[0].until_gone(&at("configmaps", pinned, "app"));
+    assert_has(&run(&fleet, "drain member1", true), "member1 is drained.");
+    run(&fleet, "uncordon member1", true);
+    fleet.until_copies(
+        &at("configmaps", "widened", "canary"),
+        "/data/colour",
+        json!(["red", "red", "red"]),
+    );
+
+    // A silent cluster cannot be purged, but is removed at once, and keeps what it runs.
+    let kept = fleet.uids(ns)[2].clone();
+    fleet.stop("member3-agent");
+    fleet.hub.until(&at("clusters", "", "member3"), |cluster| !is_ready(cluster));
+    assert_has(&run(&fleet, "remove member3 --purge", false), "it is not Ready: no heartbeat");
+    assert_has(&run(&fleet, "remove member3", true), "Its workloads keep running");
+    assert!(fleet.hub.get(&at("clusters", "", "member3")).is_null());
+    fleet.hub.until(&binding(ns, "app-deployment"), |binding| {
+        is_ready(binding) && !binding["spec"]["clusters"].to_string().contains("member3")
+    });
+    fleet.start("member3-agent");
+    assert_has(&fleet.log("member3-agent"), "cluster member3 is not in the fleet");
+    assert_eq!(fleet.uids(ns)[2], kept);
+
+    run(&fleet, "remove member2 --purge", true);
+    assert!([ns, pinned].iter().all(|ns| fleet.members[1].list("deployments", ns).is_empty()));
+    fleet.until_shares(ns, "app", json!([6, null, 3]));
+
+    let (kept, logged) = (fleet.uids(ns)[0].clone(), fleet.log("member1-agent").len());
+    fleet.hub.delete(&at("clusters", "", "member1"));
+    eventually(|| match fleet.log("member1-agent").split_off(logged) {
+        log if log.matches("cluster member1 is not in the fleet").count() > 2 => Ok(()),
+        log => Err(log),
+    });
+    assert_eq!(fleet.uids(ns)[0], kept);
+}

@@ -1,0 +1,149 @@
+//! A hub that is unreadable, empty or restored deletes and restarts nothing.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const MANUAL: &str = include_str!("../../docs/backup.md");
+const STORE: [&str; 3] = ["hub-etcd", "hub-apiserver", "hub-controllers"];
+
+/// Runs the manual's first block of commands under this heading.
+fn follow(fleet: &Fleet, heading: &str) {
+    let (_, section) = MANUAL.split_once(heading).unwrap();
+    let script = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let programs = fleet.sandbox.kubectl().parent().unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).current_dir(fleet.sandbox.dir());
+    shell
+        .env("PATH", programs)
+        .env("KUBECONFIG", &fleet.hub.kubeconfig)
+        .env("KUBECACHEDIR", "data/kubectl");
+    let output = shell.output().unwrap();
+    assert!(output.status.success(), "{}", text(&output));
+}
+
+/// Changes etcd's folder while it is stopped.
+fn with_store_stopped(fleet: &Exclusive, change: impl FnOnce(&Path)) {
+    STORE.iter().rev().for_each(|process| fleet.stop(process));
+    change(&fleet.sandbox.dir().join("data/hub-etcd"));
+    STORE.iter().for_each(|process| fleet.start(process));
+}
+
+fn wipe(fleet: &Exclusive) {
+    fleet.stop("hub");
+    with_store_stopped(fleet, |data| std::fs::remove_dir_all(data).unwrap());
+}
+
+fn shop(ns: &str) -> [Value; 4] {
+    [namespace(ns), config_map(ns, "app"), deployment(ns, "app", 4), policy(ns, divided())]
+}
+
+fn until_orphans(fleet: &Fleet, count: usize) {
+    for member in ALL {
+        fleet.hub.until(&at("clusters", "", member), |cluster| {
+            is_ready(cluster)
+                && cluster["status"]["orphans"]["count"].as_u64().unwrap_or(0) == count as u64
+        });
+    }
+}
+
+#[test]
+fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
+    let (fleet, ns) = (throwaway("restores", &["--eviction-toleration=10s"]), "shop");
+    let settings = at("configmaps", ns, "app");
+    fleet.hub.apply(&shop(ns));
+    let until_ready =
+        || ["app-deployment", "app-configmap"].map(|name| fleet.until_ready(ns, name));
+    until_ready();
+
+    // The hub keeps running through this restore, and sees resource versions go backwards.
+    let snapshot = fleet.sandbox.dir().join("data/snapshot");
+    with_store_stopped(&fleet, |data| {
+        assert!(Command::new("cp").arg("-a").arg(data).arg(&snapshot).status().unwrap().success());
+    });
+    fleet.hub.patch(&settings, colour("blue"));
+    fleet.hub.apply(&[config_map(ns, "newer")]);
+    fleet.until_ready(ns, "newer-configmap");
+    fleet.until_copies(&settings, "/data/colour", json!(["blue", "blue", "blue"]));
+    let before = fleet.uids(ns);
+    with_store_stopped(&fleet, |data| {
+        std::fs::remove_dir_all(data).unwrap();
+        std::fs::rename(&snapshot, data).unwrap();
+    });
+    fleet.until_copies(&settings, "/data/colour", json!(["red", "red", "red"]));
+    until_orphans(&fleet, 1);
+    until_ready();
+    assert_eq!(fleet.uids(ns), before);
+
+    follow(&fleet, "## Back up as YAML");
+    let (old, ca) = (
+        fleet.hub.version(&settings).0,
+        fleet.hub.get(&at("secrets", "towline-system", "towline-ca")),
+    );
+    wipe(&fleet);
+    follow(&fleet, "## Restore from YAML");
+    fleet.start("hub");
+    until_ready();
+    until_orphans(&fleet, 1);
+    assert_ne!(fleet.hub.version(&settings).0, old);
+    assert_eq!(fleet.uids(ns), before);
+
+    // An empty hub has a new CA, which no agent trusts.
+    let clusters = fleet.hub.list("clusters", "");
+    wipe(&fleet);
+    let logged = fleet.log("member1-agent").len();
+    fleet.start("hub");
+    eventually(|| match fleet.log("member1-agent").split_off(logged) {
+        log if log.contains("certificate") => Ok(()),
+        log => Err(log),
+    });
+    // With the old one and its Clusters, it is trusted, and knows of no Work.
+    fleet.stop("hub");
+    fleet.hub.delete(&place_of("secrets", &ca));
+    let known =
+        json!({"apiVersion": "v1", "kind": "List", "items": ([clusters, vec![ca]].concat())});
+    fleet.hub.try_kubectl("create -f -", &known.to_string()).unwrap();
+    fleet.start("hub");
+    until_orphans(&fleet, 4);
+    assert_eq!(fleet.uids(ns), before);
+}
+
+#[test]
+fn lists_that_fail_delete_nothing() {
+    let (fleet, ns) = (exclusive(), "unlisted");
+    fleet.place_app(ns, &BOTH);
+    let before = fleet.uids(ns);
+    for (name, cluster, resources) in [
+        (
+            "hub",
+            &fleet.hub,
+            &[
+                "deployments",
+                "propagationpolicies",
+                "resourcebindings",
+                "works",
+                "clusters",
+                "namespaces",
+            ][..],
+        ),
+        ("member1", &fleet.members[0], &["deployments", "configmaps"]),
+    ] {
+        let faulty = Faulty::before(cluster);
+        let diverted = fleet.reconfigured(name, |config| faulty.divert(config));
+        fleet.round_trip(&format!("{name}-diverted"));
+        for (resource, code) in
+            resources.iter().flat_map(|resource| [(resource, 500), (resource, 403)])
+        {
+            faulty.fail(resource, code);
+            faulty.mend();
+        }
+        fleet.round_trip(&format!("{name}-mended"));
+        fleet.until_ready(ns, "app-deployment");
+        assert_eq!(fleet.uids(ns), before);
+        drop(diverted);
+        fleet.start("hub");
+    }
+}
