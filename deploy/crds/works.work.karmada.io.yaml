@@ -192,6 +192,11 @@ spec:
                       One of those was left running, unmanaged, so this is never deleted for their
                       sake.
                     type: boolean
+                  suppressDeletion:
+                    description: >-
+                      Failover has left it under purgeMode Never. This outlasts the binding's
+                      eviction task.
+                    type: boolean
                 type: object
               workload:
                 properties:

@@ -54,6 +54,11 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         .await?
         .into_iter()
         .partition(|binding| !binding.spec.towline.pending.is_empty());
+    // What stopped an earlier run must not be stepped over by the next.
+    if options.batch_size.is_some() && !options.dry_run {
+        let stopped = done.into_iter().filter(|binding| binding.spec.towline.activated_by_request);
+        until_ready(client, stopped.collect(), options.timeout, pending.len()).await?;
+    }
     if pending.is_empty() {
         say_plainly("Nothing is pending.");
         return Ok(());
@@ -66,11 +71,6 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         return Ok(());
     }
 
-    // What stopped an earlier run must not be stepped over by the next.
-    if options.batch_size.is_some() {
-        let stopped = done.into_iter().filter(|binding| binding.spec.towline.activated_by_request);
-        until_ready(client, stopped.collect(), options.timeout, pending.len()).await?;
-    }
     let mut left = pending.len();
     for batch in pending.chunks(options.batch_size.map_or(usize::MAX, Into::into)) {
         for binding in batch {

@@ -237,7 +237,8 @@ fn a_toleration_starts_afresh_when_the_hub_was_away() {
         let cluster = fleet.hub.until(&at("clusters", "", "member3"), is_ready);
         condition(&cluster, "Ready")["lastTransitionTime"].clone()
     };
-    let before = ready_since();
+    let uids = || all.map(|ns| fleet.uids(ns)[0].clone());
+    let before = (ready_since(), uids());
     for (ns, absence) in all.into_iter().zip(absences) {
         // By now member1 has been silent for longer than this toleration.
         let back = absence();
@@ -245,7 +246,7 @@ fn a_toleration_starts_afresh_when_the_hub_was_away() {
         fleet.hub.until(&bound(ns), is_moving);
         assert!(back.elapsed() >= TOLERATION, "{ns} moved after {:?}", back.elapsed());
     }
-    assert_eq!(ready_since(), before, "the hub's own absence is held against no cluster");
+    assert_eq!((ready_since(), uids()), before, "the hub's own absence is held against no cluster");
     fleet.start("member1-agent");
     forget(&fleet, &all);
 }

@@ -121,7 +121,10 @@ fn a_preemptor_moves_the_claim_and_unless_it_is_lazy_the_workload() {
         )]);
     };
     preempt("lazy", 1, lazy("member2", "60s"));
-    assert_eq!(until_pending(fleet, ns, A)["spec"]["towline"]["policy"]["name"], "lazy");
+    fleet.hub.until(&binding(ns, "app-deployment"), |binding| {
+        binding["spec"]["towline"]["policy"]["name"] == "lazy"
+    });
+    until_pending(fleet, ns, A);
     touch(fleet, ns, 1);
     until_on(fleet, ns, "deployments", B);
     preempt("immediate", 2, on(&["member1"]));

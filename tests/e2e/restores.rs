@@ -15,7 +15,7 @@ fn follow(fleet: &Fleet, heading: &str) {
     let (_, section) = MANUAL.split_once(heading).unwrap();
     let script = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
     let programs = fleet.sandbox.kubectl().parent().unwrap();
-    let mut shell = Command::new("sh");
+    let mut shell = Command::new("/bin/sh");
     shell.args(["-ec", script]).current_dir(fleet.sandbox.dir());
     shell
         .env("PATH", programs)

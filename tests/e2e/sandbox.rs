@@ -27,7 +27,7 @@ fn processes_in(dir: &Path) -> Vec<String> {
 
 #[test]
 fn the_demo_runs_and_cleans_up() {
-    let _turn = HEAVY.lock();
+    let _turn = own_sandbox();
     let temporary = tempfile::tempdir().unwrap();
     let output =
         Command::new(TOWLINE).arg("demo").env("TMPDIR", temporary.path()).output().unwrap();
@@ -53,7 +53,7 @@ fn the_demo_runs_and_cleans_up() {
 
 #[test]
 fn a_sandbox_outlives_up_and_ends_with_down() {
-    let _turn = HEAVY.lock();
+    let _turn = own_sandbox();
     let dir = folder("with space");
     let up = sandbox(&dir, &["up", "--members=1"]).output().unwrap();
     let again = sandbox(&dir, &["up"]).output().unwrap();
@@ -74,7 +74,7 @@ fn a_sandbox_outlives_up_and_ends_with_down() {
 
 #[test]
 fn a_failed_start_says_why_and_leaves_no_process() {
-    let _turn = HEAVY.lock();
+    let _turn = own_sandbox();
     let dir = folder("failing");
     let output =
         sandbox(&dir, &["up", "--members=0", "--hub-arg=--heartbeat-grace=1s"]).output().unwrap();
@@ -88,7 +88,7 @@ fn a_failed_start_says_why_and_leaves_no_process() {
 
 #[test]
 fn an_interrupted_start_leaves_no_process() {
-    let _turn = HEAVY.lock();
+    let _turn = own_sandbox();
     for signal in [Signal::INT, Signal::KILL] {
         let dir = folder("interrupted");
         let up = sandbox(&dir, &["up", "--members=0"]).stderr(Stdio::piped()).spawn().unwrap();

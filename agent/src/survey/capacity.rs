@@ -64,13 +64,14 @@ pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
         tally.changed.notify_one();
     };
     let publish = async {
-        let mut told = None;
+        let mut told: Option<(_, [Resources; 2])> = None;
         loop {
             tally.changed.notified().await;
             let Some((capacity, free)) = tally.sum() else { continue };
             let nodes = (capacity.nodes, capacity.ready_nodes, capacity.allocatable.clone());
             if told.as_ref().is_none_or(|(old_nodes, old_free)| {
-                *old_nodes != nodes || free.differs_notably(old_free)
+                *old_nodes != nodes
+                    || free.iter().zip(old_free).any(|(new, old)| new.differs_notably(old))
             }) {
                 told = Some((nodes, free));
                 survey.send_modify(|survey| survey.capacity = Some(capacity));
@@ -91,8 +92,8 @@ fn requests(pod: &Raw) -> Resources {
 }
 
 impl Tally {
-    /// The capacity, and what of it is free.
-    fn sum(&self) -> Option<(Capacity, Resources)> {
+    /// The capacity, and what of it is free without and with the pods that wait for a node.
+    fn sum(&self) -> Option<(Capacity, [Resources; 2])> {
         let (allocated, allocating) =
             (self.allocated.lock().clone()?, self.allocating.lock().clone()?);
         let (nodes, mut capacity, mut free) =
@@ -106,8 +107,9 @@ impl Tally {
             [&free, &allocated, &allocating]
                 .map(|resources| resources.quantities().into_iter().take(MAX_RESOURCES).collect());
         free.subtract(&allocated);
+        let unbound = free.clone();
         free.subtract(&allocating);
-        nodes.is_listed().then_some((capacity, free))
+        nodes.is_listed().then_some((capacity, [unbound, free]))
     }
 
     async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Resources>>) {

@@ -104,6 +104,9 @@ pub struct WorkExtras {
     /// It is here only because of those.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_required: bool,
+    /// Failover has left it under purgeMode Never. This outlasts the binding's eviction task.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suppress_deletion: bool,
     /// A Namespace that is here only because objects in it are.
     #[serde(default, skip_serializing_if = "is_default")]
     pub follows_contents: bool,

@@ -13,14 +13,14 @@ use crate::activation::{
     self, Activation, activation, deferrable, is_activated, not_activated, rules_hash, set_switches,
 };
 use crate::conditions::{Verdict, some_of};
-use crate::failover::{Moves, fail_over, finish_tasks};
+use crate::failover::{Moves, fail_over, tasks};
 use crate::names::hash_of;
 use crate::needs::{Needs, required_by};
 use crate::overrides;
 use crate::schedule::{Request, Schedule};
 use crate::situation::Situation;
 use crate::template::{MAX_DEPTH, Template};
-use crate::works::awaits_replacement;
+use crate::works::{awaits_replacement, surplus};
 
 const WAITING_FOR_CLUSTERS: &str = "WaitingForClusters";
 
@@ -85,6 +85,7 @@ fn remembered(situation: &Situation, template: &Template) -> BindingSpec {
         BindingSpec {
             resource: template_ref(template, None),
             clusters,
+            graceful_eviction_tasks: tasks::remembered(situation),
             rules: Rules {
                 preserve_resources_on_deletion: copy
                     .is_some_and(|copy| copy.preserve_resources_on_deletion),
@@ -216,8 +217,8 @@ pub(crate) fn bind(
     spec.towline.content_hash.clone_from(&template.content_hash);
     spec.towline.revision = revision(situation, template, &spec.rules, &spec.towline.rules);
 
-    finish_tasks(situation, &mut spec);
-    let outcome = match &pending_change {
+    tasks::finish(situation, &mut spec);
+    let mut outcome = match &pending_change {
         Some(change)
             if spec.towline.dormant && previous.clusters.is_empty() && needs.is_empty() =>
         {
@@ -230,9 +231,15 @@ pub(crate) fn bind(
         _ => schedule(situation, template, &spec, &previous)
             .inspect(|_| spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at)),
     };
+    let is_free = !spec.towline.dormant
+        && spec.rules.scheduler_name.is_towline()
+        && !spec.rules.suspension.scheduling
+        && !template.too_deep;
+    let called_off = is_free
+        .then(|| tasks::call_off(situation, template, &mut spec, &previous, &mut outcome))
+        .flatten();
     let (mut schedule, scheduled) = outcome.unwrap_or_else(|why| kept(&previous, template, why));
-    let is_ours =
-        scheduled.holds() && !spec.towline.dormant && spec.rules.scheduler_name.is_towline();
+    let is_ours = is_free && scheduled.holds();
     let mut moves = fail_over(
         situation,
         template,
@@ -240,6 +247,7 @@ pub(crate) fn bind(
         &mut schedule,
         (!is_ours).then_some(&scheduled.message),
     );
+    moves.announcements.splice(..0, called_off);
     if scheduled.reason == WAITING_FOR_CLUSTERS {
         moves.wake_after = awaited(situation).map(|(_, left)| left).max();
     }
@@ -289,6 +297,7 @@ fn schedule(
     request
         .barred
         .extend(spec.graceful_eviction_tasks.iter().map(|task| task.from_cluster.as_str()));
+    request.holders = situation.holders();
     // A choice among clusters sticks, so the first to connect to a restored hub must not get everything.
     let placement = &rules.placement;
     let chooses = placement.replica_scheduling.is_some()
@@ -331,7 +340,7 @@ fn kept(previous: &Schedule, template: &Template, mut why: Verdict) -> (Schedule
     (kept, why)
 }
 
-/// The targets that must be Ready before a leaving copy may go.
+/// The targets that must be Ready before a leaving copy may go, or a share may shrink.
 fn replacements(
     situation: &Situation,
     previous: &Schedule,
@@ -344,7 +353,9 @@ fn replacements(
             && !needs.contains_key(cluster.as_str())
             && situation.fleet.contains_key(cluster)
     };
+    let shrinks = |target| next.basis.divided && surplus(situation, target).is_some();
     if !situation.own_works().any(|(cluster, work)| is_leaving(cluster) && awaits_replacement(work))
+        && !next.clusters.iter().any(shrinks)
     {
         return Vec::new();
     }

@@ -106,6 +106,10 @@ pub(crate) fn taints(cluster: &Cluster) -> Vec<Taint> {
 }
 
 impl Member {
+    pub(crate) fn is_silent(&self) -> bool {
+        self.trouble.is_some() && self.traits.taints.iter().any(|taint| taint.key == UNREACHABLE)
+    }
+
     pub fn of(cluster: &Cluster) -> Option<Self> {
         // An edit to the Cluster's spec says nothing about its link, so any generation will do.
         let trouble = match cluster.status.common.condition(READY) {

@@ -279,7 +279,9 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
     let mut wanted = render::wanted(situation, template, binding, &needs);
     let wake_after =
         binding.and_then(|binding| rollout::gate(situation, binding, &needs, &mut wanted));
-    let (works, withheld) = works::converge(situation, bound.as_ref(), &needs, wanted);
+    let remedies =
+        binding.map(|binding| render::remedies(situation, template, binding)).unwrap_or_default();
+    let (works, withheld) = works::converge(situation, bound.as_ref(), &needs, wanted, remedies);
     let follows = situation.key.is_namespace() && !situation.contents_on.is_empty();
     let marks = marks(last_sent, claim, bound.is_some() || follows && template.cascade);
     let unbound =

@@ -5,16 +5,19 @@ use std::sync::Arc;
 
 use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::drift::{ApplyStrategy, TakeOver};
+use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::{CONFLICT_RESOLUTION, RETAIN_REPLICAS, SKIP_NAMESPACE};
 use towline_api::object::{LocalReference, Manifest};
 use towline_api::overrides::OverridePolicy;
 use towline_api::work::{WorkExtras, WorkSpec, Workload};
 
+use crate::failover::APPLICATION_FAILURE;
 use crate::needs::{Need, Needs};
 use crate::schedule::divide::divide;
 use crate::schedule::filter::by_affinity;
 use crate::situation::Situation;
 use crate::template::Template;
+use crate::works::{may_shrink, surplus};
 use crate::{overrides, pod, replicas};
 
 /// Why a cluster is not sent the current revision.
@@ -59,7 +62,13 @@ struct Renderer<'a> {
     done: HashMap<(Share, Vec<bool>), Result<Rendered, String>>,
 }
 
-impl Renderer<'_> {
+impl<'a> Renderer<'a> {
+    fn new(situation: &'a Situation, template: &'a Template) -> Self {
+        let is_overridden = !overrides::of(&situation.overrides, template).is_empty();
+        let policies = if is_overridden { &situation.overrides[..] } else { &[] };
+        Self { situation, template, policies, done: HashMap::new() }
+    }
+
     fn render(&mut self, cluster: &str, share: Share) -> Result<Rendered, String> {
         let (template, policies) = (self.template, self.policies);
         let traits = self
@@ -217,6 +226,38 @@ fn completions(
     Some(fixed.into_iter().zip(parts).map(|(fixed, part)| fixed.unwrap_or(part)).collect())
 }
 
+/// The current revision, for each copy that is being moved because it is unhealthy. An edit may be
+/// its cure, and its replacement may never start.
+pub(crate) fn remedies(
+    situation: &Situation,
+    template: &Template,
+    binding: &BindingSpec,
+) -> BTreeMap<String, WorkSpec> {
+    let remedy = |task: &EvictionTask| {
+        let copy = situation.works.get(&task.from_cluster).filter(|work| {
+            !work.spec.towline.remove && work.spec.towline.revision != binding.towline.revision
+        })?;
+        let replicas = if binding.towline.basis.divided {
+            copy.spec.towline.replicas
+        } else {
+            template.replicas
+        };
+        let target = TargetCluster { name: task.from_cluster.clone(), replicas };
+        let share = Some((&target, replicas::completions(copy.spec.manifest())));
+        match Renderer::new(situation, template).for_binding(binding, &target.name, share, None) {
+            Wanted::Spec(spec) => Some((target.name, *spec)),
+            _ => None,
+        }
+    };
+    let tasks = binding.graceful_eviction_tasks.iter();
+    tasks
+        .filter(|task| {
+            task.reason == APPLICATION_FAILURE && task.purge_mode == PurgeMode::Gracefully
+        })
+        .filter_map(remedy)
+        .collect()
+}
+
 /// By cluster. A cluster that is not here should have no copy.
 pub(crate) fn wanted(
     situation: &Situation,
@@ -224,16 +265,13 @@ pub(crate) fn wanted(
     binding: Option<&BindingSpec>,
     needs: &Needs,
 ) -> BTreeMap<String, Wanted> {
-    let policies = if overrides::of(&situation.overrides, template).is_empty() {
-        &[][..]
-    } else {
-        &situation.overrides
-    };
-    let (mut renderer, mut wanted) =
-        (Renderer { situation, template, policies, done: HashMap::new() }, BTreeMap::new());
+    let (mut renderer, mut wanted) = (Renderer::new(situation, template), BTreeMap::new());
     if let Some(binding) = binding {
         let completions = completions(situation, template, binding);
+        let may_shrink = may_shrink(situation, binding);
         for (index, target) in binding.clusters.iter().enumerate() {
+            let held = surplus(situation, target).filter(|_| !may_shrink);
+            let target = &TargetCluster { replicas: held.or(target.replicas), ..target.clone() };
             let (name, completions) =
                 (target.name.as_str(), completions.as_ref().map(|split| split[index]));
             wanted.insert(

@@ -13,6 +13,7 @@ use towline_api::status::{DEGRADED, READY};
 use towline_api::work::{CopyState, Work, WorkSpec};
 
 use crate::conditions::some_of;
+use crate::failover::APPLICATION_FAILURE;
 use crate::fleet::trouble;
 use crate::needs::{Need, Needs};
 use crate::render::{Wanted, Withheld};
@@ -178,6 +179,19 @@ pub(crate) fn gate(
                     unavailable.push(cluster.clone());
                 }
             },
+        }
+    }
+
+    // Failover must not pass a bad revision on, by taking its first victim out of the count.
+    for task in &binding.graceful_eviction_tasks {
+        let cluster = &task.from_cluster;
+        let is_victim = situation.works.get(cluster).is_some_and(|work| {
+            work.spec.towline.revision == binding.towline.revision
+                && !work.spec.towline.remove
+                && gate.settling(work) != Some(Duration::ZERO)
+        });
+        if is_victim && (task.reason == APPLICATION_FAILURE || gate.is_silent(cluster)) {
+            unavailable.push(cluster.clone());
         }
     }
 

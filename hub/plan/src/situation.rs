@@ -7,7 +7,7 @@ use towline_api::binding::{Basis, Binding, BindingSpec, TargetCluster};
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
-use towline_api::work::Work;
+use towline_api::work::{RemoveReason, Work, WorkExtras};
 
 use crate::fleet::{Clock, Fleet};
 use crate::schedule::Schedule;
@@ -62,12 +62,31 @@ impl Situation {
         self.works.iter().filter(|(_, work)| work.is_from_template())
     }
 
-    /// Works that a policy sent, and that are not ordered removed.
+    /// Works that a policy sent, and that are neither ordered removed nor kept only for a user.
     pub(crate) fn copies(&self) -> impl Iterator<Item = (&String, &Arc<Work>)> {
         self.own_works().filter(|(_, work)| {
             let extras = &work.spec.towline;
-            !extras.remove && !extras.follows_contents && !extras.only_required
+            !extras.remove
+                && !extras.follows_contents
+                && !extras.only_required
+                && !extras.suppress_deletion
         })
+    }
+
+    /// The clusters whose copy a policy sent, and could still keep.
+    pub(crate) fn holders(&self) -> BTreeSet<&str> {
+        let can_stay = |extras: &WorkExtras| {
+            !extras.follows_contents
+                && !extras.only_required
+                && matches!(
+                    extras.remove_reason,
+                    None | Some(RemoveReason::Replaced | RemoveReason::NoLongerWanted)
+                )
+        };
+        self.own_works()
+            .filter(|(_, work)| can_stay(&work.spec.towline))
+            .map(|(name, _)| name.as_str())
+            .collect()
     }
 
     /// Where the template was last placed. A lost binding's clusters come from its Works.

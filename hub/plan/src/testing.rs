@@ -181,6 +181,15 @@ impl World {
         self.judge(cluster, None);
     }
 
+    pub(crate) fn set_drained(&mut self, cluster: &str, drained: bool) {
+        let time_added = Some(Time(self.situation.clock.now));
+        let taints = &mut traits(Arc::make_mut(&mut self.situation.fleet), cluster).taints;
+        taints.retain(|taint| taint.key != "drain");
+        taints.extend(
+            drained.then(|| Taint { time_added, ..Taint::new("drain", Effect::NoExecute) }),
+        );
+    }
+
     pub(crate) fn judge(&mut self, cluster: &str, news: Option<&News>) {
         if let Some(work) = self.situation.works.get_mut(cluster).map(Arc::make_mut) {
             let context = Context {

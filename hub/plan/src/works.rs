@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use towline_api::binding::BindingSpec;
+use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::drift::ApplyType;
 use towline_api::failover::PurgeMode;
 use towline_api::object::{Manifest, ObjectKey};
@@ -26,6 +26,28 @@ pub(crate) fn awaits_replacement(work: &Work) -> bool {
         && (!extras.remove || extras.remove_reason == Some(RemoveReason::Replaced))
 }
 
+/// The replicas that a target has, if those are more than its share.
+pub(crate) fn surplus(situation: &Situation, target: &TargetCluster) -> Option<i32> {
+    let extras = &situation.works.get(&target.name)?.spec.towline;
+    extras.replicas.filter(|_| !extras.remove && extras.replicas > target.replicas)
+}
+
+/// Whether the targets that gain replicas run them, so that others may give theirs up.
+pub(crate) fn may_shrink(situation: &Situation, binding: &BindingSpec) -> bool {
+    let gains = |target: &&TargetCluster| {
+        binding.towline.replacements.contains(&target.name)
+            && target.replicas > Some(0)
+            && surplus(situation, target).is_none()
+    };
+    let runs_them = |target: &TargetCluster| {
+        situation.works.get(&target.name).is_some_and(|work| {
+            work.spec.towline.replicas == target.replicas
+                && work.status.common.is_true(READY, work.generation())
+        }) && trouble(&situation.fleet, &target.name).is_none()
+    };
+    !binding.towline.basis.divided || binding.clusters.iter().filter(gains).all(runs_them)
+}
+
 /// A Job or Pod that is deleted and made again is meant to run again, and cannot be changed in place.
 pub(crate) fn must_finish_removal(spec: &WorkSpec) -> bool {
     let key = spec.manifest().key();
@@ -45,7 +67,7 @@ pub(crate) fn removal(
         spec.towline.apply_strategy.r#type = ApplyType::ReportDiff;
     }
     spec.preserve_resources_on_deletion = preserve;
-    spec.towline.remove = true;
+    (spec.towline.remove, spec.towline.suppress_deletion) = (true, false);
     spec.towline.remove_reason = Some(reason);
     spec
 }
@@ -94,6 +116,7 @@ fn leave(situation: &Situation, work: &Work, wanted: Option<WorkSpec>) -> Option
 fn staying(work: &Work) -> WorkSpec {
     let mut spec = work.spec.clone();
     (spec.towline.remove, spec.towline.remove_reason) = (false, None);
+    spec.towline.suppress_deletion = false;
     spec
 }
 
@@ -112,6 +135,7 @@ pub(crate) fn converge(
     bound: Option<&Bound>,
     needs: &Needs,
     wanted: BTreeMap<String, Wanted>,
+    mut remedies: BTreeMap<String, WorkSpec>,
 ) -> (Changes, BTreeMap<String, Withheld>) {
     let (mut changes, mut withheld, binding) =
         (Changes::new(), BTreeMap::new(), bound.map(|bound| &bound.spec));
@@ -173,6 +197,8 @@ pub(crate) fn converge(
     };
     let replaced = binding.is_some_and(|binding| binding.towline.replacements.iter().all(is_ready));
     for (cluster, work) in leaving {
+        let is_kept = task(cluster).is_some_and(|task| task.suppress_deletion)
+            && situation.fleet.get(cluster).is_some_and(|member| !member.traits.purged);
         let next = match bound {
             _ if work.spec.towline.follows_contents => Some(release(work)),
             Some(bound) if awaits_replacement(work) && is_direct(cluster) => {
@@ -184,14 +210,15 @@ pub(crate) fn converge(
                     ..order
                 })
             }
-            Some(bound)
-                if awaits_replacement(work)
-                    && replaced
-                    && !task(cluster).is_some_and(|task| task.suppress_deletion) =>
-            {
+            Some(bound) if awaits_replacement(work) && replaced && !is_kept => {
                 departure(situation, work, bound)
             }
-            Some(bound) if awaits_replacement(work) => Some(waiting(work, &bound.spec)),
+            Some(bound) if awaits_replacement(work) => {
+                let mut spec =
+                    remedies.remove(cluster).unwrap_or_else(|| waiting(work, &bound.spec));
+                spec.towline.suppress_deletion = is_kept;
+                Some(spec)
+            }
             _ => None,
         };
         changes.extend(leave(situation, work, next).map(|change| (cluster.clone(), change)));

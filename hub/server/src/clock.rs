@@ -22,8 +22,9 @@ pub(crate) struct Timekeeper {
 
 struct Times {
     last_read: Instant,
-    /// `None` while the hub cannot watch its Clusters.
-    awake_since: Option<Instant>,
+    /// The last pause, or the last time that the watch on Clusters was lost or regained.
+    disturbed: Instant,
+    watching: bool,
     /// When the moves that were started would have ended, had they been evenly spaced.
     moves_until: Instant,
 }
@@ -36,7 +37,12 @@ impl Timekeeper {
             grace: options.heartbeat_grace,
             toleration: options.eviction_toleration,
             between_moves: Duration::from_secs_f64(1.0 / options.eviction_rate),
-            times: Mutex::new(Times { last_read: now, awake_since: None, moves_until: now }),
+            times: Mutex::new(Times {
+                last_read: now,
+                disturbed: now,
+                watching: false,
+                moves_until: now,
+            }),
         }
     }
 
@@ -45,9 +51,9 @@ impl Timekeeper {
     pub(crate) fn read(&self) -> Clock {
         let (mut times, now) = (self.times.lock(), Instant::now());
         if now - std::mem::replace(&mut times.last_read, now) > self.grace / 2 {
-            times.awake_since = times.awake_since.and(Some(now));
+            times.disturbed = now;
         }
-        let awake_for = times.awake_since.map_or(Duration::ZERO, |since| now - since);
+        let awake_for = if times.watching { now - times.disturbed } else { Duration::ZERO };
         Clock {
             now: Timestamp::now(),
             uptime: now - self.started,
@@ -66,7 +72,17 @@ impl Timekeeper {
     }
 
     pub(crate) fn set_awake(&self, awake: bool) {
-        self.times.lock().awake_since = awake.then(Instant::now);
+        let mut times = self.times.lock();
+        if std::mem::replace(&mut times.watching, awake) || awake {
+            times.disturbed = Instant::now();
+        }
+    }
+
+    /// For how long the hub could have heard heartbeats. Unlike a toleration, this runs on while the
+    /// Clusters cannot be listed, or a dead one would stay Ready meanwhile.
+    pub(crate) fn listening_for(&self) -> Duration {
+        self.read();
+        self.times.lock().disturbed.elapsed()
     }
 
     /// Takes a turn to start a move, or says how long until there is one.
@@ -112,5 +128,17 @@ mod tests {
             tokio::time::advance(Duration::from_secs(gap)).await;
             assert_eq!(clock.read().awake_for.as_secs(), awake_for);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn lists_that_keep_failing_stop_tolerations_but_not_the_grace_period() {
+        let clock = timekeeper();
+        clock.set_awake(true);
+        for _ in 0..5 {
+            clock.set_awake(false);
+            tokio::time::advance(Duration::from_secs(10)).await;
+            assert_eq!(clock.read().awake_for, Duration::ZERO);
+        }
+        assert_eq!(clock.listening_for(), Duration::from_secs(50));
     }
 }

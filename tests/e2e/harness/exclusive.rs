@@ -3,12 +3,12 @@
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, LazyLock, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Fleet, HEAVY, TOWLINE, block_on, eventually, text};
+use super::{Fleet, TOWLINE, block_on, eventually, own_sandbox, text};
 
 const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
 
@@ -21,7 +21,8 @@ pub(crate) struct Exclusive {
 pub(crate) fn exclusive() -> Exclusive {
     static FLEET: LazyLock<Arc<Fleet>> =
         LazyLock::new(|| Fleet::up("exclusive", &HEARTBEATS).into());
-    let turn = HEAVY.lock().unwrap_or_else(PoisonError::into_inner);
+    static TURN: Mutex<()> = Mutex::new(());
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     for process in [
         "hub-apiserver",
         "member1-apiserver",
@@ -38,7 +39,7 @@ pub(crate) fn exclusive() -> Exclusive {
 
 /// For a test that needs an empty fleet, or leaves one beyond repair.
 pub(crate) fn throwaway(name: &str, hub_args: &[&str]) -> Exclusive {
-    let turn = HEAVY.lock().unwrap_or_else(PoisonError::into_inner);
+    let turn = own_sandbox();
     Exclusive { fleet: Fleet::up(name, &[&HEARTBEATS, hub_args].concat()).into(), _turn: turn }
 }
 

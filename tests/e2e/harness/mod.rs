@@ -8,11 +8,12 @@ mod webhook;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use towline_sandbox::{Guard, Sandbox, Shape};
 
@@ -69,18 +70,24 @@ pub(crate) struct Fleet {
 
 /// For tests that keep to their own namespace and stop nothing.
 pub(crate) fn shared() -> &'static Fleet {
-    static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
-        let _quiet = HEAVY.lock();
-        Fleet::up("shared", &["--progress-deadline=3s"])
-    });
-    &FLEET
+    static FLEET: LazyLock<Fleet> =
+        LazyLock::new(|| Fleet::up("shared", &["--progress-deadline=3s"]));
+    static SEATS: Semaphore = Semaphore::const_new(4);
+    // Each test has a thread of its own, and keeps its seat until that ends.
+    thread_local!(static SEAT: SemaphorePermit<'static> = block_on(SEATS.acquire()).unwrap());
+    SEAT.with(|_| &*FLEET)
 }
 
-/// Held while a fleet starts or has short timers running, so that neither starves the other.
-pub(crate) static HEAVY: Mutex<()> = Mutex::new(());
+/// For a test that starts a sandbox of its own. Two cores carry only one more.
+pub(crate) fn own_sandbox() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 impl Fleet {
     fn up(name: &str, hub_args: &[&str]) -> Self {
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _alone = STARTING.lock();
         let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
         let shape =
             Shape { towline: TOWLINE.into(), members: ALL.len(), hub_args, agent_args: Vec::new() };

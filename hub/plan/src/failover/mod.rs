@@ -4,16 +4,18 @@
 //! any other move: when the clusters that take its share are Ready.
 
 mod cause;
+pub(crate) mod tasks;
 
 use std::time::Duration;
 
 use towline_api::binding::BindingSpec;
 use towline_api::failover::{EvictionTask, FailoverMode, Home, PurgeMode};
-use towline_api::status::{EVICTION_SUPPRESSED, READY};
-use towline_api::work::{CopyState, Work};
+use towline_api::status::EVICTION_SUPPRESSED;
+use towline_api::work::CopyState;
 
 use self::cause::{Cause, Kind, cause};
 use crate::conditions::{Announcement, Verdict, some_of, whole_seconds};
+use crate::fleet::Member;
 use crate::names::hash_of;
 use crate::pod::uses_claim;
 use crate::schedule::filter::tolerates;
@@ -21,7 +23,8 @@ use crate::schedule::{Request, Schedule};
 use crate::situation::Situation;
 use crate::template::Template;
 
-const APPLICATION_FAILURE: &str = "ApplicationFailure";
+pub(crate) const APPLICATION_FAILURE: &str = "ApplicationFailure";
+const APPLICATION_FAILOVER: &str = "ApplicationFailover";
 /// How many clusters are tried one by one, when not all can be replaced together.
 const MAX_TRIED_ALONE: usize = 16;
 
@@ -43,30 +46,6 @@ struct Mover<'a> {
     spec: &'a mut BindingSpec,
     current: &'a mut Schedule,
     moves: Moves,
-}
-
-/// Drops the moves that have ended. It comes before scheduling, which keeps away from the rest.
-pub(crate) fn finish_tasks(situation: &Situation, spec: &mut BindingSpec) {
-    let is_ready = |work: &Work| work.status.common.is_true(READY, work.generation());
-    let all_ready = spec
-        .clusters
-        .iter()
-        .all(|target| situation.works.get(&target.name).is_some_and(|work| is_ready(work)));
-    spec.graceful_eviction_tasks.retain(|task| {
-        let has_copy = situation
-            .works
-            .get(&task.from_cluster)
-            .is_some_and(|work| work.is_from_template() && !work.spec.towline.only_required);
-        // Or a workload that is broken everywhere would be moved on, and on.
-        let unproven = task.reason == APPLICATION_FAILURE && !all_ready;
-        situation.fleet.contains_key(&task.from_cluster) && (has_copy || unproven)
-    });
-    let can_undo = !spec.graceful_eviction_tasks.is_empty()
-        || spec.towline.rules.failover.failback_after_seconds.is_some();
-    let afresh = spec.reschedule_triggered_at > spec.towline.rescheduled_for;
-    spec.towline.home.take_if(|home| {
-        !can_undo || afresh || home.placement_hash != hash_of(&spec.rules.placement)
-    });
 }
 
 /// `unmovable` is why the hub may not choose this binding's clusters, if it may not.
@@ -127,6 +106,15 @@ impl Mover<'_> {
         });
     }
 
+    fn tolerates_taints(&self, member: &Member) -> bool {
+        let tolerations = &self.spec.rules.placement.cluster_tolerations;
+        member
+            .traits
+            .taints
+            .iter()
+            .all(|taint| tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+    }
+
     /// Whether nothing would move the copy off this cluster again.
     fn has_recovered(&self, cluster: &str) -> bool {
         let is_ready = self
@@ -158,12 +146,7 @@ impl Mover<'_> {
             self.spec.towline.rules.failover.failback_after_seconds?,
             self.situation.fleet.get(cluster)?,
         );
-        let tolerations = &self.spec.rules.placement.cluster_tolerations;
-        let is_open = member
-            .traits
-            .taints
-            .iter()
-            .all(|taint| tolerations.iter().any(|toleration| tolerates(toleration, taint)));
+        let is_open = self.tolerates_taints(member);
         let has_left =
             self.spec.graceful_eviction_tasks.iter().all(|task| task.from_cluster != *cluster);
         (is_open && has_left && self.has_recovered(cluster) && !home.unhealthy_on.contains(cluster))
@@ -242,7 +225,21 @@ impl Mover<'_> {
             Some(share) => Some(share.unwrap_or(0).into()),
             None => (name == cluster).then(|| fits.unwrap_or(i32::MAX.into())),
         };
-        self.request(&home).without(&away, &allowance).ok()
+        if let Ok(back) = self.request(&home).without(&away, &allowance) {
+            return Some(back);
+        }
+        // They could only have moved together with this one, so their moves end with its.
+        let can_stay = |name: &&str| {
+            self.spec.eviction(name).is_some_and(|task| task.purge_mode == PurgeMode::Gracefully)
+                && self.situation.works.get(*name).is_some_and(|work| !work.spec.towline.remove)
+        };
+        away.iter().all(can_stay).then(|| {
+            self.spec
+                .graceful_eviction_tasks
+                .retain(|task| !away.contains(&task.from_cluster.as_str()));
+            self.spec.towline.home = None;
+            home
+        })
     }
 
     /// Why this copy may not move, whatever the alternatives.
@@ -250,7 +247,7 @@ impl Mover<'_> {
         let (fleet, copy) = (&self.situation.fleet, self.situation.works.get(cause.cluster));
         let is_outage = || {
             fleet.len() >= 3
-                && fleet.values().filter(|member| member.trouble.is_some()).count() * 100
+                && fleet.values().filter(|member| member.is_silent()).count() * 100
                     > fleet.len() * 55
         };
         let manifest = copy.map_or(&self.template.manifest, |copy| copy.spec.manifest());
@@ -269,7 +266,7 @@ impl Mover<'_> {
             }
             _ if cause.kind != Kind::Taint && is_outage() => (
                 "FleetOutage",
-                "more than 55% of the fleet is not Ready, so the fault may be the hub's",
+                "more than 55% of the fleet is silent, so the fault may be the hub's",
             ),
             _ if cause.kind == Kind::Application
                 && self
@@ -388,12 +385,7 @@ impl Mover<'_> {
             let is_sound =
                 !troubled.iter().any(|cause| cause.cluster == name && cause.toleration.is_some())
                     && !is_fixed(name);
-            let tolerations = &self.spec.rules.placement.cluster_tolerations;
-            let is_open = member
-                .traits
-                .taints
-                .iter()
-                .all(|taint| tolerations.iter().any(|toleration| tolerates(toleration, taint)));
+            let is_open = self.tolerates_taints(member);
             (is_sound && is_open && !self.spec.rules.suspension.covers(name))
                 .then(|| fits.unwrap_or(i32::MAX.into()))
         };
@@ -418,7 +410,7 @@ impl Mover<'_> {
         let (rules, cluster) = (&self.spec.rules, cause.cluster.to_owned());
         let (reason, producer, purge_mode) = match (cause.kind, &rules.failover.application) {
             (Kind::Application, Some(rules)) => {
-                (APPLICATION_FAILURE, "ApplicationFailover", rules.purge_mode)
+                (APPLICATION_FAILURE, APPLICATION_FAILOVER, rules.purge_mode)
             }
             _ => (
                 "TaintUntolerated",

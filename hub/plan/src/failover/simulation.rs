@@ -27,6 +27,7 @@ type Shares = BTreeMap<String, Option<i32>>;
 #[derive(Debug, Clone)]
 enum Happening {
     Silence(&'static str, bool),
+    Drain(&'static str, bool),
     Wait(u64),
     /// The agent carries out its order. Its report arrives now, or is only kept for later.
     Act {
@@ -51,7 +52,9 @@ fn placements() -> Vec<Value> {
         |name: &str, clusters: &[&str]| json!({"affinityName": name, "clusterNames": clusters});
     let dynamic = json!({"weightPreference": {"dynamicWeight": "AvailableReplicas"}});
     vec![
+        on(&["a"]),
         on(&["a", "b"]),
+        on(&["a", "c"]),
         divided(&[("a", 2), ("b", 1), ("c", 1)]),
         json!({"spreadConstraints": [{"maxGroups": 2}]}),
         json!({"clusterAffinities": [term("first", &["a"]), term("second", &["b", "c"])]}),
@@ -64,12 +67,13 @@ fn history() -> impl Strategy<Value = (usize, u8, Vec<Happening>)> {
     let (cluster, placement) = (|| prop::sample::select(&FLEET[..]), || 0..placements().len());
     let happening = prop_oneof![
         6 => (cluster(), any::<bool>()).prop_map(|(cluster, silent)| Happening::Silence(cluster, silent)),
+        2 => (cluster(), any::<bool>()).prop_map(|(cluster, drained)| Happening::Drain(cluster, drained)),
         6 => prop::sample::select(&[10, 200, 700][..]).prop_map(Happening::Wait),
         12 => (cluster(), prop::bool::weighted(0.8), prop::bool::weighted(0.8)).prop_map(|(cluster, healthy, arrives)| Happening::Act { cluster, healthy, arrives }),
         3 => cluster().prop_map(Happening::Redeliver),
         2 => Just(Happening::Edit),
         1 => (1..9).prop_map(Happening::Scale),
-        1 => placement().prop_map(Happening::Replace),
+        2 => placement().prop_map(Happening::Replace),
         2 => Just(Happening::Crash),
         1 => prop_oneof![Just(Happening::LoseBinding), Just(Happening::LosePolicy), cluster().prop_map(Happening::LoseWork)],
     ];
@@ -178,6 +182,11 @@ impl Simulation {
                 .filter(|name| !shares.contains_key(*name));
             self.given_up.extend(dropped.filter(|_| by_user).cloned());
             for cluster in orders {
+                let named = &self.world.binding().rules.placement.cluster_affinity;
+                prop_assert!(
+                    !named.iter().any(|named| named.cluster_names.contains(&cluster)),
+                    "P2: {cluster} is ordered removed, but the policy names it"
+                );
                 let earlier = self.last_as_target.get(&cluster).cloned().unwrap_or_default();
                 let takers: Vec<_> = shares
                     .iter()
@@ -239,6 +248,7 @@ impl Simulation {
             (false, self.world.situation.works.len() > self.shares().len());
         match happening {
             Happening::Silence(cluster, silent) => self.world.set_silent(cluster, silent),
+            Happening::Drain(cluster, drained) => self.world.set_drained(cluster, drained),
             Happening::Wait(seconds) => self.world.pass(seconds),
             Happening::Act { cluster, healthy, arrives } => {
                 self.act(cluster, healthy);
@@ -282,7 +292,10 @@ impl Simulation {
     fn recover(&mut self) -> Result<(), TestCaseError> {
         FLEET
             .into_iter()
-            .try_for_each(|cluster| self.undergo(Happening::Silence(cluster, false)))?;
+            .flat_map(|cluster| {
+                [Happening::Silence(cluster, false), Happening::Drain(cluster, false)]
+            })
+            .try_for_each(|happening| self.undergo(happening))?;
         for _ in 0..12 {
             FLEET.into_iter().try_for_each(|cluster| {
                 self.undergo(Happening::Act { cluster, healthy: true, arrives: true })

@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use towline_api::cluster::{Effect, Taint};
 
 use super::*;
 use crate::placement::plan;
@@ -50,11 +49,7 @@ fn suppressed(world: &World) -> Option<&'static str> {
 }
 
 fn taint(world: &mut World, cluster: &str) {
-    let taint = Taint {
-        time_added: Some(whole_seconds(world.situation.clock.now)),
-        ..Taint::new("drain", Effect::NoExecute)
-    };
-    traits(Arc::make_mut(&mut world.situation.fleet), cluster).taints.push(taint);
+    world.set_drained(cluster, true);
     world.settle();
 }
 
@@ -133,7 +128,10 @@ fn a_cluster_that_returns_in_time_cancels_the_move() {
     }
     let mut world = placed(thirds());
     assert_eq!(lose(&mut world, &["a", "b"]), "a:2 b:2 c:6");
-    assert_eq!(regain(&mut world, "b"), "a:2 b:3 c:3");
+    assert_eq!(regain(&mut world, "b"), "a:2 b:3 c:6");
+    world.report("b", CopyState::Healthy);
+    world.settle();
+    assert_eq!(world.works(), "a:2 b:3 c:3");
 }
 
 #[test]
@@ -302,4 +300,112 @@ fn the_first_cluster_to_reach_a_restored_hub_does_not_get_everything() {
     assert_eq!(world.works(), "");
     world.wait(40);
     assert_eq!(world.works(), "a:3 c:3");
+}
+
+#[test]
+fn a_move_that_loses_its_destination_is_called_off() {
+    let two_clusters = || placed(json!({"spreadConstraints": [{"maxGroups": 2}]}));
+    for pinned in [["a", "b"], ["a", "c"]] {
+        let mut world = two_clusters();
+        assert_eq!(lose(&mut world, &["a"]), "a:6 b:6 c:6");
+        world.place(on(&pinned));
+        world.answer_all();
+
+        assert_eq!(
+            (world.works().as_str(), suppressed(&world)),
+            ("a:6 b:6 c:6", Some("NoAlternativeCluster"))
+        );
+        regain(&mut world, "a");
+        assert_eq!(answered(&mut world), format!("a:6 {}:6", pinned[1]));
+    }
+    let mut world = two_clusters();
+    lose(&mut world, &["a"]);
+    Arc::make_mut(&mut world.situation.fleet).retain(|name, _| name.as_str() < "c");
+    assert_eq!(answered(&mut world), "a:6 b:6");
+
+    // Even an order that is stored is withdrawn.
+    let mut world = placed(one_cluster());
+    lose(&mut world, &["a"]);
+    assert_eq!(answered(&mut world), "a:delete b:6");
+    world.place(on(&["a"]));
+    assert_eq!(regain(&mut world, "a"), "a:6 b:6");
+    assert_eq!(answered(&mut world), "a:6");
+}
+
+#[test]
+fn clusters_that_could_only_move_together_stay_when_one_returns() {
+    let terms = json!([{"affinityName": "1", "clusterNames": ["a", "b"]}, {"affinityName": "2", "clusterNames": ["c"]}]);
+    let mut world = placed(json!({"clusterAffinities": terms}));
+    assert_eq!(lose(&mut world, &["a", "b"]), "a:6 b:6 c:6");
+    regain(&mut world, "a");
+    world.answer_all();
+    assert_eq!((world.binding().clusters.len(), world.binding().eviction("a")), (2, None));
+    assert!(world.works().starts_with("a:6 b:6"));
+}
+
+#[test]
+fn a_share_shrinks_only_when_its_replicas_run_elsewhere() {
+    let mut world = placed(divided(&[("a", 1), ("b", 5)]));
+    world.place(divided(&[("a", 5), ("b", 1)]));
+    world.report("a", CopyState::Unhealthy);
+    world.wait(1000);
+    assert_eq!(world.works(), "a:5 b:5");
+    assert_eq!(answered(&mut world), "a:5 b:1");
+    world.report("b", CopyState::Unhealthy);
+    world.edit(deployment(3));
+    world.settle();
+    assert!(!world.works().starts_with("a:5"), "scaling down waits for nobody");
+}
+
+#[test]
+fn an_edit_reaches_the_unhealthy_copy_and_can_cancel_its_move() {
+    let mut world = unhealthy_on_a("Gracefully", one_cluster());
+    world.edit(deployment(2));
+    world.settle();
+    assert_eq!(world.works(), "a:2 b:2");
+    world.report("a", CopyState::Healthy);
+    world.settle();
+    assert_eq!(world.works(), "a:2 b:delete");
+}
+
+#[test]
+fn a_copy_kept_under_never_outlasts_its_binding_but_not_a_purge() {
+    let mut world = unhealthy_on_a("Never", one_cluster());
+    world.answer_all();
+    world.situation.binding = None;
+    assert_eq!(answered(&mut world), "a:6 b:6");
+    assert!(world.binding().eviction("a").unwrap().suppress_deletion);
+    traits(Arc::make_mut(&mut world.situation.fleet), "a").purged = true;
+    assert_eq!(answered(&mut world), "b:6");
+}
+
+#[test]
+fn evicting_a_rollouts_first_victim_frees_no_budget() {
+    let spec = json!({"placement": thirds(), "towline": {"rollout": {"maxUnavailable": 1}}});
+    let (mut world, mut bad) = (of(deployment(6), spec), deployment(6));
+    bad["spec"]["bad"] = true.into();
+    world.edit(bad);
+    world.settle();
+    assert_eq!(lose(&mut world, &["a"]), "a:2 b:3 c:3");
+    world.answer_all();
+    let works = world.situation.works.values();
+    assert_eq!(works.filter(|work| work.spec.manifest().json().contains("bad")).count(), 1);
+}
+
+#[test]
+fn failing_api_servers_are_no_fleet_outage() {
+    let mut world = placed(one_cluster());
+    ["b", "c"].iter().for_each(|cluster| world.set_trouble(cluster, Some("its API server fails")));
+    assert_eq!(lose(&mut world, &["a"]), "a:6 d:6");
+}
+
+#[test]
+fn a_flapping_cluster_moves_nothing() {
+    let mut world = placed(one_cluster());
+    let written = world.situation.binding.as_ref().unwrap().generation();
+    for silent in [true, false].repeat(10) {
+        world.set_silent("a", silent);
+        world.wait(if silent { 299 } else { 1 });
+    }
+    assert_eq!(world.situation.binding.unwrap().generation(), written);
 }

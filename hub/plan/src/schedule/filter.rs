@@ -88,7 +88,7 @@ pub(super) fn by_state(request: &Request, name: &str, member: &Member) -> Option
     if request.barred.contains(name) {
         return Some(Rejection::Evicting);
     }
-    if request.share(name).is_none() {
+    if !request.has_already(name) {
         let tolerated = |taint: &Taint| {
             placement.cluster_tolerations.iter().any(|toleration| tolerates(toleration, taint))
         };

@@ -39,6 +39,8 @@ pub(crate) struct Request<'a> {
     pub(crate) afresh: bool,
     /// Clusters that a copy is being moved off.
     pub(crate) barred: BTreeSet<&'a str>,
+    /// Clusters that still have a copy, targets or not.
+    pub(crate) holders: BTreeSet<&'a str>,
     /// Set while looking for an alternative: how many more replicas a cluster may take, given how many
     /// fit if that is known. `None` if it may take nothing at all.
     allowance: Option<Allowance<'a>>,
@@ -107,6 +109,7 @@ impl<'a> Request<'a> {
             basis: &previous.basis,
             afresh: false,
             barred: BTreeSet::new(),
+            holders: BTreeSet::new(),
             allowance: None,
             evicted: 0,
         }
@@ -136,6 +139,12 @@ impl<'a> Request<'a> {
 
     fn share(&self, cluster: &str) -> Option<i32> {
         self.previous.get(cluster).copied()
+    }
+
+    /// A copy that is leaving and is wanted whole again stays, even on a cluster that takes nothing new.
+    fn has_already(&self, cluster: &str) -> bool {
+        self.share(cluster).is_some()
+            || self.holders.contains(cluster) && matches!(self.demand(), Demand::Whole(_))
     }
 
     fn demand(&self) -> Demand {

@@ -21,7 +21,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
     let grace = hub.options.heartbeat_grace;
     // Silence that the hub itself slept through is not held against a cluster.
     if cluster.status.common.phase == Phase::Ready {
-        let awake_for = hub.clock.read().awake_for;
+        let awake_for = hub.clock.listening_for();
         (contact.silent_for, contact.unsound_for) =
             (contact.silent_for.min(awake_for), contact.unsound_for.min(awake_for));
     }
