@@ -163,7 +163,7 @@ fn until_all_ready(fleet: &Fleet, ns: &str, count: usize) {
 
 #[test]
 fn a_fleet_that_holds_them_all_shows_no_drift_and_makes_no_write() {
-    let fleet = exclusive();
+    let fleet = throwaway("awkward", &[]);
     let member = &fleet.members[0];
     // Under the second, any false drift stays in sight.
     let cases = [

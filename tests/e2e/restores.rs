@@ -97,15 +97,13 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     let logged = fleet.log("member1-agent").len();
     fleet.start("hub");
     eventually(|| match fleet.log("member1-agent").split_off(logged) {
-        log if log.contains("certificate") => Ok(()),
+        log if log.contains("the hub's CA is not the one that this agent joined") => Ok(()),
         log => Err(log),
     });
     // With the old one and its Clusters, it is trusted, and knows of no Work.
     fleet.stop("hub");
     fleet.hub.delete(&place_of("secrets", &ca));
-    let known =
-        json!({"apiVersion": "v1", "kind": "List", "items": ([clusters, vec![ca]].concat())});
-    fleet.hub.try_kubectl("create -f -", &known.to_string()).unwrap();
+    fleet.hub.try_kubectl("create -f -", &list_of(&[clusters, vec![ca]].concat())).unwrap();
     fleet.start("hub");
     until_orphans(&fleet, 4);
     assert_eq!(fleet.uids(ns), before);

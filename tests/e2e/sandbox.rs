@@ -58,6 +58,12 @@ fn a_sandbox_outlives_up_and_ends_with_down() {
     let up = sandbox(&dir, &["up", "--members=1"]).output().unwrap();
     let again = sandbox(&dir, &["up"]).output().unwrap();
     let unknown = sandbox(&dir, &["stop", "member2-agent"]).output().unwrap();
+    let restarted = ["stop", "start"].map(|verb| {
+        (
+            sandbox(&dir, &[verb, "member1-agent"]).output().unwrap().status.success(),
+            processes_in(&dir).len(),
+        )
+    });
     let (running, files) = (
         processes_in(&dir),
         ["hub.kubeconfig", "member1.kubeconfig", "run/hub.pid", "logs/member1-kubelet.log"]
@@ -67,6 +73,7 @@ fn a_sandbox_outlives_up_and_ends_with_down() {
 
     assert!(up.status.success() && down.status.success(), "{}{}", text(&up), text(&down));
     assert_eq!((running.len(), files), (9, [true; 4]), "{running:#?}");
+    assert_eq!(restarted, [(true, 8), (true, 9)]);
     assert_has(&text(&again), "is still running");
     assert_has(&text(&unknown), "it has hub-etcd, hub-apiserver");
     assert_eq!(processes_in(&dir), [""; 0]);

@@ -50,6 +50,10 @@ impl Ref {
     }
 }
 
+pub(crate) fn list_of(objects: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
+}
+
 pub(crate) struct Cluster {
     pub(crate) kubeconfig: PathBuf,
     kubectl: PathBuf,
@@ -122,16 +126,14 @@ impl Cluster {
     }
 
     pub(crate) fn try_apply(&self, objects: &[Value]) -> Result<String, String> {
-        self.try_kubectl(
-            "apply -f -",
-            &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
-        )
+        self.try_kubectl("apply -f -", &list_of(objects))
     }
 
-    /// One `kubectl apply`, in this order.
+    /// One `kubectl apply`, in this order. It does without the OpenAPI schema, which takes seconds to read.
     #[track_caller]
     pub(crate) fn apply(&self, objects: &[Value]) {
-        self.try_apply(objects).unwrap();
+        self.try_kubectl("apply --validate=false --openapi-patch=false -f -", &list_of(objects))
+            .unwrap();
     }
 
     #[track_caller]

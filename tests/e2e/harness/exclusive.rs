@@ -2,13 +2,12 @@
 
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Fleet, TOWLINE, block_on, eventually, own_sandbox, text};
+use super::{Fleet, block_on, eventually, own_sandbox};
 
 const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
 
@@ -61,11 +60,11 @@ impl<F: FnMut()> Drop for Undo<F> {
 
 impl Exclusive {
     pub(crate) fn stop(&self, process: &str) {
-        self.control("stop", process);
+        self.sandbox.stop(process).unwrap();
     }
 
     pub(crate) fn start(&self, process: &str) {
-        self.control("start", process);
+        block_on(self.sandbox.start(process)).unwrap();
     }
 
     /// Freezes processes until the result is dropped. Their connections go dark without closing.
@@ -122,14 +121,5 @@ impl Exclusive {
                 requests().into_iter().filter(|line| !before.contains(line)).collect();
             if new.is_empty() { Ok(()) } else { Err(new.join("\n")) }
         });
-    }
-
-    fn control(&self, verb: &str, process: &str) {
-        let output = Command::new(TOWLINE)
-            .args(["sandbox", verb, process, "--dir"])
-            .arg(self.sandbox.dir())
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{}", text(&output));
     }
 }

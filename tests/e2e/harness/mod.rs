@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use towline_sandbox::{Guard, Sandbox, Shape};
 
-pub(crate) use self::cluster::{Cluster, Ref, at};
+pub(crate) use self::cluster::{Cluster, Ref, at, list_of};
 pub(crate) use self::exclusive::{Exclusive, exclusive, throwaway};
 pub(crate) use self::faulty::Faulty;
 pub(crate) use self::fixtures::*;
