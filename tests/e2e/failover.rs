@@ -1,8 +1,9 @@
 //! Copies leave a failed cluster only when another has taken over.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::harness::*;
 
