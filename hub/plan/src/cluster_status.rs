@@ -136,9 +136,14 @@ pub fn taints_due(cluster: &Cluster, now: Timestamp) -> Option<Vec<Taint>> {
 fn note_survey(status: &mut ClusterStatus, agent: &Agent) {
     status.api_enablements = agent.apis.clone().or(status.api_enablements.take());
     if let Some((nodes, resources)) = agent.capacity.as_deref() {
+        // A pod that gets a node leaves what is free as it was, but is no longer `allocating`.
+        let unbound = |summary: &ResourceSummary| {
+            free(&ResourceSummary { allocating: Default::default(), ..summary.clone() })
+        };
         let alike = |stored: &ResourceSummary| {
             stored.allocatable == resources.allocatable
                 && !free(stored).differs_notably(&free(resources))
+                && !unbound(stored).differs_notably(&unbound(resources))
         };
         status.node_summary = Some(*nodes);
         status.resource_summary =
@@ -218,6 +223,19 @@ mod tests {
                 silent,
                 "after a restart"
             );
+        }
+    }
+
+    #[test]
+    fn a_pod_that_gets_a_node_is_noted_though_no_more_is_free() {
+        let mut status = ClusterStatus::default();
+        for part in ["allocating", "allocated"] {
+            let summary: ResourceSummary =
+                serde_json::from_value(json!({"allocatable": {"cpu": "2"}, part: {"cpu": "1"}}))
+                    .unwrap();
+            let capacity = Some(std::sync::Arc::new((Default::default(), summary.clone())));
+            note_survey(&mut status, &Agent { capacity, ..Agent::default() });
+            assert_eq!(status.resource_summary, Some(summary));
         }
     }
 }
