@@ -92,7 +92,7 @@ struct Simulation {
     reports: BTreeMap<&'static str, (Work, CopyState)>,
     /// The latest that has reached the hub.
     heard: BTreeMap<&'static str, (Work, CopyState)>,
-    /// For each cluster, everyone's shares when it was last a target.
+    /// For each cluster, the shares from when it was last a target, of those that have been ever since.
     last_as_target: BTreeMap<String, Shares>,
     /// Clusters that a user's own change has taken from the targets.
     given_up: BTreeSet<String>,
@@ -204,6 +204,13 @@ impl Simulation {
                     takers.iter().all(|(name, share)| self.is_ready(name, **share)),
                     "P2: {cluster} is ordered removed before {takers:?} are Ready"
                 );
+            }
+            for earlier in self.last_as_target.values_mut() {
+                earlier.retain(|name, _| shares.contains_key(name));
+                // A whole copy that is scaled takes over from nobody.
+                if !self.world.binding().towline.basis.divided {
+                    earlier.iter_mut().for_each(|(name, share)| *share = shares[name]);
+                }
             }
             for cluster in shares.keys() {
                 self.last_as_target.insert(cluster.clone(), shares.clone());
