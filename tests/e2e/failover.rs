@@ -193,7 +193,7 @@ fn when_most_of_the_fleet_is_silent_only_an_operators_taint_moves_anything() {
     drop(dark);
     fleet.until_ready(ns, "app-deployment");
 
-    let dark = fleet.pause(&["member1-agent", "member2-agent"]);
+    let [dark1, dark2] = ["member1-agent", "member2-agent"].map(|agent| fleet.pause(&[agent]));
     fleet.hub.until(&bound(ns), reason_is(SUPPRESSED, "FleetOutage"));
     assert!(!history.all().iter().any(is_moving));
     assert_eq!(fleet.uids(ns), before);
@@ -202,7 +202,10 @@ fn when_most_of_the_fleet_is_silent_only_an_operators_taint_moves_anything() {
     fleet.hub.patch(&cluster, json!([{"op": "add", "path": "/spec/taints/-", "value": taint}]));
     until_left(&fleet, "member1", ns);
     fleet.hub.patch(&cluster, json!({"spec": {"taints": null}}));
-    drop(dark);
+    // If member1 were back first, the outage would be over, and member2 due to be moved off.
+    drop(dark2);
+    fleet.hub.until(&at("clusters", "", "member2"), is_ready);
+    drop(dark1);
     fleet.until_shares(ns, "app", json!([null, 1, 2]));
     assert_eq!(fleet.uids(ns)[1], before[1]);
     forget(&fleet, &[ns]);
