@@ -78,7 +78,7 @@ fn healthy_since(work: &Work) -> Option<Timestamp> {
 }
 
 impl Gate<'_> {
-    fn is_silent(&self, cluster: &str) -> bool {
+    fn is_out_of_touch(&self, cluster: &str) -> bool {
         trouble(&self.situation.fleet, cluster).is_some()
     }
 
@@ -87,7 +87,7 @@ impl Gate<'_> {
         // The stored time is cut to a whole second.
         let rounding = SignedDuration::from_secs(self.min_ready.is_positive().into());
         let due = healthy_since(work)?.checked_add(self.min_ready + rounding).ok()?;
-        if self.is_silent(work.cluster()) {
+        if self.is_out_of_touch(work.cluster()) {
             let last_word = work.status.common.condition(READY)?.last_transition_time.0;
             return (self.min_ready.is_zero() || last_word >= due).then_some(Duration::ZERO);
         }
@@ -158,7 +158,7 @@ pub(crate) fn gate(
             Some(_) if spec.suspend_dispatching => {
                 withheld.push((cluster.clone(), "dispatching resumes".into()))
             }
-            Some(_) if gate.is_silent(cluster) => {
+            Some(_) if gate.is_out_of_touch(cluster) => {
                 withheld.push((cluster.clone(), "it is back in touch".into()))
             }
             Some(work) if is_failing(work) => unavailable.push(cluster.clone()),
@@ -190,7 +190,7 @@ pub(crate) fn gate(
                 && !work.spec.towline.remove
                 && gate.settling(work) != Some(Duration::ZERO)
         });
-        if is_victim && (task.reason == APPLICATION_FAILURE || gate.is_silent(cluster)) {
+        if is_victim && (task.reason == APPLICATION_FAILURE || gate.is_out_of_touch(cluster)) {
             unavailable.push(cluster.clone());
         }
     }

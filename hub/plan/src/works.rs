@@ -26,6 +26,12 @@ pub(crate) fn awaits_replacement(work: &Work) -> bool {
         && (!extras.remove || extras.remove_reason == Some(RemoveReason::Replaced))
 }
 
+/// Whether its present generation is Ready, on a cluster that is in touch to vouch for that.
+fn is_ready(situation: &Situation, work: &Work) -> bool {
+    work.status.common.is_true(READY, work.generation())
+        && trouble(&situation.fleet, work.cluster()).is_none()
+}
+
 /// The replicas that a target has, if those are more than its share.
 pub(crate) fn surplus(situation: &Situation, target: &TargetCluster) -> Option<i32> {
     let extras = &situation.works.get(&target.name)?.spec.towline;
@@ -41,9 +47,8 @@ pub(crate) fn may_shrink(situation: &Situation, binding: &BindingSpec) -> bool {
     };
     let runs_them = |target: &TargetCluster| {
         situation.works.get(&target.name).is_some_and(|work| {
-            work.spec.towline.replicas == target.replicas
-                && work.status.common.is_true(READY, work.generation())
-        }) && trouble(&situation.fleet, &target.name).is_none()
+            work.spec.towline.replicas == target.replicas && is_ready(situation, work)
+        })
     };
     !binding.towline.basis.divided || binding.clusters.iter().filter(gains).all(runs_them)
 }
@@ -187,15 +192,15 @@ pub(crate) fn converge(
         }
     }
 
-    let is_ready = |cluster: &String| {
+    let has_taken_over = |cluster: &String| {
         let work = situation
             .works
             .get(cluster)
             .filter(|_| !changes.contains_key(cluster) && !withheld.contains_key(cluster));
-        work.is_some_and(|work| work.status.common.is_true(READY, work.generation()))
-            && trouble(&situation.fleet, cluster).is_none()
+        work.is_some_and(|work| is_ready(situation, work))
     };
-    let replaced = binding.is_some_and(|binding| binding.towline.replacements.iter().all(is_ready));
+    let replaced =
+        binding.is_some_and(|binding| binding.towline.replacements.iter().all(has_taken_over));
     for (cluster, work) in leaving {
         let is_kept = task(cluster).is_some_and(|task| task.suppress_deletion)
             && situation.fleet.get(cluster).is_some_and(|member| !member.traits.purged);

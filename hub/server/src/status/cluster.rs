@@ -21,9 +21,9 @@ pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
     let grace = hub.options.heartbeat_grace;
     // Silence that the hub itself slept through is not held against a cluster.
     if cluster.status.common.phase == Phase::Ready {
-        let awake_for = hub.clock.listening_for();
+        let listening_for = hub.clock.listening_for();
         (contact.silent_for, contact.unsound_for) =
-            (contact.silent_for.min(awake_for), contact.unsound_for.min(awake_for));
+            (contact.silent_for.min(listening_for), contact.unsound_for.min(listening_for));
     }
     let status = cluster_status(&cluster, &contact, grace, Timestamp::now());
     let written = match taints_due(&cluster, Timestamp::now()) {
