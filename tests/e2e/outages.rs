@@ -78,6 +78,7 @@ fn a_restart_changes_nothing_on_a_member_or_on_the_hub() {
             .flat_map(|member| on_members.iter().map(|object| member.version(object)));
         members.chain(on_hub.iter().map(|object| fleet.hub.version(object))).collect::<Vec<_>>()
     };
+    fleet.until_quiet();
     let before = versions();
 
     for process in ["hub", "member1-agent"] {

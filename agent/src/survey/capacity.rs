@@ -64,18 +64,11 @@ pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
         tally.changed.notify_one();
     };
     let publish = async {
-        let mut told: Option<(_, [Resources; 2])> = None;
         loop {
             tally.changed.notified().await;
-            let Some((capacity, free)) = tally.sum() else { continue };
-            let nodes = (capacity.nodes, capacity.ready_nodes, capacity.allocatable.clone());
-            if told.as_ref().is_none_or(|(old_nodes, old_free)| {
-                *old_nodes != nodes
-                    || free.iter().zip(old_free).any(|(new, old)| new.differs_notably(old))
-            }) {
-                told = Some((nodes, free));
-                survey.send_modify(|survey| survey.capacity = Some(capacity));
-            }
+            let Some(capacity) = tally.sum() else { continue };
+            // The hub alone judges what is worth a write: only it knows what is stored.
+            survey.send_modify(|survey| survey.capacity = Some(capacity));
             sleep(SPACING).await;
         }
     };
@@ -92,24 +85,20 @@ fn requests(pod: &Raw) -> Resources {
 }
 
 impl Tally {
-    /// The capacity, and what of it is free without and with the pods that wait for a node.
-    fn sum(&self) -> Option<(Capacity, [Resources; 2])> {
+    fn sum(&self) -> Option<Capacity> {
         let (allocated, allocating) =
             (self.allocated.lock().clone()?, self.allocating.lock().clone()?);
-        let (nodes, mut capacity, mut free) =
+        let (nodes, mut capacity, mut allocatable) =
             (self.nodes.lock(), Capacity::default(), Resources::default());
         for (ready, offered) in nodes.iter().map(|(_, node)| &**node) {
             capacity.nodes += 1;
             capacity.ready_nodes += u32::from(*ready);
-            free.add(offered);
+            allocatable.add(offered);
         }
         [capacity.allocatable, capacity.allocated, capacity.allocating] =
-            [&free, &allocated, &allocating]
+            [&allocatable, &allocated, &allocating]
                 .map(|resources| resources.quantities().into_iter().take(MAX_RESOURCES).collect());
-        free.subtract(&allocated);
-        let unbound = free.clone();
-        free.subtract(&allocating);
-        nodes.is_listed().then_some((capacity, [unbound, free]))
+        nodes.is_listed().then_some(capacity)
     }
 
     async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Resources>>) {
