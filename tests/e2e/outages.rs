@@ -100,10 +100,12 @@ fn on_reconnecting_only_differences_travel() {
     fleet.members[0].until(&at("configmaps", ns, "app"), |copy| copy["data"]["colour"] == "blue");
 
     let log = fleet.log("member1-agent").split_off(logged);
+    // If the agent connects before the edit is on its Work, the sync ends with an empty message.
     let received: Vec<_> = log
         .lines()
         .filter_map(|line| line.split_once("received orders "))
         .map(|(_, counts)| counts)
+        .filter(|counts| *counts != "orders=0 manifests=0 unknown=0")
         .collect();
     assert_eq!(received, ["orders=1 manifests=1 unknown=0"]);
 }
