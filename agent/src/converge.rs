@@ -498,7 +498,7 @@ impl Attempt<'_> {
     fn see(&mut self, answer: Value) {
         let live = Live::new(self.id, &answer);
         let version = Version::new(name_of(self.id), Some(&live.resource_version));
-        self.agent.record(&self.watched.kind, Update::Written(version, Some(live.clone())));
+        self.agent.record(&self.watched.scope, Update::Written(version, Some(live.clone())));
         (self.live, *self.object) = (Some(live), Some(answer));
     }
 }

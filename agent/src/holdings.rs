@@ -225,6 +225,16 @@ impl Holdings {
             .is_some_and(|entry| entry.order.intent() == Intent::Apply && entry.report.is_none())
     }
 
+    /// Counts orders by their reports.
+    pub(crate) fn count(&self, wanted: impl Fn(Option<&Report>) -> bool) -> usize {
+        let state = self.state.lock();
+        state
+            .entries
+            .values()
+            .filter(|entry| !entry.is_orphan() && wanted(entry.report.as_ref()))
+            .count()
+    }
+
     pub(crate) fn matching(
         &self,
         wanted: impl Fn(&ObjectId, Option<&Report>) -> bool,

@@ -1,118 +1,156 @@
 //! Who this agent is: a key that it makes, and a certificate that the hub signs, kept in a Secret.
 
-use std::time::Duration;
-
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
-use rcgen::{CertificateParams, KeyPair};
-use tonic::Code;
-use towline_proto::v1::{JoinRequest, JoinResponse};
-use towline_proto::{Token, tidy};
+use parking_lot::Mutex;
+use rcgen::KeyPair;
+use rustls::ClientConfig;
+use towline_proto::tidy;
+use towline_proto::v1::JoinResponse;
 use towline_runtime::api::{ApiError, call, found};
-use towline_runtime::retry::Retry;
 use towline_runtime::secret;
 
 use crate::Options;
-use crate::link::{self, Trust};
+use crate::link::{Trust, tls_config};
 
 const SECRET: &str = "towline-agent-identity";
 const SECRET_TYPE: &str = "towline.dev/agent-identity";
 const FORMAT: &str = "1";
-const JOIN_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Identity {
     pub(crate) member_uid: String,
-    pub(crate) tls: rustls::ClientConfig,
+    pub(crate) cluster: String,
+    pub(crate) key: KeyPair,
+    secrets: Api<Secret>,
+    place: String,
+    certificate: Mutex<Option<Certificate>>,
 }
 
-fn patience() -> Retry {
-    Retry::new(Duration::from_millis(250), Duration::from_secs(15))
+#[derive(Clone)]
+pub(crate) struct Certificate {
+    pub(crate) tls: ClientConfig,
+    pub(crate) expiry: Timestamp,
+    /// The ID of the token that it was first had with.
+    pub(crate) token_id: String,
 }
 
-/// Loads the identity, or joins the hub to get one. It waits out any outage, and fails only on what
-/// a person must put right.
-pub(crate) async fn establish(client: &Client, options: &Options) -> anyhow::Result<Identity> {
-    let mut retry = patience();
-    loop {
-        match load_or_join(client, options).await {
-            Err(error) if error.downcast_ref::<ApiError>().is_some() => {
-                tracing::warn!("cannot use the member's API server; trying again: {error:#}");
-                retry.wait().await;
-            }
-            outcome => return outcome,
-        }
+impl Certificate {
+    fn new(granted: &JoinResponse, key: &KeyPair, token_id: &str) -> anyhow::Result<Self> {
+        let pem = x509_parser::pem::parse_x509_pem(granted.certificate_pem.as_bytes()).ok();
+        let expiry =
+            pem.and_then(|(_, pem)| Some(pem.parse_x509().ok()?.validity().not_after.timestamp()));
+        let credentials = (granted.certificate_pem.as_str(), &*key.serialize_pem());
+        Ok(Self {
+            tls: tls_config(Trust::from_pem(&granted.ca_pem)?, Some(credentials))?,
+            expiry: Timestamp::from_second(expiry.context("the certificate is damaged")?)?,
+            token_id: token_id.into(),
+        })
     }
 }
 
-async fn load_or_join(client: &Client, options: &Options) -> anyhow::Result<Identity> {
+pub(crate) async fn member_uid(client: &Client) -> anyhow::Result<String> {
     let system = call(Api::<Namespace>::all(client.clone()).get_metadata("kube-system")).await;
-    let member_uid =
-        system.context("reading the kube-system namespace")?.metadata.uid.unwrap_or_default();
-    let secrets = Api::<Secret>::namespaced(client.clone(), &options.namespace);
-    let place = format!("the identity in Secret {}/{SECRET}", options.namespace);
-    let token = || -> anyhow::Result<Token> {
-        Ok(options
-            .token
-            .as_deref()
-            .context("this agent has not joined a hub yet, so it needs --token or TOWLINE_TOKEN")?
-            .parse()?)
-    };
+    Ok(system.context("reading the kube-system namespace")?.metadata.uid.unwrap_or_default())
+}
 
-    let mut stored =
-        match found(call(secrets.get(SECRET)).await).with_context(|| format!("reading {place}"))? {
-            Some(stored) => stored,
-            None => {
-                token()?;
-                // The key is stored before it is shown, so that a crash cannot waste the token.
-                create_namespace(client, &options.namespace)
-                    .await
-                    .context("creating the agent's namespace")?;
-                let key = KeyPair::generate()?.serialize_pem();
-                let secret =
-                    secret::versioned(SECRET, SECRET_TYPE, FORMAT, &[("tls.key", key.as_bytes())]);
-                call(secrets.create(&PostParams::default(), &secret))
-                    .await
-                    .with_context(|| format!("creating {place}"))?
-            }
+fn holding(key: &KeyPair) -> Secret {
+    secret::versioned(SECRET, SECRET_TYPE, FORMAT, &[("tls.key", key.serialize_pem().as_bytes())])
+}
+
+fn key_in(stored: &Secret) -> anyhow::Result<KeyPair> {
+    KeyPair::from_pem(secret::text(stored, FORMAT, "tls.key")?).ok().context("the key is damaged")
+}
+
+impl Identity {
+    /// `None` if no key has been made yet.
+    pub(crate) async fn load(client: &Client, options: &Options) -> anyhow::Result<Option<Self>> {
+        let member_uid = member_uid(client).await?;
+        let secrets = Api::<Secret>::namespaced(client.clone(), &options.namespace);
+        let place = format!("the identity in Secret {}/{SECRET}", options.namespace);
+        let reading = || format!("reading {place}");
+        let Some(stored) = found(call(secrets.get(SECRET)).await).with_context(reading)? else {
+            return Ok(None);
         };
-    let field = |stored: &Secret, key| {
-        secret::text(stored, FORMAT, key)
-            .map(str::to_owned)
-            .with_context(|| format!("reading {place}"))
-    };
-    let key = field(&stored, "tls.key")?;
+        let key = key_in(&stored).with_context(reading)?;
+        let field =
+            |name| secret::text(&stored, FORMAT, name).map(str::to_owned).with_context(reading);
 
-    if stored.data.as_ref().is_none_or(|data| !data.contains_key("tls.crt")) {
-        let granted = join(options, &token()?, &member_uid, &key).await?;
+        let mut certificate = None;
+        if stored.data.iter().any(|data| data.contains_key("tls.crt")) {
+            let joined_as = field("cluster")?;
+            ensure!(
+                joined_as == options.cluster,
+                "{place} has the certificate of cluster {}, not of {}; correct --cluster, or delete that Secret to join anew",
+                tidy(&joined_as),
+                options.cluster
+            );
+            let granted =
+                JoinResponse { certificate_pem: field("tls.crt")?, ca_pem: field("ca.crt")? };
+            let token_id = field("token-id").unwrap_or_default();
+            certificate = Some(Certificate::new(&granted, &key, &token_id).with_context(reading)?);
+        }
+        let cluster = options.cluster.clone();
+        Ok(Some(Self {
+            member_uid,
+            cluster,
+            key,
+            secrets,
+            place,
+            certificate: Mutex::new(certificate),
+        }))
+    }
+
+    /// The key is stored before it is shown, so that a crash cannot waste the token.
+    pub(crate) async fn make_key(client: &Client, options: &Options) -> anyhow::Result<()> {
+        create_namespace(client, &options.namespace)
+            .await
+            .context("creating the agent's namespace")?;
+        let (secrets, secret) =
+            (Api::namespaced(client.clone(), &options.namespace), holding(&KeyPair::generate()?));
+        let created = call(secrets.create(&PostParams::default(), &secret)).await;
+        created.map(drop).with_context(|| format!("creating Secret {}/{SECRET}", options.namespace))
+    }
+
+    /// `None` until the agent has joined.
+    pub(crate) fn certificate(&self) -> Option<Certificate> {
+        self.certificate.lock().clone()
+    }
+
+    /// Stores a new certificate, and uses it from the next connection on.
+    pub(crate) async fn adopt(&self, granted: &JoinResponse, token_id: &str) -> anyhow::Result<()> {
+        let certificate =
+            Certificate::new(granted, &self.key, token_id).context("reading the hub's answer")?;
+        let storing = || format!("storing {}", self.place);
+        let stored = found(call(self.secrets.get(SECRET)).await).with_context(storing)?;
+        let mut secret = stored.unwrap_or_else(|| holding(&self.key));
+        ensure!(
+            key_in(&secret)
+                .is_ok_and(|stored| stored.public_key_raw() == self.key.public_key_raw()),
+            "{} now holds another key; restart the agent",
+            self.place
+        );
         let fields = [
-            ("tls.crt", granted.certificate_pem),
-            ("ca.crt", granted.ca_pem),
-            ("cluster", options.cluster.clone()),
+            ("tls.crt", granted.certificate_pem.as_str()),
+            ("ca.crt", &granted.ca_pem),
+            ("cluster", &self.cluster),
+            ("token-id", token_id),
         ];
-        stored
+        secret
             .data
             .get_or_insert_default()
             .extend(fields.map(|(key, value)| (key.into(), ByteString(value.into()))));
-        stored = call(secrets.replace(SECRET, &PostParams::default(), &stored))
-            .await
-            .with_context(|| format!("storing {place}"))?;
-        tracing::info!(cluster = options.cluster, "joined the hub");
+        let written = match secret.metadata.resource_version {
+            Some(_) => call(self.secrets.replace(SECRET, &PostParams::default(), &secret)).await,
+            None => call(self.secrets.create(&PostParams::default(), &secret)).await,
+        };
+        written.with_context(storing)?;
+        *self.certificate.lock() = Some(certificate);
+        Ok(())
     }
-
-    let joined_as = field(&stored, "cluster")?;
-    ensure!(
-        joined_as == options.cluster,
-        "{place} has the certificate of cluster {}, not of {}; correct --cluster, or delete that Secret to join anew",
-        tidy(&joined_as),
-        options.cluster
-    );
-    let credentials = (field(&stored, "tls.crt")?, key);
-    let tls = Trust::from_pem(&field(&stored, "ca.crt")?)
-        .and_then(|trust| link::tls_config(trust, Some(&credentials)));
-    Ok(Identity { member_uid, tls: tls.with_context(|| format!("reading {place}"))? })
 }
 
 async fn create_namespace(client: &Client, name: &str) -> Result<(), ApiError> {
@@ -125,39 +163,4 @@ async fn create_namespace(client: &Client, name: &str) -> Result<(), ApiError> {
         call(namespaces.create(&PostParams::default(), &namespace)).await?;
     }
     Ok(())
-}
-
-async fn join(
-    options: &Options,
-    token: &Token,
-    member_uid: &str,
-    key: &str,
-) -> anyhow::Result<JoinResponse> {
-    let key = KeyPair::from_pem(key).ok().context("the agent's stored key is damaged")?;
-    let request = JoinRequest {
-        token: token.reveal(),
-        cluster: options.cluster.clone(),
-        member_uid: member_uid.into(),
-        certificate_request: CertificateParams::default().serialize_request(&key)?.der().to_vec(),
-        agent_version: crate::VERSION.into(),
-    };
-    let tls = link::tls_config(Trust::Fingerprint(token.ca_fingerprint.clone()), None)?;
-    let mut retry = patience();
-    loop {
-        let attempt =
-            async { anyhow::Ok(link::dial(&options.hub, &tls).await?.join(request.clone()).await) };
-        let why = match tokio::time::timeout(JOIN_DEADLINE, attempt).await {
-            Ok(Ok(Ok(granted))) => return Ok(granted.into_inner()),
-            Ok(Ok(Err(status))) => match status.code() {
-                Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument => {
-                    bail!("the hub refused to let this cluster join: {}", tidy(status.message()))
-                }
-                _ => tidy(status.message()),
-            },
-            Ok(Err(error)) => format!("{error:#}"),
-            Err(_) => "the hub did not answer".into(),
-        };
-        tracing::warn!(why, "cannot join the hub; trying again");
-        retry.wait().await;
-    }
 }

@@ -11,16 +11,20 @@
 
 mod compare;
 mod converge;
+mod doctor;
 mod drift;
 mod health;
 mod holdings;
 mod identity;
+mod join;
 mod link;
 mod live;
 mod manifest;
 mod marks;
 mod memory;
+mod metrics;
 mod observers;
+mod options;
 mod orphans;
 mod reconcile;
 mod redact;
@@ -31,39 +35,33 @@ mod watches;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use towline_proto::v1::{ObjectId, Survey};
+use towline_runtime::meter::Meter;
+use towline_runtime::monitor::{self, Monitor};
 use towline_runtime::queue::Queue;
+
+pub use crate::doctor::doctor;
+pub use crate::link::Address;
+pub use crate::options::Options;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long a stop waits for the local store to be written.
 const LAST_FLUSH: Duration = Duration::from_secs(5);
 const CONCURRENCY: usize = 8;
 
-#[derive(Clone, clap::Args)]
-pub struct Options {
-    /// The hub's gateway
-    #[arg(long, value_name = "HOST:PORT")]
-    hub: link::Address,
-    /// The join token, needed only until the agent has joined
-    #[arg(long, env = "TOWLINE_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// This cluster's name in the fleet
-    #[arg(long, value_name = "NAME")]
-    cluster: String,
-    /// The member's namespace in which the agent keeps its own state
-    #[arg(long, default_value = "towline-system", value_name = "NAME")]
-    namespace: String,
-}
-
 /// None of these locks is held while another is taken, apart from the queue's.
 struct Agent {
     client: Client,
     options: Options,
+    identity: identity::Identity,
+    meter: Arc<Meter>,
+    connected: AtomicBool,
     holdings: holdings::Holdings,
     store: store::Store,
     kinds: Mutex<watches::Kinds>,
@@ -73,10 +71,15 @@ struct Agent {
 }
 
 /// Runs the agent until it is interrupted, or finds that it cannot join.
-pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+pub async fn run(
+    client: Client,
+    options: Options,
+    monitor: &monitor::Options,
+) -> anyhow::Result<()> {
     let mut interrupted = std::pin::pin!(towline_runtime::process::interrupted()?);
+    let monitor = Monitor::start(monitor).await?;
     let start = async {
-        let identity = identity::establish(&client, &options).await?;
+        let identity = join::establish(&client, &options).await?;
         let store = store::Store::new(&client, &options.namespace, &identity.member_uid);
         let loaded = store.load().await;
         anyhow::Ok((identity, store, loaded))
@@ -95,6 +98,9 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     let agent = Arc::new(Agent {
         client,
         options,
+        identity,
+        meter: Arc::default(),
+        connected: AtomicBool::new(false),
         holdings,
         store,
         kinds: Mutex::default(),
@@ -102,6 +108,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         survey: watch::Sender::default(),
         queue,
     });
+    monitor.show(&agent);
     let recover = async {
         if !loaded.lost.is_empty() {
             match orphans::search(&agent).await {
@@ -113,10 +120,10 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     let work = async {
         let reconciling = agent.queue.run(CONCURRENCY, Vec::new(), &agent, reconcile::reconcile);
         tokio::join!(
-            link::maintain(&agent, &identity),
+            link::maintain(&agent),
             reconciling,
             agent.store.follow(&agent.holdings),
-            survey::follow(&agent.client, &agent.survey),
+            survey::follow(&agent.client, &agent.survey, agent.options.confine.is_empty()),
             recover
         )
     };

@@ -2,11 +2,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use towline_runtime::{api, monitor, process};
 
 /// Connects this cluster to a Towline hub, and applies what the hub places on it
 #[derive(Parser)]
 #[command(name = "towline-agent", version)]
 struct Arguments {
+    task: Option<Task>,
     /// The member's kubeconfig (default: KUBECONFIG, ~/.kube/config, then the pod's own account)
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -15,13 +17,25 @@ struct Arguments {
     context: Option<String>,
     #[command(flatten)]
     options: towline_agent::Options,
+    #[command(flatten)]
+    monitor: monitor::Options,
+    #[command(flatten)]
+    logging: process::Logging,
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Task {
+    /// Do not run the agent, but check its way to the hub, and name the first step that fails
+    Doctor,
 }
 
 fn main() -> ExitCode {
-    let Arguments { kubeconfig, context, options } = Arguments::parse();
-    towline_runtime::process::run(async move {
-        let client =
-            towline_runtime::api::connect(kubeconfig.as_deref(), context.as_deref()).await?;
-        towline_agent::run(client, options).await
+    let Arguments { task, kubeconfig, context, options, monitor, logging } = Arguments::parse();
+    process::run(&logging, async move {
+        let client = api::connect(kubeconfig.as_deref(), context.as_deref()).await;
+        match task {
+            Some(Task::Doctor) => towline_agent::doctor(client, &options).await,
+            None => towline_agent::run(client?, options, &monitor).await,
+        }
     })
 }

@@ -18,6 +18,10 @@ const REMEMBER_ENDING: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) async fn review(agent: &Arc<Agent>, id: &ObjectId, task: &Task) -> Next {
     agent.observe(id, None);
+    if !agent.options.allows(id) {
+        agent.holdings.settle_orphan(id, None);
+        return Next::Done;
+    }
     let live = match agent.watched(id, &task.order.version).await {
         Ok(Some(watched)) if watched.blind.is_some() => return Next::Done,
         Ok(watched) => watched.and_then(|watched| watched.live),
@@ -35,28 +39,25 @@ pub(crate) async fn search(agent: &Arc<Agent>) -> Result<(), ApiError> {
     let groups = call(agent.client.list_api_groups()).await?.groups.into_iter();
     let preferred = groups.filter_map(|group| Some((group.name, group.preferred_version?.version)));
     let labelled = ListParams::default().labels(&format!("{MANAGED_LABEL}=true")).limit(1);
+    let scopes = agent.options.scopes();
     for (group, version) in preferred.chain([(String::new(), "v1".into())]) {
         // A group that is down, or a kind that may not be listed, must not end the search.
         let kinds = served_kinds(&agent.client, &GroupVersionKind::gvk(&group, &version, ""))
             .await
             .unwrap_or_default();
-        for served in
-            kinds.iter().filter(|served| served.listable && served.resource.kind != "Event")
+        let kinds =
+            kinds.iter().filter(|served| served.listable && served.resource.kind != "Event");
+        for (served, namespace) in
+            kinds.flat_map(|served| scopes.iter().map(move |scope| (served, scope)))
         {
-            if call(served.api(&agent.client, "").list_metadata(&labelled))
-                .await
-                .is_ok_and(|list| !list.items.is_empty())
+            if (served.namespaced || namespace.is_empty())
+                && call(served.api(&agent.client, namespace).list_metadata(&labelled))
+                    .await
+                    .is_ok_and(|list| !list.items.is_empty())
             {
-                agent
-                    .watched(
-                        &ObjectId {
-                            group: group.clone(),
-                            kind: served.resource.kind.clone(),
-                            ..ObjectId::default()
-                        },
-                        &version,
-                    )
-                    .await?;
+                let (kind, namespace) = (served.resource.kind.clone(), namespace.clone());
+                let any = ObjectId { group: group.clone(), kind, namespace, name: String::new() };
+                agent.watched(&any, &version).await?;
             }
         }
     }

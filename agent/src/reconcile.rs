@@ -166,10 +166,19 @@ async fn carry_out(
             "namespace {} is the agent's own, which no Work may write",
             agent.options.namespace
         ))),
+        // What it placed before it was confined is still there, so it is not reported removed.
+        _ if !agent.options.allows(id)
+            && (task.order.has_manifest() || !memory.stored.uid.is_empty()) =>
+        {
+            Err(Failure::Refused(format!(
+                "the agent is confined to the namespaces {}",
+                agent.options.confine.join(", ")
+            )))
+        }
         Intent::Apply | Intent::Compare | Intent::Suspend => {
             converge(agent, id, task, memory, object).await
         }
-        _ if reserved => Ok((remove::removed(), Next::Done)),
+        _ if reserved || !agent.options.allows(id) => Ok((remove::removed(), Next::Done)),
         Intent::Delete | Intent::Release | Intent::Forget => {
             let report = remove::remove(agent, id, task, object).await?;
             // If the order is withdrawn now, the object is new, and its absence is no drift.

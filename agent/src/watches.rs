@@ -1,4 +1,5 @@
-//! One watch for each kind that the agent holds, on its own objects only.
+//! One watch for each kind that the agent holds, on its own objects only. A confined agent has one
+//! for each kind and namespace.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -36,12 +37,20 @@ struct Kind {
     objects: Mirror<Live>,
 }
 
+/// What one watch covers.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Scope {
+    kind: GroupVersionKind,
+    /// Empty for the whole cluster.
+    namespace: String,
+}
+
 #[derive(Default)]
-pub(crate) struct Kinds(HashMap<GroupVersionKind, Kind>);
+pub(crate) struct Kinds(HashMap<Scope, Kind>);
 
 /// One object's kind, and the object as the watch has it.
 pub(crate) struct Watched {
-    pub(crate) kind: GroupVersionKind,
+    pub(crate) scope: Scope,
     pub(crate) served: Served,
     pub(crate) live: Option<Arc<Live>>,
     /// Why changes to the object would go unnoticed.
@@ -71,89 +80,97 @@ impl Agent {
         version: &str,
     ) -> Result<Option<Watched>, ApiError> {
         let kind = GroupVersionKind::gvk(&id.group, version, &id.kind);
-        let known = self.kinds.lock().0.get(&kind).map(|known| known.sight.subscribe());
+        let scope = Scope { kind, namespace: self.options.scope_of(id).into() };
+        let known = self.kinds.lock().0.get(&scope).map(|known| known.sight.subscribe());
         let mut sight = match known {
             Some(sight) => sight,
             None => {
-                let Some(served) = discover(&self.client, &kind).await? else { return Ok(None) };
+                let Some(served) = discover(&self.client, &scope.kind).await? else {
+                    return Ok(None);
+                };
                 let start = || {
-                    tokio::spawn(self.clone().watch(kind.clone(), served.clone()));
+                    tokio::spawn(self.clone().watch(scope.clone(), served.clone()));
                     Kind {
                         served,
                         sight: watch::Sender::new(Sight::Starting),
                         objects: Mirror::default(),
                     }
                 };
-                self.kinds.lock().0.entry(kind.clone()).or_insert_with(start).sight.subscribe()
+                self.kinds.lock().0.entry(scope.clone()).or_insert_with(start).sight.subscribe()
             }
         };
         let _ = tokio::time::timeout(FIRST_LIST, sight.wait_for(|sight| *sight != Sight::Starting))
             .await;
 
         let kinds = self.kinds.lock();
-        let Some(known) = kinds.0.get(&kind) else { return Ok(None) };
+        let Some(known) = kinds.0.get(&scope) else { return Ok(None) };
         let blind = match &*sight.borrow() {
             Sight::Blind(why) => Some(why.clone()),
             _ if !known.objects.is_listed() => Some("the first list has not succeeded yet".into()),
             _ => None,
         };
         let live = known.objects.get(&name_of(id)).filter(|_| blind.is_none()).cloned();
-        Ok(Some(Watched { served: known.served.clone(), kind, live, blind }))
+        Ok(Some(Watched { served: known.served.clone(), scope, live, blind }))
     }
 
-    pub(crate) fn record(&self, kind: &GroupVersionKind, update: Update<Live>) {
+    pub(crate) fn record(&self, scope: &Scope, update: Update<Live>) {
         // Whoever wrote is already working on the object.
         let from_watch = !matches!(update, Update::Written(..));
-        let changes = self.kinds.lock().0.get_mut(kind).map(|known| known.objects.update(update));
+        let changes = self.kinds.lock().0.get_mut(scope).map(|known| known.objects.update(update));
         for change in changes.into_iter().flatten().filter(|_| from_watch) {
-            let id = id_of(kind, change.name);
+            let id = id_of(&scope.kind, change.name);
             if change.new.is_some_and(|live| live.marked) {
-                self.holdings.discover(&id, &kind.version);
+                self.holdings.discover(&id, &scope.kind.version);
             }
             self.queue.add(id);
         }
     }
 
-    fn look_again_at(&self, kind: &GroupVersionKind) {
-        let held = self.holdings.matching(|id, _| id.group == kind.group && id.kind == kind.kind);
+    fn look_again_at(&self, scope: &Scope) {
+        let Scope { kind, namespace } = scope;
+        let held = self.holdings.matching(|id, _| {
+            id.group == kind.group && id.kind == kind.kind && self.options.scope_of(id) == namespace
+        });
         held.into_iter().for_each(|id| self.queue.add(id));
     }
 
-    fn set_sight(&self, kind: &GroupVersionKind, sight: Sight) {
+    fn set_sight(&self, scope: &Scope, sight: Sight) {
         let before =
-            self.kinds.lock().0.get(kind).map(|known| known.sight.send_replace(sight.clone()));
+            self.kinds.lock().0.get(scope).map(|known| known.sight.send_replace(sight.clone()));
         if before.is_some_and(|before| before != sight) && sight != Sight::Interrupted {
-            self.look_again_at(kind);
+            self.look_again_at(scope);
         }
     }
 
     /// Runs until the member stops serving the kind.
-    async fn watch(self: Arc<Self>, kind: GroupVersionKind, served: Served) {
+    async fn watch(self: Arc<Self>, scope: Scope, served: Served) {
+        let kind = &scope.kind;
         let mut watcher =
             Watcher::new(watcher::Config::default().labels(&format!("{MANAGED_LABEL}=true")));
         loop {
             let record = |event: Event<Raw>| {
                 let listed = matches!(event, Event::InitDone);
                 if let Event::Delete(object) = &event {
-                    let (id, live) = reduce(&kind, object);
+                    let (id, live) = reduce(kind, object);
                     self.holdings.saw_deletion(&id, &live.uid, live.ending());
                 }
                 self.record(
-                    &kind,
-                    Update::from_event(event, |object| Some(reduce(&kind, &object).1)),
+                    &scope,
+                    Update::from_event(event, |object| Some(reduce(kind, &object).1)),
                 );
                 if listed {
-                    self.set_sight(&kind, Sight::Watching);
+                    self.set_sight(&scope, Sight::Watching);
                 }
             };
-            let error = watcher.until_error(served.api_of(&self.client, ""), record).await;
+            let error =
+                watcher.until_error(served.api_of(&self.client, &scope.namespace), record).await;
             if error.is_not_found() {
-                self.kinds.lock().0.remove(&kind);
-                return self.look_again_at(&kind);
+                self.kinds.lock().0.remove(&scope);
+                return self.look_again_at(&scope);
             }
             tracing::warn!(kind = kind.kind, api_version = kind.api_version(), %error, "a watch failed; listing again");
             self.set_sight(
-                &kind,
+                &scope,
                 if watcher.is_lasting(&error) {
                     Sight::Blind(error.to_string())
                 } else {

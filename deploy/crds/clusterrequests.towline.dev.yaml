@@ -41,12 +41,16 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: The record of an agent's request to join. The hub writes it.
+        description: >-
+          The record of an agent's request to join. The hub writes it, and `towline
+          approve` or `deny` sets its Approved condition.
         properties:
           metadata:
             type: object
           spec:
-            description: The record of an agent's request to join. The hub writes it.
+            description: >-
+              The record of an agent's request to join. The hub writes it, and `towline
+              approve` or `deny` sets its Approved condition.
             properties:
               agentVersion:
                 type: string

@@ -216,6 +216,9 @@ spec:
                   - groupVersion
                   type: object
                 type: array
+              certificateAuthority:
+                description: The SHA-256 of the CA that signed that certificate.
+                type: string
               certificateExpiry:
                 description: When the agent's certificate expires.
                 format: date-time
@@ -277,6 +280,21 @@ spec:
                 description: Set only while the cluster is silent.
                 format: date-time
                 type: string
+              link:
+                description: >-
+                  The hub replica that the agent last connected to. While its Lease exists, only
+                  it writes the status of this Cluster and of its Works.
+                properties:
+                  epoch:
+                    description: Rises with each connection.
+                    format: int64
+                    type: integer
+                  replica:
+                    type: string
+                required:
+                - epoch
+                - replica
+                type: object
               nodeSummary:
                 properties:
                   readyNum:

@@ -1,18 +1,23 @@
 //! The `towline` command.
 
 mod activate;
+mod approval;
+mod ca;
 mod clusters;
 mod demo;
 mod hub;
+mod join;
+mod output;
 mod prune;
 mod sandbox;
+mod token;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use towline_runtime::process;
+use towline_runtime::{monitor, process};
 
 /// How often a command that waits looks again.
 const POLL: std::time::Duration = std::time::Duration::from_millis(200);
@@ -21,6 +26,8 @@ const POLL: std::time::Duration = std::time::Duration::from_millis(200);
 #[derive(Parser)]
 #[command(name = "towline", version, args_override_self = true)]
 struct Arguments {
+    #[command(flatten)]
+    logging: process::Logging,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(subcommand)]
@@ -54,7 +61,20 @@ enum Command {
     /// Run the hub
     Hub(towline_server::Options),
     /// Run a member's agent (the same as towline-agent)
-    Agent(towline_agent::Options),
+    Agent {
+        #[command(flatten)]
+        options: towline_agent::Options,
+        #[command(flatten)]
+        monitor: monitor::Options,
+    },
+    /// Install the agent on a member, without Helm
+    Join(join::Options),
+    /// Check a member's way to the hub, and name the first step that fails
+    Doctor(towline_agent::Options),
+    /// Let a cluster that waits for approval join
+    Approve(approval::Options),
+    /// Refuse a cluster that waits for approval
+    Deny(approval::Options),
     /// Let a Lazy policy's pending change reach templates, without editing them
     Activate(activate::Options),
     /// Place nothing new on a cluster
@@ -69,13 +89,10 @@ enum Command {
     Prune(prune::Options),
     /// Manage the tokens with which clusters join
     #[command(subcommand)]
-    Token(TokenCommand),
-}
-
-#[derive(Subcommand)]
-enum TokenCommand {
-    /// Print a new join token. The hub keeps only its hash
-    Create(towline_server::tokens::Terms),
+    Token(token::Command),
+    /// Show or rotate the hub's certificate authority
+    #[command(subcommand)]
+    Ca(ca::Command),
 }
 
 /// Prints a line. A closed pipe is the reader's choice, and no error.
@@ -98,22 +115,33 @@ async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) ->
 }
 
 fn main() -> ExitCode {
-    let Arguments { cluster, command } = Arguments::parse();
-    process::run(async move {
+    let Arguments { logging, cluster, command } = Arguments::parse();
+    process::run(&logging, async move {
         match command {
             Command::Demo(options) => unless_interrupted(demo::run(options)).await,
             Command::Sandbox(command) => sandbox::run(command, &cluster).await,
             Command::Hub(options) => towline_server::run(cluster.connect().await?, options).await,
-            Command::Agent(options) => towline_agent::run(cluster.connect().await?, options).await,
+            Command::Agent { options, monitor } => {
+                towline_agent::run(cluster.connect().await?, options, &monitor).await
+            }
+            Command::Join(options) => join::run(&cluster, options).await,
+            Command::Doctor(options) => {
+                towline_agent::doctor(cluster.connect().await, &options).await
+            }
+            Command::Approve(options) => {
+                approval::answer(&cluster.connect().await?, options, true).await
+            }
+            Command::Deny(options) => {
+                approval::answer(&cluster.connect().await?, options, false).await
+            }
             Command::Activate(options) => activate::run(&cluster.connect().await?, options).await,
             Command::Cordon(named) => clusters::cordon(&cluster.connect().await?, named).await,
             Command::Uncordon(named) => clusters::uncordon(&cluster.connect().await?, named).await,
             Command::Drain(options) => clusters::drain(&cluster.connect().await?, options).await,
             Command::Remove(options) => clusters::remove(&cluster.connect().await?, options).await,
             Command::Prune(options) => prune::run(&cluster.connect().await?, options).await,
-            Command::Token(TokenCommand::Create(terms)) => {
-                towline_server::tokens::create(&cluster.connect().await?, terms).await.map(say)
-            }
+            Command::Token(command) => token::run(&cluster.connect().await?, command).await,
+            Command::Ca(command) => ca::run(&cluster.connect().await?, command).await,
         }
     })
 }

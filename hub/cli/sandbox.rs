@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use clap::{Args, Subcommand};
 use towline_sandbox::{Sandbox, Shape};
 
@@ -32,8 +32,8 @@ pub(crate) enum Command {
         /// How many member clusters to start
         #[arg(long, default_value_t = 2, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=32))]
         members: u8,
-        /// How many hub replicas to start (only 1 is supported)
-        #[arg(long, default_value_t = 1, value_name = "N")]
+        /// How many hub replicas to start
+        #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
         hubs: u8,
         /// A flag for the hub (repeatable)
         #[arg(long = "hub-arg", value_name = "FLAG", allow_hyphen_values = true)]
@@ -59,14 +59,13 @@ pub(crate) enum Command {
 
 pub(crate) fn shape(members: usize) -> anyhow::Result<Shape> {
     let towline = std::env::current_exe().context("finding this program")?;
-    Ok(Shape { towline, members, hub_args: Vec::new(), agent_args: Vec::new() })
+    Ok(Shape { towline, members, hubs: 1, hub_args: Vec::new(), agent_args: Vec::new() })
 }
 
 pub(crate) async fn run(command: Command, cluster: &ClusterFlags) -> anyhow::Result<()> {
     match command {
         Command::Up { folder, members, hubs, hub_args, agent_args } => {
-            ensure!(hubs == 1, "the hub runs as a single replica, so --hubs must be 1");
-            let shape = Shape { hub_args, agent_args, ..shape(members.into())? };
+            let shape = Shape { hubs: hubs.into(), hub_args, agent_args, ..shape(members.into())? };
             let (sandbox, guard) = unless_interrupted(Sandbox::up(&folder.dir, &shape)).await?;
             guard.keep()?;
             say_how_to_use(&sandbox, &shape);

@@ -5,6 +5,7 @@ use std::fmt;
 
 use sha2::{Digest, Sha256};
 
+mod codec;
 mod token;
 
 pub use token::{Token, TokenError};
@@ -24,6 +25,11 @@ pub const CAPABILITY_WORKS: &str = "works";
 /// The agent says what its member offers.
 pub const CAPABILITY_SURVEY: &str = "survey";
 
+/// The agent takes a new certificate over its stream.
+pub const CAPABILITY_RENEWAL: &str = "renewal";
+
+/// The most entries in all the lists of one message from an agent.
+pub const MAX_MESSAGE_ITEMS: usize = 1 << 16;
 /// The largest message that either side accepts, also after decompression.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// A sender closes a chunk once it is this large, so that heartbeats get their turn.
@@ -42,7 +48,7 @@ pub const MAX_RESOURCES: usize = 256;
 pub const MAX_ORPHANS_LISTED: usize = 100;
 
 pub fn capabilities() -> Vec<String> {
-    vec![CAPABILITY_WORKS.into(), CAPABILITY_SURVEY.into()]
+    vec![CAPABILITY_WORKS.into(), CAPABILITY_SURVEY.into(), CAPABILITY_RENEWAL.into()]
 }
 
 /// SHA-256 in hexadecimal, for certificates, keys and token secrets.
@@ -155,6 +161,12 @@ impl fmt::Debug for v1::Order {
 impl fmt::Debug for v1::JoinRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JoinRequest").field("cluster", &self.cluster).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for v1::CheckRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CheckRequest").field("cluster", &self.cluster).finish_non_exhaustive()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Clients, calls with a deadline, and errors that read well in a status.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
@@ -36,6 +37,11 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
     };
     // The built-in retries can hold one call for minutes. Callers retry through their queues.
     config.default_retry = false;
+    // As with kubectl, a proxy is not for this machine's own API server.
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
+        config.proxy_url = None;
+    }
     Client::try_from(config).context("setting up the Kubernetes client")
 }
 

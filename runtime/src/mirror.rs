@@ -94,6 +94,8 @@ pub struct Mirror<V> {
     /// An entry without a value keeps older watch events from bringing a deleted object back.
     entries: BTreeMap<Name, (u64, Option<Arc<V>>)>,
     watched_to: u64,
+    /// The newest version in the last whole list, and in the one that runs.
+    listed_to: (u64, u64),
     /// While a list runs: the names known to be as new as the list.
     fresh: Option<BTreeSet<Name>>,
     listed: bool,
@@ -101,7 +103,13 @@ pub struct Mirror<V> {
 
 impl<V> Default for Mirror<V> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), watched_to: 0, fresh: None, listed: false }
+        Self {
+            entries: BTreeMap::new(),
+            watched_to: 0,
+            listed_to: (0, 0),
+            fresh: None,
+            listed: false,
+        }
     }
 }
 
@@ -109,6 +117,11 @@ impl<V> Mirror<V> {
     /// Whether a whole list has ever arrived. Until then, absence means nothing.
     pub fn is_listed(&self) -> bool {
         self.listed
+    }
+
+    /// Keeps what is cached, but vouches for it only after the next list.
+    pub fn distrust(&mut self) {
+        self.listed = false;
     }
 
     pub fn get(&self, name: &Name) -> Option<&Arc<V>> {
@@ -129,17 +142,30 @@ impl<V> Mirror<V> {
             .filter_map(|(name, (_, value))| Some((name, value.as_ref()?)))
     }
 
+    /// Whether the cache holds nothing older than this list of one namespace, made at `version`.
+    pub fn has_reached(&self, namespace: &str, listed: &[Version], version: &str) -> bool {
+        let names: BTreeSet<_> = listed.iter().map(|Version(name, _)| name).collect();
+        let (listed_at, seen_to) =
+            (version.parse().unwrap_or(0), self.watched_to.max(self.listed_to.0));
+        // One that is missing may have been deleted since or be unreadable, and one too many may be new.
+        listed.iter().all(|Version(name, version)| *version <= self.version(name).max(seen_to))
+            && self
+                .in_namespace(namespace)
+                .all(|(name, _)| names.contains(name) || self.version(name) > listed_at)
+    }
+
     pub fn update(&mut self, update: Update<V>) -> Vec<Change<V>> {
         let change = match update {
             Update::ListStarted => {
                 self.fresh = Some(BTreeSet::new());
-                self.watched_to = 0;
+                (self.watched_to, self.listed_to.1) = (0, 0);
                 None
             }
             Update::ListEnded => return self.end_list(),
             Update::Listed(Version(name, version), value) => {
                 // A list is the truth even where it is older, as after a restore of etcd, unless
                 // we wrote the object while it ran.
+                self.listed_to.1 = self.listed_to.1.max(version);
                 let written = self.fresh.as_mut().is_some_and(|fresh| !fresh.insert(name.clone()));
                 let held = self.version(&name);
                 let same = held == version && (written || self.get(&name).is_some());
@@ -182,7 +208,7 @@ impl<V> Mirror<V> {
     }
 
     fn end_list(&mut self) -> Vec<Change<V>> {
-        self.listed = true;
+        (self.listed, self.listed_to.0) = (true, self.listed_to.1);
         let fresh = self.fresh.take().unwrap_or_default();
         self.entries
             .extract_if(.., |name, _| !fresh.contains(name))
@@ -264,5 +290,36 @@ mod tests {
             ListEnded,
         ];
         assert_eq!(after(relisted), Some("held"));
+    }
+
+    #[test]
+    fn a_cache_is_behind_a_list_until_it_has_seen_each_change_in_it() {
+        let at = |name: &str, version: u64| Version(Name::new("ns", name), version);
+        let listed = [at("edited", 4), at("brief", 5)];
+        let mut mirror = Mirror::default();
+        let history = [
+            (at("edited", 2), Some(()), false),
+            (at("deleted", 3), Some(()), false),
+            (at("edited", 4), Some(()), false),
+            (at("brief", 5), Some(()), false),
+            (at("deleted", 6), None, true),
+            (at("brief", 8), None, true),
+            (at("new", 9), Some(()), true),
+        ];
+        for (version, value, reached) in history {
+            mirror.update(Update::Watched(version.clone(), value));
+            assert_eq!(mirror.has_reached("ns", &listed, "7"), reached, "after {version:?}");
+        }
+    }
+
+    #[test]
+    fn an_object_that_the_cache_does_not_keep_does_not_leave_it_behind() {
+        let (mut mirror, unreadable) = (Mirror::<()>::default(), Version(Name::new("ns", "a"), 5));
+        for update in
+            [Update::ListStarted, Update::Listed(unreadable.clone(), None), Update::ListEnded]
+        {
+            mirror.update(update);
+        }
+        assert!(mirror.has_reached("ns", &[unreadable], "9"));
     }
 }

@@ -151,6 +151,11 @@ impl<K: Clone + Eq + Hash + Send + 'static> Queue<K> {
         self.wake.notify_one();
     }
 
+    /// How many keys wait for their turn.
+    pub fn depth(&self) -> usize {
+        self.state.lock().wanted.len()
+    }
+
     pub fn backlog(&self) -> Backlog {
         Backlog(self.backlog.subscribe())
     }

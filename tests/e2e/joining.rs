@@ -1,23 +1,13 @@
 //! Who may join, and what a joined agent may see and say.
 
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
-use tonic::{Code, Status, Streaming};
+use tonic::Code;
 use towline_proto::v1::agent_message::Body;
-use towline_proto::v1::hub_client::HubClient;
-use towline_proto::v1::{self, AgentMessage, HubMessage, hub_message};
+use towline_proto::v1::{self, hub_message};
 
 use crate::harness::*;
-
-fn token(fleet: &Fleet, terms: &[&str]) -> String {
-    let output = fleet.towline(&[&["token", "create"], terms].concat());
-    assert!(output.status.success(), "{}", text(&output));
-    text(&output).trim().into()
-}
 
 /// A further agent on a cluster, with its state in a namespace of its own.
 fn agent(fleet: &Fleet, on: &Cluster, namespace: &str, name: &str, token: &str) -> Command {
@@ -37,31 +27,6 @@ fn agent(fleet: &Fleet, on: &Cluster, namespace: &str, name: &str, token: &str) 
     command
 }
 
-/// An agent that keeps running, until this is dropped.
-struct Running(Child, tempfile::NamedTempFile);
-
-impl Running {
-    fn start(mut command: Command) -> Self {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        Self(command.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn().unwrap(), log)
-    }
-
-    #[track_caller]
-    fn until_logged(&self, part: &str) {
-        eventually(|| {
-            let log = std::fs::read_to_string(self.1.path()).unwrap();
-            if log.contains(part) { Ok(()) } else { Err(log) }
-        });
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 fn flip(token: &str, index: usize) -> String {
     format!(
         "{}{}{}",
@@ -69,10 +34,6 @@ fn flip(token: &str, index: usize) -> String {
         if &token[index..=index] == "0" { "1" } else { "0" },
         &token[index + 1..]
     )
-}
-
-fn identity_of(member: &Cluster) -> Value {
-    member.get(&at("secrets", "towline-system", "towline-agent-identity"))
 }
 
 #[test]
@@ -96,7 +57,7 @@ fn each_member_joined_by_a_granted_request_and_keeps_its_own_key() {
 fn a_wrong_token_is_refused_with_a_reason() {
     let fleet = shared();
     let (good, expired, for_east) =
-        (token(fleet, &[]), token(fleet, &["--ttl=0s"]), token(fleet, &["--cluster=east"]));
+        (fleet.token(&[]), fleet.token(&["--ttl=0s"]), fleet.token(&["--cluster=east"]));
     for (name, token, reason) in [
         ("newcomer", "nonsense", "the join token is not of the form"),
         ("newcomer", &flip(&good, good.len() - 1), "the join token is not valid"),
@@ -113,6 +74,7 @@ fn a_wrong_token_is_refused_with_a_reason() {
     }
     Running::start(agent(fleet, &fleet.hub, "refused", "newcomer", &flip(&good, 30)))
         .until_logged("the hub's CA is not the one in the join token");
+    fleet.until_logged("hub", 0, "a caller does not trust this hub's CA");
 
     assert!(fleet.hub.get(&at("clusters", "", "newcomer")).is_null());
     let denied = fleet.hub.get(&at(
@@ -152,7 +114,7 @@ fn a_certificate_of_another_cluster_is_refused_with_a_reason() {
 #[test]
 fn a_token_joins_one_cluster_and_deleting_the_cluster_shuts_it_out() {
     let fleet = exclusive();
-    let (token, cluster) = (token(&fleet, &["--label=tier=edge"]), at("clusters", "", "third"));
+    let (token, cluster) = (fleet.token(&["--label=tier=edge"]), at("clusters", "", "third"));
     // The hub's own API server plays the third member, so no policy may send it anything.
     fleet.hub.kubectl("delete propagationpolicies --all -A");
     let third = Running::start(agent(&fleet, &fleet.hub, "third", "third", &token));
@@ -164,34 +126,67 @@ fn a_token_joins_one_cluster_and_deleting_the_cluster_shuts_it_out() {
 
     fleet.hub.delete(&cluster);
     third.until_logged("cluster third is not in the fleet");
+
+    // Its old token does not bring it back, even with the key that used it.
+    drop(third);
+    let identity = at("secrets", "third", "towline-agent-identity");
+    let joined = fleet.hub.get(&identity)["data"].take();
+    fleet.hub.patch(&identity, json!({"data": {"tls.crt": null}}));
+    assert_has(
+        &text(&agent(&fleet, &fleet.hub, "third", "third", &token).output().unwrap()),
+        "was removed after it joined",
+    );
+    fleet.hub.patch(&identity, json!({"data": joined}));
+    let third = Running::start(agent(&fleet, &fleet.hub, "third", "third", &fleet.token(&[])));
+    fleet.hub.until(&cluster, is_ready);
+    drop(third);
+    fleet.hub.delete(&cluster);
 }
 
-/// Speaks the protocol directly, as a member that was broken into could.
-async fn link(
-    fleet: &Fleet,
-    secret: &Value,
-    with_certificate: bool,
-    hello: v1::Hello,
-) -> Result<(mpsc::Sender<AgentMessage>, Streaming<HubMessage>), Status> {
-    let field = |name: &str| {
-        serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][name].clone()).unwrap().0
-    };
-    let mut tls = ClientTlsConfig::new()
-        .domain_name(towline_proto::HUB_NAME)
-        .ca_certificate(Certificate::from_pem(field("ca.crt")));
-    if with_certificate {
-        tls = tls.identity(Identity::from_pem(field("tls.crt"), field("tls.key")));
-    }
-    let endpoint = Endpoint::from_shared(format!("https://{}", fleet.sandbox.gateway()))
-        .unwrap()
-        .tls_config(tls)
-        .unwrap();
-    let (sender, receiver) = mpsc::channel(8);
-    sender.send(AgentMessage { body: Some(Body::Hello(hello)) }).await.unwrap();
-    let inbound = HubClient::new(endpoint.connect().await.unwrap())
-        .link(ReceiverStream::new(receiver))
-        .await?;
-    Ok((sender, inbound.into_inner()))
+#[test]
+fn a_request_waits_for_an_answer_and_a_revoked_token_is_no_good() {
+    let fleet = exclusive();
+    fleet.hub.kubectl("delete propagationpolicies --all -A");
+    let token = fleet.token(&["--require-approval", "--uses=3", "--label=tier=edge"]);
+    let id = token.split('.').nth(1).unwrap();
+    let [denied, approved] = ["denied", "approved"].map(|ns| {
+        let waiting = Running::start(agent(&fleet, &fleet.hub, ns, "guest", &token));
+        let log = waiting.until_logged("` on the hub");
+        let request =
+            log.split("towline approve ").nth(1).unwrap().split('`').next().unwrap().to_owned();
+        assert_eq!(
+            fleet.hub.get(&at("clusterrequests", "", &request))["status"]["phase"],
+            "Pending"
+        );
+        (waiting, request)
+    });
+    let cluster = at("clusters", "", "guest");
+    assert!(fleet.hub.get(&cluster).is_null());
+    assert_has(&fleet.run("approve guest", false), "2 agents ask to join as guest");
+
+    fleet.run(&format!("deny {}", denied.1), true);
+    denied.0.until_logged("refused to let this cluster join: an operator denied this request");
+    assert_has(&fleet.run("approve guest", true), &approved.1);
+    fleet.hub.until(&cluster, is_ready);
+    let phases = [&denied.1, &approved.1]
+        .map(|name| fleet.hub.get(&at("clusterrequests", "", name))["status"]["phase"].take());
+    assert_eq!(phases, ["Denied", "Granted"]);
+    assert_has(&fleet.run("deny guest", false), "no request \"guest\" waits");
+
+    let listed: Vec<Value> = serde_json::from_str(&fleet.run("token list -o json", true)).unwrap();
+    let mut listed = listed.into_iter().find(|listed| listed["id"] == id).unwrap();
+    listed["expires"].take();
+    let expected = json!({"id": id, "expires": null, "uses": 3, "used": 2, "clusters": [], "labels": {"tier": "edge"}, "requireApproval": true});
+    assert_eq!(listed, expected);
+    assert_has(&fleet.run("token list", true), &format!("{id}   Valid"));
+    fleet.run(&format!("token revoke {token}"), true);
+    assert_has(&fleet.run(&format!("token revoke {id}"), false), "there is no token");
+    assert_has(
+        &text(&agent(&fleet, &fleet.hub, "late", "late", &token).output().unwrap()),
+        "or was revoked",
+    );
+    assert!(is_ready(&fleet.hub.get(&cluster)));
+    fleet.hub.delete(&cluster);
 }
 
 #[test]
@@ -200,16 +195,9 @@ fn an_agent_reads_and_reports_only_its_own_clusters_works() {
     fleet.place_app("ours", &["member1"]);
     fleet.place_app("theirs", &["member2"]);
     fleet.stop("member1-agent");
-    let secret = identity_of(&fleet.members[0]);
-    let member_uid = fleet.members[0].version(&at("namespaces", "", "kube-system")).0;
-    let hello = v1::Hello {
-        cluster: "member1".into(),
-        member_uid,
-        capabilities: towline_proto::capabilities(),
-        ..Default::default()
-    };
+    let caller = Caller::posing_as(&fleet, 0);
     assert_eq!(
-        block_on(link(&fleet, &secret, false, hello.clone())).unwrap_err().code(),
+        block_on(caller.without_certificate().link()).err().unwrap().code(),
         Code::Unauthenticated
     );
 
@@ -235,7 +223,7 @@ fn an_agent_reads_and_reports_only_its_own_clusters_works() {
         ..Default::default()
     };
     let (_link, orders) = block_on(async {
-        let (sender, mut inbound) = link(&fleet, &secret, true, hello).await.unwrap();
+        let mut link = caller.link().await.unwrap();
         let inventory = v1::Inventory {
             holdings: vec![v1::Holding { id: id("theirs"), ..Default::default() }],
             last: true,
@@ -244,19 +232,19 @@ fn an_agent_reads_and_reports_only_its_own_clusters_works() {
             v1::Reports { reports: vec![forged("theirs", &theirs), forged("ours", &ours)] };
         // The first is a message from a future version.
         for body in [None, Some(Body::Inventory(inventory)), Some(Body::Reports(reports))] {
-            sender.send(AgentMessage { body }).await.unwrap();
+            link.send(body).await;
         }
         let mut all = v1::Orders::default();
         while !all.synced {
             if let Some(hub_message::Body::Orders(orders)) =
-                inbound.message().await.unwrap().unwrap().body
+                link.inbound.message().await.unwrap().unwrap().body
             {
                 all.orders.extend(orders.orders);
                 all.unknown.extend(orders.unknown);
                 all.synced = orders.synced;
             }
         }
-        ((sender, inbound), all)
+        (link, all)
     });
     let sent: Vec<_> = orders.orders.into_iter().map(|order| order.id).collect();
     assert!(sent.contains(&id("ours")) && !sent.contains(&id("theirs")));

@@ -3,20 +3,27 @@
 
 mod api;
 mod awkward;
+mod certificates;
+mod charts;
 mod deletion;
 mod dependencies;
+mod doctor;
 mod drift;
 mod failover;
+mod firewall;
 mod harness;
 mod joining;
 mod lazy;
+mod limits;
 mod matching;
+mod monitoring;
 mod operating;
 mod outages;
 mod overrides;
 mod ownership;
 mod placement;
 mod refusals;
+mod replicas;
 mod restores;
 mod rollouts;
 mod sandbox;

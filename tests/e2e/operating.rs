@@ -4,29 +4,22 @@ use serde_json::json;
 
 use crate::harness::*;
 
-#[track_caller]
-fn run(fleet: &Fleet, line: &str, succeeds: bool) -> String {
-    let output = fleet.towline(&line.split(' ').collect::<Vec<_>>());
-    assert_eq!(output.status.success(), succeeds, "{}", text(&output));
-    text(&output)
-}
-
 #[test]
 fn a_cluster_is_cordoned_drained_and_removed() {
     let fleet = throwaway("operating", &[]);
     let (ns, pinned) = ("shared-out", "pinned");
-    assert_has(&run(&fleet, "drain typo", false), "there is no cluster \"typo\"");
+    assert_has(&fleet.run("drain typo", false), "there is no cluster \"typo\"");
     fleet.hub.apply(&[namespace(ns), deployment(ns, "app", 6), policy(ns, divided())]);
     fleet.until_shares(ns, "app", json!([2, 2, 2]));
     fleet.place_app(pinned, &["member1"]);
     let before = fleet.uids(pinned);
 
-    run(&fleet, "cordon member1", true);
+    fleet.run("cordon member1", true);
     fleet.hub.apply(&[deployment(ns, "new", 2)]);
     fleet.until_shares(ns, "new", json!([null, 1, 1]));
     fleet.until_shares(ns, "app", json!([2, 2, 2]));
 
-    let said = run(&fleet, "drain member1", false);
+    let said = fleet.run("drain member1", false);
     assert_has(&said, " to move, ");
     assert_has(&said, "ConfigMap pinned/app cannot move: member1 has the NoExecute taint");
     assert_has(&said, "2 left on member1");
@@ -38,8 +31,8 @@ fn a_cluster_is_cordoned_drained_and_removed() {
     fleet.hub.apply(&[policy(pinned, on(&["member2"]))]);
     fleet.until_shares(pinned, "app", json!([null, 1, null]));
     fleet.members[0].until_gone(&at("configmaps", pinned, "app"));
-    assert_has(&run(&fleet, "drain member1", true), "member1 is drained.");
-    run(&fleet, "uncordon member1", true);
+    assert_has(&fleet.run("drain member1", true), "member1 is drained.");
+    fleet.run("uncordon member1", true);
     fleet.until_copies(
         &at("configmaps", "widened", "canary"),
         "/data/colour",
@@ -50,8 +43,8 @@ fn a_cluster_is_cordoned_drained_and_removed() {
     let kept = fleet.uids(ns)[2].clone();
     fleet.stop("member3-agent");
     fleet.hub.until(&at("clusters", "", "member3"), |cluster| !is_ready(cluster));
-    assert_has(&run(&fleet, "remove member3 --purge", false), "it is not Ready: no heartbeat");
-    assert_has(&run(&fleet, "remove member3", true), "Its workloads keep running");
+    assert_has(&fleet.run("remove member3 --purge", false), "it is not Ready: no heartbeat");
+    assert_has(&fleet.run("remove member3", true), "Its workloads keep running");
     assert!(fleet.hub.get(&at("clusters", "", "member3")).is_null());
     fleet.hub.until(&binding(ns, "app-deployment"), |binding| {
         is_ready(binding) && !binding["spec"]["clusters"].to_string().contains("member3")
@@ -60,7 +53,7 @@ fn a_cluster_is_cordoned_drained_and_removed() {
     assert_has(&fleet.log("member3-agent"), "cluster member3 is not in the fleet");
     assert_eq!(fleet.uids(ns)[2], kept);
 
-    run(&fleet, "remove member2 --purge", true);
+    fleet.run("remove member2 --purge", true);
     assert!([ns, pinned].iter().all(|ns| fleet.members[1].list("deployments", ns).is_empty()));
     fleet.until_shares(ns, "app", json!([6, null, 3]));
 

@@ -72,20 +72,32 @@ fn a_restart_changes_nothing_on_a_member_or_on_the_hub() {
         on_hub.extend(
             BOTH.map(|member| place_of("works", &fleet.work(member, "Deployment", ns, "app"))),
         );
-        on_hub.extend(BOTH.map(|member| at("clusters", "", member)));
         let members = fleet.members[..2]
             .iter()
             .flat_map(|member| on_members.iter().map(|object| member.version(object)));
         members.chain(on_hub.iter().map(|object| fleet.hub.version(object))).collect::<Vec<_>>()
     };
+    // A connect is recorded on the Cluster, and nothing else of it may change.
+    let unlinked = |cluster: &Value| {
+        let mut cluster = without_managed_fields(cluster.clone());
+        (cluster["status"]["link"], cluster["metadata"]["resourceVersion"]) = Default::default();
+        cluster
+    };
     fleet.until_quiet();
     let before = versions();
+    let clusters = BOTH.map(|member| at("clusters", "", member));
+    let clusters = clusters.map(|cluster| (fleet.hub.get(&cluster), fleet.hub.history(&cluster)));
 
     for process in ["hub", "member1-agent"] {
         fleet.stop(process);
         fleet.start(process);
         fleet.round_trip(&format!("after-{process}"));
         assert_eq!(versions(), before, "after a restart of {process}");
+    }
+    for (before, history) in clusters {
+        let states = history.all();
+        assert!(!states.is_empty(), "no connect was recorded");
+        states.iter().for_each(|state| assert_eq!(unlinked(state), unlinked(&before)));
     }
 }
 

@@ -1,93 +1,229 @@
-//! Opening a connection to the hub.
+//! Opening a connection to the hub, in steps that `doctor` can name.
 
-use std::fmt;
-use std::str::FromStr;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use futures::future::select_ok;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::rt::TokioIo;
-use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig};
 use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tonic::codec::CompressionEncoding;
 use tonic::transport::{Channel, Endpoint};
+use tower::{Service, ServiceExt};
 use towline_proto::v1::hub_client::HubClient;
 use towline_proto::{HUB_NAME, MAX_MESSAGE_BYTES};
+use towline_runtime::meter::Meter;
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
+use super::address::{Address, Proxy};
+use super::tls::Stranger;
 
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Address {
-    host: ServerName<'static>,
-    port: u16,
+const STEP_DEADLINE: Duration = Duration::from_secs(10);
+const MAX_ADDRESSES: usize = 16;
+/// How long each of a name's addresses has before the next is tried as well.
+const HEAD_START: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Step {
+    Dns,
+    Tcp,
+    Proxy,
+    Tls,
+    Identity,
+    Clock,
+    Rbac,
 }
 
-impl FromStr for Address {
-    type Err = &'static str;
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}; {fix}")]
+pub(crate) struct Fault {
+    pub(crate) step: Step,
+    pub(crate) cause: String,
+    pub(crate) fix: String,
+    /// A hub answered, but not one with the CA that was expected.
+    pub(crate) other_hub: bool,
+}
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parsed = text.rsplit_once(':').and_then(|(host, port)| {
-            let host =
-                host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
-            Some(Self { host: host.to_owned().try_into().ok()?, port: port.parse().ok()? })
-        });
-        parsed.ok_or("expected HOST:PORT, such as hub.example.com:7443")
+impl Step {
+    pub(crate) fn failed(self, cause: impl Into<String>, fix: impl Into<String>) -> Fault {
+        Fault { step: self, cause: cause.into(), fix: fix.into(), other_hub: false }
     }
 }
 
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} port {}", self.host.to_str(), self.port)
-    }
+async fn in_time<T>(step: impl Future<Output = std::io::Result<T>>) -> std::io::Result<T> {
+    let late = |_| std::io::Error::other(format!("no answer within {STEP_DEADLINE:?}"));
+    timeout(STEP_DEADLINE, step).await.map_err(late).flatten()
 }
 
-/// One connection, which is never reopened: the caller decides when to try again.
-pub(crate) async fn dial(
-    address: &Address,
-    tls: &ClientConfig,
-) -> anyhow::Result<HubClient<Channel>> {
-    let connect = async {
-        let tcp = TcpStream::connect((address.host.to_str().as_ref(), address.port)).await?;
-        tcp.set_nodelay(true)?;
-        TlsConnector::from(Arc::new(tls.clone())).connect(address.host.clone(), tcp).await
-    };
-    let connecting = || format!("connecting to {address}");
-    let mut connection = Some(
-        tokio::time::timeout(CONNECT_DEADLINE, connect)
-            .await
-            .with_context(connecting)?
-            .with_context(connecting)?,
-    );
-    let connector = tower::service_fn(move |_| {
-        std::future::ready(
-            connection
-                .take()
-                .map(TokioIo::new)
-                .ok_or_else(|| std::io::Error::other("the connection closed")),
-        )
+/// A connector that hands over this one connection.
+fn once<T>(
+    connection: T,
+) -> impl Service<
+    http::Uri,
+    Response = TokioIo<T>,
+    Error = std::io::Error,
+    Future = std::future::Ready<std::io::Result<TokioIo<T>>>,
+> {
+    let mut connection = Some(connection);
+    tower::service_fn(move |_| {
+        let closed = || std::io::Error::other("the connection closed");
+        std::future::ready(connection.take().map(TokioIo::new).ok_or_else(closed))
+    })
+}
+
+/// A byte stream to the hub. Its name is looked up each time, so its address may change.
+pub(crate) async fn reach(
+    hub: &Address,
+    passed: &mut (impl FnMut(Step, String) + Send),
+) -> Result<TcpStream, Fault> {
+    let proxy = hub.proxy().map_err(|cause| {
+        Step::Proxy.failed(cause, "correct it, and percent-encode any password")
+    })?;
+    let (first, whose) =
+        proxy.as_ref().map_or((hub, "--hub"), |proxy| (&proxy.address, "HTTPS_PROXY"));
+    let or_proxy =
+        if proxy.is_some() { "" } else { ", or set HTTPS_PROXY if the only way out is a proxy" };
+
+    let host = first.host.to_str();
+    let found = in_time(tokio::net::lookup_host((host.as_ref(), first.port))).await;
+    let found = found.map(|found| found.take(MAX_ADDRESSES).collect::<Vec<_>>());
+    let found = found.and_then(|found| {
+        if found.is_empty() { Err(std::io::Error::other("it has no address")) } else { Ok(found) }
     });
+    let found = found.map_err(|error| {
+        Step::Dns.failed(
+            format!("{host} does not resolve: {error}"),
+            format!("check {whose} and this cluster's DNS{or_proxy}"),
+        )
+    })?;
+    let listed: Vec<_> = found.iter().map(|address| address.ip().to_string()).collect();
+    passed(Step::Dns, format!("{host} is {}", listed.join(", ")));
+
+    let attempt = async |(turn, address): (u32, SocketAddr)| {
+        sleep(HEAD_START * turn).await;
+        let tcp = TcpStream::connect(address).await?;
+        tcp.set_nodelay(true).map(|()| (tcp, address))
+    };
+    let attempts = select_ok((0..).zip(found).map(|next| Box::pin(attempt(next))));
+    let ((tcp, address), _) = in_time(attempts).await.map_err(|error| {
+        Step::Tcp.failed(
+            format!("cannot connect to {first}: {error}"),
+            format!("check {whose}, and allow outbound TCP to that port{or_proxy}"),
+        )
+    })?;
+    passed(Step::Tcp, format!("connected to {address}"));
+
+    let Some(proxy) = proxy else {
+        passed(Step::Proxy, "none is used".into());
+        return Ok(tcp);
+    };
+    let tcp = tunnel(tcp, &proxy, hub).await?;
+    passed(Step::Proxy, format!("{} opened a tunnel to {hub}", proxy.address));
+    Ok(tcp)
+}
+
+async fn tunnel(tcp: TcpStream, proxy: &Proxy, hub: &Address) -> Result<TcpStream, Fault> {
+    let mut tunnel = Tunnel::new(proxy.intercept.uri().clone(), once(tcp));
+    if let Some(credentials) = proxy.intercept.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
+    }
+    let opened = in_time(async { tunnel.oneshot(hub.uri()).await.map_err(std::io::Error::other) });
+    opened.await.map(TokioIo::into_inner).map_err(|error| {
+        // hyper-util does not export the error's type.
+        let fix = match error.to_string().contains("authorization required") {
+            true => "give HTTPS_PROXY as http://USER:PASSWORD@HOST:PORT, percent-encoded; only Basic authentication is supported".into(),
+            false => format!("check any credentials in HTTPS_PROXY, and that the proxy allows CONNECT to port {} and can reach the hub", hub.port),
+        };
+        Step::Proxy.failed(format!("the proxy {} opened no tunnel to {hub} ({error})", proxy.address), fix)
+    })
+}
+
+fn handshake_fault(hub: &Address, error: &std::io::Error) -> Fault {
+    let passthrough = "pass TLS through to the hub untouched, exempt it from TLS inspection, and give --server-name if that is how it is routed";
+    let invalid = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(invalid)) => invalid,
+        _ => {
+            let fix = format!(
+                "check that this is the hub's port, and that the hub is not at its limit of connections; {passthrough}"
+            );
+            return Step::Tls.failed(format!("the TLS handshake with {hub} failed: {error}"), fix);
+        }
+    };
+    match invalid {
+        CertificateError::Other(other)
+            if let Some(stranger) = other.0.downcast_ref::<Stranger>() =>
+        {
+            let fix = match stranger.is_hub {
+                true => "check --hub; to join this hub, restart the agent with a token from it",
+                false => passthrough,
+            };
+            Fault { other_hub: stranger.is_hub, ..Step::Tls.failed(stranger.to_string(), fix) }
+        }
+        CertificateError::ExpiredContext { .. } | CertificateError::NotValidYetContext { .. } => {
+            Step::Clock.failed(
+                format!(
+                    "by this member's clock, which says {:.0}, the hub's certificate is not valid",
+                    jiff::Timestamp::now()
+                ),
+                "set the clocks of the member and the hub, as with NTP",
+            )
+        }
+        _ => Step::Tls
+            .failed(format!("the certificate of {hub} is not good: {invalid}"), passthrough),
+    }
+}
+
+/// The connection is never reopened: the caller decides when to try again.
+pub(crate) async fn secure(
+    tcp: TcpStream,
+    hub: &Address,
+    server_name: Option<&ServerName<'static>>,
+    tls: &ClientConfig,
+    meter: &Arc<Meter>,
+) -> Result<HubClient<Channel>, Fault> {
+    let name = server_name.unwrap_or(&hub.host).clone();
+    let handshake = TlsConnector::from(Arc::new(tls.clone())).connect(name, meter.on(tcp));
+    let connection = in_time(handshake).await.map_err(|error| handshake_fault(hub, &error))?;
     // The connection is already TLS, so tonic must not add its own.
-    let endpoint = Endpoint::from_shared(format!("http://{HUB_NAME}"))?;
-    let channel = endpoint.connect_with_connector(connector).await.with_context(connecting)?;
+    let channel = async {
+        Endpoint::from_shared(format!("http://{HUB_NAME}"))?
+            .connect_with_connector(once(connection))
+            .await
+    };
+    let channel =
+        channel.await.map_err(|error| handshake_fault(hub, &std::io::Error::other(error)))?;
     Ok(HubClient::new(channel)
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .send_compressed(CompressionEncoding::Zstd)
         .accept_compressed(CompressionEncoding::Zstd))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Takes the hub's addresses in turn.
+pub(crate) struct Dialler {
+    addresses: Vec<Address>,
+    server_name: Option<ServerName<'static>>,
+    pub(crate) meter: Arc<Meter>,
+}
 
-    #[test]
-    fn an_address_is_a_host_and_a_port() {
-        let shown = |text: &str| text.parse::<Address>().ok().map(|address| address.to_string());
-        assert_eq!(shown("hub.example.com:7443").unwrap(), "hub.example.com port 7443");
-        assert_eq!(shown("[::1]:443").unwrap(), "::1 port 443");
-        for wrong in ["hub", "hub:", ":1", "hub:99999", "https://hub:443"] {
-            assert_eq!(shown(wrong), None, "{wrong}");
-        }
+impl Dialler {
+    pub(crate) fn new(options: &crate::Options, meter: Arc<Meter>) -> Self {
+        Self { addresses: options.hub.clone(), server_name: options.server_name.clone(), meter }
+    }
+
+    pub(crate) fn address(&self) -> &Address {
+        &self.addresses[0]
+    }
+
+    pub(crate) fn try_another(&mut self) {
+        self.addresses.rotate_left(1);
+    }
+
+    pub(crate) async fn dial(&self, tls: &ClientConfig) -> Result<HubClient<Channel>, Fault> {
+        let tcp = reach(self.address(), &mut |_, _| {}).await?;
+        secure(tcp, self.address(), self.server_name.as_ref(), tls, &self.meter).await
     }
 }

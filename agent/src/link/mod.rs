@@ -1,5 +1,6 @@
 //! The stream to the hub, kept up for ever.
 
+mod address;
 mod dial;
 mod tls;
 
@@ -13,20 +14,21 @@ use kube::Client;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::{Code, Status, Streaming};
 use towline_proto::v1::agent_message::Body as ToHub;
 use towline_proto::v1::hub_message::Body as FromHub;
 use towline_proto::v1::{
-    AgentHeartbeat, AgentMessage, Hello, HubMessage, Inventory, Reports, Welcome,
+    AgentHeartbeat, AgentMessage, Hello, HubMessage, Inventory, JoinResponse, Reports, Welcome,
 };
 use towline_proto::{CAPABILITY_WORKS, capabilities, chunk, tidy};
 use towline_runtime::api::call;
 use towline_runtime::retry::Retry;
 
-pub(crate) use self::dial::{Address, dial};
+pub use self::address::Address;
+pub(crate) use self::dial::{Dialler, Fault, Step, reach, secure};
 pub(crate) use self::tls::{Trust, tls_config};
 use crate::Agent;
-use crate::identity::Identity;
+use crate::join::{Refused, join};
 use crate::survey::Telling;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -63,40 +65,99 @@ impl Outbound {
     }
 }
 
-pub(crate) async fn maintain(agent: &Arc<Agent>, identity: &Identity) {
+/// The hub's reason for ending or refusing a link.
+#[derive(Debug, thiserror::Error)]
+#[error("{} ({:?})", tidy(.0.message()), .0.code())]
+struct Refusal(Status);
+
+/// Whether only joining again would help.
+fn is_shut_out(error: &anyhow::Error) -> bool {
+    let refused = |Refusal(status): &Refusal| {
+        matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied)
+    };
+    error.downcast_ref().is_some_and(refused)
+        || error.downcast_ref().is_some_and(|fault: &Fault| fault.other_hub)
+}
+
+pub(crate) async fn maintain(agent: &Arc<Agent>) {
     let mut retry = Retry::new(FIRST_RETRY, SLOWEST_RETRY);
+    let mut dialler = Dialler::new(&agent.options, agent.meter.clone());
+    // An agent that was shut out comes back only because someone restarted it with a new token.
+    let used = agent.identity.certificate().map(|certificate| certificate.token_id);
+    let mut spare_token =
+        agent.options.token().ok().filter(|token| Some(&token.id) != used.as_ref());
     loop {
-        let error = match connect(agent, identity).await {
+        let error = match connect(agent, &dialler).await {
             Ok((timing, inbound, outbound)) => {
-                let (began, synced) = (Instant::now(), AtomicBool::new(false));
-                let Err(error) = tokio::select! {
-                    ended = receive(agent, inbound, timing, &synced) => ended,
-                    ended = send(agent, &outbound, timing, &synced) => Ok(ended),
-                };
+                let began = Instant::now();
+                spare_token = None;
+                agent.connected.store(true, Ordering::Relaxed);
+                let ended = serve(agent, timing, inbound, outbound).await;
+                agent.connected.store(false, Ordering::Relaxed);
                 // Only a link that lasted earns a quick retry, or two agents with one identity
                 // would throw each other out without pause. The ceiling is set so that a hub that
                 // restarts is found again within its grace period.
                 if began.elapsed() > timing.interval {
                     retry = Retry::new(FIRST_RETRY, SLOWEST_RETRY.min(timing.interval));
                 }
-                error
+                match ended {
+                    Ok(()) => {
+                        tracing::info!("renewed the certificate; connecting with it");
+                        retry.wait().await;
+                        continue;
+                    }
+                    Err(error) => error,
+                }
             }
             Err(error) => error,
         };
+        if let Some(token) = spare_token.as_ref().filter(|_| is_shut_out(&error)) {
+            let joined = join(&dialler, &agent.identity, token).await;
+            spare_token.take_if(|_| joined.as_ref().err().is_none_or(anyhow::Error::is::<Refused>));
+            match joined {
+                Ok(()) => continue,
+                Err(error) => tracing::warn!("cannot join again with the new token: {error:#}"),
+            }
+        }
         tracing::warn!("no link to the hub; trying again: {error:#}");
+        dialler.try_another();
         retry.wait().await;
     }
 }
 
-fn refusal(status: Status) -> anyhow::Error {
-    anyhow!("{} ({:?})", tidy(status.message()), status.code())
+/// Returns without an error once it has a new certificate to connect with.
+async fn serve(
+    agent: &Agent,
+    timing: Timing,
+    inbound: Streaming<HubMessage>,
+    outbound: Outbound,
+) -> anyhow::Result<()> {
+    let (synced, (renewal, mut renewed)) = (AtomicBool::new(false), watch::channel(None));
+    let renew = async {
+        let granted: Option<JoinResponse> = renewed.wait_for(Option::is_some).await?.clone();
+        let token_id = agent.identity.certificate().map(|old| old.token_id).unwrap_or_default();
+        let (granted, mut retry) =
+            (granted.unwrap_or_default(), Retry::new(FIRST_RETRY, Duration::from_secs(60)));
+        while let Err(error) = agent.identity.adopt(&granted, &token_id).await {
+            tracing::warn!("cannot keep the renewed certificate; trying again: {error:#}");
+            retry.wait().await;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        Err(error) = receive(agent, inbound, timing, &synced, &renewal) => Err(error),
+        never = send(agent, &outbound, timing, &synced) => match never {},
+        renewed = renew => renewed,
+    }
 }
 
 async fn connect(
     agent: &Agent,
-    identity: &Identity,
+    dialler: &Dialler,
 ) -> anyhow::Result<(Timing, Streaming<HubMessage>, Outbound)> {
-    let mut hub = dial(&agent.options.hub, &identity.tls).await?;
+    let identity = &agent.identity;
+    let mut hub =
+        dialler.dial(&identity.certificate().context("the agent has not joined")?.tls).await?;
     let (sender, receiver) = mpsc::channel(2);
     let outbound = Outbound(sender);
     let hello = Hello {
@@ -110,27 +171,29 @@ async fn connect(
         .await
         .context("waiting for the hub to answer")?;
     let mut inbound =
-        answer.map_err(refusal).context("the hub did not accept the link")?.into_inner();
-    let Some(FromHub::Welcome(welcome)) = next(&mut inbound, WELCOME_DEADLINE).await? else {
+        answer.map_err(Refusal).context("the hub did not accept the link")?.into_inner();
+    let Some(FromHub::Welcome(welcome)) = next(agent, &mut inbound, WELCOME_DEADLINE).await? else {
         bail!("the hub did not begin with Welcome");
     };
     ensure!(
         welcome.capabilities.iter().any(|c| c == CAPABILITY_WORKS),
         "the hub lacks the capability {CAPABILITY_WORKS:?}"
     );
-    tracing::info!(hub = %agent.options.hub, version = tidy(&welcome.hub_version), "connected to the hub");
+    tracing::info!(hub = %dialler.address(), version = tidy(&welcome.hub_version), "connected to the hub");
     Ok((Timing::of(&welcome), inbound, outbound))
 }
 
 async fn next(
+    agent: &Agent,
     inbound: &mut Streaming<HubMessage>,
     deadline: Duration,
 ) -> anyhow::Result<Option<FromHub>> {
-    let message = timeout(deadline, inbound.message())
+    let message = agent
+        .meter
+        .unless_silent(deadline, inbound.message(), || {})
         .await
-        .ok()
         .with_context(|| format!("no word from the hub for {deadline:?}"))?;
-    Ok(message.map_err(refusal)?.context("the hub closed the stream")?.body)
+    Ok(message.map_err(Refusal)?.context("the hub closed the stream")?.body)
 }
 
 async fn receive(
@@ -138,9 +201,13 @@ async fn receive(
     mut inbound: Streaming<HubMessage>,
     timing: Timing,
     synced: &AtomicBool,
+    renewal: &watch::Sender<Option<JoinResponse>>,
 ) -> anyhow::Result<Infallible> {
     loop {
-        if let Some(FromHub::Orders(orders)) = next(&mut inbound, timing.grace).await? {
+        let message = next(agent, &mut inbound, timing.grace).await?;
+        if let Some(FromHub::Renewal(granted)) = message {
+            renewal.send_replace(Some(granted));
+        } else if let Some(FromHub::Orders(orders)) = message {
             let manifests = orders.orders.iter().filter(|order| !order.manifest.is_empty()).count();
             tracing::debug!(
                 orders = orders.orders.len(),
@@ -199,7 +266,7 @@ async fn send(
         }
     };
     let surveys = async {
-        let mut telling = Telling::new(&agent.survey);
+        let mut telling = Telling::new(&agent.survey, agent.options.confine.is_empty());
         loop {
             outbound.send(ToHub::Survey(telling.next().await)).await;
         }

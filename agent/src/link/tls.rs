@@ -10,9 +10,12 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
+    SignatureScheme,
 };
-use towline_proto::{HUB_NAME, fingerprint};
+use towline_proto::{HUB_NAME, fingerprint, tidy};
+
+const MAX_CHAIN: usize = 32;
 
 #[derive(Debug)]
 pub(crate) enum Trust {
@@ -33,7 +36,7 @@ impl Trust {
 /// `credentials` are a certificate and its key, in PEM.
 pub(crate) fn tls_config(
     trust: Trust,
-    credentials: Option<&(String, String)>,
+    credentials: Option<(&str, &str)>,
 ) -> anyhow::Result<ClientConfig> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier = HubVerifier { trust, algorithms: provider.signature_verification_algorithms };
@@ -57,6 +60,30 @@ pub(crate) fn tls_config(
     Ok(config)
 }
 
+/// Whoever answered is not the hub that was expected.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", self.describe())]
+pub(super) struct Stranger {
+    /// Its certificate has a hub's name, which a proxy may have copied.
+    pub(super) is_hub: bool,
+    issuer: String,
+    expected: &'static str,
+}
+
+impl Stranger {
+    fn describe(&self) -> String {
+        let Self { issuer, expected, .. } = self;
+        match self.is_hub {
+            true => format!(
+                "the hub's CA is not {expected}, but {issuer}: this is another hub, or a proxy that terminates TLS"
+            ),
+            false => format!(
+                "a proxy that terminates TLS, or another service, answered with a certificate from {issuer}"
+            ),
+        }
+    }
+}
+
 #[derive(Debug)]
 struct HubVerifier {
     trust: Trust,
@@ -73,38 +100,56 @@ impl ServerCertVerifier for HubVerifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let mut roots = RootCertStore::empty();
-        let stranger = match &self.trust {
+        let expected = match &self.trust {
             Trust::Fingerprint(wanted) => {
                 roots.add_parsable_certificates(
                     intermediates.iter().filter(|ca| fingerprint(ca) == *wanted).cloned(),
                 );
-                "the hub's CA is not the one in the join token"
+                "the one in the join token"
             }
             Trust::Authorities(authorities) => {
                 roots.add_parsable_certificates(authorities.iter().cloned());
-                "the hub's CA is not the one that this agent joined"
+                "the one that this agent joined"
             }
         };
-        let certificate = ParsedCertificate::try_from(end_entity)?;
-        match verify_server_cert_signed_by_trust_anchor(
-            &certificate,
-            &roots,
-            intermediates,
-            now,
-            self.algorithms.all,
-        ) {
-            Err(Error::InvalidCertificate(
-                CertificateError::UnknownIssuer | CertificateError::BadSignature,
-            )) => Err(Error::General(format!(
-                "{stranger}: this is another hub, or a proxy that terminates TLS"
-            ))),
-            other => other,
-        }?;
-        verify_server_name(
-            &certificate,
-            &HUB_NAME.try_into().map_err(|_| Error::UnsupportedNameType)?,
-        )?;
-        Ok(ServerCertVerified::assertion())
+        let name = HUB_NAME.try_into().map_err(|_| Error::UnsupportedNameType)?;
+        let presented = ParsedCertificate::try_from(end_entity).ok();
+        let presented = presented.filter(|presented| verify_server_name(presented, &name).is_ok());
+        // The handshake proves the key of the first certificate. After a rotation of the CA, the one
+        // that vouches for that key may be a later one.
+        let key = presented.as_ref().map(ParsedCertificate::subject_public_key_info);
+        let candidates = ([end_entity].into_iter().chain(intermediates).take(MAX_CHAIN))
+            .filter_map(|certificate| ParsedCertificate::try_from(certificate).ok())
+            .filter(|candidate| Some(candidate.subject_public_key_info()) == key);
+        for candidate in candidates {
+            match verify_server_cert_signed_by_trust_anchor(
+                &candidate,
+                &roots,
+                &[],
+                now,
+                self.algorithms.all,
+            ) {
+                Ok(()) => {
+                    return verify_server_name(&candidate, &name)
+                        .map(|()| ServerCertVerified::assertion());
+                }
+                Err(
+                    untimely @ Error::InvalidCertificate(
+                        CertificateError::ExpiredContext { .. }
+                        | CertificateError::NotValidYetContext { .. },
+                    ),
+                ) => return Err(untimely),
+                Err(_) => {}
+            }
+        }
+        let issuer = x509_parser::parse_x509_certificate(end_entity)
+            .map(|(_, parsed)| parsed.issuer().to_string());
+        let stranger = Stranger {
+            is_hub: key.is_some(),
+            issuer: format!("{:?}", tidy(&issuer.unwrap_or_default())),
+            expected,
+        };
+        Err(CertificateError::Other(OtherError(Arc::new(stranger))).into())
     }
 
     fn verify_tls12_signature(
@@ -175,5 +220,37 @@ mod tests {
             assert!(!passes(&ours, "east", Usage::ServerAuth));
             assert!(!passes(&ours, HUB_NAME, Usage::ClientAuth));
         }
+    }
+
+    #[test]
+    fn an_earlier_ca_counts_only_if_it_vouches_for_the_very_key_in_use() {
+        let (earlier, current, key) = (authority(), authority(), KeyPair::generate().unwrap());
+        let algorithms =
+            rustls::crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+        let verifier = HubVerifier { trust: Trust::from_pem(&earlier.pem()).unwrap(), algorithms };
+        let signed = |key: &KeyPair, issuer: &CertifiedIssuer<KeyPair>, name: &str| {
+            CertificateParams::new([name.to_owned()])
+                .unwrap()
+                .signed_by(key, issuer)
+                .unwrap()
+                .der()
+                .clone()
+        };
+        let passes = |vouched: &KeyPair, name| {
+            let (first, rest) =
+                (signed(&key, &current, HUB_NAME), [signed(vouched, &earlier, name)]);
+            verifier
+                .verify_server_cert(
+                    &first,
+                    &rest,
+                    &"any.example".try_into().unwrap(),
+                    &[],
+                    UnixTime::now(),
+                )
+                .is_ok()
+        };
+        assert!(passes(&key, HUB_NAME));
+        assert!(!passes(&KeyPair::generate().unwrap(), HUB_NAME));
+        assert!(!passes(&key, "east"));
     }
 }

@@ -18,6 +18,12 @@ const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,
     ttl-after-finished,podgc,disruption,resourcequota,clusterrole-aggregation,endpoint,endpointslice,\
     persistentvolume-binder,pvc-protection,pv-protection,root-ca-cert-publisher,horizontalpodautoscaling";
 
+pub(crate) const MONITOR_FLAG: &str = "--metrics-listen=";
+
+fn monitor_flag() -> anyhow::Result<String> {
+    Ok(format!("{MONITOR_FLAG}127.0.0.1:{}", ports::next_free()?))
+}
+
 pub(crate) struct Blueprint {
     pub(crate) gateway: String,
     pub(crate) processes: Vec<Process>,
@@ -45,15 +51,22 @@ impl Blueprint {
         // Nothing on the hub would ever clear these plugins' finalizers or use their tokens.
         let hub_only = "--disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount";
         draft.control_plane("hub", &etcd, Some(hub_only), HUB_CONTROLLERS)?;
-        let gateway = format!("127.0.0.1:{}", ports::next_free()?);
-        let args =
-            ["hub".into(), format!("--listen={gateway}"), draft.kubeconfig_flag("hub", "towline")];
-        draft.add(
-            "hub",
-            &shape.towline,
-            args.into_iter().chain(shape.hub_args.clone()),
-            Readiness::Listens(gateway.clone()),
-        );
+        let mut gateways = Vec::new();
+        for number in 1..=shape.hubs.max(1) {
+            let name = if number == 1 { "hub".into() } else { format!("hub{number}") };
+            let gateway = format!("127.0.0.1:{}", ports::next_free()?);
+            let args = [
+                "hub".into(),
+                format!("--listen={gateway}"),
+                format!("--replica-name={name}"),
+                monitor_flag()?,
+                draft.kubeconfig_flag("hub", "towline"),
+            ];
+            let args = args.into_iter().chain(shape.hub_args.clone());
+            draft.add(&name, &shape.towline, args, Readiness::Listens(gateway.clone()));
+            gateways.push(gateway);
+        }
+        let gateway = gateways.join(",");
 
         let etcd = draft.etcd("members-etcd")?;
         for member in (1..=shape.members).map(|number| format!("member{number}")) {
@@ -77,10 +90,13 @@ impl Blueprint {
             );
             let args = [
                 "agent".into(),
-                format!("--hub={gateway}"),
+                format!("--hub={}", gateways.join(",")),
                 format!("--cluster={member}"),
+                monitor_flag()?,
                 draft.kubeconfig_flag(&member, "towline"),
             ];
+            // There is no load balancer, so each member tries another replica first.
+            gateways.rotate_left(1);
             let args = args.into_iter().chain(shape.agent_args.clone());
             draft.add(
                 &format!("{member}-agent"),

@@ -35,6 +35,8 @@ pub struct Shape {
     /// The `towline` program, which runs the hub, the agents and the kubelets.
     pub towline: PathBuf,
     pub members: usize,
+    /// How many replicas of the hub: at least one.
+    pub hubs: usize,
     pub hub_args: Vec<String>,
     pub agent_args: Vec<String>,
 }
@@ -75,7 +77,7 @@ impl Sandbox {
         sandbox.start_all(|name| name.ends_with("-apiserver")).await?;
         sandbox
             .start_all(|name| {
-                name == "hub" || name.ends_with("-controllers") || name.ends_with("-kubelet")
+                is_hub(name) || name.ends_with("-controllers") || name.ends_with("-kubelet")
             })
             .await?;
         sandbox.hand_out_token(shape).await?;
@@ -111,9 +113,15 @@ impl Sandbox {
         &self.record.kubectl
     }
 
-    /// The address that agents dial.
+    /// What agents dial: each hub's address, with commas between.
     pub fn gateway(&self) -> &str {
         &self.record.gateway
+    }
+
+    /// Where a hub or an agent serves /metrics, /healthz and /readyz.
+    pub fn monitor(&self, name: &str) -> Option<&str> {
+        let args = &self.process(name).ok()?.args;
+        args.iter().rev().find_map(|arg| arg.strip_prefix(blueprint::MONITOR_FLAG))
     }
 
     /// Returns once the process serves. One that is already running is left as it is.
@@ -184,6 +192,11 @@ impl Sandbox {
         serde_json::to_writer_pretty(&file, &self.record)?;
         file.persist(self.dir.join(RECORD)).map(drop).with_context(|| format!("writing {RECORD}"))
     }
+}
+
+/// `hub`, `hub2` and so on.
+fn is_hub(process: &str) -> bool {
+    process.strip_prefix("hub").is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 /// Takes an empty folder, or one whose sandbox is down. Nothing else is ever cleared.

@@ -20,7 +20,16 @@ const POLL: Duration = Duration::from_millis(10);
 const STOP_DEADLINE: Duration = Duration::from_secs(10);
 /// How long to wait for init to collect a process that has ended. Some containers' init never does.
 const REAP_DEADLINE: Duration = Duration::from_millis(1500);
-const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+/// The caller's settings that would lead a process away from its fleet.
+const FOREIGN_VARIABLES: [&str; 7] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "TOWLINE_SERVER_NAME",
+    "TOWLINE_NAMESPACE",
+    "TOWLINE_CONFINE",
+];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Process {
@@ -83,7 +92,7 @@ impl Process {
             .stdin(lock)
             .stdout(log.try_clone()?)
             .stderr(log);
-        for variable in PROXY_VARIABLES {
+        for variable in FOREIGN_VARIABLES {
             command.env_remove(variable);
         }
         // In a group of its own, it outlives Ctrl-C in the terminal that started it.

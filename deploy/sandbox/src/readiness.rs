@@ -4,7 +4,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
@@ -113,7 +113,9 @@ async fn check(dir: &Path, readiness: &Readiness, log: &impl Fn() -> String) -> 
         }
         Readiness::Joined(_) => {
             let hub = crate::Sandbox::open(dir)?;
-            let hub_is_down = !hub.process("hub").context("finding the hub")?.is_running(dir);
+            let mut hubs =
+                hub.record.processes.iter().filter(|process| crate::is_hub(&process.name));
+            let hub_is_down = !hubs.any(|process| process.is_running(dir));
             ensure!(
                 log().contains("trying again") && (hub_is_down || log().contains("did not accept")),
                 "it has not connected"

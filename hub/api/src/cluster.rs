@@ -111,6 +111,11 @@ pub struct ClusterStatus {
     /// When the agent's certificate expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expiry: Option<Time>,
+    /// The SHA-256 of the CA that signed that certificate.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub certificate_authority: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<LinkHolder>,
     /// Set only while the cluster is silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_heartbeat_time: Option<Time>,
@@ -123,6 +128,15 @@ pub struct ClusterStatus {
     pub node_summary: Option<NodeSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource_summary: Option<ResourceSummary>,
+}
+
+/// The hub replica that the agent last connected to. While its Lease exists, only it writes the
+/// status of this Cluster and of its Works.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LinkHolder {
+    pub replica: String,
+    /// Rises with each connection.
+    pub epoch: i64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -167,7 +181,8 @@ pub struct Orphans {
     pub objects: Vec<ResourceIdentifier>,
 }
 
-/// The record of an agent's request to join. The hub writes it.
+/// The record of an agent's request to join. The hub writes it, and `towline approve` or `deny` sets
+/// its Approved condition.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRequestSpec {

@@ -1,6 +1,6 @@
 //! Fixed names: namespaces, labels, annotations and the finalizer.
 
-/// Holds the hub's CA and join tokens.
+/// Holds the hub's CA, join tokens and Leases.
 pub const SYSTEM_NAMESPACE: &str = "towline-system";
 /// Followed by a cluster's name, it is the namespace of that cluster's Works.
 pub const EXECUTION_PREFIX: &str = "karmada-es-";
@@ -16,6 +16,10 @@ pub const FINALIZER: &str = "towline.dev/order-removal";
 pub const CASCADE: &str = "towline.dev/cascade";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
+
+/// On a hub replica's Lease: its name, and the address at which agents reach the hub.
+pub const REPLICA: &str = "towline.dev/replica";
+pub const ADVERTISE: &str = "towline.dev/advertise";
 
 /// The claim: which policy governs a template. Also set on its binding.
 pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";

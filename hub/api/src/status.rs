@@ -19,6 +19,7 @@ pub const EVICTION_SUPPRESSED: &str = "EvictionSuppressed";
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const MATCHED: &str = "Matched";
+pub const APPROVED: &str = "Approved";
 pub const CONNECTED: &str = "Connected";
 pub const API_SERVER_HEALTHY: &str = "APIServerHealthy";
 

@@ -29,6 +29,7 @@ pub struct Contact {
 pub struct Agent {
     pub version: String,
     pub certificate_expiry: Timestamp,
+    pub certificate_authority: String,
     /// `None` until the first heartbeat.
     pub api_server: Option<Result<String, String>>,
     /// `None` until the agent has counted them.
@@ -69,6 +70,7 @@ pub fn cluster_status(
         Some(agent) if contact.silent_for < grace => {
             status.agent_version.clone_from(&agent.version);
             status.certificate_expiry = Some(whole_seconds(agent.certificate_expiry));
+            status.certificate_authority.clone_from(&agent.certificate_authority);
             status.last_heartbeat_time = None;
             status.orphans = agent.orphans.clone().or(status.orphans);
             note_survey(&mut status, agent);

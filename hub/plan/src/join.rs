@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use towline_api::cluster::{
     Cluster, ClusterRequest, ClusterRequestSpec, ClusterRequestStatus, MAX_NAME_LENGTH,
 };
-use towline_api::status::{RequestPhase, Time};
+use towline_api::status::{APPROVED, READY, RequestPhase, Time, Truth};
 
 use crate::conditions::{Verdict, Writer};
 use crate::fleet::Labels;
-use crate::names::is_label;
+use crate::names::{is_label, short_hash};
 
 /// What the hub stores of a join token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,24 +22,84 @@ pub struct Grant {
     pub clusters: Vec<String>,
     /// Given to each Cluster that joins.
     pub labels: Labels,
-    /// One entry per use. A repeated request is the same use.
+    /// The name of each request that used it. A repeated request is the same use.
     pub used_by: Vec<String>,
+    /// Each request waits for an operator.
+    #[serde(default)]
+    pub require_approval: bool,
+}
+
+/// What the hub has stored that bears on a request to join.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Records<'a> {
+    /// The Cluster of that name.
+    pub holder: Option<&'a Cluster>,
+    /// A Cluster of another name on the same member.
+    pub twin: Option<&'a str>,
+    /// This same request, if it was made before.
+    pub earlier: Option<&'a ClusterRequest>,
+}
+
+/// A request is known by its token and key, so no other agent can take over its approval.
+pub fn request_name(request: &ClusterRequestSpec) -> String {
+    let hash = short_hash(&[&request.token_id, &request.key_fingerprint, &request.member_uid]);
+    format!("{}-{hash}", request.cluster_name)
+}
+
+/// Whether the request has had its certificate.
+pub fn was_served(request: &ClusterRequest) -> bool {
+    request.status.common.condition(READY).is_some_and(|ready| ready.status == "True")
 }
 
 impl Grant {
-    pub fn use_of(request: &ClusterRequestSpec) -> String {
-        format!("{}/{}", request.cluster_name, request.key_fingerprint)
+    /// True grants the request, False refuses it, and Unknown makes it wait. The token's secret was
+    /// right.
+    pub fn decide(
+        &self,
+        request: &ClusterRequestSpec,
+        records: Records<'_>,
+        now: Timestamp,
+    ) -> Verdict {
+        let Records { holder, twin, earlier } = records;
+        // An operator may take longer to answer than the token lasts.
+        let waiting = self.require_approval && earlier.is_some_and(|earlier| !was_served(earlier));
+        if let Some(spent) = self.spent(request, now).filter(|_| !waiting) {
+            return spent;
+        }
+        let name = &request.cluster_name;
+        if holder.is_none() && earlier.is_some_and(was_served) {
+            return Verdict::no(
+                "ClusterRemoved",
+                format!(
+                    "cluster {name} was removed after it joined with this token; it needs a new one"
+                ),
+            );
+        }
+        let allowed = self.allows(request, holder, twin);
+        let approval =
+            earlier.map(|earlier| earlier.status.common.truth(APPROVED, earlier.generation()));
+        match approval.unwrap_or(Truth::Unknown) {
+            _ if !allowed.holds() || !self.require_approval => allowed,
+            Truth::True => Verdict::yes("GrantedByOperator", "an operator approved this cluster"),
+            Truth::False => denial(),
+            Truth::Unknown => Verdict::unknown(
+                "AwaitingApproval",
+                format!(
+                    "the request waits for `towline approve {}` on the hub",
+                    request_name(request)
+                ),
+            ),
+        }
     }
 
-    /// Why the token, whose secret was right, is no good any more.
-    pub fn spent(&self, request: &ClusterRequestSpec, now: Timestamp) -> Option<Verdict> {
+    fn spent(&self, request: &ClusterRequestSpec, now: Timestamp) -> Option<Verdict> {
         if now >= self.expires.0 {
             Some(Verdict::no(
                 "TokenExpired",
                 format!("the join token expired at {}", self.expires.0),
             ))
         } else if self.used_by.len() >= self.uses as usize
-            && !self.used_by.contains(&Self::use_of(request))
+            && !self.used_by.contains(&request_name(request))
         {
             Some(Verdict::no(
                 "TokenUsedUp",
@@ -50,8 +110,7 @@ impl Grant {
         }
     }
 
-    /// `holder` is the Cluster of that name, and `twin` one of another name on the same member.
-    pub fn decide(
+    fn allows(
         &self,
         request: &ClusterRequestSpec,
         holder: Option<&Cluster>,
@@ -113,16 +172,44 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
     if valid { Ok(()) } else { Err("not a valid Kubernetes label".into()) }
 }
 
+fn denial() -> Verdict {
+    Verdict::no("DeniedByOperator", "an operator denied this request")
+}
+
 pub fn request_status(
     request: &ClusterRequest,
     verdict: Verdict,
     now: Timestamp,
 ) -> ClusterRequestStatus {
-    let phase = if verdict.holds() { RequestPhase::Granted } else { RequestPhase::Denied };
-    ClusterRequestStatus {
-        common: Writer::new(&request.status.common, request.generation(), now)
-            .finish(phase, verdict),
-    }
+    let phase = match verdict.truth {
+        Truth::True => RequestPhase::Granted,
+        Truth::False => RequestPhase::Denied,
+        Truth::Unknown => RequestPhase::Pending,
+    };
+    let writer = Writer::new(&request.status.common, request.generation(), now);
+    ClusterRequestStatus { common: writer.finish(phase, verdict.with(verdict.holds().into())) }
+}
+
+/// The status with an operator's answer. An approval is carried out when the agent next asks.
+pub fn answered(request: &ClusterRequest, approve: bool, now: Timestamp) -> ClusterRequestStatus {
+    let mut writer = Writer::new(&request.status.common, request.generation(), now);
+    let common = if approve {
+        writer
+            .set(APPROVED, Verdict::yes("ApprovedByOperator", "an operator approved this request"));
+        let waiting = Verdict::no("AwaitingAgent", "approved; the agent has yet to ask again");
+        writer.finish(RequestPhase::Pending, waiting)
+    } else {
+        writer.set(APPROVED, denial());
+        writer.finish(RequestPhase::Denied, denial())
+    };
+    ClusterRequestStatus { common }
+}
+
+/// What to do about a certificate that is no good any more.
+pub fn how_to_rejoin(cluster: &str) -> String {
+    format!(
+        "to join again, run `towline token create --cluster {cluster}` on the hub, and restart the agent with that token; nothing on the member is deleted"
+    )
 }
 
 /// Who is on the other end of a stream.
@@ -146,12 +233,13 @@ pub fn admit(caller: &Caller, cluster: Option<&Cluster>) -> Result<(), String> {
         ));
     }
     match cluster.filter(|cluster| !cluster.is_deleting()) {
-        None => Err(format!(
-            "cluster {name} is not in the fleet; to join again, delete the member's Secret towline-agent-identity and give the agent a new token"
-        )),
-        Some(cluster) if cluster.spec.towline.key_fingerprint != caller.key_fingerprint => Err(
-            format!("cluster {name} has joined with another key, so this certificate is revoked"),
-        ),
+        None => Err(format!("cluster {name} is not in the fleet; {}", how_to_rejoin(name))),
+        Some(cluster) if cluster.spec.towline.key_fingerprint != caller.key_fingerprint => {
+            Err(format!(
+                "cluster {name} has joined with another key, so this certificate is revoked; {}",
+                how_to_rejoin(name)
+            ))
+        }
         Some(cluster) if cluster.spec.id != caller.member_uid => Err(format!(
             "the certificate is for cluster {name}, which is another member than this one"
         )),
@@ -175,6 +263,7 @@ mod tests {
             clusters,
             labels: Labels::new(),
             used_by: vec![],
+            require_approval: false,
         }
     }
 
@@ -193,7 +282,7 @@ mod tests {
 
     #[test]
     fn a_token_expires_and_runs_out_but_a_repeated_request_is_one_use() {
-        let used = Grant { used_by: vec![Grant::use_of(&request("m", "k"))], ..grant(&[]) };
+        let used = Grant { used_by: vec![request_name(&request("m", "k"))], ..grant(&[]) };
         let reason =
             |key, second| used.spent(&request("m", key), at(second)).map(|verdict| verdict.reason);
         assert_eq!(
@@ -205,7 +294,7 @@ mod tests {
     #[test]
     fn a_name_is_never_taken_from_its_member() {
         let reason = |names: &[&str], member, key| {
-            grant(names).decide(&request(member, key), Some(&east()), None).reason
+            grant(names).allows(&request(member, key), Some(&east()), None).reason
         };
         assert_eq!(reason(&[], "m", "k"), "GrantedByToken");
         assert_eq!(reason(&["east"], "m", "new"), "GrantedByToken");
@@ -213,7 +302,7 @@ mod tests {
         assert_eq!(reason(&["east"], "other", "new"), "NameInUse");
         assert_eq!(reason(&["west"], "m", "k"), "NameNotAllowed");
         assert_eq!(
-            grant(&[]).decide(&request("m", "k"), None, Some("west")).reason,
+            grant(&[]).allows(&request("m", "k"), None, Some("west")).reason,
             "MemberAlreadyJoined"
         );
     }
@@ -235,5 +324,41 @@ mod tests {
         ] {
             assert!(admit(&wrong, Some(&east())).is_err(), "{wrong:?}");
         }
+    }
+
+    fn after(
+        earlier: Option<&ClusterRequest>,
+        status: impl Fn(&ClusterRequest) -> ClusterRequestStatus,
+    ) -> ClusterRequest {
+        let new = || object("", "east-1", json!(request("m", "k")));
+        let request = earlier.cloned().unwrap_or_else(new);
+        ClusterRequest { status: status(&request), ..request }
+    }
+
+    #[test]
+    fn a_request_waits_for_its_answer_even_past_the_tokens_expiry() {
+        let grant = Grant { require_approval: true, ..grant(&[]) };
+        let decide = |earlier: Option<&ClusterRequest>, second| {
+            grant.decide(&request("m", "k"), Records { earlier, ..Records::default() }, at(second))
+        };
+        assert_eq!(decide(None, 10).reason, "TokenExpired");
+        let pending = after(None, |new| request_status(new, decide(None, 9), at(9)));
+        assert_eq!(pending.status.common.phase, RequestPhase::Pending);
+        assert_eq!(decide(Some(&pending), 99).reason, "AwaitingApproval");
+        for (approve, reason) in [(true, "GrantedByOperator"), (false, "DeniedByOperator")] {
+            let decided = after(Some(&pending), |pending| answered(pending, approve, at(99)));
+            assert_eq!(decide(Some(&decided), 99).reason, reason);
+        }
+    }
+
+    #[test]
+    fn a_removed_cluster_cannot_come_back_with_the_token_that_it_used() {
+        let served =
+            after(None, |new| request_status(new, Verdict::yes("GrantedByToken", ""), at(1)));
+        let reason = |holder: Option<&Cluster>| {
+            let records = Records { holder, earlier: Some(&served), twin: None };
+            grant(&[]).decide(&request("m", "k"), records, at(2)).reason
+        };
+        assert_eq!([reason(Some(&east())), reason(None)], ["GrantedByToken", "ClusterRemoved"]);
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use towline_plan::fleet::Clock;
 
 use crate::Options;
+use crate::allowance::Allowance;
 
 /// How many moves may start at once after a quiet time.
 const BURST: u32 = 10;
@@ -16,7 +17,7 @@ pub(crate) struct Timekeeper {
     started: Instant,
     grace: Duration,
     toleration: Duration,
-    between_moves: Duration,
+    moves: Allowance<()>,
     times: Mutex<Times>,
 }
 
@@ -25,8 +26,6 @@ struct Times {
     /// The last pause, or the last time that the watch on Clusters was lost or regained.
     disturbed: Instant,
     watching: bool,
-    /// When the moves that were started would have ended, had they been evenly spaced.
-    moves_until: Instant,
 }
 
 impl Timekeeper {
@@ -36,13 +35,8 @@ impl Timekeeper {
             started: now,
             grace: options.heartbeat_grace,
             toleration: options.eviction_toleration,
-            between_moves: Duration::from_secs_f64(1.0 / options.eviction_rate),
-            times: Mutex::new(Times {
-                last_read: now,
-                disturbed: now,
-                watching: false,
-                moves_until: now,
-            }),
+            moves: Allowance::new(options.eviction_rate, BURST),
+            times: Mutex::new(Times { last_read: now, disturbed: now, watching: false }),
         }
     }
 
@@ -87,15 +81,7 @@ impl Timekeeper {
 
     /// Takes a turn to start a move, or says how long until there is one.
     pub(crate) fn take_turn(&self) -> Result<(), Duration> {
-        let (mut times, now) = (self.times.lock(), Instant::now());
-        let until = times.moves_until.max(now) + self.between_moves;
-        match (until - now).checked_sub(self.between_moves * BURST).filter(|wait| !wait.is_zero()) {
-            Some(wait) => Err(wait),
-            None => {
-                times.moves_until = until;
-                Ok(())
-            }
-        }
+        self.moves.take(&(), 1)
     }
 }
 

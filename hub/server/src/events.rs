@@ -41,6 +41,14 @@ pub(crate) fn channel() -> (Events, Outbox) {
 }
 
 impl Events {
+    pub(crate) fn waiting(&self) -> usize {
+        CAPACITY - self.sender.capacity()
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn publish(&self, kind: &Kind, object: &ObjectMeta, announcement: Announcement) {
         let about = ObjectReference {
             api_version: Some(kind.api_version()),

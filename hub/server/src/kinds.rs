@@ -20,6 +20,7 @@ use towline_runtime::raw::Raw;
 use towline_runtime::retry::Retry;
 use towline_runtime::watch::Watcher;
 
+use crate::roles::Role;
 use crate::state::State;
 use crate::{Hub, triggers};
 
@@ -67,6 +68,10 @@ impl Kinds {
         self.0.get_mut(&slot(kind))
     }
 
+    pub(crate) fn templates(&self) -> impl Iterator<Item = &Arc<Template>> {
+        self.0.values().flat_map(|kind| kind.templates.iter()).map(|(_, template)| template)
+    }
+
     pub(crate) fn is_loading(&self) -> bool {
         self.0.values().any(|kind| kind.reading == Reading::Loading)
     }
@@ -90,7 +95,7 @@ pub(crate) fn retain(hub: &Arc<Hub>, state: &mut State, kind: GroupVersionKind) 
         served: None,
         templates: Mirror::default(),
         users: 0,
-        task: tokio::spawn(watch(hub.clone(), kind.clone())).abort_handle(),
+        task: tokio::spawn(watch_while_leading(hub.clone(), kind.clone())).abort_handle(),
     };
     state.kinds.0.entry(slot(&kind)).or_insert_with(start).users += 1;
 }
@@ -155,6 +160,15 @@ fn set_reading(hub: &Hub, kind: &GroupVersionKind, reading: Reading) {
         watched.reading = reading;
         triggers::kind_changed(hub, &state, kind);
         stop_if_unused(hub, &mut state, kind);
+    }
+}
+
+async fn watch_while_leading(hub: Arc<Hub>, kind: GroupVersionKind) {
+    hub.until_role(Role::Elected).await;
+    tokio::select! {
+        biased;
+        () = hub.until_role(Role::Ended) => {}
+        () = watch(hub.clone(), kind) => {}
     }
 }
 

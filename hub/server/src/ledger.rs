@@ -35,21 +35,19 @@ fn parse(spelled: &str) -> Option<GroupVersionKind> {
 }
 
 impl Ledger {
-    pub(crate) async fn open(client: &Client) -> Result<Self, ApiError> {
-        let api = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
-        let data =
-            found(call(api.get(NAME)).await)?.and_then(|stored| stored.data).unwrap_or_default();
-        let kinds = data
-            .get("kinds")
-            .into_iter()
-            .flat_map(|lines| lines.lines())
-            .filter_map(parse)
-            .collect();
-        Ok(Self { api, kinds: Mutex::new(kinds) })
+    pub(crate) fn new(client: &Client) -> Self {
+        Self { api: Api::namespaced(client.clone(), SYSTEM_NAMESPACE), kinds: Mutex::default() }
     }
 
-    pub(crate) async fn kinds(&self) -> HashSet<GroupVersionKind> {
-        self.kinds.lock().await.clone()
+    /// To be called on taking the lead, before anything is noted.
+    pub(crate) async fn load(&self) -> Result<HashSet<GroupVersionKind>, ApiError> {
+        let data = found(call(self.api.get(NAME)).await)?
+            .and_then(|stored| stored.data)
+            .unwrap_or_default();
+        let lines = data.get("kinds").into_iter().flat_map(|lines| lines.lines());
+        let mut kinds = self.kinds.lock().await;
+        kinds.extend(lines.filter_map(parse));
+        Ok(kinds.clone())
     }
 
     /// Returns once the kind is stored.

@@ -7,7 +7,12 @@
 //!
 //! Every queue handler reads the cached state, asks `towline_plan` what to do, and writes that. The
 //! answer to each write goes back into the state, which triggers whatever follows from it.
+//!
+//! Every replica watches Works and Clusters, serves agents, and stores what its own agents report.
+//! The leader does all the rest.
 
+mod allowance;
+pub mod ca;
 mod clock;
 mod events;
 mod gateway;
@@ -15,9 +20,12 @@ mod install;
 mod kinds;
 mod ledger;
 mod links;
+mod metrics;
 mod options;
 mod pki;
 mod place;
+mod replica;
+mod roles;
 mod state;
 mod status;
 mod store;
@@ -31,17 +39,16 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::task::JoinSet;
-use towline_api::binding::Binding;
+use tokio::sync::{Notify, watch};
 use towline_api::object::ObjectKey;
-use towline_api::overrides::OverridePolicy;
-use towline_api::policy::Policy;
-use towline_api::work::Work;
 use towline_runtime::mirror::Name;
+use towline_runtime::monitor::Monitor;
 use towline_runtime::queue::Queue;
+use towline_runtime::retry::Retry;
 
 pub use options::Options;
+
+use crate::roles::Role;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Enough to keep an API server busy. Each call in flight holds a connection.
@@ -50,14 +57,18 @@ const CONCURRENCY: usize = 16;
 struct Hub {
     client: Client,
     options: Options,
+    replica: replica::Replica,
+    role: watch::Sender<Role>,
+    authorities: watch::Sender<Arc<pki::Authorities>>,
     /// Lock this before `links`, never after.
     state: Mutex<state::State>,
     links: links::Links,
     ledger: ledger::Ledger,
-    clock: Arc<clock::Timekeeper>,
+    clock: clock::Timekeeper,
     queues: Queues,
     timers: status::Timers,
     events: events::Events,
+    meters: metrics::Meters,
     crds_changed: Notify,
 }
 
@@ -72,84 +83,89 @@ struct Queues {
 
 /// Runs the hub until it fails or is interrupted. It keeps nothing that needs saving first.
 pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
-    let interrupted = towline_runtime::process::interrupted()?;
-    tokio::select! {
-        outcome = serve(client, options) => outcome,
-        () = interrupted => Ok(()),
-    }
-}
-
-async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
+    let mut interrupted = std::pin::pin!(towline_runtime::process::interrupted()?);
     options.check()?;
-    install::install(&client).await?;
-    let authority = pki::Authority::load_or_create(&client).await?;
-
-    let ledger = ledger::Ledger::open(&client).await.context("reading the record of kinds")?;
-    let (events, outbox) = events::channel();
-    let queues = Queues {
-        // A Namespace must not wait behind its own contents.
-        place: Queue::ranked(|key| u8::from(!key.is_namespace())),
-        clusters: Queue::default(),
-        works: Queue::default(),
-        bindings: Queue::default(),
-        policies: Queue::default(),
-        overrides: Queue::default(),
-    };
-    let clock = Arc::new(clock::Timekeeper::new(&options));
-    let hub = Arc::new(Hub {
-        client,
-        options,
-        state: Mutex::default(),
-        links: links::Links::default(),
-        ledger,
-        clock: clock.clone(),
-        queues,
-        timers: status::Timers::default(),
-        events,
-        crds_changed: Notify::new(),
-    });
-
-    let mut tasks = JoinSet::new();
-    for namespaced in [true, false] {
-        tasks.spawn(store::watch::<Policy>(hub.clone(), namespaced));
-        tasks.spawn(store::watch::<OverridePolicy>(hub.clone(), namespaced));
-        tasks.spawn(store::watch::<Binding>(hub.clone(), namespaced));
-    }
-    tasks.spawn(store::watch::<Work>(hub.clone(), true));
-    tasks.spawn(store::watch_clusters(hub.clone()));
-    tasks.spawn(async move { clock.tick().await });
-    tasks.spawn(kinds::watch_crds(hub.clone()));
-    kinds::retain(&hub, &mut hub.state.lock(), kinds::namespace_kind());
-    for kind in hub.ledger.kinds().await {
-        // Each is watched for as long as one of its templates has the finalizer.
-        let state = &mut *hub.state.lock();
-        kinds::retain(&hub, state, kind.clone());
-        kinds::release(&hub, state, &kind);
-    }
-    // Nothing is decided, and no agent is told anything, on a cold cache.
-    while !hub.state.lock().is_warm() {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-
-    let gateway = gateway::bind(hub.clone(), authority).await?;
-    tasks.spawn(run_queues(hub, outbox));
-    tokio::select! {
-        outcome = gateway => outcome,
-        ended = tasks.join_next() => Err(anyhow::anyhow!("a task of the hub stopped: {ended:?}")),
+    gateway::allow_many_connections();
+    let monitor = Monitor::start(&options.monitor).await?;
+    let mut patient = false;
+    loop {
+        let (hub, outbox) = tokio::select! {
+            prepared = prepare(&client, &options, patient) => prepared?,
+            () = &mut interrupted => return Ok(()),
+        };
+        monitor.show(&hub);
+        let outcome = tokio::select! {
+            outcome = roles::live(&hub, outbox) => Some(outcome),
+            () = &mut interrupted => None,
+        };
+        hub.role.send_replace(Role::Ended);
+        hub.replica.resign().await;
+        match outcome {
+            // Nothing of the old life is kept, so nothing that it had decided can still be done.
+            Some(Ok(())) => tracing::warn!("this replica has lost its Lease, and starts afresh"),
+            other => return other.unwrap_or(Ok(())),
+        }
+        patient = true;
     }
 }
 
-/// Delivery comes first. Each later queue gives way to those before it.
-async fn run_queues(hub: Arc<Hub>, outbox: events::Outbox) {
-    let Queues { place, clusters, works, bindings, policies, overrides } = &hub.queues;
-    let ahead = [place.backlog(), works.backlog(), bindings.backlog()];
-    tokio::join!(
-        clusters.run(CONCURRENCY, Vec::new(), &hub, status::cluster::update),
-        place.run(CONCURRENCY, Vec::new(), &hub, place::place),
-        works.run(CONCURRENCY, ahead[..1].into(), &hub, status::work::update),
-        bindings.run(CONCURRENCY, ahead[..2].into(), &hub, status::binding::update),
-        policies.run(CONCURRENCY, Vec::new(), &hub, status::policy::update),
-        overrides.run(CONCURRENCY, Vec::new(), &hub, status::policy::update_override),
-        outbox.run(&hub.client, ahead.to_vec()),
-    );
+/// A failure at the first start is for a person to see. A later one is waited out.
+async fn prepare(
+    client: &Client,
+    options: &Options,
+    patient: bool,
+) -> anyhow::Result<(Arc<Hub>, events::Outbox)> {
+    let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
+    loop {
+        match Hub::new(client, options).await {
+            Err(error) if patient => tracing::warn!("cannot start afresh; trying again: {error:#}"),
+            outcome => return outcome,
+        }
+        retry.wait().await;
+    }
+}
+
+impl Hub {
+    async fn new(
+        client: &Client,
+        options: &Options,
+    ) -> anyhow::Result<(Arc<Self>, events::Outbox)> {
+        install::install(client).await?;
+        let authorities = pki::Authorities::load_or_create(client).await?;
+        let replica = replica::Replica::new(client, options)?;
+        replica.enrol(options).await.context("creating this replica's Lease")?;
+        let (events, outbox) = events::channel();
+        let queues = Queues {
+            // A Namespace must not wait behind its own contents.
+            place: Queue::ranked(|key| u8::from(!key.is_namespace())),
+            clusters: Queue::default(),
+            works: Queue::default(),
+            bindings: Queue::default(),
+            policies: Queue::default(),
+            overrides: Queue::default(),
+        };
+        let hub = Self {
+            client: client.clone(),
+            options: options.clone(),
+            replica,
+            role: watch::Sender::new(Role::Following),
+            authorities: watch::Sender::new(authorities.into()),
+            state: Mutex::default(),
+            links: links::Links::default(),
+            ledger: ledger::Ledger::new(client),
+            clock: clock::Timekeeper::new(options),
+            queues,
+            timers: status::Timers::default(),
+            events,
+            meters: metrics::Meters::default(),
+            crds_changed: Notify::new(),
+        };
+        Ok((Arc::new(hub), outbox))
+    }
+}
+
+fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gave no random bytes")?;
+    Ok(bytes)
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 use tonic::Status;
-use towline_api::cluster::Cluster;
+use towline_api::cluster::{Cluster, LinkHolder};
 use towline_api::object::ObjectKey;
 use towline_api::work::Work;
 use towline_plan::cluster_status::{Agent, Contact};
@@ -31,11 +31,18 @@ pub(crate) struct Link {
 
 struct Stream {
     caller: Caller,
+    holder: LinkHolder,
     synced: bool,
-    /// Objects whose order may have changed, and whether to send it even if it has not.
-    offers: BTreeMap<(bool, ObjectKey), bool>,
+    offers: BTreeMap<(bool, ObjectKey), Offer>,
     wake: Arc<Notify>,
     end: oneshot::Sender<Status>,
+}
+
+/// An object whose order may have changed.
+pub(crate) struct Offer {
+    /// Send it even if it has not.
+    pub(crate) force: bool,
+    pub(crate) since: Instant,
 }
 
 /// The right to speak for a cluster, until a newer stream takes it.
@@ -43,6 +50,10 @@ pub(crate) struct Seat {
     pub(crate) cluster: String,
     /// Signalled when there are offers. It is also the stream's identity.
     pub(crate) wake: Arc<Notify>,
+}
+
+pub(crate) fn superseded() -> Status {
+    Status::aborted("another agent connected for this cluster; run only one")
 }
 
 impl Link {
@@ -91,16 +102,14 @@ impl Link {
     pub(crate) fn offer(&mut self, key: &ObjectKey, force: bool) {
         if let Some(stream) = &mut self.stream {
             // Namespaces and CRDs go first, so that a large sync does not begin with failures.
-            *stream
-                .offers
-                .entry((!key.is_namespace() && !key.is_crd(), key.clone()))
-                .or_default() |= force;
+            let offer = stream.offers.entry((!key.is_namespace() && !key.is_crd(), key.clone()));
+            offer.or_insert_with(|| Offer { force, since: Instant::now() }).force |= force;
             stream.wake.notify_one();
         }
     }
 
-    pub(crate) fn next_offer(&mut self) -> Option<(ObjectKey, bool)> {
-        self.stream.as_mut()?.offers.pop_first().map(|((_, key), force)| (key, force))
+    pub(crate) fn next_offer(&mut self) -> Option<(ObjectKey, Offer)> {
+        self.stream.as_mut()?.offers.pop_first().map(|((_, key), offer)| (key, offer))
     }
 
     pub(crate) fn tell(&mut self, work: &Work, news: News) {
@@ -128,14 +137,20 @@ impl Link {
 
 impl Links {
     /// Gives the cluster to a new stream. The receiver tells that stream when it must end.
-    pub(crate) fn open(&self, caller: Caller, agent: Agent) -> (Seat, oneshot::Receiver<Status>) {
+    pub(crate) fn open(
+        &self,
+        caller: Caller,
+        holder: LinkHolder,
+        agent: Agent,
+    ) -> (Seat, oneshot::Receiver<Status>) {
         let seat = Seat { cluster: caller.cluster.clone(), wake: Arc::default() };
         let (end, ended) = oneshot::channel();
         let mut links = self.0.lock();
         let link = links.entry(seat.cluster.clone()).or_insert_with(Link::new);
-        link.close(Status::aborted("another agent connected for this cluster; run only one"));
+        link.close(superseded());
         link.stream = Some(Stream {
             caller,
+            holder,
             synced: false,
             offers: BTreeMap::new(),
             wake: seat.wake.clone(),
@@ -158,16 +173,33 @@ impl Links {
         self.with(seat, |link| link.stream = None);
     }
 
-    /// Ends the stream of a Cluster that was removed, or that now belongs to another key.
+    /// Ends the stream of a Cluster that was removed, or that now belongs to another key or stream.
     pub(crate) fn recheck(&self, name: &str, cluster: Option<&Cluster>) {
         let mut links = self.0.lock();
         let Some(link) = links.get_mut(name) else { return };
-        if let Some(Err(why)) = link.stream.as_ref().map(|stream| admit(&stream.caller, cluster)) {
-            link.close(Status::permission_denied(why));
+        if let Some(stream) = &link.stream {
+            if let Err(why) = admit(&stream.caller, cluster) {
+                link.close(Status::permission_denied(why));
+            } else if cluster.and_then(|cluster| cluster.status.link.as_ref())
+                != Some(&stream.holder)
+            {
+                link.close(superseded());
+            }
         }
         if cluster.is_none() {
             links.remove(name);
         }
+    }
+
+    /// For a cluster that another replica answers for.
+    pub(crate) fn forget(&self, cluster: &str) {
+        if let Some(mut link) = self.0.lock().remove(cluster) {
+            link.close(superseded());
+        }
+    }
+
+    pub(crate) fn connected(&self) -> usize {
+        self.0.lock().values().filter(|link| link.stream.is_some()).count()
     }
 
     pub(crate) fn offer(&self, cluster: &str, key: &ObjectKey) {

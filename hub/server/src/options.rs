@@ -8,8 +8,21 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Debug, Clone, clap::Args)]
 pub struct Options {
     /// Where agents connect
-    #[arg(long, default_value = "0.0.0.0:7443", value_name = "ADDRESS")]
-    listen: SocketAddr,
+    #[arg(long, default_value = "[::]:7443", value_name = "ADDRESS")]
+    pub(crate) listen: SocketAddr,
+    /// The address that agents dial, for `towline token create` to print
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// A name that no other running replica has, such as the pod's. After a crash, a replica of the
+    /// same name need not wait for the old Lease to run out
+    #[arg(long, value_name = "NAME")]
+    pub(crate) replica_name: Option<String>,
+    /// How long the other replicas wait for one that has gone silent
+    #[arg(long, default_value = "15s", value_parser = duration, value_name = "DURATION")]
+    pub(crate) lease_duration: Duration,
+    /// How long the agents' and the hub's certificates last. Each is renewed after a third of that
+    #[arg(long, default_value = "365d", value_parser = duration, value_name = "DURATION")]
+    pub(crate) certificate_lifetime: Duration,
     /// How often the hub and each agent send a heartbeat
     #[arg(long, default_value = "10s", value_parser = duration, value_name = "DURATION")]
     pub(crate) heartbeat_interval: Duration,
@@ -25,11 +38,14 @@ pub struct Options {
     /// How long a Work may stay short of its desired state before it is Degraded
     #[arg(long, default_value = "10m", value_parser = duration, value_name = "DURATION")]
     pub(crate) progress_deadline: Duration,
+    #[command(flatten)]
+    pub(crate) monitor: towline_runtime::monitor::Options,
 }
 
 impl Options {
-    pub(crate) fn listen(&self) -> SocketAddr {
-        self.listen
+    pub(crate) fn advertised(&self) -> Option<String> {
+        let own = (!self.listen.ip().is_unspecified()).then(|| self.listen.to_string());
+        self.advertise.clone().or(own)
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
@@ -44,6 +60,18 @@ impl Options {
             self.heartbeat_interval
         );
         ensure!(self.eviction_rate >= 0.001, "--eviction-rate must be at least 0.001");
+        ensure!(
+            self.lease_duration >= Duration::from_secs(1),
+            "--lease-duration must be at least 1s"
+        );
+        ensure!(
+            self.certificate_lifetime >= Duration::from_secs(6),
+            "--certificate-lifetime must be at least 6s"
+        );
+        ensure!(
+            self.replica_name.as_deref().is_none_or(towline_plan::names::is_label),
+            "--replica-name must be 1 to 63 lowercase letters, digits and inner hyphens"
+        );
         Ok(())
     }
 }

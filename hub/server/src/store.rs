@@ -174,6 +174,7 @@ impl Hub {
             (None, None) => request.create(&post_params(), body),
         };
         let record = |update| <Object<Spec, Status>>::record(self, kind.namespaced, update);
+        self.replica.fence()?;
         match call(self.client.request::<Raw>(request.map_err(kube::Error::BuildRequest)?)).await {
             Ok(answer) => {
                 let version = Version::of(&answer);
@@ -207,6 +208,7 @@ impl Hub {
             .request
             .delete(&address.name.name, &DeleteParams::default().preconditions(guard));
         if !object.is_deleting() {
+            self.replica.fence()?;
             let answer =
                 call(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await;
             towline_runtime::api::found(answer)?;
@@ -222,9 +224,17 @@ impl Hub {
         Ok(())
     }
 
-    /// Reads past the cache.
-    pub(crate) async fn fetch<T: Kept>(&self, name: &str) -> Result<Option<T>, ApiError> {
+    /// Reads past the cache, and brings that up to date.
+    pub(crate) async fn fetch<T: Kept + Clone>(
+        self: &Arc<Self>,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
         let api = Api::<Raw>::all_with(self.client.clone(), &T::kind(false).resource());
-        towline_runtime::api::found(call(api.get(name)).await)?.as_ref().map(T::decode).transpose()
+        let Some(answer) = towline_runtime::api::found(call(api.get(name)).await)? else {
+            return Ok(None);
+        };
+        let object = T::decode(&answer)?;
+        T::record(self, false, Update::Written(Version::of(&answer), Some(object.clone())));
+        Ok(Some(object))
     }
 }

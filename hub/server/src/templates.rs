@@ -66,8 +66,10 @@ pub(crate) async fn mark(hub: &Hub, marks: &Marks) -> Result<(), ApiError> {
 
     let (key, (kind, served)) = (template.key(), served(hub, template)?);
     if marks.finalizer {
+        hub.replica.fence()?;
         hub.ledger.note(&kind).await?;
     }
+    hub.replica.fence()?;
     let answer = call(served.api_of::<Raw>(&hub.client, &key.namespace).patch(
         &key.name,
         &params(),
@@ -101,6 +103,7 @@ pub(crate) async fn write_status(
     let patch = Patch::Merge(
         json!({"metadata": {"resourceVersion": template.resource_version}, "status": status}),
     );
+    hub.replica.fence()?;
     let answer = call(served.api_of::<Raw>(&hub.client, &key.namespace).patch_status(
         &key.name,
         &params(),

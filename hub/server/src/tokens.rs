@@ -1,22 +1,25 @@
 //! Join tokens. Each is a Secret that holds the token's terms and the hash of its secret.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Client, ResourceExt};
 use towline_plan::conditions::whole_seconds;
 use towline_plan::join::{Grant, check_cluster_name, check_label};
 use towline_proto::Token;
 use towline_runtime::api::{ApiError, call, found};
 use towline_runtime::secret;
 
-use crate::pki::{Authority, system_secrets};
+use crate::pki::{Authorities, system_secrets};
 use crate::store::post_params;
 
 const SECRET_TYPE: &str = "towline.dev/join-token";
+const PREFIX: &str = "join-token-";
 const FORMAT: &str = "1";
 const FIELD: &str = "grant.json";
 
@@ -35,6 +38,22 @@ pub struct Terms {
     /// A label for each Cluster that joins (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
+    /// Make each request wait for `towline approve`
+    #[arg(long)]
+    require_approval: bool,
+}
+
+/// A stored token, without its secret's hash.
+#[derive(Debug, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub id: String,
+    pub expires: Timestamp,
+    pub uses: u32,
+    pub used: usize,
+    pub clusters: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub require_approval: bool,
 }
 
 fn cluster_name(text: &str) -> Result<String, String> {
@@ -47,7 +66,27 @@ fn label(text: &str) -> Result<(String, String), String> {
 }
 
 fn secret_name(token: &Token) -> String {
-    format!("join-token-{}", token.id)
+    format!("{PREFIX}{}", token.id)
+}
+
+fn from_secret(secret: &Secret) -> Result<Grant, ApiError> {
+    secret::text(secret, FORMAT, FIELD)
+        .and_then(|json| Ok(serde_json::from_str(json)?))
+        .map_err(|error| ApiError::Unreadable(format!("Secret {}: {error}", secret.name_any())))
+}
+
+fn summary(id: &str, grant: Grant) -> Summary {
+    let Grant { expires, uses, used_by, clusters, labels, require_approval, secret_hash: _ } =
+        grant;
+    Summary {
+        id: id.into(),
+        expires: expires.0,
+        uses,
+        used: used_by.len(),
+        clusters,
+        labels,
+        require_approval,
+    }
 }
 
 fn to_secret(token: &Token, grant: &Grant) -> Secret {
@@ -60,16 +99,9 @@ fn to_secret(token: &Token, grant: &Grant) -> Secret {
 }
 
 /// Stores a new token, and returns the only copy of it.
-pub async fn create(client: &Client, terms: Terms) -> anyhow::Result<String> {
-    let authority = Authority::load(client)
-        .await?
-        .context("this API server has no Towline CA; start `towline hub` on it first")?;
-    let (mut id, mut secret) = ([0; 6], [0; 24]);
-    aws_lc_rs::rand::fill(&mut id)
-        .and(aws_lc_rs::rand::fill(&mut secret))
-        .ok()
-        .context("the system gave no random bytes")?;
-    let token = Token::new(id, secret, authority.fingerprint());
+pub async fn create(client: &Client, terms: Terms) -> anyhow::Result<(String, Summary)> {
+    let ca = Authorities::require(client).await?.current.fingerprint.clone();
+    let token = Token::new(crate::random()?, crate::random()?, ca);
     let grant = Grant {
         secret_hash: token.secret_hash(),
         expires: whole_seconds(Timestamp::now().checked_add(terms.ttl)?),
@@ -77,11 +109,44 @@ pub async fn create(client: &Client, terms: Terms) -> anyhow::Result<String> {
         clusters: terms.clusters,
         labels: terms.labels.into_iter().collect(),
         used_by: Vec::new(),
+        require_approval: terms.require_approval,
     };
     call(system_secrets(client).create(&post_params(), &to_secret(&token, &grant)))
         .await
         .context("storing the token")?;
-    Ok(token.reveal())
+    Ok((token.reveal(), summary(&token.id, grant)))
+}
+
+pub async fn list(client: &Client) -> anyhow::Result<Vec<Summary>> {
+    let params = ListParams::default().fields(&format!("type={SECRET_TYPE}"));
+    let secrets = call(system_secrets(client).list(&params)).await.context("listing the tokens")?;
+    let read = |secret: &Secret| {
+        Ok(summary(secret.name_any().trim_start_matches(PREFIX), from_secret(secret)?))
+    };
+    secrets.iter().map(read).collect()
+}
+
+/// Takes a token or its ID, and returns the ID. Clusters that joined with it stay.
+pub async fn revoke(client: &Client, given: &str) -> anyhow::Result<String> {
+    let id = given.parse::<Token>().map_or_else(|_| given.into(), |token| token.id);
+    // What was given may be a token with a typo, and so is not repeated.
+    ensure!(
+        id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        "that is neither a token nor a token's ID; `towline token list` shows the IDs"
+    );
+    let deleted =
+        call(system_secrets(client).delete(&format!("{PREFIX}{id}"), &DeleteParams::default()))
+            .await;
+    let deleted = found(deleted).context("deleting the token")?;
+    deleted.with_context(|| {
+        format!("there is no token {id}; `towline token list` shows those there are")
+    })?;
+    Ok(id)
+}
+
+/// Where a running hub says that agents reach it.
+pub async fn hub_address(client: &Client) -> anyhow::Result<Option<String>> {
+    crate::replica::advertised(client).await.context("reading the hub's address")
 }
 
 /// A token whose secret was right.
@@ -97,11 +162,7 @@ impl Presented {
         else {
             return Ok(None);
         };
-        let grant = secret::text(&secret, FORMAT, FIELD)
-            .and_then(|json| Ok(serde_json::from_str::<Grant>(json)?));
-        let grant = grant.map_err(|error| {
-            ApiError::Unreadable(format!("Secret {}: {error}", secret_name(&token)))
-        })?;
+        let grant = from_secret(&secret)?;
         let right =
             verify_slices_are_equal(grant.secret_hash.as_bytes(), token.secret_hash().as_bytes())
                 .is_ok();

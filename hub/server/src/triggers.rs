@@ -25,7 +25,7 @@ use crate::state::{Index, State};
 use crate::store::Kept;
 
 impl Hub {
-    fn reconsider(&self, key: &ObjectKey) {
+    pub(crate) fn reconsider(&self, key: &ObjectKey) {
         self.queues.place.add(key.clone());
         self.queues.bindings.add(key.clone());
     }
@@ -305,6 +305,14 @@ impl Kept for Cluster {
             let name = &change.name.name;
             hub.queues.clusters.add(name.clone());
             hub.links.recheck(name, change.new.as_deref());
+            if change.touches(|cluster| cluster.status.link.as_ref().map(|link| &link.replica)) {
+                // What this replica had heard is older than what the other one hears.
+                let link = change.new.as_ref().and_then(|cluster| cluster.status.link.as_ref());
+                if link.is_none_or(|link| link.replica != hub.replica.id) {
+                    hub.links.forget(name);
+                }
+                hub.review_cluster(state, name);
+            }
 
             let (old, mut new) =
                 (state.fleet.get(name), change.new.as_deref().and_then(Member::of));

@@ -29,6 +29,7 @@ pub(crate) fn at(resource: &str, namespace: &str, name: &str) -> Ref {
         }
         "jobs" | "cronjobs" => (resource, "apis/batch/v1".into()),
         "roles" | "clusterroles" => (resource, "apis/rbac.authorization.k8s.io/v1".into()),
+        "leases" => (resource, "apis/coordination.k8s.io/v1".into()),
         "customresourcedefinitions" => (resource, "apis/apiextensions.k8s.io/v1".into()),
         _ => match (
             towline_api::crd::ALL.iter().find(|kind| kind.plural == resource),
@@ -93,12 +94,29 @@ impl Drop for History {
 
 impl Cluster {
     pub(crate) fn new(sandbox: &Sandbox, name: &str) -> Self {
-        let kubeconfig = sandbox.kubeconfig(name);
+        Self::at(sandbox, sandbox.kubeconfig(name))
+    }
+
+    pub(crate) fn at(sandbox: &Sandbox, kubeconfig: PathBuf) -> Self {
         Self {
             client: block_on(connect(Some(&kubeconfig), None)).unwrap(),
             kubeconfig,
             kubectl: sandbox.kubectl().into(),
         }
+    }
+
+    /// A new join token, from a hub.
+    #[track_caller]
+    pub(crate) fn token(&self, terms: &[&str]) -> String {
+        let mut create = Command::new(super::TOWLINE);
+        let output = create
+            .args(["token", "create"])
+            .args(terms)
+            .env("KUBECONFIG", &self.kubeconfig)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", text(&output));
+        String::from_utf8(output.stdout).unwrap().trim().into()
     }
 
     /// What kubectl printed, as an error if it failed.

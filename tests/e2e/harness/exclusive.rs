@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Fleet, block_on, eventually, own_sandbox};
 
-const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
+pub(crate) const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
 
 pub(crate) struct Exclusive {
     fleet: Arc<Fleet>,
@@ -19,7 +19,7 @@ pub(crate) struct Exclusive {
 /// For one test at a time. It is whole again for each.
 pub(crate) fn exclusive() -> Exclusive {
     static FLEET: LazyLock<Arc<Fleet>> =
-        LazyLock::new(|| Fleet::up("exclusive", &HEARTBEATS).into());
+        LazyLock::new(|| Fleet::up("exclusive", 1, &HEARTBEATS).into());
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     for process in [
@@ -38,8 +38,16 @@ pub(crate) fn exclusive() -> Exclusive {
 
 /// For a test that needs an empty fleet, or leaves one beyond repair.
 pub(crate) fn throwaway(name: &str, hub_args: &[&str]) -> Exclusive {
+    replicated(name, 1, hub_args)
+}
+
+/// The same, with this many replicas of the hub.
+pub(crate) fn replicated(name: &str, hubs: usize, hub_args: &[&str]) -> Exclusive {
     let turn = own_sandbox();
-    Exclusive { fleet: Fleet::up(name, &[&HEARTBEATS, hub_args].concat()).into(), _turn: turn }
+    Exclusive {
+        fleet: Fleet::up(name, hubs, &[&HEARTBEATS, hub_args].concat()).into(),
+        _turn: turn,
+    }
 }
 
 impl Deref for Exclusive {
@@ -67,14 +75,19 @@ impl Exclusive {
         block_on(self.sandbox.start(process)).unwrap();
     }
 
+    fn pid(&self, process: &str) -> Pid {
+        let text = std::fs::read_to_string(self.sandbox.dir().join(format!("run/{process}.pid")));
+        Pid::from_raw(text.unwrap().trim().parse().unwrap()).unwrap()
+    }
+
+    pub(crate) fn kill(&self, process: &str) {
+        kill_process(self.pid(process), Signal::KILL).unwrap();
+        self.stop(process);
+    }
+
     /// Freezes processes until the result is dropped. Their connections go dark without closing.
     pub(crate) fn pause(&self, processes: &[&str]) -> impl Drop + use<> {
-        let pid = |process| {
-            let text =
-                std::fs::read_to_string(self.sandbox.dir().join(format!("run/{process}.pid")));
-            Pid::from_raw(text.unwrap().trim().parse().unwrap()).unwrap()
-        };
-        let pids: Vec<_> = processes.iter().map(pid).collect();
+        let pids: Vec<_> = processes.iter().map(|process| self.pid(process)).collect();
         let signal = move |signal| pids.iter().for_each(|pid| kill_process(*pid, signal).unwrap());
         signal(Signal::STOP);
         Undo(move || signal(Signal::CONT))

@@ -1,9 +1,11 @@
 //! The fleets, and ways to act on them and watch them.
 
+mod caller;
 mod cluster;
 mod exclusive;
 mod faulty;
 mod fixtures;
+mod running;
 mod webhook;
 
 use std::path::{Path, PathBuf};
@@ -17,10 +19,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use towline_sandbox::{Guard, Sandbox, Shape};
 
+pub(crate) use self::caller::{Caller, identity_of};
 pub(crate) use self::cluster::{Cluster, Ref, at, list_of};
-pub(crate) use self::exclusive::{Exclusive, exclusive, throwaway};
+pub(crate) use self::exclusive::{Exclusive, HEARTBEATS, exclusive, replicated, throwaway};
 pub(crate) use self::faulty::Faulty;
 pub(crate) use self::fixtures::*;
+pub(crate) use self::running::Running;
 pub(crate) use self::webhook::Webhook;
 
 pub(crate) const TOWLINE: &str = env!("CARGO_BIN_EXE_towline");
@@ -71,7 +75,7 @@ pub(crate) struct Fleet {
 /// For tests that keep to their own namespace and stop nothing.
 pub(crate) fn shared() -> &'static Fleet {
     static FLEET: LazyLock<Fleet> =
-        LazyLock::new(|| Fleet::up("shared", &["--progress-deadline=3s"]));
+        LazyLock::new(|| Fleet::up("shared", 1, &["--progress-deadline=3s"]));
     static SEATS: Semaphore = Semaphore::const_new(4);
     // Each test has a thread of its own, and keeps its seat until that ends.
     thread_local!(static SEAT: SemaphorePermit<'static> = block_on(SEATS.acquire()).unwrap());
@@ -84,14 +88,43 @@ pub(crate) fn own_sandbox() -> MutexGuard<'static, ()> {
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn start_sandbox(
+    name: &str,
+    members: usize,
+    hubs: usize,
+    hub_args: &[&str],
+) -> (Sandbox, Guard) {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _alone = STARTING.lock();
+    let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
+    let shape = Shape { towline: TOWLINE.into(), members, hubs, hub_args, agent_args: Vec::new() };
+    block_on(Sandbox::up(&folder(name), &shape)).unwrap()
+}
+
+/// What a command printed, once it has ended as expected.
+#[track_caller]
+pub(crate) fn outcome(command: &mut Command, succeeds: bool) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert_eq!(output.status.success(), succeeds, "{command:?}: {}", text(&output));
+    text(&output)
+}
+
+/// The status line and body of a plain GET.
+pub(crate) fn http_get(address: &str, path: &str) -> Result<String, String> {
+    let get = || {
+        let mut connection = std::net::TcpStream::connect(address)?;
+        std::io::Write::write_all(
+            &mut connection,
+            format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes(),
+        )?;
+        std::io::read_to_string(connection)
+    };
+    get().map_err(|error| error.to_string())
+}
+
 impl Fleet {
-    fn up(name: &str, hub_args: &[&str]) -> Self {
-        static STARTING: Mutex<()> = Mutex::new(());
-        let _alone = STARTING.lock();
-        let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
-        let shape =
-            Shape { towline: TOWLINE.into(), members: ALL.len(), hub_args, agent_args: Vec::new() };
-        let (sandbox, guard) = block_on(Sandbox::up(&folder(name), &shape)).unwrap();
+    fn up(name: &str, hubs: usize, hub_args: &[&str]) -> Self {
+        let (sandbox, guard) = start_sandbox(name, ALL.len(), hubs, hub_args);
         let cluster = |name| Cluster::new(&sandbox, name);
         let hub = cluster("hub");
         for (name, (region, provider)) in
@@ -116,6 +149,34 @@ impl Fleet {
             .env("KUBECONFIG", self.sandbox.kubeconfig("hub"))
             .output()
             .unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, line: &str, succeeds: bool) -> String {
+        outcome(
+            Command::new(TOWLINE).args(line.split(' ')).env("KUBECONFIG", &self.hub.kubeconfig),
+            succeeds,
+        )
+    }
+
+    #[track_caller]
+    pub(crate) fn token(&self, terms: &[&str]) -> String {
+        self.hub.token(terms)
+    }
+
+    /// Waits for this to appear in a process's log, after the first `skip` bytes.
+    #[track_caller]
+    pub(crate) fn until_logged(&self, process: &str, skip: usize, part: &str) {
+        eventually(|| match self.log(process).split_off(skip) {
+            log if log.contains(part) => Ok(()),
+            log => Err(log),
+        });
+    }
+
+    /// One series of a hub's or an agent's metrics.
+    pub(crate) fn metric(&self, process: &str, series: &str) -> Option<f64> {
+        let metrics = http_get(self.sandbox.monitor(process)?, "/metrics").ok()?;
+        metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
     /// Puts a Deployment and a ConfigMap, both named `app`, on these members, and waits for Ready.

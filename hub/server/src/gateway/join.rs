@@ -8,36 +8,96 @@ use tonic::Status;
 use towline_api::cluster::{
     Cluster, ClusterRequest, ClusterRequestSpec, ClusterRequestStatus, ClusterStatus,
 };
+use towline_api::status::Truth;
 use towline_plan::conditions::Verdict;
-use towline_plan::join::{Grant, check_cluster_name, request_status};
+use towline_plan::join::{
+    Grant, Records, check_cluster_name, request_name, request_status, was_served,
+};
 use towline_plan::names::execution_namespace;
-use towline_proto::v1::{JoinRequest, JoinResponse};
+use towline_proto::v1::{CheckRequest, JoinRequest, JoinResponse};
 use towline_proto::{Token, tidy};
 use towline_runtime::api::ApiError;
 
-use super::Gateway;
+use super::{Gateway, unavailable};
 use crate::tokens::Presented;
 use crate::{Hub, install, pki};
 
 const MAX_UID_LENGTH: usize = 64;
 
-fn unavailable(error: ApiError) -> Status {
-    tracing::warn!(%error, "a join could not be completed");
-    Status::unavailable("the hub cannot use its API server just now")
+/// A request whose token is real, and what the hub makes of it.
+struct Hearing {
+    token: Presented,
+    spec: ClusterRequestSpec,
+    holder: Option<Cluster>,
+    earlier: Option<ClusterRequest>,
+    verdict: Verdict,
+}
+
+/// It writes nothing, so neither can a caller without a real token.
+async fn hear(
+    hub: &Arc<Hub>,
+    token: &str,
+    mut spec: ClusterRequestSpec,
+) -> Result<Hearing, Status> {
+    let token =
+        token.parse::<Token>().map_err(|error| Status::unauthenticated(error.to_string()))?;
+    check_cluster_name(&spec.cluster_name).map_err(Status::invalid_argument)?;
+    if !(1..=MAX_UID_LENGTH).contains(&spec.member_uid.len())
+        || tidy(&spec.member_uid) != spec.member_uid
+    {
+        return Err(Status::invalid_argument("the member's UID is missing or malformed"));
+    }
+    spec.token_id.clone_from(&token.id);
+    let token =
+        Presented::check(&hub.client, token).await.map_err(unavailable)?.ok_or_else(|| {
+            Status::unauthenticated("the join token is not valid: it is mistyped, or was revoked")
+        })?;
+
+    let earlier: Option<ClusterRequest> =
+        hub.fetch(&request_name(&spec)).await.map_err(unavailable)?;
+    // A name holds too short a hash to stand for the key.
+    let earlier = earlier.filter(|earlier| {
+        earlier.spec.key_fingerprint == spec.key_fingerprint
+            && earlier.spec.member_uid == spec.member_uid
+    });
+    let holder: Option<Cluster> = hub.fetch(&spec.cluster_name).await.map_err(unavailable)?;
+    let twin = (hub.state.lock().clusters.iter())
+        .find(|(_, cluster)| {
+            cluster.spec.id == spec.member_uid && cluster.name() != spec.cluster_name
+        })
+        .map(|(name, _)| name.name.clone());
+    let records =
+        Records { holder: holder.as_ref(), twin: twin.as_deref(), earlier: earlier.as_ref() };
+    let verdict = token.grant.decide(&spec, records, Timestamp::now());
+    Ok(Hearing { token, spec, holder, earlier, verdict })
+}
+
+fn answer(verdict: Verdict) -> Result<(), Status> {
+    match verdict.truth {
+        Truth::True => Ok(()),
+        Truth::Unknown => Err(Status::failed_precondition(verdict.message)),
+        Truth::False if verdict.reason.starts_with("Token") => {
+            Err(Status::unauthenticated(verdict.message))
+        }
+        Truth::False => Err(Status::permission_denied(verdict.message)),
+    }
+}
+
+pub(super) async fn check(gateway: &Gateway, request: CheckRequest) -> Result<(), Status> {
+    let CheckRequest { token, cluster: cluster_name, member_uid, key_fingerprint } = request;
+    let spec =
+        ClusterRequestSpec { cluster_name, member_uid, key_fingerprint, ..Default::default() };
+    let hearing = hear(&gateway.hub, &token, spec).await?;
+    // Until the agent has asked, there is nothing to approve.
+    if hearing.verdict.truth == Truth::Unknown && hearing.earlier.is_none() {
+        Ok(())
+    } else {
+        answer(hearing.verdict)
+    }
 }
 
 pub(super) async fn join(gateway: &Gateway, request: JoinRequest) -> Result<JoinResponse, Status> {
     let hub = &gateway.hub;
-    let token = request
-        .token
-        .parse::<Token>()
-        .map_err(|error| Status::unauthenticated(error.to_string()))?;
-    check_cluster_name(&request.cluster).map_err(Status::invalid_argument)?;
-    if !(1..=MAX_UID_LENGTH).contains(&request.member_uid.len())
-        || tidy(&request.member_uid) != request.member_uid
-    {
-        return Err(Status::invalid_argument("the member's UID is missing or malformed"));
-    }
     let (key, key_fingerprint) =
         pki::requested_key(&request.certificate_request).ok_or_else(|| {
             Status::invalid_argument("the certificate request is malformed, or wrongly signed")
@@ -46,62 +106,53 @@ pub(super) async fn join(gateway: &Gateway, request: JoinRequest) -> Result<Join
         cluster_name: request.cluster,
         member_uid: request.member_uid,
         key_fingerprint,
-        token_id: token.id.clone(),
         agent_version: tidy(&request.agent_version),
+        ..Default::default()
     };
 
     let _granting = gateway.granting.lock().await;
-    // A caller without a real token causes no write.
-    let presented = Presented::check(&hub.client, token).await.map_err(unavailable)?;
-    let mut presented = presented.ok_or_else(|| {
-        Status::unauthenticated("the join token is not valid: it is mistyped, or was revoked")
-    })?;
-    if let Some(spent) = presented.grant.spent(&spec, Timestamp::now()) {
-        record(hub, &spec, spent.clone()).await.map_err(unavailable)?;
-        return Err(Status::unauthenticated(spent.message));
-    }
-
-    let holder: Option<Cluster> = hub.fetch(&spec.cluster_name).await.map_err(unavailable)?;
-    let twin = (hub.state.lock().clusters.iter())
-        .find(|(_, cluster)| {
-            cluster.spec.id == spec.member_uid && cluster.name() != spec.cluster_name
-        })
-        .map(|(name, _)| name.name.clone());
-    let verdict = presented.grant.decide(&spec, holder.as_ref(), twin.as_deref());
-    if verdict.holds() {
-        presented.spend(&hub.client, Grant::use_of(&spec)).await.map_err(unavailable)?;
-    }
-    record(hub, &spec, verdict.clone()).await.map_err(unavailable)?;
-    if !verdict.holds() {
-        return Err(Status::permission_denied(verdict.message));
-    }
-
-    enrol(hub, &spec, holder, &presented.grant).await.map_err(unavailable)?;
-    let certificate_pem = gateway
-        .authority
-        .sign(&spec.cluster_name, &key)
-        .map_err(|error| Status::internal(error.to_string()))?;
+    let Hearing { mut token, spec, holder, earlier, verdict } =
+        hear(hub, &request.token, spec).await?;
+    let store = async {
+        if verdict.truth != Truth::False {
+            token.spend(&hub.client, request_name(&spec)).await?;
+        }
+        if verdict.holds() {
+            enrol(hub, &spec, holder, &token.grant).await?;
+        }
+        record(hub, &spec, earlier, verdict.clone()).await
+    };
+    store.await.map_err(unavailable)?;
+    answer(verdict)?;
     tracing::info!(cluster = spec.cluster_name, token = spec.token_id, "a cluster joined");
-    Ok(JoinResponse { certificate_pem, ca_pem: gateway.authority.certificate_pem.clone() })
+    let issued =
+        hub.authorities.borrow().issue(&spec.cluster_name, &key, hub.options.certificate_lifetime);
+    issued.map_err(|error| Status::internal(error.to_string()))
 }
 
-/// A token's latest refusal replaces its earlier one, so refusals cannot pile up.
+/// A token's latest refusal replaces its earlier one, so refusals cannot pile up. The record of a
+/// request that was served stays as it is.
 async fn record(
     hub: &Arc<Hub>,
     spec: &ClusterRequestSpec,
+    earlier: Option<ClusterRequest>,
     verdict: Verdict,
 ) -> Result<(), ApiError> {
-    let name = match verdict.holds() {
-        true => format!("{}-{}", spec.cluster_name, spec.token_id),
-        false => format!("denied.{}", spec.token_id),
+    let refused = verdict.truth == Truth::False;
+    let named = |name| ObjectMeta { name: Some(name), ..ObjectMeta::default() };
+    let request = match earlier.filter(|earlier| !refused || !was_served(earlier)) {
+        Some(earlier) => earlier,
+        None if refused => {
+            let name = format!("denied.{}", spec.token_id);
+            match hub.fetch::<ClusterRequest>(&name).await? {
+                Some(stored) if stored.spec == *spec => stored,
+                Some(stored) => hub.save(&stored.metadata, spec).await?,
+                None => hub.save(&named(name), spec).await?,
+            }
+        }
+        None => hub.save(&named(request_name(spec)), spec).await?,
     };
-    let stored: Option<ClusterRequest> = hub.fetch(&name).await?;
-    let request = match stored {
-        Some(stored) if stored.spec == *spec => stored,
-        Some(stored) => hub.save::<_, ClusterRequestStatus>(&stored.metadata, spec).await?,
-        None => hub.save(&ObjectMeta { name: Some(name), ..ObjectMeta::default() }, spec).await?,
-    };
-    let status = request_status(&request, verdict, Timestamp::now());
+    let status: ClusterRequestStatus = request_status(&request, verdict, Timestamp::now());
     if status == request.status { Ok(()) } else { hub.save_status(&request, &status).await }
 }
 

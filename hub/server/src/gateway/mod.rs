@@ -1,135 +1,93 @@
 //! The gRPC server that agents dial.
 
+mod claim;
+mod connection;
 mod join;
+mod limits;
+mod renewal;
 mod stream;
 mod wire;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use anyhow::Context;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Mutex, Semaphore, mpsc};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
-use tokio_stream::StreamExt;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::codec::CompressionEncoding;
-use tonic::{Request, Response, Status, Streaming};
-use towline_proto::MAX_MESSAGE_BYTES;
-use towline_proto::v1::{AgentMessage, HubMessage, JoinRequest, JoinResponse, hub_server};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::task::JoinSet;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use towline_proto::v1::hub_server::SERVICE_NAME;
+use towline_runtime::net;
 
+pub(crate) use self::limits::Limit;
+use self::limits::{Limits, Source};
 use crate::Hub;
-use crate::pki::{Authority, Credential};
+use crate::pki::tls::Serving;
 
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
-const MAX_HANDSHAKES: usize = 256;
 const MAX_JOINS: usize = 32;
-const MAX_STREAMS_PER_CONNECTION: u32 = 4;
-/// Drops connections that are dead and carry no link, which has its own heartbeats.
-const PING_INTERVAL: Duration = Duration::from_secs(120);
 
 struct Gateway {
     hub: Arc<Hub>,
-    authority: Authority,
+    limits: Limits,
+    health: HealthReporter,
     joins: Semaphore,
     /// Makes the check that a name or member is free, and its taking, one step.
     granting: Mutex<()>,
 }
 
-/// Listens at once, and serves when the result is awaited.
-pub(crate) async fn bind(
-    hub: Arc<Hub>,
-    authority: Authority,
-) -> anyhow::Result<impl Future<Output = anyhow::Result<()>>> {
-    let address = hub.options.listen();
-    let acceptor = TlsAcceptor::from(Arc::new(
-        authority.server_config().context("making the hub's certificate")?,
-    ));
-    let listener =
-        TcpListener::bind(address).await.with_context(|| format!("listening on {address}"))?;
-    tracing::info!(address = %listener.local_addr()?, version = crate::VERSION, "the hub is serving");
-
-    let gateway =
-        Gateway { hub, authority, joins: Semaphore::new(MAX_JOINS), granting: Mutex::new(()) };
-    let service = hub_server::HubServer::new(gateway)
-        .max_decoding_message_size(MAX_MESSAGE_BYTES)
-        .accept_compressed(CompressionEncoding::Zstd)
-        .send_compressed(CompressionEncoding::Zstd);
-    let (accepted, connections) = mpsc::channel(MAX_HANDSHAKES);
-    let server = tonic::transport::Server::builder()
-        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
-        .http2_keepalive_interval(Some(PING_INTERVAL))
-        .http2_keepalive_timeout(Some(PING_INTERVAL))
-        .add_service(service)
-        .serve_with_incoming(ReceiverStream::new(connections).map(Ok::<_, std::io::Error>));
-    Ok(async move {
-        tokio::select! {
-            outcome = server => outcome.context("serving agents"),
-            outcome = accept(listener, acceptor, accepted) => outcome,
-        }
-    })
+/// Each agent takes a file descriptor, and the usual soft limit is 1,024.
+pub(crate) fn allow_many_connections() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
-/// Shakes hands concurrently, so that one slow peer delays no other.
-async fn accept(
-    listener: TcpListener,
-    acceptor: TlsAcceptor,
-    accepted: mpsc::Sender<TlsStream<TcpStream>>,
-) -> anyhow::Result<()> {
+/// Every connection closes when this is dropped.
+pub(crate) async fn serve(hub: &Arc<Hub>) -> anyhow::Result<()> {
+    let certify = |authorities| {
+        Serving::new(authorities, hub.options.certificate_lifetime)
+            .context("making the hub's certificate")
+    };
+    let mut serving = certify(hub.authorities.borrow().clone())?;
+    let health = HealthReporter::new();
+    health.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
+    let gateway = Arc::new(Gateway {
+        hub: hub.clone(),
+        limits: Limits::default(),
+        health,
+        joins: Semaphore::new(MAX_JOINS),
+        granting: Mutex::new(()),
+    });
+
+    let listener = net::listen(hub.options.listen).await?;
+    tracing::info!(address = %listener.local_addr()?, version = crate::VERSION, replica = hub.replica.id, "the hub is serving");
+    hub.meters.serving.store(true, Ordering::Relaxed);
+    let mut connections = JoinSet::new();
     loop {
-        let slot = accepted.clone().reserve_owned().await.context("the gateway stopped")?;
-        let (tcp, peer) = match listener.accept().await {
-            Ok(connection) => connection,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
+        let (tcp, peer) = net::accept(&listener).await;
+        while connections.try_join_next().is_some() {}
+        let Some(place) = gateway.limits.wait_in_line(Source::of(peer.ip())) else {
+            hub.meters.refused(Limit::Connections);
+            continue;
         };
-        let _ = tcp.set_nodelay(true);
-        let handshake = tokio::time::timeout(HANDSHAKE_DEADLINE, acceptor.accept(tcp));
-        tokio::spawn(async move {
-            match handshake.await {
-                Ok(Ok(connection)) => drop(slot.send(connection)),
-                // A port probe ends like this, and is not worth a line.
-                Ok(Err(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
-                Ok(Err(error)) => tracing::warn!(%peer, %error, "a TLS handshake failed"),
-                Err(_) => tracing::debug!(%peer, "a TLS handshake timed out"),
-            }
-        });
+        let authorities = hub.authorities.borrow().clone();
+        if !serving.is_current(&authorities) {
+            serving = certify(authorities)?;
+        }
+        connections.spawn(connection::serve(
+            gateway.clone(),
+            serving.acceptor.clone(),
+            tcp,
+            peer,
+            place,
+        ));
     }
 }
 
-#[tonic::async_trait]
-impl hub_server::Hub for Gateway {
-    type LinkStream = ReceiverStream<Result<HubMessage, Status>>;
-
-    async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
-        let _turn = self
-            .joins
-            .try_acquire()
-            .map_err(|_| Status::resource_exhausted("too many clusters are joining at once"))?;
-        let peer = request.remote_addr();
-        let answer = join::join(self, request.into_inner()).await;
-        answer
-            .map(Response::new)
-            .inspect_err(|refusal| tracing::warn!(?peer, why = refusal.message(), "refused a join"))
-    }
-
-    async fn link(
-        &self,
-        request: Request<Streaming<AgentMessage>>,
-    ) -> Result<Response<Self::LinkStream>, Status> {
-        let peer = request.remote_addr();
-        let credential = request.peer_certs().and_then(|chain| Credential::read(chain.first()?));
-        let credential = credential.ok_or_else(|| {
-            Status::unauthenticated("a link needs a client certificate; join first")
-        })?;
-        let outbound = stream::open(self.hub.clone(), credential, request.into_inner()).await;
-        let outbound = outbound.inspect_err(|refusal| {
-            tracing::warn!(?peer, why = refusal.message(), "refused a link")
-        })?;
-        Ok(Response::new(ReceiverStream::new(outbound)))
-    }
+/// The cause goes to the hub's log, and not to a caller who may be a stranger.
+fn unavailable(error: towline_runtime::api::ApiError) -> tonic::Status {
+    tracing::warn!(%error, "cannot serve an agent");
+    tonic::Status::unavailable("the hub cannot use its API server just now")
 }

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use tokio::time::{MissedTickBehavior, timeout};
-use tonic::{Status, Streaming};
+use tokio::time::{Instant, MissedTickBehavior};
+use tonic::{Code, Status, Streaming};
 use towline_api::object::ObjectKey;
 use towline_plan::cluster_status::Agent;
 use towline_plan::fleet::trouble;
-use towline_plan::join::{Caller, admit};
+use towline_plan::join::admit;
 use towline_plan::names::execution_namespace;
 use towline_plan::work_status::News;
 use towline_proto::v1::agent_message::Body as FromAgent;
@@ -21,76 +21,104 @@ use towline_proto::v1::{
     AgentHeartbeat, AgentMessage, HubHeartbeat, HubMessage, Inventory, Orders, Reports, Welcome,
 };
 use towline_proto::{
-    CAPABILITY_SURVEY, CAPABILITY_WORKS, CHUNK_BYTES, MAX_HOLDINGS, capabilities, tidy,
+    CAPABILITY_RENEWAL, CAPABILITY_SURVEY, CAPABILITY_WORKS, CHUNK_BYTES, MAX_HOLDINGS,
+    capabilities, tidy,
 };
+use towline_runtime::meter::Meter;
 use towline_runtime::mirror::Name;
 
-use super::wire;
+use super::claim::claim;
+use super::connection::{Connection, caller};
+use super::{Gateway, Limit, renewal, wire};
 use crate::Hub;
-use crate::links::{Link, Seat};
+use crate::links::{Link, Seat, superseded};
 use crate::pki::Credential;
 
 type Outbound = mpsc::Sender<Result<HubMessage, Status>>;
+
+/// What the hub keeps of one inventory. Real names take a tenth of it.
+const MAX_INVENTORY_BYTES: usize = 128 << 20;
 
 /// What the agent holds for one object, as far as this stream knows.
 #[derive(Default)]
 struct Held {
     order_digest: String,
     manifest_hash: String,
+    /// When the Work changed, until the agent has answered.
+    unanswered: Option<Instant>,
 }
 
 struct Stream {
+    gateway: Arc<Gateway>,
     hub: Arc<Hub>,
     seat: Seat,
+    meter: Arc<Meter>,
+    credential: Credential,
     /// `None` until the inventory is whole. No order is sent before that.
     held: Mutex<Option<HashMap<ObjectKey, Held>>>,
 }
 
 /// Checks the agent's greeting, and starts serving it.
 pub(super) async fn open(
-    hub: Arc<Hub>,
+    connection: &Connection,
     credential: Credential,
     mut inbound: Streaming<AgentMessage>,
 ) -> Result<mpsc::Receiver<Result<HubMessage, Status>>, Status> {
-    let Some(FromAgent::Hello(hello)) = next(&mut inbound, hub.options.heartbeat_grace).await?
-    else {
+    let (gateway, meter) = (connection.gateway.clone(), connection.meter.clone());
+    let hub = gateway.hub.clone();
+    let Some(FromAgent::Hello(hello)) = next(&hub, &meter, &mut inbound, || {}).await? else {
         return Err(Status::invalid_argument("a link must begin with Hello"));
     };
-    if !hello.capabilities.iter().any(|capability| capability == CAPABILITY_WORKS) {
+    let can = |wanted| hello.capabilities.iter().any(|capability| capability == wanted);
+    if !can(CAPABILITY_WORKS) {
         return Err(Status::failed_precondition(format!(
             "the agent lacks the capability {CAPABILITY_WORKS:?}"
         )));
     }
-    let caller = Caller {
-        cluster: credential.cluster,
-        key_fingerprint: credential.key_fingerprint,
-        claimed_cluster: tidy(&hello.cluster),
-        member_uid: hello.member_uid,
-    };
+    let (caller, renews) =
+        (caller(&credential, &hello.cluster, hello.member_uid.clone()), can(CAPABILITY_RENEWAL));
     let agent = Agent {
         version: tidy(&hello.agent_version),
-        certificate_expiry: credential.expiry,
-        awaits_survey: hello.capabilities.iter().any(|capability| capability == CAPABILITY_SURVEY),
+        certificate_expiry: credential.facts.expiry,
+        certificate_authority: credential.authority.clone(),
+        awaits_survey: can(CAPABILITY_SURVEY),
         ..Agent::default()
     };
+    // By key, so that a revoked certificate cannot use up its successor's turns.
+    gateway.limits.links.take(&caller.key_fingerprint, 1).map_err(|_| {
+        Limit::Links
+            .refuse(&hub, "a cluster may connect once a second; are two agents running for it?")
+    })?;
+    let holder = claim(&hub, &caller).await?;
     let (seat, ended) = {
-        // Under the lock, so that a Cluster removed at this moment still ends the stream.
+        // Under the lock, so that a Cluster removed or claimed at this moment still ends the stream.
         let state = hub.state.lock();
-        admit(&caller, state.cluster(&caller.cluster).map(|cluster| &**cluster))
-            .map_err(Status::permission_denied)?;
-        tracing::info!(cluster = caller.cluster, version = agent.version, "an agent connected");
-        hub.links.open(caller, agent)
+        let cluster = state.cluster(&caller.cluster).map(|cluster| &**cluster);
+        admit(&caller, cluster).map_err(Status::permission_denied)?;
+        if cluster.and_then(|cluster| cluster.status.link.as_ref()) != Some(&holder) {
+            return Err(superseded());
+        }
+        tracing::info!(
+            cluster = caller.cluster,
+            version = agent.version,
+            epoch = holder.epoch,
+            "an agent connected"
+        );
+        hub.links.open(caller, holder, agent)
     };
 
-    let (outbound, receiver) = mpsc::channel(2);
-    let stream = Stream { hub, seat, held: Mutex::default() };
+    let ((outbound, receiver), links) = (mpsc::channel(2), connection.links.clone());
+    let stream = Stream { gateway, hub, seat, meter, credential, held: Mutex::default() };
+    links.send_modify(|links| *links += 1);
     tokio::spawn(async move {
         let why = tokio::select! {
             Err(why) = stream.receive(inbound) => why,
-            Err(why) = stream.send(&outbound) => why,
+            Err(why) = stream.send(&outbound, renews) => why,
+            Err(why) = renewal::while_accepted(&stream.hub, &stream.credential) => why,
             Ok(why) = ended => why,
         };
         stream.hub.links.leave(&stream.seat);
+        links.send_modify(|links| *links -= 1);
         tracing::info!(cluster = stream.seat.cluster, why = why.message(), "an agent's link ended");
         let _ = outbound.send_timeout(Err(why), stream.hub.options.heartbeat_grace).await;
     });
@@ -99,13 +127,20 @@ pub(super) async fn open(
 
 /// `None` is a message from a newer agent that this hub does not know.
 async fn next(
+    hub: &Hub,
+    meter: &Meter,
     inbound: &mut Streaming<AgentMessage>,
-    grace: Duration,
+    on_bytes: impl FnMut(),
 ) -> Result<Option<FromAgent>, Status> {
-    let message = timeout(grace, inbound.message())
-        .await
-        .map_err(|_| Status::deadline_exceeded("no heartbeat within the grace period"))?;
-    Ok(message?.ok_or_else(|| Status::cancelled("the agent closed the stream"))?.body)
+    match meter.unless_silent(hub.options.heartbeat_grace, inbound.message(), on_bytes).await {
+        Some(Ok(Some(message))) => Ok(message.body),
+        Some(Ok(None)) => Err(Status::cancelled("the agent closed the stream")),
+        Some(Err(why)) if matches!(why.code(), Code::OutOfRange | Code::ResourceExhausted) => {
+            Err(Limit::Size.refuse(hub, why.message()))
+        }
+        Some(Err(why)) => Err(why),
+        None => Err(Status::deadline_exceeded("no heartbeat within the grace period")),
+    }
 }
 
 impl Stream {
@@ -123,11 +158,23 @@ impl Stream {
     }
 
     async fn receive(&self, mut inbound: Streaming<AgentMessage>) -> Result<Infallible, Status> {
-        let mut inventory = Some(HashMap::new());
+        let (mut inventory, mut inventory_bytes) = (Some(HashMap::new()), 0);
+        let hear = || self.link(Link::hear).unwrap_or_default();
         loop {
-            match next(&mut inbound, self.hub.options.heartbeat_grace).await? {
+            let body = next(&self.hub, &self.meter, &mut inbound, hear).await?;
+            let charged = self.gateway.limits.charge(&self.seat.cluster, body.as_ref());
+            charged.map_err(|limit| Limit::Reports.refuse(&self.hub, limit))?;
+            match body {
                 Some(FromAgent::Heartbeat(heartbeat)) => self.on_heartbeat(&heartbeat),
-                Some(FromAgent::Inventory(chunk)) => self.on_inventory(&mut inventory, chunk)?,
+                Some(FromAgent::Inventory(chunk)) => {
+                    inventory_bytes += prost::Message::encoded_len(&chunk);
+                    if inventory_bytes > MAX_INVENTORY_BYTES {
+                        return Err(
+                            Limit::Size.refuse(&self.hub, "an inventory may take at most 128 MiB")
+                        );
+                    }
+                    self.on_inventory(&mut inventory, chunk)?;
+                }
                 Some(FromAgent::Reports(reports)) => self.on_reports(reports)?,
                 Some(FromAgent::Orphans(orphans)) => {
                     let orphans = wire::orphans(orphans)?;
@@ -144,7 +191,7 @@ impl Stream {
                 }
                 Some(FromAgent::Hello(_)) | None => {}
             }
-            self.link(Link::hear);
+            hear();
         }
     }
 
@@ -169,14 +216,14 @@ impl Stream {
             .as_mut()
             .ok_or_else(|| Status::invalid_argument("the inventory has already ended"))?;
         if gathered.len() + chunk.holdings.len() > MAX_HOLDINGS {
-            return Err(Status::resource_exhausted(format!(
-                "an agent may hold at most {MAX_HOLDINGS} objects"
-            )));
+            return Err(Limit::Size
+                .refuse(&self.hub, format!("an agent may hold at most {MAX_HOLDINGS} objects")));
         }
         for holding in chunk.holdings {
             let held = Held {
                 order_digest: wire::digest(holding.order_digest)?,
                 manifest_hash: wire::digest(holding.manifest_hash)?,
+                unanswered: None,
             };
             gathered.insert(wire::key(holding.id)?, (held, wire::digest(holding.report_digest)?));
         }
@@ -222,6 +269,14 @@ impl Stream {
                 continue;
             };
             if let Some(news) = wire::news(&work, report)? {
+                let changed = self
+                    .held
+                    .lock()
+                    .as_mut()
+                    .and_then(|held| held.get_mut(&key)?.unanswered.take());
+                changed.inspect(|changed| {
+                    self.hub.meters.delivery.observe(changed.elapsed().as_secs_f64())
+                });
                 self.link(|link| link.tell(&work, news));
                 self.hub.queues.works.add(Name::new(work.namespace(), work.name()));
             }
@@ -229,7 +284,7 @@ impl Stream {
         Ok(())
     }
 
-    async fn send(&self, outbound: &Outbound) -> Result<Infallible, Status> {
+    async fn send(&self, outbound: &Outbound, mut renews: bool) -> Result<Infallible, Status> {
         let options = &self.hub.options;
         let milliseconds =
             |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
@@ -242,6 +297,7 @@ impl Stream {
         let mut synced = false;
         let mut heartbeats = tokio::time::interval(options.heartbeat_interval);
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut renewal = std::pin::pin!(renewal::when_due(&self.hub, &self.credential));
         loop {
             outbound
                 .send(Ok(HubMessage { body: Some(body) }))
@@ -250,6 +306,10 @@ impl Stream {
             body = tokio::select! {
                 biased;
                 _ = heartbeats.tick() => ToAgent::Heartbeat(HubHeartbeat {}),
+                renewed = &mut renewal, if renews => {
+                    renews = false;
+                    ToAgent::Renewal(renewed?)
+                }
                 orders = self.next_orders(&mut synced) => ToAgent::Orders(orders),
             };
         }
@@ -271,7 +331,7 @@ impl Stream {
         let (mut chunk, mut bytes) = (Orders::default(), 0);
         let mut all_held = self.held.lock();
         while let Some(all_held) = all_held.as_mut().filter(|_| bytes < CHUNK_BYTES)
-            && let Some((key, force)) = self.link(Link::next_offer).flatten()
+            && let Some((key, offer)) = self.link(Link::next_offer).flatten()
         {
             let work = self.hub.state.lock().deliverable(&self.seat.cluster, &key).cloned();
             let Some(work) = work else {
@@ -283,7 +343,7 @@ impl Stream {
                 continue;
             };
             let (mut order, held) = (wire::order(&work), all_held.entry(key).or_default());
-            if order.digest == held.order_digest && !force {
+            if order.digest == held.order_digest && !offer.force {
                 continue;
             }
             if !order.manifest_hash.is_empty() && order.manifest_hash != held.manifest_hash {
@@ -292,6 +352,9 @@ impl Stream {
             *held = Held {
                 order_digest: order.digest.clone(),
                 manifest_hash: order.manifest_hash.clone(),
+                unanswered: held
+                    .unanswered
+                    .or(Some(offer.since).filter(|_| !order.manifest.is_empty())),
             };
             bytes += prost::Message::encoded_len(&order);
             chunk.orders.push(order);

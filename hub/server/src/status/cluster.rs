@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use towline_api::cluster::{ClusterSpec, ClusterStatus};
+use towline_api::cluster::{Cluster, ClusterSpec, ClusterStatus};
 use towline_api::status::Phase;
-use towline_plan::cluster_status::{cluster_status, taints_due};
+use towline_plan::cluster_status::{Contact, cluster_status, taints_due};
 use towline_plan::names::execution_namespace;
 use towline_runtime::queue::Next;
 
@@ -13,11 +13,30 @@ use crate::{Hub, install};
 /// Judges a cluster's heartbeats, and sees to it that its Works have a namespace.
 pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
     let namespace = execution_namespace(&name);
-    let (cluster, mut contact, has_namespace) = {
+    let (cluster, contact, has_namespace) = {
         let state = hub.state.lock();
         let Some(cluster) = state.cluster(&name).cloned() else { return Next::Done };
-        (cluster, hub.links.contact(&name), state.namespace(&namespace).is_some())
+        let contact = if hub.answers_for(Some(&cluster)) {
+            Some(hub.links.contact(&name))
+        } else {
+            hub.links.forget(&name);
+            None
+        };
+        (cluster, contact, state.namespace(&namespace).is_some())
     };
+    if hub.leads()
+        && !has_namespace
+        && let Err(error) = install::create_namespace(&hub.client, &namespace).await
+    {
+        tracing::warn!(namespace, %error, "cannot create a namespace; trying again");
+        judge(&hub, &cluster, contact).await;
+        return Next::Retry;
+    }
+    judge(&hub, &cluster, contact).await
+}
+
+async fn judge(hub: &Arc<Hub>, cluster: &Cluster, contact: Option<Contact>) -> Next {
+    let Some(mut contact) = contact else { return Next::Done };
     let grace = hub.options.heartbeat_grace;
     // Silence that the hub itself slept through is not held against a cluster.
     if cluster.status.common.phase == Phase::Ready {
@@ -25,9 +44,9 @@ pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
         (contact.silent_for, contact.unsound_for) =
             (contact.silent_for.min(listening_for), contact.unsound_for.min(listening_for));
     }
-    let status = cluster_status(&cluster, &contact, grace, Timestamp::now());
-    let written = match taints_due(&cluster, Timestamp::now()) {
-        _ if status != cluster.status => hub.save_status(&cluster, &status).await,
+    let status = cluster_status(cluster, &contact, grace, Timestamp::now());
+    let written = match taints_due(cluster, Timestamp::now()) {
+        _ if status != cluster.status => hub.save_status(cluster, &status).await,
         Some(taints) => hub
             .save::<_, ClusterStatus>(
                 &cluster.metadata,
@@ -38,10 +57,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
         None => Ok(()),
     };
     if let Err(error) = written {
-        return retry(&name, &error);
-    }
-    if !has_namespace && let Err(error) = install::create_namespace(&hub.client, &namespace).await {
-        return retry(&namespace, &error);
+        return retry(cluster.name(), &error);
     }
     // Heartbeats wake nothing. Look again when a grace period would run out without one.
     let left = [contact.silent_for, contact.unsound_for]

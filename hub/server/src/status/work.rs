@@ -23,15 +23,24 @@ use crate::store::Kept;
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
     let cluster = name.namespace.strip_prefix(EXECUTION_PREFIX).unwrap_or_default();
     let news = hub.links.news(cluster, &name.name);
-    let (work, fleet, withheld) = {
+    let (work, fleet, withheld, answers) = {
         let state = hub.state.lock();
         let work = state.works.get(&name).cloned();
         let withheld = work.as_ref().and_then(|work| state.withheld(work));
-        (work, state.fleet.clone(), withheld)
+        (
+            work,
+            state.fleet.clone(),
+            withheld,
+            hub.answers_for(state.cluster(cluster).map(|cluster| &**cluster)),
+        )
     };
 
     let (mut next, timers) = (Next::Done, &hub.timers.unready_works);
-    if let Some(work) = &work {
+    // Only the leader deletes a Work, so any other replica stores the word that it is removed.
+    let may_delete = hub.leads();
+    let is_finished =
+        |work: &Work| work.is_removed() || work.spec.towline.remove && withheld.is_some();
+    if let Some(work) = work.as_ref().filter(|work| answers || may_delete && is_finished(work)) {
         let (unready_for, deadline) = (
             timers.read(&name, (work.uid().into(), work.generation())),
             hub.options.progress_deadline,
@@ -45,11 +54,14 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         let status = work_status(work, context, Timestamp::now());
         let removed = withheld.is_some()
             || status.report.as_ref().is_some_and(|report| report.state == CopyState::Removed);
-        let dependencies =
-            if removed { hub.state.lock().dependencies(work) } else { BTreeSet::new() };
+        let dependencies = if removed && may_delete {
+            hub.state.lock().dependencies(work)
+        } else {
+            BTreeSet::new()
+        };
         // Its dependencies go by its stored word that it is removed, so that must be there for them to read.
         let is_read = dependencies.is_empty() || withheld.is_some() || work.is_removed();
-        let written = if work.spec.towline.remove && removed && is_read {
+        let written = if may_delete && work.spec.towline.remove && removed && is_read {
             if is_awaited(&hub, work, &dependencies) {
                 return Next::Retry;
             }

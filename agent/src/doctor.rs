@@ -1,0 +1,275 @@
+//! Walks the way from a member to its hub, and names the first step that fails. It changes nothing.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
+};
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use rcgen::PublicKeyData;
+use tonic::{Code, Status};
+use towline_proto::v1::CheckRequest;
+use towline_proto::{fingerprint, tidy};
+use towline_runtime::api::{ApiError, call};
+
+use crate::Options;
+use crate::identity::{Identity, member_uid};
+use crate::link::{Address, Fault, Step, Trust, reach, secure, tls_config};
+
+const ACCOUNT: &str = "towline-agent";
+const CHECK_DEADLINE: Duration = Duration::from_secs(20);
+const MAX_SKEW_SECONDS: u64 = 300;
+
+fn name(step: Step) -> &'static str {
+    match step {
+        Step::Dns => "DNS",
+        Step::Tcp => "TCP",
+        Step::Proxy => "proxy",
+        Step::Tls => "TLS",
+        Step::Identity => "identity",
+        Step::Clock => "clock",
+        Step::Rbac => "RBAC",
+    }
+}
+
+fn passed(step: Step, what: String) {
+    let _ = writeln!(std::io::stdout(), "ok    {:9}{}", name(step), tidy(&what));
+}
+
+struct Member {
+    client: Client,
+    uid: String,
+    identity: Option<Identity>,
+}
+
+/// `client` is the member's. Without one, the network is still checked.
+pub async fn doctor(client: anyhow::Result<Client>, options: &Options) -> anyhow::Result<()> {
+    let member = async {
+        let client = client?;
+        anyhow::Ok(Member {
+            uid: member_uid(&client).await?,
+            identity: Identity::load(&client, options).await?,
+            client,
+        })
+    };
+    let member = member.await;
+    let walk = async {
+        for hub in &options.hub {
+            check_link(hub, options, &member).await?;
+        }
+        check_rights(&member.as_ref().map_err(member_fault)?.client, options).await
+    };
+    walk.await.map_err(|Fault { step, cause, fix, .. }| {
+        let _ = writeln!(std::io::stdout(), "FAIL  {:9}{}", name(step), tidy(&cause));
+        anyhow::anyhow!("the {} step failed\nfix: {}", name(step), tidy(&fix))
+    })
+}
+
+fn member_fault(error: &anyhow::Error) -> Fault {
+    let (step, fix) = match error.downcast_ref::<ApiError>().map(ApiError::code) {
+        Some(Some(401 | 403)) => (Step::Rbac, "give the agent the rights that its chart does"),
+        _ => (
+            Step::Identity,
+            "run this against the member, with the agent's own --cluster and --namespace",
+        ),
+    };
+    step.failed(format!("{error:#}"), fix)
+}
+
+async fn check_link(
+    hub: &Address,
+    options: &Options,
+    member: &anyhow::Result<Member>,
+) -> Result<(), Fault> {
+    let tcp = reach(hub, &mut passed).await?;
+
+    let identity = member.as_ref().ok().and_then(|member| member.identity.as_ref());
+    let certificate = identity.and_then(Identity::certificate);
+    let (tls, token) = match (&certificate, options.token(), member) {
+        (Some(certificate), ..) => (certificate.tls.clone(), String::new()),
+        (None, Err(_), Err(error)) => return Err(member_fault(error)),
+        (None, token, _) => {
+            let trusting = token.and_then(|token| {
+                Ok((
+                    tls_config(Trust::Fingerprint(token.ca_fingerprint.clone()), None)?,
+                    token.reveal(),
+                ))
+            });
+            trusting.map_err(|error| {
+                Step::Identity.failed(error.to_string(), "give --token from `towline token create`")
+            })?
+        }
+    };
+    let mut client =
+        secure(tcp, hub, options.server_name.as_ref(), &tls, &Default::default()).await?;
+    passed(Step::Tls, "the hub has the expected CA".into());
+
+    let request = CheckRequest {
+        token,
+        cluster: options.cluster.clone(),
+        member_uid: member.as_ref().map_err(member_fault)?.uid.clone(),
+        key_fingerprint: identity
+            .map(|identity| fingerprint(&identity.key.subject_public_key_info()))
+            .unwrap_or_default(),
+    };
+    let answer = tokio::time::timeout(CHECK_DEADLINE, client.check(request)).await;
+    let answer =
+        answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("the hub did not answer")));
+    let answer = answer.map_err(|refusal| identity_fault(&refusal))?.into_inner();
+    passed(
+        Step::Identity,
+        match certificate {
+            Some(certificate) => format!(
+                "hub {} accepts {}, whose certificate lasts until {}",
+                answer.hub_version, options.cluster, certificate.expiry
+            ),
+            None => format!(
+                "hub {} accepts the token for {}, which has not joined yet",
+                answer.hub_version, options.cluster
+            ),
+        },
+    );
+    passed(Step::Clock, compare_clocks(Timestamp::now().as_second(), answer.now)?);
+    Ok(())
+}
+
+/// The hub's refusals give their remedy after a semicolon.
+fn identity_fault(refusal: &Status) -> Fault {
+    let otherwise = match refusal.code() {
+        Code::FailedPrecondition => "have an operator approve it",
+        Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument => {
+            "check --cluster, or make a new token with `towline token create --cluster NAME`"
+        }
+        _ => "try again, and read the hub's log",
+    };
+    let (cause, fix) = refusal.message().split_once("; ").unwrap_or((refusal.message(), otherwise));
+    Step::Identity.failed(cause, fix)
+}
+
+fn compare_clocks(ours: i64, hubs: i64) -> Result<String, Fault> {
+    let (skew, way) = (ours.abs_diff(hubs), if ours < hubs { "behind" } else { "ahead of" });
+    let said = format!("this clock is {skew} s {way} the hub's");
+    if skew <= MAX_SKEW_SECONDS {
+        Ok(said)
+    } else {
+        Err(Step::Clock.failed(said, "set both clocks, as with NTP"))
+    }
+}
+
+/// Asks about the agent's ServiceAccount where there is one, and else about whoever is running this.
+async fn check_rights(client: &Client, options: &Options) -> Result<(), Fault> {
+    let own = options.namespace.as_str();
+    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), own);
+    let mut user = call(accounts.get_metadata(ACCOUNT))
+        .await
+        .ok()
+        .map(|_| format!("system:serviceaccount:{own}:{ACCOUNT}"));
+    if may(client, user.as_deref(), "get", "", "namespaces", "").await.is_err() {
+        user = None;
+    }
+    let who = user.as_deref().unwrap_or("the current user");
+    let asks = async |verb, group, resource, namespace| {
+        let answer = may(client, user.as_deref(), verb, group, resource, namespace).await;
+        answer.context("asking for the agent's rights").map_err(|error| member_fault(&error))
+    };
+
+    let mut needs = Vec::from(
+        ["get", "list", "create", "update", "delete"].map(|verb| (verb, "", "secrets", own)),
+    );
+    let mut watched = vec![
+        ("", "namespaces"),
+        ("apiextensions.k8s.io", "customresourcedefinitions"),
+        ("apiregistration.k8s.io", "apiservices"),
+    ];
+    if options.confine.is_empty() {
+        watched.extend([("", "nodes"), ("", "pods")]);
+    }
+    needs.extend(
+        watched.into_iter().flat_map(|(group, resource)| {
+            ["list", "watch"].map(|verb| (verb, group, resource, ""))
+        }),
+    );
+    for (verb, group, resource, namespace) in needs {
+        if !asks(verb, group, resource, namespace).await? {
+            let place = if namespace.is_empty() {
+                "cluster-wide".into()
+            } else {
+                format!("in namespace {namespace}")
+            };
+            return Err(Step::Rbac.failed(
+                format!("{who} may not {verb} {resource} {place}"),
+                "give the agent the rights that its chart does",
+            ));
+        }
+    }
+    let (scopes, mut anything) = (options.scopes(), true);
+    for namespace in &scopes {
+        anything &= asks("patch", "*", "*", namespace).await?;
+    }
+    passed(
+        Step::Rbac,
+        format!(
+            "{who} may run the agent, and place {}",
+            if anything { "any kind" } else { "only the kinds that it was granted" }
+        ),
+    );
+    Ok(())
+}
+
+async fn may(
+    client: &Client,
+    user: Option<&str>,
+    verb: &str,
+    group: &str,
+    resource: &str,
+    namespace: &str,
+) -> Result<bool, ApiError> {
+    let [verb, group, resource, namespace] =
+        [verb, group, resource, namespace].map(|text| Some(text.into()));
+    let resource_attributes =
+        Some(ResourceAttributes { verb, group, resource, namespace, ..Default::default() });
+    let status =
+        if let Some(user) = user {
+            let spec = SubjectAccessReviewSpec {
+                user: Some(user.into()),
+                resource_attributes,
+                ..Default::default()
+            };
+            call(Api::all(client.clone()).create(
+                &PostParams::default(),
+                &SubjectAccessReview { spec, ..Default::default() },
+            ))
+            .await?
+            .status
+        } else {
+            let spec = SelfSubjectAccessReviewSpec { resource_attributes, ..Default::default() };
+            call(Api::all(client.clone()).create(
+                &PostParams::default(),
+                &SelfSubjectAccessReview { spec, ..Default::default() },
+            ))
+            .await?
+            .status
+        };
+    Ok(status.is_some_and(|status| status.allowed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clocks_may_be_five_minutes_apart() {
+        assert_eq!(compare_clocks(1300, 1000).unwrap(), "this clock is 300 s ahead of the hub's");
+        assert_eq!(
+            compare_clocks(699, 1000).unwrap_err().cause,
+            "this clock is 301 s behind the hub's"
+        );
+        assert!(compare_clocks(1000, i64::MIN).is_err());
+    }
+}

@@ -1,0 +1,64 @@
+use anyhow::Context;
+use clap::ArgAction;
+use rustls::pki_types::ServerName;
+use towline_proto::Token;
+use towline_proto::v1::ObjectId;
+
+use crate::link::Address;
+use crate::reconcile::is_namespace;
+
+#[derive(Clone, clap::Args)]
+pub struct Options {
+    /// The hub's gateway. Several, with commas between, are tried in turn
+    #[arg(long, env = "TOWLINE_HUB", value_name = "HOST:PORT", required = true, value_delimiter = ',', action = ArgAction::Set)]
+    pub(crate) hub: Vec<Address>,
+    /// The name to ask for in the TLS handshake, if a gateway routes by it (default: the host)
+    #[arg(long, env = "TOWLINE_SERVER_NAME", value_name = "NAME", value_parser = server_name)]
+    pub(crate) server_name: Option<ServerName<'static>>,
+    /// The join token, needed only until the agent has joined
+    #[arg(long, env = "TOWLINE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// This cluster's name in the fleet
+    #[arg(long, env = "TOWLINE_CLUSTER", value_name = "NAME")]
+    pub(crate) cluster: String,
+    /// The member's namespace in which the agent keeps its own state
+    #[arg(long, env = "TOWLINE_NAMESPACE", default_value = "towline-system", value_name = "NAME")]
+    pub(crate) namespace: String,
+    /// Place objects only in these namespaces, and nothing that is cluster-wide
+    #[arg(long, env = "TOWLINE_CONFINE", value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
+    pub(crate) confine: Vec<String>,
+}
+
+fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
+    text.to_owned().try_into().map(ServerName::DnsName).map_err(|_| "expected a DNS name")
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let name = Some(text.trim()).filter(|name| !name.is_empty() && name.bytes().all(plain));
+    name.map(Into::into).ok_or("expected the names of namespaces, with commas between")
+}
+
+impl Options {
+    pub(crate) fn token(&self) -> anyhow::Result<Token> {
+        let given = self.token.as_deref().filter(|token| !token.is_empty());
+        Ok(given
+            .context("this agent has not joined a hub yet, so it needs --token or TOWLINE_TOKEN")?
+            .parse()?)
+    }
+
+    /// A confined agent may look at its Namespaces, which is enough to use them.
+    pub(crate) fn allows(&self, id: &ObjectId) -> bool {
+        self.confine.is_empty()
+            || self.confine.contains(if is_namespace(id) { &id.name } else { &id.namespace })
+    }
+
+    /// The namespace in which this object's kind is watched. Empty is the whole cluster.
+    pub(crate) fn scope_of<'a>(&self, id: &'a ObjectId) -> &'a str {
+        if self.confine.is_empty() { "" } else { &id.namespace }
+    }
+
+    pub(crate) fn scopes(&self) -> Vec<String> {
+        if self.confine.is_empty() { vec![String::new()] } else { self.confine.clone() }
+    }
+}

@@ -1,0 +1,71 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: towline-agent
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-agent}
+spec:
+  # Two agents for one cluster would throw each other out.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: towline-agent}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: towline-agent}
+      annotations:
+        towline.dev/secret-checksum: {{ printf "%s%s" .Values.token .Values.proxy | sha256sum | quote }}
+    spec:
+      serviceAccountName: towline-agent
+      {{- include "towline-agent.podSettings" . | nindent 6 }}
+      containers:
+        - name: agent
+          image: {{ include "towline-agent.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - "--metrics-listen=[::]:8080"
+            - --log-format={{ .Values.logFormat }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          # As variables, so that `towline-agent doctor` in this pod has them too.
+          env:
+            - name: TOWLINE_HUB
+              value: {{ required "set hub to the hub's HOST:PORT; `towline token create` prints the whole command" .Values.hub | quote }}
+            - name: TOWLINE_CLUSTER
+              value: {{ required "set cluster to this cluster's name in the fleet" .Values.cluster | quote }}
+            - name: TOWLINE_NAMESPACE
+              value: {{ quote .Release.Namespace }}
+            {{- with .Values.confine }}
+            - name: TOWLINE_CONFINE
+              value: {{ join "," . | quote }}
+            {{- end }}
+            {{- with .Values.serverName }}
+            - name: TOWLINE_SERVER_NAME
+              value: {{ quote . }}
+            {{- end }}
+            {{- with .Values.noProxy }}
+            - name: NO_PROXY
+              value: {{ quote . }}
+            {{- end }}
+            {{- $secret := .Values.existingSecret | default "towline-agent" }}
+            - name: TOWLINE_TOKEN
+              valueFrom:
+                secretKeyRef: {name: {{ quote $secret }}, key: token, optional: true}
+            - name: HTTPS_PROXY
+              valueFrom:
+                secretKeyRef: {name: {{ quote $secret }}, key: proxy, optional: true}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError

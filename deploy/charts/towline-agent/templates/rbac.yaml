@@ -1,0 +1,46 @@
+{{- define "towline-agent.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
+{{- $metadata := dict "name" .name "labels" (dict "app.kubernetes.io/name" "towline-agent") -}}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- toYaml .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
+subjects:
+  - {kind: ServiceAccount, name: towline-agent, namespace: {{ quote .home }}}
+{{- end -}}
+
+{{- define "towline-agent.clusterRules" -}}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch]}
+{{- if not .Values.confine }}
+- {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+{{- range .Values.rbac.rules }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: towline-agent
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-agent}
+{{- $home := .Release.Namespace }}
+{{- /* Named for the agent's namespace, so that a second agent does not take the first one's rights. */}}
+{{- $name := printf "towline-agent:%s" $home }}
+{{- $rules := include "towline-agent.clusterRules" . | fromYamlArray }}
+{{- include "towline-agent.grant" (dict "home" $home "name" $name "rules" $rules) }}
+{{- $own := fromYamlArray "[{apiGroups: [''], resources: [secrets], verbs: [get, list, create, update, delete]}]" }}
+{{- include "towline-agent.grant" (dict "home" $home "name" "towline-agent" "namespace" $home "rules" $own) }}
+{{- range .Values.confine }}
+{{- include "towline-agent.grant" (dict "home" $home "name" $name "namespace" . "rules" $.Values.rbac.rules) }}
+{{- end }}

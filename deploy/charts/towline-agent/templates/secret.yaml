@@ -1,0 +1,11 @@
+{{- if not .Values.existingSecret }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: towline-agent
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-agent}
+stringData:
+  token: {{ quote .Values.token }}
+  proxy: {{ quote .Values.proxy }}
+{{- end }}

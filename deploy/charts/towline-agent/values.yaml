@@ -1,0 +1,52 @@
+# The hub's gateway, as HOST:PORT. Several, with commas between, are tried in turn.
+hub: ""
+# This cluster's name in the fleet.
+cluster: ""
+# From `towline token create`. It is needed only until the agent has joined.
+token: ""
+# A Secret of your own with the keys `token` and `proxy`, in place of those two values.
+existingSecret: ""
+
+# HTTPS_PROXY, as http://[USER:PASSWORD@]HOST:PORT, and NO_PROXY.
+proxy: ""
+noProxy: ""
+# The name to ask for in the TLS handshake, if a gateway routes by it.
+serverName: ""
+
+# Place objects only in these namespaces, which must exist, and nothing that is cluster-wide.
+confine: []
+rbac:
+  # What the agent may place: in the whole cluster, or in each namespace of `confine`.
+  # Name your kinds here to narrow it. Each needs all six verbs.
+  rules:
+    - apiGroups: ["*"]
+      resources: ["*"]
+      verbs: [get, list, watch, create, patch, delete]
+    - apiGroups: [rbac.authorization.k8s.io]
+      resources: [roles, clusterroles]
+      verbs: [bind, escalate]
+
+image:
+  # A release sets this to where it has published its images.
+  registry: ""
+  repository: towline-agent
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+logFormat: json
+extraArgs: []
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 512Mi}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+# There is one agent, and workloads run on without it, so a budget could only hold up a node's drain.
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+serviceMonitor:
+  enabled: false
+  labels: {}

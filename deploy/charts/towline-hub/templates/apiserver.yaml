@@ -1,0 +1,129 @@
+{{- if eq .Values.apiServer.mode "dedicated" }}
+{{- $dedicated := .Values.apiServer.dedicated -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: towline-apiserver
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-apiserver}
+spec:
+  type: {{ $dedicated.serviceType }}
+  selector: {app.kubernetes.io/name: towline-apiserver}
+  ports:
+    - {name: https, port: 6443, targetPort: https}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: towline-apiserver
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-apiserver}
+spec:
+  # One pod, so that etcd can listen on loopback alone.
+  replicas: 1
+  serviceName: towline-apiserver
+  selector:
+    matchLabels: {app.kubernetes.io/name: towline-apiserver}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with $dedicated.storage.className }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ quote $dedicated.storage.size }}}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: towline-apiserver}
+    spec:
+      automountServiceAccountToken: false
+      {{- include "towline-hub.podSettings" . | nindent 6 }}
+      volumes:
+        - name: credentials
+          secret: {secretName: towline-apiserver}
+        - name: encryption
+          secret: {secretName: towline-encryption}
+      containers:
+        - name: etcd
+          image: {{ quote $dedicated.images.etcd }}
+          command:
+            - etcd
+            - --data-dir=/var/lib/etcd/data
+            - --listen-client-urls=http://127.0.0.1:2379
+            - --advertise-client-urls=http://127.0.0.1:2379
+            - --listen-peer-urls=http://127.0.0.1:2380
+            - --initial-advertise-peer-urls=http://127.0.0.1:2380
+            - --initial-cluster=default=http://127.0.0.1:2380
+            - --quota-backend-bytes=8589934592
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/etcd}
+          resources: {{ toJson $dedicated.resources.etcd }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+        - name: apiserver
+          image: {{ quote $dedicated.images.apiServer }}
+          command:
+            - kube-apiserver
+            - --etcd-servers=http://127.0.0.1:2379
+            - --bind-address=0.0.0.0
+            - --advertise-address=127.0.0.1
+            - --secure-port=6443
+            - --tls-cert-file=/etc/credentials/tls.crt
+            - --tls-private-key-file=/etc/credentials/tls.key
+            - --token-auth-file=/etc/credentials/tokens.csv
+            - --authorization-mode=RBAC
+            - --encryption-provider-config=/etc/encryption/encryption.yaml
+            - --service-account-issuer=https://towline-apiserver.{{ .Release.Namespace }}.svc
+            - --service-account-key-file=/etc/credentials/accounts.key
+            - --service-account-signing-key-file=/etc/credentials/accounts.key
+            - --service-cluster-ip-range=10.96.0.0/16
+            - --endpoint-reconciler-type=none
+            # A template's pod never runs here, so it may ask for anything, and nothing would clear
+            # these plugins' finalizers or use their tokens.
+            - --allow-privileged=true
+            - --disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount
+            - --shutdown-watch-termination-grace-period=1s
+          ports:
+            - {name: https, containerPort: 6443}
+          startupProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: "/livez?exclude=etcd", port: https, scheme: HTTPS}
+            timeoutSeconds: 15
+            failureThreshold: 8
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            timeoutSeconds: 15
+          volumeMounts:
+            - {name: credentials, mountPath: /etc/credentials, readOnly: true}
+            - {name: encryption, mountPath: /etc/encryption, readOnly: true}
+          resources: {{ toJson $dedicated.resources.apiServer }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            # The image's program has this as a file capability, and does not start without it.
+            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
+        - name: controllers
+          image: {{ quote $dedicated.images.controllers }}
+          command:
+            - kube-controller-manager
+            - --kubeconfig=/etc/credentials/controllers.kubeconfig
+            # No workload controllers, so that a Deployment here is only a template.
+            - --controllers=namespace,garbagecollector,serviceaccount,serviceaccount-token,clusterrole-aggregation
+            - --service-account-private-key-file=/etc/credentials/accounts.key
+            - --root-ca-file=/etc/credentials/ca.crt
+            - --secure-port=0
+            - --leader-elect=false
+          volumeMounts:
+            - {name: credentials, mountPath: /etc/credentials, readOnly: true}
+          resources: {{ toJson $dedicated.resources.controllers }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+{{- end }}

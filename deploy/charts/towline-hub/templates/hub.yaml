@@ -1,0 +1,102 @@
+{{- $mode := .Values.apiServer.mode -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: towline-hub
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-hub}
+automountServiceAccountToken: {{ eq $mode "inCluster" }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: towline-hub
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-hub}
+  annotations: {{ toJson .Values.service.annotations }}
+spec:
+  type: {{ .Values.service.type }}
+  ipFamilyPolicy: PreferDualStack
+  {{- if ne .Values.service.type "ClusterIP" }}
+  # The hub's limits on strangers go by their address.
+  externalTrafficPolicy: Local
+  {{- end }}
+  selector: {app.kubernetes.io/name: towline-hub}
+  ports:
+    - {name: gateway, port: {{ .Values.service.port }}, targetPort: gateway}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: towline-hub
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-hub}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {app.kubernetes.io/name: towline-hub}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: towline-hub}
+    spec:
+      serviceAccountName: towline-hub
+      {{- include "towline-hub.podSettings" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: towline-hub}
+      containers:
+        - name: hub
+          image: {{ include "towline-hub.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - hub
+            - "--listen=[::]:7443"
+            - "--metrics-listen=[::]:8080"
+            - --replica-name=$(POD_NAME)
+            - --log-format={{ .Values.logFormat }}
+            {{- with .Values.advertise }}
+            - {{ printf "--advertise=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            {{- if ne $mode "inCluster" }}
+            - {name: KUBECONFIG, value: /etc/towline/kubeconfig}
+            {{- end }}
+          ports:
+            - {name: gateway, containerPort: 7443}
+            - {name: metrics, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+      {{- if ne $mode "inCluster" }}
+          volumeMounts:
+            - {name: kubeconfig, mountPath: /etc/towline, readOnly: true}
+      volumes:
+        - name: kubeconfig
+          secret:
+            {{- if eq $mode "dedicated" }}
+            secretName: towline-apiserver
+            items: [{key: hub.kubeconfig, path: kubeconfig}]
+            {{- else }}
+            secretName: {{ required "apiServer.mode kubeconfig needs apiServer.kubeconfigSecret" .Values.apiServer.kubeconfigSecret | quote }}
+            {{- end }}
+      {{- end }}

@@ -1,0 +1,89 @@
+{{- if eq .Values.apiServer.mode "inCluster" }}
+{{- if ne .Release.Namespace "towline-system" }}
+{{- fail "with apiServer.mode inCluster, install into the namespace towline-system, where the hub keeps its CA" }}
+{{- end }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: towline-hub
+  labels: {app.kubernetes.io/name: towline-hub}
+rules:
+  - apiGroups: [policy.karmada.io]
+    resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies]
+    verbs: [list, watch]
+  - apiGroups: [work.karmada.io]
+    resources: [resourcebindings, clusterresourcebindings, works]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [cluster.karmada.io, towline.dev]
+    resources: [clusters, clusterrequests]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [policy.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
+    resources: ["*/status"]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - propagationpolicies.policy.karmada.io
+      - clusterpropagationpolicies.policy.karmada.io
+      - overridepolicies.policy.karmada.io
+      - clusteroverridepolicies.policy.karmada.io
+      - resourcebindings.work.karmada.io
+      - clusterresourcebindings.work.karmada.io
+      - works.work.karmada.io
+      - clusters.cluster.karmada.io
+      - clusterrequests.towline.dev
+    verbs: [create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection]
+    verbs: [create, patch]
+  {{- range .Values.rbac.rules }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: towline-hub
+  labels: {app.kubernetes.io/name: towline-hub}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: towline-hub}
+subjects:
+  - {kind: ServiceAccount, name: towline-hub, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: towline-hub
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-hub}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [towline-kinds]
+    verbs: [get, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: towline-hub
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-hub}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: towline-hub}
+subjects:
+  - {kind: ServiceAccount, name: towline-hub, namespace: {{ .Release.Namespace }}}
+{{- end }}

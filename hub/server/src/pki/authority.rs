@@ -1,0 +1,209 @@
+//! One certificate authority, and the certificates that it signs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use jiff::{SignedDuration, Timestamp};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKey, PublicKeyData,
+};
+use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use time::OffsetDateTime;
+use towline_proto::{HUB_NAME, fingerprint};
+
+const OWN_NAME: &str = "Towline hub CA";
+/// Members' clocks may be behind the hub's.
+const BACKDATE: Duration = Duration::from_secs(24 * 3600);
+
+pub(crate) struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    clients: Arc<dyn ClientCertVerifier>,
+    pub(super) certificate: CertificateDer<'static>,
+    pub(crate) certificate_pem: String,
+    pub(super) key_pem: String,
+    pub(crate) fingerprint: String,
+    pub(crate) facts: Facts,
+}
+
+/// What a certificate says.
+#[derive(Debug, Clone)]
+pub(crate) struct Facts {
+    pub(crate) name: String,
+    /// The subject's public key, in DER.
+    pub(crate) key: Vec<u8>,
+    pub(crate) expiry: Timestamp,
+    /// A third of the way through its life, so that an agent may be away for the other two.
+    pub(crate) renewal: Timestamp,
+    may_sign: bool,
+}
+
+impl Facts {
+    pub(crate) fn read(certificate: &[u8]) -> Option<Self> {
+        let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
+        let (validity, name) =
+            (certificate.validity(), certificate.subject().iter_common_name().next());
+        let issued = validity.not_before.timestamp().saturating_add_unsigned(BACKDATE.as_secs());
+        let expiry = validity.not_after.timestamp();
+        let time = |second| Timestamp::from_second(second).unwrap_or(Timestamp::MAX);
+        Some(Self {
+            name: name.and_then(|name| name.as_str().ok()).unwrap_or_default().into(),
+            key: certificate.public_key().raw.into(),
+            expiry: time(expiry),
+            renewal: time(issued + (expiry - issued) / 3),
+            may_sign: certificate.is_ca(),
+        })
+    }
+}
+
+/// How long to sleep before looking at the wall clock again, which may be set meanwhile.
+pub(crate) fn time_until(moment: Timestamp) -> Duration {
+    let left = moment.duration_since(Timestamp::now());
+    left.clamp(SignedDuration::ZERO, SignedDuration::from_mins(10)).unsigned_abs()
+}
+
+fn params(name: &str, life: Duration) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = OffsetDateTime::now_utc() - BACKDATE;
+    params.not_after = OffsetDateTime::now_utc() + life;
+    params
+}
+
+/// rcgen's own serial number follows from the key, which a renewal keeps.
+fn numbered(mut params: CertificateParams) -> CertificateParams {
+    let nanoseconds = Timestamp::now().as_nanosecond().to_be_bytes();
+    params.serial_number = Some(rcgen::SerialNumber::from_slice(&nanoseconds));
+    params.use_authority_key_identifier_extension = true;
+    params
+}
+
+impl Authority {
+    pub(crate) fn generate(life: Duration) -> anyhow::Result<Self> {
+        let key = KeyPair::generate()?;
+        let mut params =
+            params(&format!("{OWN_NAME} {}", &fingerprint(key.der_bytes())[..8]), life);
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Self::from_pem(&params.self_signed(&key)?.pem(), &key.serialize_pem())
+    }
+
+    /// Takes the first certificate, which may be an intermediate: agents trust it, not its root.
+    pub(crate) fn from_pem(certificate_pem: &str, key_pem: &str) -> anyhow::Result<Self> {
+        let not_one = "the CA's certificate is not an X.509 certificate in PEM";
+        let certificate =
+            CertificateDer::from_pem_slice(certificate_pem.as_bytes()).ok().context(not_one)?;
+        let facts = Facts::read(&certificate).context(not_one)?;
+        ensure!(facts.may_sign, "the certificate is not a CA's: it lacks basicConstraints CA:TRUE");
+        let key = rustls::pki_types::PrivateKeyDer::from_pem_slice(key_pem.as_bytes()).ok();
+        let key = key.and_then(|key| KeyPair::try_from(&key).ok());
+        let key =
+            key.context("the CA's key is not an unencrypted RSA, ECDSA or Ed25519 key in PEM")?;
+        ensure!(
+            key.subject_public_key_info() == facts.key,
+            "the CA's key does not fit its certificate"
+        );
+
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate.clone())?;
+        let authority = Self {
+            key_pem: key.serialize_pem(),
+            issuer: Issuer::from_ca_cert_der(&certificate, key)?,
+            clients: WebPkiClientVerifier::builder_with_provider(roots.into(), super::provider())
+                .build()?,
+            fingerprint: fingerprint(&certificate),
+            certificate_pem: super::to_pem(&certificate),
+            certificate,
+            facts,
+        };
+        let trial = authority.sign("trial", &KeyPair::generate()?, BACKDATE)?;
+        authority.verify(trial.der()).context("what this CA signs does not verify")?;
+        Ok(authority)
+    }
+
+    /// Whether the hub made it, and so may replace it.
+    pub(crate) fn is_own(&self) -> bool {
+        self.facts.name.starts_with(OWN_NAME)
+    }
+
+    /// The certificate is good only as a client's, so no agent can pose as the hub.
+    pub(crate) fn sign(
+        &self,
+        cluster: &str,
+        key: &impl PublicKeyData,
+        life: Duration,
+    ) -> Result<rcgen::Certificate, rcgen::Error> {
+        let mut params = numbered(params(cluster, life));
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        params.signed_by(key, &self.issuer)
+    }
+
+    pub(super) fn sign_hub(
+        &self,
+        key: &KeyPair,
+        life: Duration,
+    ) -> Result<rcgen::Certificate, rcgen::Error> {
+        let mut params = numbered(params("Towline hub", life));
+        params.subject_alt_names = vec![rcgen::SanType::DnsName(HUB_NAME.try_into()?)];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.signed_by(key, &self.issuer)
+    }
+
+    pub(super) fn verify(&self, client: &CertificateDer<'_>) -> Result<(), rustls::Error> {
+        self.clients.verify_client_cert(client, &[], UnixTime::now()).map(drop)
+    }
+}
+
+/// The key of a correctly signed request, and its fingerprint. All else in the request is ignored.
+pub(crate) fn requested_key(request: &[u8]) -> Option<(PublicKey, String)> {
+    let key = CertificateSigningRequestParams::from_der(&request.into()).ok()?.public_key;
+    let fingerprint = fingerprint(&key.subject_public_key_info());
+    Some((key, fingerprint))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn a_certificate_takes_only_the_key_from_its_request() {
+        let mut greedy = CertificateParams::new([HUB_NAME.to_owned()]).unwrap();
+        greedy.distinguished_name.push(DnType::CommonName, "west");
+        let request = greedy.serialize_request(&KeyPair::generate().unwrap()).unwrap();
+
+        let (key, key_fingerprint) = requested_key(request.der()).unwrap();
+        let signed = Authority::generate(HOUR).unwrap().sign("east", &key, 3 * HOUR).unwrap();
+        let facts = Facts::read(signed.der()).unwrap();
+        assert_eq!((facts.name.as_str(), fingerprint(&facts.key)), ("east", key_fingerprint));
+        assert_eq!(facts.expiry.duration_since(facts.renewal).as_mins(), 120);
+        let (_, parsed) = x509_parser::parse_x509_certificate(signed.der()).unwrap();
+        assert!(parsed.subject_alternative_name().unwrap().is_none());
+        assert!(!parsed.extended_key_usage().unwrap().unwrap().value.server_auth);
+    }
+
+    #[test]
+    fn a_supplied_ca_must_be_one_and_have_its_key() {
+        let [one, other] = [(); 2].map(|()| Authority::generate(HOUR).unwrap());
+        let key = KeyPair::generate().unwrap();
+        let leaf = one.sign("east", &key, HOUR).unwrap().pem();
+        for (certificate, key, cause) in [
+            (one.key_pem.as_str(), one.key_pem.as_str(), "not an X.509 certificate"),
+            (&one.certificate_pem, &one.certificate_pem, "not an unencrypted"),
+            (&one.certificate_pem, &other.key_pem, "does not fit"),
+            (&leaf, &key.serialize_pem(), "is not a CA's"),
+        ] {
+            let error = Authority::from_pem(certificate, key).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+        // Agents are sent the certificate, so a key in the same file must not go with it.
+        let both = format!("{}{}", one.key_pem, one.certificate_pem);
+        assert_eq!(Authority::from_pem(&both, &both).unwrap().certificate_pem, one.certificate_pem);
+    }
+}
