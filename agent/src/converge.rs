@@ -234,7 +234,12 @@ impl Attempt<'_> {
     async fn when_foreign(&mut self, live: Live) -> Result<Report, Failure> {
         self.memory.stored.foreign_uid.clone_from(&live.uid);
         let from_karmada = placed_by_karmada(self.id, self.object().await?);
-        let take_over = if from_karmada { TakeOver::Always } else { self.order.take_over() };
+        let take_over = match self.order.take_over() {
+            // A Namespace's labels set its pod security, which is part of the confinement.
+            _ if is_namespace(self.id) && !self.agent.options.confine.is_empty() => TakeOver::Never,
+            _ if from_karmada => TakeOver::Always,
+            ordered => ordered,
+        };
         if take_over != TakeOver::Always
             && (take_over == TakeOver::IfNoDiff || !is_namespace(self.id))
         {

@@ -87,7 +87,7 @@ async fn check_link(
     options: &Options,
     member: &anyhow::Result<Member>,
 ) -> Result<(), Fault> {
-    let tcp = reach(hub, &mut passed).await?;
+    let tcp = reach(hub, 0, &mut passed).await?;
 
     let identity = member.as_ref().ok().and_then(|member| member.identity.as_ref());
     let certificate = identity.and_then(Identity::certificate);

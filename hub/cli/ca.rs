@@ -126,6 +126,8 @@ async fn retire(client: &Client, force: bool) -> anyhow::Result<()> {
         towline_proto::tidy(&behind.join(", "))
     );
     ca::retire(client, &current.fingerprint).await?;
-    say("The earlier CAs are retired.");
+    say(
+        "The earlier CAs are retired. `towline token list` shows the tokens made under them as Void.",
+    );
     Ok(())
 }

@@ -56,6 +56,7 @@ pub(crate) async fn run(client: &Client, command: Command) -> anyhow::Result<()>
 fn row(token: &Summary) -> [String; 7] {
     let state = match token.used < token.uses as usize {
         _ if token.expires <= Timestamp::now() => "Expired",
+        _ if token.void => "Void",
         true => "Valid",
         false => "UsedUp",
     };

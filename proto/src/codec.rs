@@ -68,9 +68,9 @@ fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In, Status> {
     }
     let message = In::decode(bytes).map_err(malformed)?;
     // The hub's limit on a cluster's bytes sees only what was understood.
-    if from_agent && bytes.len() > message.encoded_len() + MAX_UNKNOWN_BYTES {
+    if from_agent && bytes.len() > 2 * message.encoded_len() + MAX_UNKNOWN_BYTES {
         return Err(Status::resource_exhausted(format!(
-            "a message may hold at most {MAX_UNKNOWN_BYTES} bytes of fields that the hub does not know"
+            "the fields that the hub does not know may take at most {MAX_UNKNOWN_BYTES} bytes more than those it knows"
         )));
     }
     Ok(message)
@@ -181,6 +181,11 @@ mod tests {
             prost::encoding::bytes::encode(99, &vec![0u8; bytes], &mut encoded);
             decode::<AgentMessage>(&encoded).map_err(|refusal| refusal.code())
         };
+        let known = Holding { order_digest: "d".repeat(MAX_UNKNOWN_BYTES), ..Holding::default() };
+        let inventory = Inventory { holdings: vec![known; 4], last: true };
+        let mut newer = AgentMessage { body: Some(Body::Inventory(inventory)) }.encode_to_vec();
+        prost::encoding::bytes::encode(99, &vec![0u8; 4 * MAX_UNKNOWN_BYTES], &mut newer);
+        assert!(decode::<AgentMessage>(&newer).is_ok());
         assert_eq!(with_unknown(1000), Ok(AgentMessage::default()));
         assert_eq!(with_unknown(MAX_UNKNOWN_BYTES), Err(tonic::Code::ResourceExhausted));
     }

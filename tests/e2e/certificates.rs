@@ -117,7 +117,17 @@ fn renew_and_rotate(fleet: &Exclusive) {
     fleet.hub.until(&at("clusters", "", "member3"), is_ready);
     fleet.until_ready("kept", "app-deployment");
 
+    let state = || {
+        fleet
+            .run("token list", true)
+            .lines()
+            .find(|line| line.starts_with(token.split('.').nth(1).unwrap()))
+            .unwrap()
+            .to_owned()
+    };
+    assert_has(&state(), "UsedUp");
     fleet.run("ca retire", true);
+    assert_has(&state(), "Void");
     assert_eq!(authorities(fleet).len(), 1);
     assert_has(&fleet.run("ca list", true), "Current");
 }

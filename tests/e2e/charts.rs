@@ -45,12 +45,16 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
     for (line, cause) in [
         (AGENT.into(), "set hub to"),
         (format!("{AGENT} --set hub=https://hub --set cluster=east"), "/hub"),
+        (
+            format!("{AGENT} --set hub=h:1,cluster=east,existingSecret=mine,proxy=http://p:1"),
+            "with existingSecret",
+        ),
         (format!("{HUB} --set replica=3"), "replica"),
         (format!("{HUB} --set apiServer.mode=kubeconfig"), "needs apiServer.kubeconfigSecret"),
     ] {
         assert_has(&outcome(&mut helm(&format!("template {line}")), false), cause);
     }
-    let all = "--set serviceMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,apiServer.mode=kubeconfig,apiServer.kubeconfigSecret=mine";
+    let all = "--set serviceMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,apiServer.mode=kubeconfig,apiServer.kubeconfigSecret=mine,service.type=NodePort,service.nodePort=30443";
     let rendered = documents(&mut helm(&format!("template {HUB} {all}")));
     let of_kind = |kind: &str| rendered.values().find(|object| object["kind"] == kind).unwrap();
     assert_eq!(of_kind("ServiceMonitor")["spec"]["endpoints"][0]["port"], "metrics");
@@ -62,6 +66,11 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
         serde_json::from_str(of_kind("ConfigMap")["data"]["towline.json"].as_str().unwrap())
             .unwrap();
     assert_eq!(dashboard["title"], "Towline");
+    let gateway = &rendered[r#""Service" "default" "towline-hub""#]["spec"];
+    assert_eq!(
+        (&gateway["externalTrafficPolicy"], &gateway["ports"][0]["nodePort"]),
+        (&json!("Cluster"), &json!(30443))
+    );
     let pod = &of_kind("Deployment")["spec"]["template"]["spec"];
     assert_eq!(pod["containers"][0]["image"], concat!("towline:", env!("CARGO_PKG_VERSION")));
     assert_eq!(pod["volumes"][0]["secret"]["secretName"], "mine");
@@ -357,28 +366,22 @@ fn with_an_existing_api_server(sandbox: &Sandbox, member: &Cluster, port: &mut u
     let rewrites = vec![("[::]:7443".into(), sandbox.gateway().into())];
     let hub_process = Node { sandbox, cluster: &hub, rewrites }.run(&pod, "hub", port);
 
-    let join = |on: &Cluster, succeeds| {
-        let flags = [
-            "join",
-            "-n=confined",
-            "--confine=team",
-            "--cluster=member1",
-            "--hub",
-            sandbox.gateway(),
-        ];
+    let token = hub.token(&["--cluster=member1"]);
+    let join = |on: &Cluster, flags: &str, succeeds| {
         let mut command = Command::new(TOWLINE);
-        outcome(
-            command
-                .args(flags)
-                .env("TOWLINE_TOKEN", hub.token(&["--cluster=member1"]))
-                .env("KUBECONFIG", &on.kubeconfig),
-            succeeds,
-        )
+        command
+            .args(["join", "--cluster=member1", "--hub", sandbox.gateway()])
+            .args(flags.split(' '));
+        outcome(command.env("TOWLINE_TOKEN", &token).env("KUBECONFIG", &on.kubeconfig), succeeds)
     };
-    assert_has(&join(&hub, false), "this is the hub's own API server");
-    assert_has(&join(member, false), "the member has no namespace team");
+    let confined = "-n=confined --confine=team";
+    assert_has(&join(&hub, confined, false), "this is the hub's own API server");
+    assert_has(&join(member, confined, false), "the member has no namespace team");
+    assert_has(&join(member, "-n=towline-system", false), "Helm installed the agent");
     member.apply(&[namespace("team")]);
-    join(member, true);
+    join(member, confined, true);
+    // Joining again keeps the confinement.
+    join(member, "-n=confined", true);
     let mut node = Node { sandbox, cluster: member, rewrites: Vec::new() };
     let pod = node.pod("confined", "towline-agent");
     let agent = node.run(&pod, "agent", port);
@@ -395,6 +398,20 @@ fn with_an_existing_api_server(sandbox: &Sandbox, member: &Cluster, port: &mut u
         hub.until(&binding("other", "app-deployment"), reason_is("Ready", "AppliedFailed"));
     assert_has(message(&refused, "Ready"), "the agent is confined to the namespaces team");
     assert!(member.get(&at("namespaces", "", "other")).is_null());
+    // Not even an order to take it over changes the Namespace.
+    let team = at("namespaces", "", "team");
+    let (before, takeover) = (member.get(&team), json!({"conflictResolution": "Overwrite"}));
+    let taking = with(selecting(&[namespace("team")]), takeover);
+    hub.apply(&[object(
+        "policy.karmada.io/v1alpha1",
+        "ClusterPropagationPolicy",
+        "",
+        "team",
+        json!({"spec": with(taking, on(&["member1"]))}),
+    )]);
+    hub.until(&at("clusterpropagationpolicies", "", "team"), is_ready);
+    assert_eq!(member.get(&team), before);
+    hub.delete(&at("clusterpropagationpolicies", "", "team"));
     member.patch(&at("deployments", "team", "app"), scale(4));
     hub.until_event("team", "app-deployment", "Repaired drift");
     for ns in ["team", "other"] {

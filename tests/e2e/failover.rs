@@ -231,7 +231,7 @@ fn a_toleration_starts_afresh_when_the_hub_was_away() {
     let pause = || {
         let (logged, _dark) = (fleet.log("member2-agent").len(), fleet.pause(&["hub"]));
         eventually(|| match fleet.log("member2-agent").split_off(logged) {
-            log if log.contains("no word from the hub for 5s") => Ok(Instant::now()),
+            log if log.contains("no word from the hub for") => Ok(Instant::now()),
             log => Err(log),
         })
     };

@@ -176,7 +176,7 @@ fn a_request_waits_for_an_answer_and_a_revoked_token_is_no_good() {
     let listed: Vec<Value> = serde_json::from_str(&fleet.run("token list -o json", true)).unwrap();
     let mut listed = listed.into_iter().find(|listed| listed["id"] == id).unwrap();
     listed["expires"].take();
-    let expected = json!({"id": id, "expires": null, "uses": 3, "used": 2, "clusters": [], "labels": {"tier": "edge"}, "requireApproval": true});
+    let expected = json!({"id": id, "expires": null, "uses": 3, "used": 2, "clusters": [], "labels": {"tier": "edge"}, "requireApproval": true, "void": false});
     assert_eq!(listed, expected);
     assert_has(&fleet.run("token list", true), &format!("{id}   Valid"));
     fleet.run(&format!("token revoke {token}"), true);

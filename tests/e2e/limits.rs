@@ -72,6 +72,9 @@ async fn messages(caller: &Caller) {
 }
 
 async fn streams(caller: &Caller) {
+    let large = v1::CheckRequest { token: "x".repeat(1 << 15), ..Default::default() };
+    let refusal = HubClient::new(caller.channel().await).check(large).await.unwrap_err();
+    assert_refused(&refusal, Code::OutOfRange, "the limit is: 16384 bytes");
     let (older, _newer) = (caller.link().await.unwrap(), caller.link().await.unwrap());
     assert_refused(&older.ended_by([]).await, Code::Aborted, "another agent connected");
     let attempts = futures::future::join_all((0..60).map(|_| caller.link())).await;

@@ -169,9 +169,10 @@ fn an_outage_of_the_hubs_api_server_deletes_nothing() {
     ]);
     fleet.until_ready(ns, "app-deployment");
     let before = fleet.uids(ns);
+    let logged = fleet.log("member1-agent").len();
     fleet.stop("hub-apiserver");
-    // Longer than the grace period and the toleration together.
-    fleet.heartbeats(14);
+    // That takes a whole Lease, which is longer than the grace period and the toleration together.
+    fleet.until_logged("member1-agent", logged, "the hub cannot use its API server");
     fleet.start("hub-apiserver");
     fleet.round_trip("store-back");
     fleet.until_ready(ns, "app-deployment");

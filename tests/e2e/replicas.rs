@@ -106,6 +106,21 @@ fn a_replica_that_is_behind_sends_nothing_older(fleet: &Exclusive) {
     ["hub", "hub2"].into_iter().for_each(|hub| fleet.start(hub));
 }
 
+/// `hub` still hears its agents, but has lost its API server.
+fn a_replica_that_is_cut_off_lets_its_agents_go(fleet: &Exclusive) {
+    let faulty = Faulty::before(&fleet.hub);
+    let diverted = fleet.reconfigured("hub", |config| faulty.divert(config));
+    spread(fleet);
+    let history = fleet.hub.history(&at("clusters", "", "member1"));
+    faulty.cut();
+    edit_flows(fleet, "7");
+    assert_eq!(replica_of(&link(fleet, "member1")["replica"]), "hub2");
+    assert!(history.all().iter().all(is_ready));
+    assert_has(&http_get(fleet.sandbox.monitor("hub").unwrap(), "/readyz").unwrap(), " 503 ");
+    drop(diverted);
+    fleet.start("hub");
+}
+
 fn the_clusters_of_a_dead_replica_go_silent(fleet: &Exclusive) {
     spread(fleet);
     assert_eq!(roles(fleet).0, "hub");
@@ -121,7 +136,7 @@ fn the_clusters_of_a_dead_replica_go_silent(fleet: &Exclusive) {
 
 #[test]
 fn either_replica_may_die_pause_or_lag() {
-    let fleet = replicated("replicas", 2, &[]);
+    let fleet = replicated("replicas", 2, &["--heartbeat-grace=10s", "--lease-duration=10s"]);
     fleet.place_app(NS, &ALL);
     let uids = fleet.uids(NS);
     let copies =
@@ -137,11 +152,13 @@ fn either_replica_may_die_pause_or_lag() {
     a_leader_that_wakes_up_does_no_harm(&fleet);
     a_replica_that_is_behind_sends_nothing_older(&fleet);
     the_clusters_of_a_dead_replica_go_silent(&fleet);
+    fleet.start("hub2");
+    a_replica_that_is_cut_off_lets_its_agents_go(&fleet);
 
     assert_eq!(fleet.uids(NS), uids);
     for history in copies {
         let colours: Vec<_> =
             history.all().iter().map(|copy| copy["data"]["colour"].clone()).collect();
-        assert_eq!(colours, ["1", "2", "3", "4", "5", "6"]);
+        assert_eq!(colours, ["1", "2", "3", "4", "5", "6", "7"]);
     }
 }

@@ -75,9 +75,11 @@ fn once<T>(
     })
 }
 
-/// A byte stream to the hub. Its name is looked up each time, so its address may change.
+/// A byte stream to the hub. Its name is looked up each time, so its address may change. Each `round`
+/// begins with another of the name's addresses, since a replica that hangs still accepts connections.
 pub(crate) async fn reach(
     hub: &Address,
+    round: usize,
     passed: &mut (impl FnMut(Step, String) + Send),
 ) -> Result<TcpStream, Fault> {
     let proxy = hub.proxy().map_err(|cause| {
@@ -94,7 +96,7 @@ pub(crate) async fn reach(
     let found = found.and_then(|found| {
         if found.is_empty() { Err(std::io::Error::other("it has no address")) } else { Ok(found) }
     });
-    let found = found.map_err(|error| {
+    let mut found = found.map_err(|error| {
         Step::Dns.failed(
             format!("{host} does not resolve: {error}"),
             format!("check {whose} and this cluster's DNS{or_proxy}"),
@@ -103,6 +105,8 @@ pub(crate) async fn reach(
     let listed: Vec<_> = found.iter().map(|address| address.ip().to_string()).collect();
     passed(Step::Dns, format!("{host} is {}", listed.join(", ")));
 
+    let first_tried = round % found.len();
+    found.rotate_left(first_tried);
     let attempt = async |(turn, address): (u32, SocketAddr)| {
         sleep(HEAD_START * turn).await;
         let tcp = TcpStream::connect(address).await?;
@@ -205,25 +209,32 @@ pub(crate) async fn secure(
 /// Takes the hub's addresses in turn.
 pub(crate) struct Dialler {
     addresses: Vec<Address>,
+    failures: usize,
     server_name: Option<ServerName<'static>>,
     pub(crate) meter: Arc<Meter>,
 }
 
 impl Dialler {
     pub(crate) fn new(options: &crate::Options, meter: Arc<Meter>) -> Self {
-        Self { addresses: options.hub.clone(), server_name: options.server_name.clone(), meter }
+        Self {
+            addresses: options.hub.clone(),
+            failures: 0,
+            server_name: options.server_name.clone(),
+            meter,
+        }
     }
 
     pub(crate) fn address(&self) -> &Address {
-        &self.addresses[0]
+        &self.addresses[self.failures % self.addresses.len()]
     }
 
     pub(crate) fn try_another(&mut self) {
-        self.addresses.rotate_left(1);
+        self.failures = self.failures.wrapping_add(1);
     }
 
     pub(crate) async fn dial(&self, tls: &ClientConfig) -> Result<HubClient<Channel>, Fault> {
-        let tcp = reach(self.address(), &mut |_, _| {}).await?;
+        let tcp =
+            reach(self.address(), self.failures / self.addresses.len(), &mut |_, _| {}).await?;
         secure(tcp, self.address(), self.server_name.as_ref(), tls, &self.meter).await
     }
 }

@@ -8,6 +8,11 @@ extraArgs: []
 service:
   type: LoadBalancer
   port: 7443
+  # 0 lets Kubernetes choose.
+  nodePort: 0
+  # Local keeps callers' addresses, by which the hub limits strangers, but only nodes that run the hub
+  # then answer. Empty means Local for a LoadBalancer, and Cluster for a NodePort.
+  externalTrafficPolicy: ""
   annotations: {}
 
 apiServer:

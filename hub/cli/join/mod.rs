@@ -1,12 +1,13 @@
 //! `towline join`: what the agent's chart installs, without Helm.
 
+mod installed;
 mod objects;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::{Api, Client};
-use serde_json::{Value, json};
+use serde_json::Value;
 use towline_agent::Address;
 use towline_api::crd::CLUSTER;
 use towline_api::object::split_api_version;
@@ -50,9 +51,12 @@ pub(crate) struct Options {
     /// The agent's NO_PROXY
     #[arg(long, value_name = "HOSTS")]
     no_proxy: Option<String>,
-    /// The agent's image
-    #[arg(long, default_value_t = default_image())]
-    image: String,
+    /// The agent's image (default: this version's)
+    #[arg(long)]
+    image: Option<String>,
+    /// Do not keep an installed agent's confinement, proxy, server name and image
+    #[arg(long)]
+    reset: bool,
     /// Print the objects, token included, and install nothing
     #[arg(long)]
     dry_run: bool,
@@ -69,17 +73,15 @@ pub(crate) async fn run(cluster: &ClusterFlags, mut options: Options) -> anyhow:
     for name in options.confine.iter().chain([&options.namespace]) {
         ensure!(is_label(name), "{name:?} is not the name of a namespace");
     }
-    let namespace =
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": options.namespace}});
-    let objects: Vec<_> = [namespace].into_iter().chain(objects::all(&options)).collect();
     if options.dry_run {
-        say(serde_saphyr::to_string_multiple(&objects)?.trim_end());
+        say(serde_saphyr::to_string_multiple(&objects::all(&options))?.trim_end());
         return Ok(());
     }
 
     let client = cluster.connect().await?;
+    installed::keep_settings(&client, &mut options).await?;
     check_member(&client, &options).await?;
-    for object in &objects {
+    for object in &objects::all(&options) {
         apply(&client, object).await?;
     }
     let Options { cluster, namespace, .. } = options;

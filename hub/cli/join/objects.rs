@@ -5,7 +5,7 @@ use towline_proto::fingerprint;
 
 use super::Options;
 
-const NAME: &str = "towline-agent";
+pub(super) const NAME: &str = "towline-agent";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const USER: u32 = 65532;
 
@@ -95,7 +95,7 @@ fn container(options: &Options) -> Value {
     let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5});
     json!({
         "name": "agent",
-        "image": options.image,
+        "image": options.image.clone().unwrap_or_else(super::default_image),
         "imagePullPolicy": "IfNotPresent",
         "args": ["--metrics-listen=[::]:8080", "--log-format=json"],
         "env": plain.chain(secret).collect::<Vec<_>>(),
@@ -123,6 +123,7 @@ pub(super) fn all(options: &Options) -> Vec<Value> {
     });
     let deployment = json!({"replicas": 1, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": labels()}, "template": pod});
     let mut objects = vec![
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": options.namespace}}),
         object("v1", "ServiceAccount", namespace, NAME, json!({})),
         object(
             "v1",

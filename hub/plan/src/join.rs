@@ -27,6 +27,8 @@ pub struct Grant {
     /// Each request waits for an operator.
     #[serde(default)]
     pub require_approval: bool,
+    /// The fingerprint of the CA that the token names.
+    pub authority: String,
 }
 
 /// What the hub has stored that bears on a request to join.
@@ -63,7 +65,13 @@ impl Grant {
         let Records { holder, twin, earlier } = records;
         // An operator may take longer to answer than the token lasts.
         let waiting = self.require_approval && earlier.is_some_and(|earlier| !was_served(earlier));
-        if let Some(spent) = self.spent(request, now).filter(|_| !waiting) {
+        // The answer that held its certificate may have been lost.
+        let undelivered = earlier.is_some_and(was_served)
+            && holder.is_some_and(|holder| {
+                holder.spec.towline.key_fingerprint == request.key_fingerprint
+                    && holder.status.link.is_none()
+            });
+        if let Some(spent) = self.spent(request, now).filter(|_| !waiting && !undelivered) {
             return spent;
         }
         let name = &request.cluster_name;
@@ -132,8 +140,9 @@ impl Grant {
         }
         let free = holder.is_none_or(|holder| {
             let (key, id) = (&holder.spec.towline.key_fingerprint, &holder.spec.id);
-            // A member's UID is no secret, so only a token made for this very name replaces a key.
-            let key_allowed = key.is_empty() || *key == request.key_fingerprint || named;
+            // A member's UID is no secret, so only a token made for this very name replaces a key, or
+            // takes up a Cluster, and its labels, that an operator made in advance.
+            let key_allowed = *key == request.key_fingerprint || named;
             key_allowed && (id.is_empty() || *id == request.member_uid) && !holder.is_deleting()
         });
         if free {
@@ -264,6 +273,7 @@ mod tests {
             labels: Labels::new(),
             used_by: vec![],
             require_approval: false,
+            authority: String::new(),
         }
     }
 
@@ -301,6 +311,12 @@ mod tests {
         assert_eq!(reason(&[], "m", "new"), "NameInUse");
         assert_eq!(reason(&["east"], "other", "new"), "NameInUse");
         assert_eq!(reason(&["west"], "m", "k"), "NameNotAllowed");
+        let prepared = object("", "east", json!({}));
+        assert_eq!(
+            [grant(&[]), grant(&["east"])]
+                .map(|grant| grant.allows(&request("m", "k"), Some(&prepared), None).reason),
+            ["NameInUse", "GrantedByToken"]
+        );
         assert_eq!(
             grant(&[]).allows(&request("m", "k"), None, Some("west")).reason,
             "MemberAlreadyJoined"
@@ -360,5 +376,18 @@ mod tests {
             grant(&[]).decide(&request("m", "k"), records, at(2)).reason
         };
         assert_eq!([reason(Some(&east())), reason(None)], ["GrantedByToken", "ClusterRemoved"]);
+    }
+
+    #[test]
+    fn a_lost_answer_is_repeated_past_the_tokens_expiry_until_the_agent_connects() {
+        let served =
+            after(None, |new| request_status(new, Verdict::yes("GrantedByToken", ""), at(9)));
+        let mut connected = east();
+        connected.status.link = Some(Default::default());
+        let reason = |holder| {
+            let records = Records { holder: Some(&holder), earlier: Some(&served), twin: None };
+            grant(&[]).decide(&request("m", "k"), records, at(99)).reason
+        };
+        assert_eq!([east(), connected].map(reason), ["GrantedByToken", "TokenExpired"]);
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct Timekeeper {
 
 struct Times {
     last_read: Instant,
-    /// The last pause, or the last time that the watch on Clusters was lost or regained.
+    /// The last pause or outage, or the last time that the watch on Clusters was lost or regained.
     disturbed: Instant,
     watching: bool,
 }
@@ -70,6 +70,11 @@ impl Timekeeper {
         if std::mem::replace(&mut times.watching, awake) || awake {
             times.disturbed = Instant::now();
         }
+    }
+
+    /// Starts every timer afresh. No agent can connect while writes fail, even if watches do not.
+    pub(crate) fn disturb(&self) {
+        self.times.lock().disturbed = Instant::now();
     }
 
     /// For how long the hub could have heard heartbeats. Unlike a toleration, this runs on while the

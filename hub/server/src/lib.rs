@@ -41,6 +41,7 @@ use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use towline_api::object::ObjectKey;
+use towline_runtime::api::ApiError;
 use towline_runtime::mirror::Name;
 use towline_runtime::monitor::Monitor;
 use towline_runtime::queue::Queue;
@@ -109,7 +110,8 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     }
 }
 
-/// A failure at the first start is for a person to see. A later one is waited out.
+/// A refusal at the first start is for a person to see. An API server that does not answer, and any
+/// later failure, is waited out.
 async fn prepare(
     client: &Client,
     options: &Options,
@@ -118,7 +120,11 @@ async fn prepare(
     let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
     loop {
         match Hub::new(client, options).await {
-            Err(error) if patient => tracing::warn!("cannot start afresh; trying again: {error:#}"),
+            Err(error)
+                if patient || matches!(error.downcast_ref(), Some(ApiError::Unreachable(_))) =>
+            {
+                tracing::warn!("cannot start; trying again: {error:#}")
+            }
             outcome => return outcome,
         }
         retry.wait().await;
@@ -151,7 +157,7 @@ impl Hub {
             role: watch::Sender::new(Role::Following),
             authorities: watch::Sender::new(authorities.into()),
             state: Mutex::default(),
-            links: links::Links::default(),
+            links: links::Links::new(options.heartbeat_grace),
             ledger: ledger::Ledger::new(client),
             clock: clock::Timekeeper::new(options),
             queues,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -14,13 +15,28 @@ use towline_plan::cluster_status::{Agent, Contact};
 use towline_plan::join::{Caller, admit};
 use towline_plan::work_status::News;
 
-#[derive(Default)]
-pub(crate) struct Links(Mutex<HashMap<String, Link>>);
+/// How many grace periods a debt is kept for.
+const DEBT_LIFE: u32 = 10;
+
+pub(crate) struct Links {
+    links: Mutex<HashMap<String, Link>>,
+    /// Lock this after `links`.
+    debts: Mutex<HashMap<String, Debt>>,
+    grace: Duration,
+}
+
+/// The part of its grace period that a cluster used up here, if it left without ever being sound.
+/// Otherwise a failing cluster that hops between replicas would stay Ready for ever.
+struct Debt {
+    unsound_for: Duration,
+    left_at: Instant,
+}
 
 pub(crate) struct Link {
     stream: Option<Stream>,
     heard: Instant,
     sound_at: Instant,
+    has_been_sound: bool,
     pub(crate) agent: Option<Agent>,
     /// The latest word on each Work, by name, until it is stored.
     news: HashMap<String, News>,
@@ -57,12 +73,13 @@ pub(crate) fn superseded() -> Status {
 }
 
 impl Link {
-    fn new() -> Self {
+    fn new(debt: Duration) -> Self {
         let now = Instant::now();
         Self {
             stream: None,
             heard: now,
-            sound_at: now,
+            sound_at: now.checked_sub(debt).unwrap_or(now),
+            has_been_sound: false,
             agent: None,
             news: HashMap::new(),
             unconfirmed: HashSet::new(),
@@ -82,7 +99,7 @@ impl Link {
     pub(crate) fn hear(&mut self) {
         self.heard = Instant::now();
         if self.is_sound() {
-            self.sound_at = self.heard;
+            (self.sound_at, self.has_been_sound) = (self.heard, true);
         }
     }
 
@@ -136,6 +153,17 @@ impl Link {
 }
 
 impl Links {
+    pub(crate) fn new(grace: Duration) -> Self {
+        Self { links: Mutex::default(), debts: Mutex::default(), grace }
+    }
+
+    fn first_sight(&self, cluster: &str) -> Link {
+        let debts = self.debts.lock();
+        let debt =
+            debts.get(cluster).filter(|debt| debt.left_at.elapsed() < self.grace * DEBT_LIFE);
+        Link::new(debt.map_or(Duration::ZERO, |debt| debt.unsound_for))
+    }
+
     /// Gives the cluster to a new stream. The receiver tells that stream when it must end.
     pub(crate) fn open(
         &self,
@@ -145,8 +173,9 @@ impl Links {
     ) -> (Seat, oneshot::Receiver<Status>) {
         let seat = Seat { cluster: caller.cluster.clone(), wake: Arc::default() };
         let (end, ended) = oneshot::channel();
-        let mut links = self.0.lock();
-        let link = links.entry(seat.cluster.clone()).or_insert_with(Link::new);
+        let mut links = self.links.lock();
+        let link =
+            links.entry(seat.cluster.clone()).or_insert_with(|| self.first_sight(&seat.cluster));
         link.close(superseded());
         link.stream = Some(Stream {
             caller,
@@ -166,7 +195,7 @@ impl Links {
         let seated = |link: &&mut Link| {
             link.stream.as_ref().is_some_and(|stream| Arc::ptr_eq(&stream.wake, &seat.wake))
         };
-        self.0.lock().get_mut(&seat.cluster).filter(seated).map(act)
+        self.links.lock().get_mut(&seat.cluster).filter(seated).map(act)
     }
 
     pub(crate) fn leave(&self, seat: &Seat) {
@@ -175,7 +204,7 @@ impl Links {
 
     /// Ends the stream of a Cluster that was removed, or that now belongs to another key or stream.
     pub(crate) fn recheck(&self, name: &str, cluster: Option<&Cluster>) {
-        let mut links = self.0.lock();
+        let mut links = self.links.lock();
         let Some(link) = links.get_mut(name) else { return };
         if let Some(stream) = &link.stream {
             if let Err(why) = admit(&stream.caller, cluster) {
@@ -188,22 +217,28 @@ impl Links {
         }
         if cluster.is_none() {
             links.remove(name);
+            self.debts.lock().remove(name);
         }
     }
 
     /// For a cluster that another replica answers for.
     pub(crate) fn forget(&self, cluster: &str) {
-        if let Some(mut link) = self.0.lock().remove(cluster) {
-            link.close(superseded());
+        let Some(mut link) = self.links.lock().remove(cluster) else { return };
+        link.close(superseded());
+        if link.has_been_sound {
+            self.debts.lock().remove(cluster);
+        } else if link.agent.is_some() {
+            let debt = Debt { unsound_for: link.sound_at.elapsed(), left_at: Instant::now() };
+            self.debts.lock().insert(cluster.into(), debt);
         }
     }
 
     pub(crate) fn connected(&self) -> usize {
-        self.0.lock().values().filter(|link| link.stream.is_some()).count()
+        self.links.lock().values().filter(|link| link.stream.is_some()).count()
     }
 
     pub(crate) fn offer(&self, cluster: &str, key: &ObjectKey) {
-        if let Some(link) = self.0.lock().get_mut(cluster) {
+        if let Some(link) = self.links.lock().get_mut(cluster) {
             link.offer(key, false);
         }
     }
@@ -211,7 +246,7 @@ impl Links {
     /// Asks the agent again if the stored report was changed by anyone but this hub, as by a restore.
     pub(crate) fn report_was_stored(&self, work: &Work) {
         if let Some(link) = self
-            .0
+            .links
             .lock()
             .get_mut(work.cluster())
             .filter(|link| !link.news.contains_key(work.name()))
@@ -221,12 +256,12 @@ impl Links {
     }
 
     pub(crate) fn news(&self, cluster: &str, work: &str) -> Option<News> {
-        self.0.lock().get(cluster)?.news.get(work).cloned()
+        self.links.lock().get(cluster)?.news.get(work).cloned()
     }
 
     /// Notes that this news is stored. Says whether the cluster was waiting for only that.
     pub(crate) fn stored(&self, cluster: &str, work: &str, news: Option<&News>) -> bool {
-        let mut links = self.0.lock();
+        let mut links = self.links.lock();
         let Some(link) = links.get_mut(cluster).filter(|link| link.news.get(work) == news) else {
             return false;
         };
@@ -236,12 +271,42 @@ impl Links {
 
     /// The first call for a cluster starts its grace period.
     pub(crate) fn contact(&self, cluster: &str) -> Contact {
-        let mut links = self.0.lock();
-        let link = links.entry(cluster.into()).or_insert_with(Link::new);
+        let mut links = self.links.lock();
+        let link = links.entry(cluster.into()).or_insert_with(|| self.first_sight(cluster));
         if link.is_sound() {
-            link.sound_at = link.heard;
+            (link.sound_at, link.has_been_sound) = (link.heard, true);
         }
         let (silent_for, unsound_for) = (link.heard.elapsed(), link.sound_at.elapsed());
         Contact { silent_for, unsound_for, sound: link.is_sound(), agent: link.agent.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Connects for 15 s, and leaves for another replica. Returns how long it was unsound by then.
+    async fn visit(links: &Links, api_server: Result<String, String>) -> u64 {
+        let caller = Caller { cluster: "east".into(), ..Caller::default() };
+        let agent = Agent { api_server: Some(api_server), ..Agent::default() };
+        let (seat, _ended) = links.open(caller, LinkHolder::default(), agent);
+        tokio::time::advance(Duration::from_secs(15)).await;
+        links.with(&seat, Link::set_synced);
+        links.with(&seat, Link::hear);
+        let unsound_for = links.contact("east").unsound_for.as_secs();
+        links.forget("east");
+        unsound_for
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn hopping_between_replicas_does_not_renew_the_grace_period() {
+        let (links, down) = (Links::new(Duration::from_secs(40)), || Err("down".to_owned()));
+        for unsound_for in [15, 30, 45] {
+            assert_eq!(visit(&links, down()).await, unsound_for);
+        }
+        assert_eq!(visit(&links, Ok("v1".into())).await, 0);
+        assert_eq!(visit(&links, down()).await, 15);
+        tokio::time::advance(Duration::from_secs(400)).await;
+        assert_eq!(visit(&links, down()).await, 15);
     }
 }

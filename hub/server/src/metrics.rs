@@ -11,7 +11,6 @@ use towline_api::status::{DEGRADED, DRIFTED, EVICTION_SUPPRESSED, Phase};
 use towline_runtime::monitor::{Metrics, Monitored};
 
 use crate::gateway::Limit;
-use crate::roles::Role;
 use crate::state::State;
 use crate::{Hub, Queues};
 
@@ -42,9 +41,8 @@ impl Meters {
 }
 
 impl Monitored for Hub {
-    /// It stays so without its API server, or an outage of that would also cut every link.
     fn is_ready(&self) -> bool {
-        self.meters.serving.load(Ordering::Relaxed) && *self.role.borrow() != Role::Ended
+        self.meters.serving.load(Ordering::Relaxed) && !self.replica.is_cut_off(self.patience())
     }
 
     fn measure(&self, metrics: &mut Metrics) {

@@ -133,11 +133,43 @@ impl Replica {
         }
     }
 
-    /// To be asked just before each write. It fails once another replica might have taken over.
+    /// It fails once another replica might have taken over.
     pub(crate) fn fence(&self) -> Result<(), ApiError> {
         match self.tenure.lock().until {
             Some(until) if Instant::now() < until => Ok(()),
             _ => Err(ApiError::Unreachable("this hub replica could not renew its Lease".into())),
+        }
+    }
+
+    /// Runs a write, and abandons it at the fence. One that was waiting for a connection when the
+    /// process was paused is then never sent.
+    pub(crate) async fn fenced<T>(
+        &self,
+        write: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let mut write = std::pin::pin!(write);
+        std::future::poll_fn(|context| {
+            self.fence()?;
+            write.as_mut().poll(context)
+        })
+        .await
+    }
+
+    /// How long until the others will have taken this replica for dead for `patience`, unless it
+    /// renews first.
+    fn time_left(&self, patience: Duration) -> Duration {
+        let left =
+            |until: Instant| (until + self.duration / 3 + patience).duration_since(Instant::now());
+        self.tenure.lock().until.map_or(Duration::ZERO, left)
+    }
+
+    pub(crate) fn is_cut_off(&self, patience: Duration) -> bool {
+        self.time_left(patience).is_zero()
+    }
+
+    pub(crate) async fn until_cut_off(&self, patience: Duration) {
+        while !self.is_cut_off(patience) {
+            sleep(self.time_left(patience)).await;
         }
     }
 
@@ -157,27 +189,49 @@ impl Replica {
     }
 
     /// Keeps the Lease, and returns when it is lost. `on_change` names each replica that comes or goes.
-    pub(crate) async fn keep(&self, on_change: impl Fn(&str)) {
-        let note = |event: Event<Lease>| {
-            if matches!(event, Event::InitDone) {
-                self.tenure.lock().steady_since = Instant::now();
-            }
-            let mut changes = Vec::new();
-            self.seen
-                .send_modify(|seen| changes = seen.update(Update::from_event(event, Seen::of)));
-            changes
-                .iter()
-                .filter(|change| change.touches(|_| ()))
-                .for_each(|change| on_change(&change.name.name));
-        };
+    /// `on_return` is called just before a replica that could not write may do so again.
+    pub(crate) async fn keep(&self, on_change: impl Fn(&str), on_return: impl Fn()) {
         tokio::select! {
-            () = self.renew() => {}
+            () = self.renew(on_return) => {}
             () = self.reap() => {}
-            () = Watcher::default().forever(self.leases.clone(), note) => {}
+            () = self.watch(on_change) => {}
         }
     }
 
-    async fn renew(&self) {
+    /// This replica's own renewals show on the watch. So one that goes quiet has stalled, as when its
+    /// API server's machine dies, and must not hold up an election.
+    async fn watch(&self, on_change: impl Fn(&str)) {
+        loop {
+            let (heard, mut hearing) = watch::channel(());
+            let mut is_listed = false;
+            let note = |event: Event<Lease>| {
+                if matches!(event, Event::InitDone) {
+                    self.tenure.lock().steady_since = Instant::now();
+                    is_listed = true;
+                }
+                if is_listed {
+                    heard.send_replace(());
+                }
+                let mut changes = Vec::new();
+                self.seen
+                    .send_modify(|seen| changes = seen.update(Update::from_event(event, Seen::of)));
+                changes
+                    .iter()
+                    .filter(|change| change.touches(|_| ()))
+                    .for_each(|change| on_change(&change.name.name));
+            };
+            let stalled = async {
+                drop(hearing.changed().await);
+                while timeout(self.duration / 2, hearing.changed()).await.is_ok() {}
+            };
+            tokio::select! {
+                () = Watcher::default().forever(self.leases.clone(), note) => {}
+                () = stalled => tracing::warn!("the watch on Leases has gone quiet; listing again"),
+            }
+        }
+    }
+
+    async fn renew(&self, on_return: impl Fn()) {
         loop {
             sleep(self.duration / RENEWALS_PER_DURATION).await;
             let patch = Patch::Merge(json!({"spec": {"renewTime": MicroTime(Timestamp::now())}}));
@@ -185,7 +239,12 @@ impl Replica {
             match timeout(self.duration / 2, call(self.leases.patch(&self.id, &params, &patch)))
                 .await
             {
-                Ok(Ok(_)) => self.renewed(began),
+                Ok(Ok(_)) => {
+                    if self.fence().is_err() {
+                        on_return();
+                    }
+                    self.renewed(began);
+                }
                 Ok(Err(error)) if error.is_not_found() => return,
                 Ok(Err(error)) => tracing::warn!(%error, "cannot renew this replica's Lease"),
                 Err(_) => tracing::warn!("cannot renew this replica's Lease in time"),

@@ -46,6 +46,12 @@ impl Hub {
         }
     }
 
+    /// How long a replica that has lost its API server keeps its agents, once the others take it for
+    /// dead. The rest of the grace period is for the agents to find another.
+    pub(crate) fn patience(&self) -> Duration {
+        self.options.heartbeat_grace / 4
+    }
+
     /// For when another replica may now answer for it.
     pub(crate) fn review_cluster(&self, state: &State, cluster: &str) {
         self.queues.clusters.add(cluster.into());
@@ -83,7 +89,7 @@ pub(crate) async fn live(hub: &Arc<Hub>, outbox: events::Outbox) -> anyhow::Resu
         gateway::serve(hub).await
     };
     tokio::select! {
-        () = hub.replica.keep(review_clusters_of) => Ok(()),
+        () = hub.replica.keep(review_clusters_of, || hub.clock.disturb()) => Ok(()),
         outcome = follow_then_lead(hub) => outcome,
         outcome = serve => outcome,
         stopped = first_to_stop(&mut tasks) => stopped,

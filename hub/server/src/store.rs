@@ -174,8 +174,8 @@ impl Hub {
             (None, None) => request.create(&post_params(), body),
         };
         let record = |update| <Object<Spec, Status>>::record(self, kind.namespaced, update);
-        self.replica.fence()?;
-        match call(self.client.request::<Raw>(request.map_err(kube::Error::BuildRequest)?)).await {
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        match self.replica.fenced(call(self.client.request::<Raw>(request))).await {
             Ok(answer) => {
                 let version = Version::of(&answer);
                 let stored = <Object<Spec, Status>>::decode(&answer)?;
@@ -208,9 +208,8 @@ impl Hub {
             .request
             .delete(&address.name.name, &DeleteParams::default().preconditions(guard));
         if !object.is_deleting() {
-            self.replica.fence()?;
-            let answer =
-                call(self.client.request_text(request.map_err(kube::Error::BuildRequest)?)).await;
+            let request = request.map_err(kube::Error::BuildRequest)?;
+            let answer = self.replica.fenced(call(self.client.request_text(request))).await;
             towline_runtime::api::found(answer)?;
         }
         // Someone else's finalizer keeps the object, and then the watch tells when it goes.

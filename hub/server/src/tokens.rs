@@ -54,6 +54,8 @@ pub struct Summary {
     pub clusters: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub require_approval: bool,
+    /// The CA that it names has been retired.
+    pub void: bool,
 }
 
 fn cluster_name(text: &str) -> Result<String, String> {
@@ -75,9 +77,8 @@ fn from_secret(secret: &Secret) -> Result<Grant, ApiError> {
         .map_err(|error| ApiError::Unreadable(format!("Secret {}: {error}", secret.name_any())))
 }
 
-fn summary(id: &str, grant: Grant) -> Summary {
-    let Grant { expires, uses, used_by, clusters, labels, require_approval, secret_hash: _ } =
-        grant;
+fn summary(id: &str, grant: Grant, authorities: &Authorities) -> Summary {
+    let Grant { expires, uses, used_by, clusters, labels, require_approval, authority, .. } = grant;
     Summary {
         id: id.into(),
         expires: expires.0,
@@ -86,6 +87,7 @@ fn summary(id: &str, grant: Grant) -> Summary {
         clusters,
         labels,
         require_approval,
+        void: authorities.all().all(|accepted| accepted.fingerprint != authority),
     }
 }
 
@@ -100,8 +102,9 @@ fn to_secret(token: &Token, grant: &Grant) -> Secret {
 
 /// Stores a new token, and returns the only copy of it.
 pub async fn create(client: &Client, terms: Terms) -> anyhow::Result<(String, Summary)> {
-    let ca = Authorities::require(client).await?.current.fingerprint.clone();
-    let token = Token::new(crate::random()?, crate::random()?, ca);
+    let authorities = Authorities::require(client).await?;
+    let authority = authorities.current.fingerprint.clone();
+    let token = Token::new(crate::random()?, crate::random()?, authority.clone());
     let grant = Grant {
         secret_hash: token.secret_hash(),
         expires: whole_seconds(Timestamp::now().checked_add(terms.ttl)?),
@@ -110,18 +113,24 @@ pub async fn create(client: &Client, terms: Terms) -> anyhow::Result<(String, Su
         labels: terms.labels.into_iter().collect(),
         used_by: Vec::new(),
         require_approval: terms.require_approval,
+        authority,
     };
     call(system_secrets(client).create(&post_params(), &to_secret(&token, &grant)))
         .await
         .context("storing the token")?;
-    Ok((token.reveal(), summary(&token.id, grant)))
+    Ok((token.reveal(), summary(&token.id, grant, &authorities)))
 }
 
 pub async fn list(client: &Client) -> anyhow::Result<Vec<Summary>> {
     let params = ListParams::default().fields(&format!("type={SECRET_TYPE}"));
     let secrets = call(system_secrets(client).list(&params)).await.context("listing the tokens")?;
+    let authorities = Authorities::require(client).await?;
     let read = |secret: &Secret| {
-        Ok(summary(secret.name_any().trim_start_matches(PREFIX), from_secret(secret)?))
+        Ok(summary(
+            secret.name_any().trim_start_matches(PREFIX),
+            from_secret(secret)?,
+            &authorities,
+        ))
     };
     secrets.iter().map(read).collect()
 }

@@ -143,8 +143,10 @@ impl Cluster {
         self.try_kubectl(line, "").unwrap()
     }
 
+    /// With the server's strict validation. For a List, kubectl would fetch the whole OpenAPI v2 schema.
     pub(crate) fn try_apply(&self, objects: &[Value]) -> Result<String, String> {
-        self.try_kubectl("apply -f -", &list_of(objects))
+        let stream: Vec<_> = objects.iter().map(Value::to_string).collect();
+        self.try_kubectl("apply --openapi-patch=false -f -", &stream.join("\n"))
     }
 
     /// One `kubectl apply`, in this order. It does without the OpenAPI schema, which takes seconds to read.

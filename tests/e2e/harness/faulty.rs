@@ -85,6 +85,13 @@ impl Faulty {
         });
     }
 
+    /// Ends every connection, and takes no more.
+    pub(crate) fn cut(&self) {
+        self.task.abort();
+        eventually(|| self.task.is_finished().then_some(()).ok_or("it still listens".into()));
+        self.state.lock().unwrap().connections.abort_all();
+    }
+
     pub(crate) fn mend(&self) {
         self.state.lock().unwrap().fault = None;
     }

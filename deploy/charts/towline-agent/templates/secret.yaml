@@ -1,4 +1,6 @@
-{{- if not .Values.existingSecret }}
+{{- if and .Values.existingSecret (or .Values.token .Values.proxy) }}
+{{- fail "with existingSecret, put the token and the proxy in that Secret, and restart the agent" }}
+{{- else if not .Values.existingSecret }}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -18,12 +18,16 @@ spec:
   type: {{ .Values.service.type }}
   ipFamilyPolicy: PreferDualStack
   {{- if ne .Values.service.type "ClusterIP" }}
-  # The hub's limits on strangers go by their address.
-  externalTrafficPolicy: Local
+  externalTrafficPolicy: {{ .Values.service.externalTrafficPolicy | default (ternary "Local" "Cluster" (eq .Values.service.type "LoadBalancer")) }}
   {{- end }}
   selector: {app.kubernetes.io/name: towline-hub}
   ports:
-    - {name: gateway, port: {{ .Values.service.port }}, targetPort: gateway}
+    - name: gateway
+      port: {{ .Values.service.port }}
+      targetPort: gateway
+      {{- with .Values.service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -2,13 +2,16 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hyper::server::conn::http2;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
 use jiff::Timestamp;
 use rustls::AlertDescription;
+use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -37,8 +40,8 @@ const LINK_DEADLINE: Duration = Duration::from_secs(30);
 /// Time for the reason why a link ended to reach its agent.
 const LINGER: Duration = Duration::from_secs(5);
 const MAX_CALLS: u32 = 4;
-/// For a caller without a valid certificate.
-const MAX_ANONYMOUS_BYTES: usize = 16 << 10;
+/// For all but the link of a cluster that is in the fleet.
+const MAX_SMALL_BYTES: usize = 16 << 10;
 const ANONYMOUS_WINDOW: u32 = 64 << 10;
 
 pub(super) struct Connection {
@@ -46,7 +49,9 @@ pub(super) struct Connection {
     peer: SocketAddr,
     pub(super) meter: Arc<Meter>,
     /// `None` if the caller showed no certificate.
-    credential: Option<Result<Credential, String>>,
+    credential: Option<Result<Credential, Status>>,
+    /// A connection gets one try at a link, so the limit on connections bounds those too.
+    spent: AtomicBool,
     /// How many links it carries.
     pub(super) links: watch::Sender<usize>,
 }
@@ -65,22 +70,23 @@ pub(super) async fn serve(
         Err(_) => return tracing::debug!(%peer, "a TLS handshake timed out"),
     };
     let certificate = tls.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let credential =
-        certificate.map(|certificate| gateway.hub.authorities.borrow().verify(certificate));
-    let is_known = matches!(credential, Some(Ok(_)));
+    let credential = certificate.map(|certificate| identify(&gateway, certificate));
+    let is_known = matches!(&credential, Some(Ok(credential)) if is_in_fleet(&gateway, credential));
 
     let health = HealthServer::new(HealthService::from_health_reporter(gateway.health.clone()));
     let (links, mut linked) = watch::channel(0);
-    let hub = HubServer::new(Connection { gateway, peer, meter, credential, links });
-    let routes = Routes::new(health.max_decoding_message_size(MAX_ANONYMOUS_BYTES)).add_service(
-        hub.max_decoding_message_size(if is_known {
-            MAX_MESSAGE_BYTES
-        } else {
-            MAX_ANONYMOUS_BYTES
-        })
-        .accept_compressed(Zstd)
-        .send_compressed(Zstd),
-    );
+    let connection = Connection { gateway, peer, meter, credential, links, spent: false.into() };
+    let hub = HubServer::new(connection).accept_compressed(Zstd).send_compressed(Zstd);
+    let routes = |most| {
+        let routes = Routes::new(health.clone().max_decoding_message_size(MAX_SMALL_BYTES));
+        let routes = routes.add_service(hub.clone().max_decoding_message_size(most));
+        TowerToHyperService::new(routes.prepare())
+    };
+    let (small, large) = (routes(MAX_SMALL_BYTES), routes(MAX_MESSAGE_BYTES));
+    let service = service_fn(move |request: hyper::Request<_>| {
+        let is_link = request.uri().path() == "/towline.v1.Hub/Link";
+        if is_known && is_link { large.call(request) } else { small.call(request) }
+    });
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.max_concurrent_streams(MAX_CALLS);
     if !is_known {
@@ -94,9 +100,28 @@ pub(super) async fn serve(
         }
     };
     tokio::select! {
-        _ = http.serve_connection(TokioIo::new(tls), TowerToHyperService::new(routes.prepare())) => {}
+        _ = http.serve_connection(TokioIo::new(tls), service) => {}
         () = overstayed => {}
     }
+}
+
+fn identify(gateway: &Gateway, certificate: &CertificateDer<'_>) -> Result<Credential, Status> {
+    let Gateway { hub, limits, .. } = gateway;
+    let verified = hub.authorities.borrow().verify(certificate);
+    let credential = verified.map_err(Status::unauthenticated)?;
+    // By key, so that a revoked certificate cannot use up its successor's turns.
+    limits.links.take(&fingerprint(&credential.facts.key), 1).map_err(|_| {
+        Limit::Links
+            .refuse(hub, "a cluster may connect once a second; are two agents running for it?")
+    })?;
+    Ok(credential)
+}
+
+/// A removed cluster's certificate still verifies.
+fn is_in_fleet(gateway: &Gateway, Credential { facts, .. }: &Credential) -> bool {
+    let state = gateway.hub.state.lock();
+    let cluster = state.cluster(&facts.name);
+    cluster.is_some_and(|cluster| cluster.spec.towline.key_fingerprint == fingerprint(&facts.key))
 }
 
 fn log_failed_handshake(peer: SocketAddr, error: &std::io::Error) {
@@ -116,7 +141,7 @@ fn log_failed_handshake(peer: SocketAddr, error: &std::io::Error) {
 impl Connection {
     fn credential(&self) -> Result<&Credential, Status> {
         match &self.credential {
-            Some(verified) => verified.as_ref().map_err(Status::unauthenticated),
+            Some(verified) => verified.as_ref().map_err(Status::clone),
             None => Err(Status::unauthenticated("a link needs a client certificate; join first")),
         }
     }
@@ -186,11 +211,15 @@ impl hub_server::Hub for Connection {
         &self,
         request: Request<Streaming<AgentMessage>>,
     ) -> Result<Response<Self::LinkStream>, Status> {
+        if self.spent.swap(true, Ordering::Relaxed) {
+            let why = "a connection carries one link; open another";
+            return Err(Limit::Links.refuse(&self.gateway.hub, why));
+        }
         let opened =
             async { stream::open(self, self.credential()?.clone(), request.into_inner()).await };
         let outbound = opened.await.inspect_err(|refusal| {
-            // Past a limit, the log would be flooded instead.
-            if refusal.code() != Code::ResourceExhausted {
+            // Past a limit or in an outage, the log would be flooded instead.
+            if !matches!(refusal.code(), Code::ResourceExhausted | Code::Unavailable) {
                 tracing::warn!(peer = %self.peer, why = refusal.message(), "refused a link");
             }
         })?;

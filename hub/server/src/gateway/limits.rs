@@ -126,11 +126,13 @@ impl Limits {
             .take(cluster, bytes.div_ceil(KIB))
             .map_err(|_| "a cluster may send 16 MiB a second")?;
         if matches!(body, Some(Body::Survey(_) | Body::Orphans(_))) {
-            self.surveys
-                .take(cluster, 1)
-                .map_err(|_| "a cluster may describe itself 5 times a second")?;
+            self.charge_survey(cluster)?;
         }
         Ok(())
+    }
+
+    pub(super) fn charge_survey(&self, cluster: &String) -> Result<(), &'static str> {
+        self.surveys.take(cluster, 1).map_err(|_| "a cluster may describe itself 5 times a second")
     }
 }
 

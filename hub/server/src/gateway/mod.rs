@@ -89,5 +89,9 @@ pub(crate) async fn serve(hub: &Arc<Hub>) -> anyhow::Result<()> {
 /// The cause goes to the hub's log, and not to a caller who may be a stranger.
 fn unavailable(error: towline_runtime::api::ApiError) -> tonic::Status {
     tracing::warn!(%error, "cannot serve an agent");
+    out_of_order()
+}
+
+fn out_of_order() -> tonic::Status {
     tonic::Status::unavailable("the hub cannot use its API server just now")
 }

@@ -29,7 +29,7 @@ use towline_runtime::mirror::Name;
 
 use super::claim::claim;
 use super::connection::{Connection, caller};
-use super::{Gateway, Limit, renewal, wire};
+use super::{Gateway, Limit, out_of_order, renewal, wire};
 use crate::Hub;
 use crate::links::{Link, Seat, superseded};
 use crate::pki::Credential;
@@ -84,11 +84,7 @@ pub(super) async fn open(
         awaits_survey: can(CAPABILITY_SURVEY),
         ..Agent::default()
     };
-    // By key, so that a revoked certificate cannot use up its successor's turns.
-    gateway.limits.links.take(&caller.key_fingerprint, 1).map_err(|_| {
-        Limit::Links
-            .refuse(&hub, "a cluster may connect once a second; are two agents running for it?")
-    })?;
+    hub.replica.fence().map_err(|_| out_of_order())?;
     let holder = claim(&hub, &caller).await?;
     let (seat, ended) = {
         // Under the lock, so that a Cluster removed or claimed at this moment still ends the stream.
@@ -104,6 +100,10 @@ pub(super) async fn open(
             epoch = holder.epoch,
             "an agent connected"
         );
+        // It may have little of its grace period left.
+        if trouble(&state.fleet, &caller.cluster).is_none() {
+            hub.queues.clusters.add(caller.cluster.clone());
+        }
         hub.links.open(caller, holder, agent)
     };
 
@@ -115,6 +115,7 @@ pub(super) async fn open(
             Err(why) = stream.receive(inbound) => why,
             Err(why) = stream.send(&outbound, renews) => why,
             Err(why) = renewal::while_accepted(&stream.hub, &stream.credential) => why,
+            () = stream.hub.replica.until_cut_off(stream.hub.patience()) => out_of_order(),
             Ok(why) = ended => why,
         };
         stream.hub.links.leave(&stream.seat);
@@ -165,7 +166,7 @@ impl Stream {
             let charged = self.gateway.limits.charge(&self.seat.cluster, body.as_ref());
             charged.map_err(|limit| Limit::Reports.refuse(&self.hub, limit))?;
             match body {
-                Some(FromAgent::Heartbeat(heartbeat)) => self.on_heartbeat(&heartbeat),
+                Some(FromAgent::Heartbeat(heartbeat)) => self.on_heartbeat(&heartbeat)?,
                 Some(FromAgent::Inventory(chunk)) => {
                     inventory_bytes += prost::Message::encoded_len(&chunk);
                     if inventory_bytes > MAX_INVENTORY_BYTES {
@@ -195,7 +196,7 @@ impl Stream {
         }
     }
 
-    fn on_heartbeat(&self, heartbeat: &AgentHeartbeat) {
+    fn on_heartbeat(&self, heartbeat: &AgentHeartbeat) -> Result<(), Status> {
         let api_server = match heartbeat.api_server_error.as_str() {
             "" => Ok(tidy(&heartbeat.kubernetes_version)),
             error => Err(tidy(error)),
@@ -203,8 +204,11 @@ impl Stream {
         // The first heartbeat of a healthy agent can wait for the sync, which saves a write.
         let worth_a_look = api_server.is_err() || self.held.lock().is_some();
         if self.link(|link| link.set_api_server(api_server)) == Some(true) && worth_a_look {
+            let charged = self.gateway.limits.charge_survey(&self.seat.cluster);
+            charged.map_err(|limit| Limit::Reports.refuse(&self.hub, limit))?;
             self.review_cluster();
         }
+        Ok(())
     }
 
     fn on_inventory(
@@ -292,7 +296,10 @@ impl Stream {
             hub_version: crate::VERSION.into(),
             capabilities: capabilities(),
             heartbeat_interval_ms: milliseconds(options.heartbeat_interval),
-            heartbeat_grace_ms: milliseconds(options.heartbeat_grace),
+            // The agent gives up first, so that it has time to get away from a replica that hangs.
+            heartbeat_grace_ms: milliseconds(
+                (options.heartbeat_grace * 3 + options.heartbeat_interval) / 4,
+            ),
         });
         let mut synced = false;
         let mut heartbeats = tokio::time::interval(options.heartbeat_interval);

@@ -10,6 +10,7 @@ use rcgen::{
     ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKey, PublicKeyData,
 };
 use rustls::RootCertStore;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -114,15 +115,28 @@ impl Authority {
         let authority = Self {
             key_pem: key.serialize_pem(),
             issuer: Issuer::from_ca_cert_der(&certificate, key)?,
-            clients: WebPkiClientVerifier::builder_with_provider(roots.into(), super::provider())
-                .build()?,
+            clients: WebPkiClientVerifier::builder_with_provider(
+                roots.clone().into(),
+                super::provider(),
+            )
+            .build()?,
             fingerprint: fingerprint(&certificate),
             certificate_pem: super::to_pem(&certificate),
             certificate,
             facts,
         };
-        let trial = authority.sign("trial", &KeyPair::generate()?, BACKDATE)?;
+        let key = KeyPair::generate()?;
+        let trial = authority.sign("trial", &key, BACKDATE)?;
         authority.verify(trial.der()).context("what this CA signs does not verify")?;
+        // Agents that came to trust such a CA could not be reached to be given another.
+        verify_server_cert_signed_by_trust_anchor(
+            &authority.sign_hub(&key, BACKDATE)?.der().try_into()?,
+            &roots,
+            &[],
+            UnixTime::now(),
+            super::provider().signature_verification_algorithms.all,
+        )
+        .with_context(|| format!("this CA may not sign for the name {HUB_NAME}"))?;
         Ok(authority)
     }
 
@@ -205,5 +219,21 @@ mod tests {
         // Agents are sent the certificate, so a key in the same file must not go with it.
         let both = format!("{}{}", one.key_pem, one.certificate_pem);
         assert_eq!(Authority::from_pem(&both, &both).unwrap().certificate_pem, one.certificate_pem);
+    }
+
+    #[test]
+    fn a_supplied_ca_must_allow_the_hubs_name() {
+        let limited_to = |domain: &str| {
+            let (key, mut params) = (KeyPair::generate().unwrap(), params("Example", HOUR));
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.name_constraints = Some(rcgen::NameConstraints {
+                permitted_subtrees: vec![rcgen::GeneralSubtree::DnsName(domain.into())],
+                excluded_subtrees: Vec::new(),
+            });
+            let certificate = params.self_signed(&key).unwrap().pem();
+            Authority::from_pem(&certificate, &key.serialize_pem()).err().map(|why| why.to_string())
+        };
+        assert_eq!(limited_to("towline.internal"), None);
+        assert!(limited_to("example.com").unwrap().contains("may not sign for the name"));
     }
 }

@@ -3,6 +3,7 @@
 mod authority;
 pub(crate) mod tls;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ use towline_runtime::watch::Watcher;
 
 pub(crate) use self::authority::{Authority, Facts, requested_key, time_until};
 use crate::Hub;
+use crate::roles::Role;
 use crate::store::post_params;
 
 const SECRET: &str = "towline-ca";
@@ -157,10 +159,12 @@ impl Authorities {
         self.current.is_own().then(|| renewal + expiry.duration_since(renewal) / 2)
     }
 
-    /// Without the earlier CAs that have expired, and rotated if that is due. `None` is no change.
-    fn kept_up(&self, now: Timestamp) -> anyhow::Result<Option<Self>> {
+    /// Without the earlier CAs that have expired and that no cluster uses, and rotated if that is due.
+    /// `None` is no change.
+    fn kept_up(&self, now: Timestamp, in_use: &HashSet<String>) -> anyhow::Result<Option<Self>> {
         let mut next = self.clone();
-        next.earlier.retain(|earlier| earlier.facts.expiry > now);
+        next.earlier
+            .retain(|earlier| earlier.facts.expiry > now || in_use.contains(&earlier.fingerprint));
         if self.rotation().is_some_and(|due| due <= now) {
             return next.rotated(Authority::generate(CA_LIFE)?).map(Some);
         }
@@ -219,14 +223,17 @@ pub(crate) async fn follow(hub: Arc<Hub>) {
 
 /// The leader's part: it replaces the hub's own CA in time, and drops those that have expired.
 pub(crate) async fn keep_up(hub: Arc<Hub>) {
+    hub.until_role(Role::Leading).await;
     let mut latest = hub.authorities.subscribe();
     let mut retry = Retry::new(Duration::from_secs(1), Duration::from_secs(600));
     loop {
         let (authorities, now) = (latest.borrow_and_update().clone(), Timestamp::now());
+        let in_use: HashSet<_> = (hub.state.lock().clusters.iter())
+            .map(|(_, cluster)| cluster.status.certificate_authority.clone())
+            .collect();
         let upkeep = async {
-            if let Some(next) = authorities.kept_up(now)? {
-                hub.replica.fence()?;
-                next.save(&hub.client).await?;
+            if let Some(next) = authorities.kept_up(now, &in_use)? {
+                hub.replica.fenced(next.save(&hub.client)).await?;
                 tracing::info!(
                     ca = next.current.fingerprint,
                     earlier = next.earlier.len(),
@@ -272,16 +279,19 @@ mod tests {
     fn an_own_ca_is_replaced_in_time_and_accepted_until_it_expires() {
         let (first, key) = (authorities(), KeyPair::generate().unwrap());
         let agent = first.current.sign("east", &key, HOUR).unwrap();
+        let unused = HashSet::new();
         let after = |minutes| Timestamp::now() + SignedDuration::from_mins(minutes);
-        assert!(first.kept_up(after(119)).unwrap().is_none());
+        assert!(first.kept_up(after(119), &unused).unwrap().is_none());
 
-        let rotated = first.kept_up(after(121)).unwrap().unwrap();
+        let rotated = first.kept_up(after(121), &unused).unwrap().unwrap();
         let rotated = Authorities::from_secret(rotated.to_secret()).unwrap();
         assert_ne!(rotated.current.fingerprint, first.current.fingerprint);
         assert_eq!(rotated.verify(agent.der()).unwrap().authority, first.current.fingerprint);
-        assert!(rotated.kept_up(after(179)).unwrap().is_none());
+        assert!(rotated.kept_up(after(179), &unused).unwrap().is_none());
 
-        let alone = rotated.kept_up(after(181)).unwrap().unwrap();
+        let in_use = [first.current.fingerprint.clone()].into();
+        assert!(rotated.kept_up(after(181), &in_use).unwrap().is_none());
+        let alone = rotated.kept_up(after(181), &unused).unwrap().unwrap();
         assert!(
             alone
                 .verify(agent.der())
