@@ -398,6 +398,17 @@ fn with_an_existing_api_server(sandbox: &Sandbox, member: &Cluster, port: &mut u
         hub.until(&binding("other", "app-deployment"), reason_is("Ready", "AppliedFailed"));
     assert_has(message(&refused, "Ready"), "the agent is confined to the namespaces team");
     assert!(member.get(&at("namespaces", "", "other")).is_null());
+    member.patch(&at("deployments", "team", "app"), scale(4));
+    hub.until_event("team", "app-deployment", "Repaired drift");
+    for ns in ["team", "other"] {
+        hub.delete(&at("deployments", ns, "app"));
+    }
+    eventually(|| match hub.list("works", "karmada-es-member1") {
+        works if works.is_empty() => Ok(()),
+        works => Err(json!(works).to_string()),
+    });
+    assert!(member.get(&at("deployments", "team", "app")).is_null());
+
     // Not even an order to take it over changes the Namespace.
     let team = at("namespaces", "", "team");
     let (before, takeover) = (member.get(&team), json!({"conflictResolution": "Overwrite"}));
@@ -411,17 +422,6 @@ fn with_an_existing_api_server(sandbox: &Sandbox, member: &Cluster, port: &mut u
     )]);
     hub.until(&at("clusterpropagationpolicies", "", "team"), is_ready);
     assert_eq!(member.get(&team), before);
-    hub.delete(&at("clusterpropagationpolicies", "", "team"));
-    member.patch(&at("deployments", "team", "app"), scale(4));
-    hub.until_event("team", "app-deployment", "Repaired drift");
-    for ns in ["team", "other"] {
-        hub.delete(&at("deployments", ns, "app"));
-    }
-    eventually(|| match hub.list("works", "karmada-es-member1") {
-        works if works.is_empty() => Ok(()),
-        works => Err(json!(works).to_string()),
-    });
-    assert!(member.get(&at("deployments", "team", "app")).is_null());
 
     let in_pod = node.command(&pod, "agent");
     let variables = in_pod.get_envs().map(|(name, value)| (name, value.unwrap()));

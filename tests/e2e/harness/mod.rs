@@ -42,13 +42,16 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 pub(crate) fn eventually<T>(mut check: impl FnMut() -> Result<T, String>) -> T {
     let began = Instant::now();
     loop {
+        let asked = Instant::now();
         match check() {
             Ok(value) => return value,
             Err(seen) => {
                 assert!(began.elapsed() < DEADLINE, "still not so after {DEADLINE:?}: {seen}")
             }
         }
-        std::thread::sleep(Duration::from_millis(50));
+        // Asking takes from the cores that the answer is waiting for.
+        let pause = (asked.elapsed() * 4).max(began.elapsed() / 8);
+        std::thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_millis(400)));
     }
 }
 
