@@ -12,7 +12,7 @@ use rcgen::{
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use time::OffsetDateTime;
@@ -101,10 +101,15 @@ impl Authority {
             CertificateDer::from_pem_slice(certificate_pem.as_bytes()).ok().context(not_one)?;
         let facts = Facts::read(&certificate).context(not_one)?;
         ensure!(facts.may_sign, "the certificate is not a CA's: it lacks basicConstraints CA:TRUE");
-        let key = rustls::pki_types::PrivateKeyDer::from_pem_slice(key_pem.as_bytes()).ok();
-        let key = key.and_then(|key| KeyPair::try_from(&key).ok());
-        let key =
-            key.context("the CA's key is not an unencrypted RSA, ECDSA or Ed25519 key in PEM")?;
+        let no_key = "the CA's key is not an unencrypted RSA, ECDSA or Ed25519 key in PEM";
+        let encoded = PrivateKeyDer::from_pem_slice(key_pem.as_bytes()).ok().context(no_key)?;
+        let key = KeyPair::try_from(&encoded).ok().context(no_key)?;
+        // rcgen would write any of these under the label of the last.
+        let label = match encoded {
+            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+            _ => "PRIVATE KEY",
+        };
         ensure!(
             key.subject_public_key_info() == facts.key,
             "the CA's key does not fit its certificate"
@@ -113,7 +118,7 @@ impl Authority {
         let mut roots = RootCertStore::empty();
         roots.add(certificate.clone())?;
         let authority = Self {
-            key_pem: key.serialize_pem(),
+            key_pem: super::to_pem(label, encoded.secret_der()),
             issuer: Issuer::from_ca_cert_der(&certificate, key)?,
             clients: WebPkiClientVerifier::builder_with_provider(
                 roots.clone().into(),
@@ -121,7 +126,7 @@ impl Authority {
             )
             .build()?,
             fingerprint: fingerprint(&certificate),
-            certificate_pem: super::to_pem(&certificate),
+            certificate_pem: super::to_pem("CERTIFICATE", &certificate),
             certificate,
             facts,
         };
@@ -235,5 +240,27 @@ mod tests {
         };
         assert_eq!(limited_to("towline.internal"), None);
         assert!(limited_to("example.com").unwrap().contains("may not sign for the name"));
+    }
+
+    #[test]
+    fn a_key_in_any_of_openssls_forms_is_stored_so_that_it_opens() {
+        for (algorithm, own_label) in [
+            (&rcgen::PKCS_RSA_SHA256, Some("RSA PRIVATE KEY")),
+            (&rcgen::PKCS_ECDSA_P256_SHA256, Some("EC PRIVATE KEY")),
+            (&rcgen::PKCS_ED25519, None),
+        ] {
+            let (key, mut params) =
+                (KeyPair::generate_for(algorithm).unwrap(), params("Example", HOUR));
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            let certificate = params.self_signed(&key).unwrap().pem();
+            let (_, wrapped) = x509_parser::der_parser::parse_der(key.serialized_der()).unwrap();
+            let bare =
+                own_label.map(|label| crate::pki::to_pem(label, wrapped[2].as_slice().unwrap()));
+            for pem in bare.into_iter().chain([key.serialize_pem()]) {
+                let stored = Authority::from_pem(&certificate, &pem).unwrap();
+                assert_eq!(stored.key_pem, pem);
+                Authority::from_pem(&stored.certificate_pem, &stored.key_pem).unwrap();
+            }
+        }
     }
 }

@@ -60,10 +60,10 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
-fn to_pem(certificate: &[u8]) -> String {
+fn to_pem(label: &str, der: &[u8]) -> String {
     let line = |bytes| base64::engine::general_purpose::STANDARD.encode(bytes) + "\n";
-    let lines: String = certificate.chunks(48).map(line).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    let lines: String = der.chunks(48).map(line).collect();
+    format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
 }
 
 /// The Secret's fields for the current CA, and for each earlier one.
@@ -150,6 +150,8 @@ impl Authorities {
             "the hub already keeps {MAX_EARLIER} earlier CAs; run `towline ca retire` first"
         );
         self.earlier.insert(0, std::mem::replace(&mut self.current, new.into()));
+        // No hub could start on a Secret that it cannot read, and no command could replace it.
+        Self::from_secret(self.to_secret()).context("this CA could not be read back")?;
         Ok(self)
     }
 
