@@ -992,6 +992,9 @@ spec:
                       - Progressing
                       - Terminating
                       type: string
+                    reason:
+                      description: Why the phase is what it is, in one word.
+                      type: string
                     status:
                       description: The copy's status on the member.
                       type: object

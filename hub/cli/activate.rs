@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use kube::api::{ApiResource, GroupVersionKind, ListParams, Patch, PatchParams};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use towline_api::binding::Binding;
@@ -13,9 +13,8 @@ use towline_api::crd::{CLUSTER_PROPAGATION_POLICY, PROPAGATION_POLICY};
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_api::policy::Policy;
 use towline_api::status::{DEGRADED, READY, SCHEDULED, Truth};
+use towline_plan::view::overview::Placement;
 use towline_runtime::api::call;
-use towline_runtime::discovery::discover_all;
-use towline_runtime::raw::Raw;
 
 use crate::{POLL, hub, say_plainly};
 
@@ -190,11 +189,12 @@ async fn named(client: &Client, options: &Options) -> anyhow::Result<(Vec<Bindin
     } else {
         options.namespace.as_deref().unwrap_or(client.default_namespace())
     };
+    let kinds = hub::Kinds::discover(client).await?;
     let words: Vec<_> = options.object.iter().flat_map(|word| word.splitn(2, '/')).collect();
     let (kind, name) = match words[..] {
         [] => (None, options.policy.as_deref()),
-        [kind] if options.selector.is_some() => (Some(hub::find_kind(client, kind).await?), None),
-        [kind, name] => (Some(hub::find_kind(client, kind).await?), Some(name)),
+        [kind] if options.selector.is_some() => (Some(kinds.find(kind)?), None),
+        [kind, name] => (Some(kinds.find(kind)?), Some(name)),
         _ => bail!("name a template as KIND/NAME, or give --selector or --policy"),
     };
     let policy_kinds: Vec<_> = [&PROPAGATION_POLICY, &CLUSTER_PROPAGATION_POLICY]
@@ -246,48 +246,10 @@ async fn named(client: &Client, options: &Options) -> anyhow::Result<(Vec<Bindin
         }
     }
     if let Some(selector) = &options.selector {
-        let labelled = labelled(client, &bindings, selector).await?;
+        let templates: Vec<_> =
+            bindings.iter().map(|binding| Placement::of(binding).template).collect();
+        let labelled = kinds.labelled(client, &templates, selector).await?;
         bindings.retain(|binding| labelled.contains(&binding.key()));
     }
     Ok((bindings, policies))
-}
-
-/// The templates of these bindings' kinds and namespaces that have the labels.
-async fn labelled(
-    client: &Client,
-    bindings: &[Binding],
-    selector: &str,
-) -> anyhow::Result<HashSet<ObjectKey>> {
-    let scopes: HashSet<_> = bindings
-        .iter()
-        .map(|binding| {
-            (&binding.spec.resource.api_version, &binding.spec.resource.kind, binding.namespace())
-        })
-        .collect();
-    let (served, mut keys) = (discover_all(client).await?.kinds, HashSet::new());
-    for (api_version, kind, namespace) in scopes {
-        let Some(served) = served
-            .iter()
-            .find(|served| served.group_version == *api_version && served.kind == *kind)
-        else {
-            continue;
-        };
-        let (group, version) = split_api_version(api_version);
-        let resource = ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(group, version, kind),
-            &served.resource,
-        );
-        let api = if namespace.is_empty() {
-            Api::<Raw>::all_with(client.clone(), &resource)
-        } else {
-            Api::namespaced_with(client.clone(), namespace, &resource)
-        };
-        let listed = call(api.list_metadata(&ListParams::default().labels(selector)))
-            .await
-            .with_context(|| format!("listing {} by {selector}", served.resource))?;
-        keys.extend(listed.iter().filter_map(|object| {
-            Some(ObjectKey::new(api_version, kind, namespace, object.metadata.name.as_ref()?))
-        }));
-    }
-    Ok(keys)
 }

@@ -93,6 +93,8 @@ pub(crate) fn say_how_to_use(sandbox: &Sandbox, shape: &Shape) {
     );
     say(format_args!("  export KUBECONFIG={}", path(&sandbox.kubeconfig("hub"))));
     say("  kubectl get clusters");
+    say(format_args!("  {} status -A", path(&shape.towline)));
+    say(format_args!("  {} ui    # prints the address of the console", path(&shape.towline)));
     if shape.members > 0 {
         say(format_args!(
             "  kubectl --kubeconfig {} get pods -A",

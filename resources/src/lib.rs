@@ -65,6 +65,11 @@ impl Resources {
         by_resource.fold(self.get(PODS) / 1000, i128::min).min(i32::MAX.into()) as i64
     }
 
+    /// How much of the whole's one resource this is. `None` if the whole has none.
+    pub fn percent_of(&self, whole: &Self, name: &str) -> Option<i64> {
+        self.get(name).saturating_mul(100).checked_div(whole.get(name))?.try_into().ok()
+    }
+
     /// Whether some amount has changed enough to be worth a write. The less there is, the less it takes.
     pub fn differs_notably(&self, other: &Self) -> bool {
         self.0.keys().chain(other.0.keys()).any(|name| {

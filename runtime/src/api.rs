@@ -82,6 +82,12 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
+            // Such as for a name that no object can have.
+            kube::Error::BuildRequest(error) => Self::Refused(
+                kube::core::Status::failure(&error.to_string(), "BadRequest")
+                    .with_code(400)
+                    .boxed(),
+            ),
             // serde's own text can quote a value.
             kube::Error::SerdeError(error) => Self::Unreadable(format!(
                 "{:?} error at column {}",

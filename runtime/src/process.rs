@@ -1,7 +1,7 @@
 //! Logging, signals and exit codes.
 
 use std::io::IsTerminal;
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,7 +21,10 @@ pub struct Logging {
 }
 
 /// Runs a program's main future, and prints its error with every cause.
-pub fn run(logging: &Logging, main: impl Future<Output = anyhow::Result<()>>) -> ExitCode {
+pub fn run(
+    logging: &Logging,
+    main: impl Future<Output = anyhow::Result<impl Termination>>,
+) -> ExitCode {
     init_logging(logging.log_format);
     let outcome = tokio::runtime::Runtime::new().context("starting the runtime").and_then(|rt| {
         let outcome = rt.block_on(main);
@@ -30,7 +33,7 @@ pub fn run(logging: &Logging, main: impl Future<Output = anyhow::Result<()>>) ->
         outcome
     });
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(ending) => ending.report(),
         Err(error) => {
             match logging.log_format {
                 LogFormat::Text => eprintln!("error: {error:#}"),

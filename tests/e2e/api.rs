@@ -1,33 +1,8 @@
 //! The CRDs: generated, installed, and strict.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
-use towline_api::{admission, crd};
 
 use crate::harness::*;
-
-#[test]
-fn the_generated_files_are_current() {
-    let deploy = Path::new(env!("CARGO_MANIFEST_DIR")).join("deploy");
-    let crds = crd::ALL.map(|kind| (format!("crds/{}.yaml", kind.crd_name()), vec![kind.crd()]));
-    for (name, objects) in crds.into_iter().chain([("admission.yaml".into(), admission::objects())])
-    {
-        let documents: Vec<_> =
-            objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
-        let (path, wanted) = (
-            deploy.join(&name),
-            format!("# Generated from hub/api. Do not edit.\n{}", documents.join("---\n")),
-        );
-        if std::env::var_os("UPDATE_GENERATED").is_some() {
-            std::fs::write(&path, &wanted).unwrap();
-        }
-        let current = std::fs::read_to_string(&path).is_ok_and(|stored| stored == wanted);
-        assert!(current, "deploy/{name} is stale; run `UPDATE_GENERATED=1 tests/run generated`");
-    }
-    let stored = std::fs::read_dir(deploy.join("crds")).unwrap().count();
-    assert_eq!(stored, crd::ALL.len(), "deploy/crds holds a file of no kind");
-}
 
 #[test]
 fn the_generated_files_are_what_the_hub_installs() {

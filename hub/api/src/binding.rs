@@ -233,6 +233,9 @@ pub struct ClusterEntry {
     pub cluster_name: String,
     #[serde(default)]
     pub phase: Phase,
+    /// Why the phase is what it is, in one word.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
     /// Whether the current revision is applied. Deprecated: use phase.
     #[serde(default)]
     pub applied: bool,

@@ -274,6 +274,7 @@ fn entry(copy: &Copy) -> ClusterEntry {
             Standing::Leaving if copy.current.is_some() => Phase::Terminating,
             _ => Phase::Progressing,
         },
+        reason: copy.standing.reason(copy.work.is_some_and(|work| work.only_compares())).into(),
         applied: copy.says(APPLIED) == Truth::True,
         applied_message: copy.message.clone(),
         health: match copy.shows(AVAILABLE) {

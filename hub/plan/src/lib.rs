@@ -5,6 +5,8 @@
 //! `bind`, `schedule`, `failover`), renders each cluster's Work (`render`, `overrides`, `rollout`), and orders
 //! removals (`works`).
 //! The `*_status` modules decide what each kind of object should say about itself.
+//!
+//! [`view`] puts those same functions' results into words, for the command line and the console.
 
 pub mod activation;
 mod bind;
@@ -31,6 +33,7 @@ mod schedule;
 pub mod situation;
 pub mod template;
 mod template_status;
+pub mod view;
 pub mod work_status;
 mod works;
 

@@ -7,7 +7,7 @@ use towline_api::keys::{CLAIMED_BY, EXECUTION_PREFIX, SYSTEM_NAMESPACE};
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{Policy, Preemption};
-use towline_api::selectors::{LabelOperator, LabelSelector, ResourceSelector};
+use towline_api::selectors::{LabelOperator, LabelRequirement, LabelSelector, ResourceSelector};
 
 use crate::fleet::Labels;
 use crate::template::Template;
@@ -40,18 +40,41 @@ fn is_own_group(group: &str) -> bool {
         || group.strip_suffix(".karmada.io").is_some_and(|name| KARMADA_GROUPS.contains(&name))
 }
 
+fn meets(requirement: &LabelRequirement, labels: &Labels) -> bool {
+    let value = labels.get(&requirement.key);
+    let listed = value.is_some_and(|value| requirement.values.contains(value));
+    match requirement.operator {
+        LabelOperator::In => listed,
+        LabelOperator::NotIn => !listed,
+        LabelOperator::Exists => value.is_some(),
+        LabelOperator::DoesNotExist => value.is_none(),
+    }
+}
+
 pub(crate) fn labels_match(selector: &LabelSelector, labels: &Labels) -> bool {
     selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-        && selector.match_expressions.iter().all(|requirement| {
-            let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.contains(value));
-            match requirement.operator {
-                LabelOperator::In => listed,
-                LabelOperator::NotIn => !listed,
-                LabelOperator::Exists => value.is_some(),
-                LabelOperator::DoesNotExist => value.is_none(),
-            }
-        })
+        && selector.match_expressions.iter().all(|requirement| meets(requirement, labels))
+}
+
+/// The first part of the selector that the labels fail, in words.
+pub(crate) fn label_mismatch(selector: &LabelSelector, labels: &Labels) -> Option<String> {
+    let plain = selector.match_labels.iter().find(|(key, value)| labels.get(*key) != Some(value));
+    let (key, wanted) =
+        plain.map(|(key, value)| (key, format!("{key}={value}"))).or_else(|| {
+            let LabelRequirement { key, operator, values } = selector
+                .match_expressions
+                .iter()
+                .find(|requirement| !meets(requirement, labels))?;
+            let wanted = match operator {
+                LabelOperator::In => format!("{key} in ({})", values.join(", ")),
+                LabelOperator::NotIn => format!("{key} not in ({})", values.join(", ")),
+                LabelOperator::Exists => format!("a label {key}"),
+                LabelOperator::DoesNotExist => format!("no label {key}"),
+            };
+            Some((key, wanted))
+        })?;
+    let has = labels.get(key).map_or("no such label".into(), |value| format!("{key}={value}"));
+    Some(format!("labelSelector wants {wanted}, and it has {has}"))
 }
 
 /// How closely a selector names a template. Later is closer.
@@ -114,6 +137,15 @@ pub fn override_rank(
     }
 }
 
+fn standing(policy: &Policy) -> (bool, i32) {
+    (!policy.namespace().is_empty(), policy.spec.priority)
+}
+
+/// Of two policies that select an unclaimed template, the one with the greater wins.
+pub(crate) fn merit(policy: &Policy, rank: Rank) -> ((bool, i32), Rank, Reverse<&str>) {
+    (standing(policy), rank, Reverse(policy.name()))
+}
+
 /// The policy that governs an object, and the object in the API version which that policy names.
 ///
 /// A namespaced policy beats a cluster-wide one; then come priority, rank, and the first name. But
@@ -128,7 +160,6 @@ pub fn governing<'a>(
     let mut selecting: Vec<_> = pairs
         .filter_map(|(policy, template)| Some((policy, template, rank(policy, template)?)))
         .collect();
-    let standing = |policy: &Policy| (!policy.namespace().is_empty(), policy.spec.priority);
     let holds =
         |policy: &Policy, template: &Template| template.claim.as_ref() == Some(&policy.reference());
     if let Some((holder, ..)) =
@@ -140,7 +171,7 @@ pub fn governing<'a>(
         selecting.retain(|(policy, template, _)| holds(policy, template) || preempts(policy));
     }
     let best = selecting.into_iter().max_by_key(|(policy, template, rank)| {
-        (standing(policy), *rank, Reverse(policy.name()), template.manifest.api_version())
+        (merit(policy, *rank), template.manifest.api_version())
     });
     best.map(|(policy, template, _)| (policy, template))
 }

@@ -118,9 +118,14 @@ impl Template {
         }
     }
 
-    /// Stands in for an object that is nested too deeply to be parsed.
-    pub fn unparsed(metadata_only: Value) -> Self {
-        Self { too_deep: true, ..Self::new(metadata_only) }
+    /// Reads an item of a list, which does not state its kind. An error holds the metadata of one that
+    /// is nested too deeply to be parsed.
+    pub fn listed(api_version: &str, kind: &str, object: Result<Value, Value>) -> Self {
+        let is_unparsed = object.is_err();
+        let (Ok(mut object) | Err(mut object)) = object;
+        (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+        let template = Self::new(object);
+        Self { too_deep: is_unparsed || template.too_deep, ..template }
     }
 
     pub fn key(&self) -> &ObjectKey {

@@ -8,7 +8,6 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Api;
 use kube::api::{GroupVersionKind, PartialObjectMeta};
 use kube::runtime::watcher::Event;
-use serde_json::Value;
 use tokio::task::AbortHandle;
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_plan::matching::{is_reserved, is_reserved_kind};
@@ -125,15 +124,7 @@ pub(crate) fn stop_if_unused(hub: &Hub, state: &mut State, kind: &GroupVersionKi
 
 /// Reduces an object to a template, unless no policy could ever select it.
 pub(crate) fn template(kind: &GroupVersionKind, object: &Raw) -> Option<Template> {
-    // Items of a list do not state their kind.
-    let typed = |mut object: Value| {
-        (object["apiVersion"], object["kind"]) =
-            (kind.api_version().into(), kind.kind.as_str().into());
-        object
-    };
-    let template = object
-        .to_value()
-        .map_or_else(|part| Template::unparsed(typed(part)), |whole| Template::new(typed(whole)));
+    let template = Template::listed(&kind.api_version(), &kind.kind, object.to_value());
     (template.key().is_namespace() || !is_reserved(template.key())).then_some(template)
 }
 

@@ -105,6 +105,16 @@ impl Cluster {
         }
     }
 
+    /// A kubeconfig with only this user's rights.
+    pub(crate) fn as_user(&self, user: &str) -> PathBuf {
+        let mut config: Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(&self.kubeconfig).unwrap()).unwrap();
+        config["users"][0]["user"]["as"] = user.into();
+        let path = self.kubeconfig.with_file_name("pki").join(format!("as-{user}.kubeconfig"));
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
     /// A new join token, from a hub.
     #[track_caller]
     pub(crate) fn token(&self, terms: &[&str]) -> String {

@@ -1,5 +1,6 @@
 //! The fleets, and ways to act on them and watch them.
 
+mod browser;
 mod caller;
 mod cluster;
 mod exclusive;
@@ -19,6 +20,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 use towline_sandbox::{Guard, Sandbox, Shape};
 
+pub(crate) use self::browser::Browser;
 pub(crate) use self::caller::{Caller, identity_of};
 pub(crate) use self::cluster::{Cluster, Ref, at, list_of};
 pub(crate) use self::exclusive::{Exclusive, HEARTBEATS, exclusive, replicated, throwaway};

@@ -66,6 +66,17 @@ pub(crate) fn apply(
     cluster: (&str, &Traits),
     object: &mut Value,
 ) -> Result<(), String> {
+    apply_observed(policies, template, cluster, object, |_, _, _| {})
+}
+
+/// The same, showing the object after each rule that has run.
+pub(crate) fn apply_observed(
+    policies: &[Arc<OverridePolicy>],
+    template: &Template,
+    cluster: (&str, &Traits),
+    object: &mut Value,
+    mut observe: impl FnMut(&OverridePolicy, usize, &Value),
+) -> Result<(), String> {
     let identity = |object: &Value| {
         ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"]
             .map(|part| object.pointer(part).cloned())
@@ -98,6 +109,7 @@ pub(crate) fn apply(
                 outcome.map_err(|(path, why)| {
                     format!("{}{index}, path {path}: {why}", title(policy))
                 })?;
+                observe(policy, index, object);
             }
         }
     }

@@ -33,13 +33,20 @@ impl<'a> Division<'a> {
 
 type Weights<'a> = Vec<(&'a str, i64)>;
 
-fn by_weights<'a>(amount: i32, mut weights: Weights<'a>, request: &Request) -> Shares<'a> {
+pub(super) fn by_weights<'a>(
+    amount: i32,
+    mut weights: Weights<'a>,
+    request: &Request,
+) -> Shares<'a> {
     weights.sort();
     let (names, weights): (Vec<_>, Vec<_>) = weights.into_iter().unzip();
     names.into_iter().zip(divide(amount, &weights, request.basis.ties_go_to_last)).collect()
 }
 
-fn static_weights<'a>(list: &[StaticWeight], candidates: &[Candidate<'a>]) -> Weights<'a> {
+pub(super) fn static_weights<'a>(
+    list: &[StaticWeight],
+    candidates: &[Candidate<'a>],
+) -> Weights<'a> {
     let weight = |candidate: &Candidate<'a>| {
         let matches = |entry: &&StaticWeight| {
             by_affinity(&entry.target_cluster, candidate.name, &candidate.member.traits).is_none()

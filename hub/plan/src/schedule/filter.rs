@@ -43,13 +43,15 @@ impl fmt::Display for Rejection {
     }
 }
 
+pub(super) fn meets(requirement: &FieldRequirement, traits: &Traits) -> bool {
+    let listed =
+        traits.field(requirement.key).iter().any(|value| requirement.values.contains(value));
+    listed == (requirement.operator == FieldOperator::In)
+}
+
 pub(crate) fn by_affinity(affinity: &Affinity, name: &str, traits: &Traits) -> Option<Rejection> {
     let lists = |names: &[String]| names.iter().any(|listed| listed == name);
-    let holds = |requirement: &FieldRequirement| {
-        let listed =
-            traits.field(requirement.key).iter().any(|value| requirement.values.contains(value));
-        listed == (requirement.operator == FieldOperator::In)
-    };
+    let holds = |requirement| meets(requirement, traits);
     if lists(&affinity.exclude) {
         Some(Rejection::Excluded)
     } else if !affinity.cluster_names.is_empty() && !lists(&affinity.cluster_names) {

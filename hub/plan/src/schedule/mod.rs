@@ -1,5 +1,6 @@
 //! Which clusters get a template, and how many replicas each: filter, spread, assign.
 
+pub(crate) mod account;
 mod assign;
 pub(crate) mod divide;
 pub(crate) mod filter;
@@ -90,6 +91,15 @@ fn dividing(placement: &Placement) -> Option<&ReplicaScheduling> {
         .filter(|r| r.replica_scheduling_type == ReplicaSchedulingType::Divided)
 }
 
+/// What stands in for `clusterAffinities` where a placement has none.
+fn only_term(placement: &Placement) -> AffinityTerm {
+    let affinity = placement.cluster_affinity.clone().unwrap_or_default();
+    AffinityTerm {
+        primary: NamedAffinity { affinity, ..NamedAffinity::default() },
+        ..AffinityTerm::default()
+    }
+}
+
 impl<'a> Request<'a> {
     pub(crate) fn new(
         placement: &'a Placement,
@@ -157,11 +167,7 @@ impl<'a> Request<'a> {
     /// The affinity term in use is tried first, and then all from the first. With the schedule comes
     /// the Scheduled condition.
     pub(crate) fn schedule(&self) -> Result<(Schedule, Verdict), Verdict> {
-        let affinity = self.placement.cluster_affinity.clone().unwrap_or_default();
-        let only = AffinityTerm {
-            primary: NamedAffinity { affinity, ..NamedAffinity::default() },
-            ..AffinityTerm::default()
-        };
+        let only = only_term(self.placement);
         let mut terms: Vec<_> = self.placement.cluster_affinities.iter().collect();
         terms.sort_by_key(|term| {
             self.afresh || term.primary.affinity_name != self.basis.affinity_name
@@ -229,7 +235,10 @@ impl<'a> Request<'a> {
                 "NoClusterFit",
                 match self.fleet.len() {
                     0 => "no cluster has joined the fleet".into(),
-                    all => format!("0 of {all} clusters fit: {}", tally(rejections.iter())),
+                    all => format!(
+                        "0 of {all} clusters fit: {}",
+                        tally(rejections.iter().map(|(_, why)| why))
+                    ),
                 },
             ));
         }
@@ -239,8 +248,10 @@ impl<'a> Request<'a> {
             self.choose(candidates, unchanged).map_err(|(reason, why)| failure(reason, why))?;
 
         // The user may have expected these.
-        let message = match tally(rejections.iter().filter(|why| **why > Rejection::Evicting))
-            .as_str()
+        let message = match tally(
+            rejections.iter().map(|(_, why)| why).filter(|why| **why > Rejection::Evicting),
+        )
+        .as_str()
         {
             "" => "the template is scheduled".into(),
             passed_over => format!("the template is scheduled; clusters left out: {passed_over}"),
@@ -249,7 +260,7 @@ impl<'a> Request<'a> {
     }
 
     /// Best first, and why each other cluster is not one.
-    fn candidates(&self, term: &AffinityTerm) -> (Vec<Candidate<'a>>, Vec<Rejection>) {
+    fn candidates(&self, term: &AffinityTerm) -> (Vec<Candidate<'a>>, Vec<(&'a str, Rejection)>) {
         let has_replicas = self.template.replicas.is_some_and(|replicas| replicas > 0);
         let overflow = term.overflow_affinities.iter().filter(|_| self.template.replicas.is_some());
         let (mut candidates, mut rejections) = (Vec::new(), Vec::new());
@@ -274,7 +285,9 @@ impl<'a> Request<'a> {
                 self.allowance.map_or(Some(fits.unwrap_or(0)), |allowance| allowance(name, fits)),
             );
             match tier.and_then(|tier| by_state(self, name, member).map_or(Ok(tier), Err)) {
-                Ok(_) if free.is_none() && share.is_none() => rejections.push(Rejection::Unsteady),
+                Ok(_) if free.is_none() && share.is_none() => {
+                    rejections.push((name.as_str(), Rejection::Unsteady))
+                }
                 Ok(tier) => candidates.push(Candidate {
                     name,
                     member,
@@ -282,7 +295,7 @@ impl<'a> Request<'a> {
                     share,
                     free: free.unwrap_or(0),
                 }),
-                Err(why) => rejections.push(why),
+                Err(why) => rejections.push((name.as_str(), why)),
             }
         }
         candidates.sort_by_key(|candidate| {

@@ -1,0 +1,89 @@
+// The frame around the pages: addresses, the theme, and whether what is shown is current.
+
+import { clusterView } from "./cluster.js";
+import { badge, empty, fill, h, prose } from "./dom.js";
+import { fleetView } from "./fleet.js";
+import { ask, fleet, follow } from "./store.js";
+import { workloadView } from "./workload.js";
+
+/** @param {string} selector */
+function part(selector) {
+  return /** @type {HTMLElement} */ (document.querySelector(selector));
+}
+
+/** @returns {View} */
+function route() {
+  const [path = "", query] = location.hash.slice(2).split("?");
+  try {
+    const [page, ...steps] = path.split("/").map(decodeURIComponent);
+    const [group = "", kind = "", namespace = "", name = ""] = steps.map((step, index) => (step === "-" && index < 3 ? "" : step));
+    if (page === "") return fleetView(new URLSearchParams(query));
+    if (page === "workload" && name) return workloadView({ group, kind, namespace, name });
+    if (page === "cluster" && steps[0]) return clusterView(steps[0]);
+  } catch (error) {
+    if (!(error instanceof URIError)) throw error;
+  }
+  return { title: "Not found", element: empty("There is no such page", "The logo leads back to the fleet."), draw: () => undefined };
+}
+
+function drawFrame() {
+  const { sources } = fleet;
+  const watches = sources ? [sources.clusters, sources.bindings, sources.clusterBindings] : [];
+  const broken = sources?.silent ?? watches.find(({ state }) => state === "Lost")?.message;
+  const lost = fleet.lost || (broken && `Cannot read the hub: ${broken}. Trying again.`);
+  const stopped = sources?.hubStopped && "No replica of the hub is running. Every status is as it was left, and nothing is placed or moved.";
+  const loading = !sources || watches.some(({ state }) => state === "Loading");
+
+  document.body.classList.toggle("stale", Boolean(lost) || Boolean(stopped));
+  let link = loading ? badge("Progressing", "Loading") : badge("Ready", "Live");
+  if (stopped) link = badge("Waiting", "Hub stopped");
+  if (lost) link = badge("Failed", "Disconnected");
+  fill(part("#link"), link);
+  fill(part("#banners"), lost ? h("p", {}, prose(lost), " What is shown may be out of date.") : stopped && h("p", {}, stopped));
+}
+
+/** @type {View} */
+let view;
+
+function open() {
+  view = route();
+  document.title = `${view.title} · Towline`;
+  part("main").replaceChildren(view.element);
+  view.draw();
+}
+
+/** @param {string | null} theme `null` follows the system */
+function setTheme(theme) {
+  const isDark = theme ? theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  document.documentElement.dataset["theme"] = isDark ? "dark" : "light";
+  part("#theme").textContent = isDark ? "Light theme" : "Dark theme";
+}
+
+part("#theme").addEventListener("click", () => {
+  localStorage.setItem("theme", document.documentElement.dataset["theme"] === "dark" ? "light" : "dark");
+  setTheme(localStorage.getItem("theme"));
+});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  setTheme(localStorage.getItem("theme"));
+});
+addEventListener("hashchange", () => {
+  open();
+  scrollTo(0, 0);
+  part("main").focus({ preventScroll: true });
+});
+addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key !== "/" || !(search instanceof HTMLElement) || event.target === search) return;
+  event.preventDefault();
+  search.focus();
+});
+
+setTheme(localStorage.getItem("theme"));
+open();
+drawFrame();
+void follow(() => {
+  drawFrame();
+  view.draw();
+});
+const { namespace } = /** @type {{namespace: string}} */ (await ask("scope"));
+part("#scope").textContent = namespace ? `Namespace ${namespace}` : "All namespaces";

@@ -1,0 +1,144 @@
+// Workloads by clusters. Only the cells in sight exist, however many there are.
+
+import { SIGNS, badge, clusterAddress, count, fill, fullName, h, workloadAddress, workloadLink } from "./dom.js";
+import { fleet, stateOn } from "./store.js";
+
+const ROW_PX = 36;
+const MAX_ROWS = 16;
+/** With few clusters, a cell has room for its word. */
+const WIDE = { column: 132, head: 40 };
+const NARROW = { column: 30, head: 116 };
+
+export class Grid {
+  /** @type {Row[]} */ #rows = [];
+  /** @type {string[]} */ #columns = [];
+  /** Row -1 is the clusters' names, and column -1 the workloads'. */
+  #cursor = { row: 0, column: -1 };
+  #layout = { ...WIDE, lead: 0, rows: 1, columns: 1 };
+  #window = h("div.window", { role: "rowgroup" });
+  #extent = h("div.extent", {}, this.#window);
+  element = h("div.grid", { role: "grid", tabindex: 0, "aria-label": "Workloads by clusters. Arrow keys move, and Enter opens." }, this.#extent);
+
+  constructor() {
+    const draw = () => {
+      this.#draw();
+    };
+    this.element.addEventListener("scroll", draw);
+    new ResizeObserver(() => requestAnimationFrame(draw)).observe(this.element);
+    this.element.addEventListener("keydown", (event) => {
+      this.#press(event);
+    });
+  }
+
+  /** @param {Row[]} rows @param {string[]} columns */
+  show(rows, columns) {
+    // The cursor stays on its workload when trouble reorders them.
+    const current = this.#rows[this.#cursor.row];
+    const address = current && document.activeElement === this.element && workloadAddress(current.template);
+    const moved = address ? rows.findIndex(({ template }) => template.name === current.template.name && workloadAddress(template) === address) : -1;
+    [this.#rows, this.#columns] = [rows, columns];
+    this.#move(moved < 0 ? this.#cursor.row : moved, this.#cursor.column);
+    this.#draw();
+  }
+
+  /** @param {number} row @param {number} column */
+  #move(row, column) {
+    this.#cursor = {
+      row: Math.max(this.#rows.length ? -1 : 0, Math.min(row, this.#rows.length - 1)),
+      column: Math.max(-1, Math.min(column, this.#columns.length - 1)),
+    };
+  }
+
+  #first() {
+    return { row: Math.round(this.element.scrollTop / ROW_PX), column: Math.round(this.element.scrollLeft / this.#layout.column) };
+  }
+
+  /** @param {KeyboardEvent} event */
+  #press(event) {
+    const { row, column } = this.#cursor;
+    const target = /** @type {Record<string, [number, number] | undefined>} */ ({
+      ArrowUp: [row - 1, column],
+      ArrowDown: [row + 1, column],
+      ArrowLeft: [row, column - 1],
+      ArrowRight: [row, column + 1],
+      PageUp: [Math.max(0, row - MAX_ROWS), column],
+      PageDown: [row + MAX_ROWS, column],
+      Home: [event.ctrlKey ? 0 : row, -1],
+      End: [event.ctrlKey ? Infinity : row, Infinity],
+    })[event.key];
+    const [workload, cluster] = [this.#rows[row], this.#columns[column]];
+    if (event.key === "Enter" && workload) location.hash = workloadAddress(workload.template);
+    else if (event.key === "Enter" && cluster) location.hash = clusterAddress(cluster);
+    if (!target || event.altKey) return;
+    event.preventDefault();
+    this.#move(...target);
+    const first = this.#first();
+    const reveal = (/** @type {number} */ at, /** @type {number} */ start, /** @type {number} */ span) =>
+      at < 0 ? start : Math.min(at, Math.max(start, at - span + 1));
+    this.element.scrollTo(
+      reveal(this.#cursor.column, first.column, this.#layout.columns) * this.#layout.column,
+      reveal(this.#cursor.row, first.row, this.#layout.rows) * ROW_PX);
+    this.#draw();
+  }
+
+  #draw() {
+    const width = this.element.clientWidth;
+    const lead = Math.min(520, width * 0.55);
+    const size = this.#columns.length * WIDE.column <= width - lead ? WIDE : NARROW;
+    const [rows, columns] = [Math.min(this.#rows.length, MAX_ROWS), Math.max(1, Math.floor((width - lead) / size.column))];
+    this.#layout = { ...size, lead, rows, columns };
+    const pixels = {
+      "--width": width,
+      "--height": size.head + rows * ROW_PX,
+      "--all-width": width + Math.max(0, this.#columns.length - columns) * size.column,
+      "--all-height": size.head + this.#rows.length * ROW_PX,
+      "--scrollbar": this.#columns.length > columns ? this.element.offsetHeight - this.element.clientHeight : 0,
+      "--lead": lead,
+      "--column": size.column,
+      "--head": size.head,
+      "--row": ROW_PX,
+    };
+    for (const [name, value] of Object.entries(pixels)) this.element.style.setProperty(name, `${String(value)}px`);
+    this.element.classList.toggle("narrow", size === NARROW);
+    this.element.setAttribute("aria-rowcount", String(this.#rows.length + 1));
+    this.element.setAttribute("aria-colcount", String(this.#columns.length + 1));
+    this.element.setAttribute("aria-activedescendant", `cell${String(this.#cursor.row)}_${String(this.#cursor.column)}`);
+
+    const first = this.#first();
+    const clusters = this.#columns.slice(first.column, first.column + columns);
+    const head = clusters.map((name, index) => this.#head(name, first.column + index));
+    const body = this.#rows.slice(first.row, first.row + rows).map((row, index) => this.#row(row, first.row + index, clusters, first.column));
+    fill(this.#window, h("div.head", { role: "row", "aria-rowindex": 1 }, this.#cell("div.lead", "columnheader", -1, -1, "Workload"), head), body);
+    for (const link of this.#window.querySelectorAll("a")) link.tabIndex = -1;
+  }
+
+  /** @param {string} name @param {string} role @param {number} row @param {number} column @param {Child[]} children */
+  #cell(name, role, row, column, ...children) {
+    const isCurrent = row === this.#cursor.row && column === this.#cursor.column;
+    return h(isCurrent ? `${name}.current` : name, { role, id: `cell${String(row)}_${String(column)}`, "aria-colindex": column + 2 }, children);
+  }
+
+  /** @param {string} name @param {number} column */
+  #head(name, column) {
+    const state = fleet.clusters.get(name)?.state ?? "Ready";
+    const link = h("a", { href: clusterAddress(name), title: `${name}: ${state}`, "data-state": state === "Ready" ? undefined : state }, state !== "Ready" && `${SIGNS[state]} `, name);
+    return this.#cell("div.cell", "columnheader", -1, column, link);
+  }
+
+  /** @param {Row} row @param {number} index @param {string[]} clusters @param {number} firstColumn */
+  #row(row, index, clusters, firstColumn) {
+    const cells = clusters.map((cluster, offset) => {
+      const state = stateOn(row, cluster);
+      const label = state && `${fullName(row.template)} on ${cluster}: ${state}`;
+      const link = state && h("a", { href: workloadAddress(row.template), "data-state": state, title: label, "aria-label": label }, SIGNS[state], h("span.word", {}, state));
+      return this.#cell("div.cell", "gridcell", index, firstColumn + offset, link);
+    });
+    const notices = row.notices?.map(({ reason }) => reason).join(", ");
+    const lead = this.#cell("div.lead", "rowheader", index, -1,
+      workloadLink(row.template),
+      notices && h("span.flag", { title: notices, "aria-label": notices }, "⚑"),
+      h("span.muted", { title: row.message }, `${count(row.ready)}/${count(row.targets)}`),
+      badge(row.state));
+    return h("div.row", { role: "row", "aria-rowindex": index + 2 }, lead, cells);
+  }
+}

@@ -1,0 +1,134 @@
+// What the console's server knows, kept up to date.
+
+import { STATES, empty, fullName } from "./dom.js";
+
+const RETRY_MS = 2000;
+/** The server answers well within this, news or not. */
+const DEADLINE_MS = 45000;
+/** Events are written a moment after the status that they are about. */
+const AFTERMATH_MS = 2000;
+
+/** @typedef {Row & {order: string, text: string}} Workload */
+
+export const fleet = {
+  /** @type {Map<string, Member>} */ clusters: new Map(),
+  /** @type {Map<string, Workload>} */ rows: new Map(),
+  /** The place that each cluster has in the rows' cells. @type {Map<string, number>} */ places: new Map(),
+  /** @type {Sources | undefined} */ sources: undefined,
+  /** Why the console's own server does not answer. */ lost: "",
+};
+
+class Refusal extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/**
+ * @param {string} question @param {Record<string, string>} query
+ * @returns {Promise<unknown>}
+ */
+export async function ask(question, query = {}) {
+  const response = await fetch(`api/${question}?${new URLSearchParams(query).toString()}`, { signal: AbortSignal.timeout(DEADLINE_MS) });
+  if (!response.ok) throw new Refusal(response.status, await response.text());
+  return response.json();
+}
+
+/** @template T @param {Map<string, T>} map @param {string} name @param {T | null} value */
+function put(map, name, value) {
+  if (value) map.set(name, value);
+  else map.delete(name);
+}
+
+/** @param {Delta} delta */
+function take(delta) {
+  if (delta.whole) {
+    fleet.clusters.clear();
+    fleet.rows.clear();
+  }
+  for (const [name, cluster] of Object.entries(delta.clusters)) put(fleet.clusters, name, cluster);
+  for (const [name, row] of Object.entries(delta.rows)) {
+    const text = row ? `${fullName(row.template)} ${row.template.kind}`.toLowerCase() : "";
+    put(fleet.rows, name, row && { ...row, text, order: `${String(STATES.indexOf(row.state))}${row.notices ? "0" : "1"}${text}` });
+  }
+  fleet.places = new Map(delta.columns.map((name, place) => [name, place]));
+  fleet.sources = delta.sources;
+}
+
+/** Follows the fleet for as long as the page is open. @param {() => void} changed */
+export async function follow(changed) {
+  for (let version = 0; ; ) {
+    try {
+      const delta = /** @type {Delta} */ (await ask("fleet", { since: String(version) }));
+      take(delta);
+      [version, fleet.lost] = [delta.version, ""];
+    } catch (error) {
+      version = 0;
+      fleet.lost = error instanceof Refusal ? error.message : "`towline ui` does not answer. Start it again, and open the address that it prints.";
+    }
+    changed();
+    if (fleet.lost) await new Promise((resume) => setTimeout(resume, RETRY_MS));
+  }
+}
+
+/** @param {Row} row @param {string} cluster */
+export function stateOn(row, cluster) {
+  const place = fleet.places.get(cluster) ?? -1;
+  return row.cells.find(([first, count]) => place >= first && place < first + count)?.[2];
+}
+
+/**
+ * One page's own question, which is asked again whenever the fleet suggests a new answer.
+ * @template T
+ */
+export class Inquiry {
+  /** @type {T | undefined} */ answer;
+  /** What to show instead. @type {HTMLElement | undefined} */ failure;
+  /** @type {string | undefined} */ #sign;
+  #asking = false;
+  #again = false;
+  #timer = 0;
+
+  /** @param {string} question @param {Record<string, string>} query @param {HTMLElement} page @param {() => void} draw */
+  constructor(question, query, page, draw) {
+    this.request = () => /** @type {Promise<T>} */ (ask(question, query));
+    this.page = page;
+    this.draw = draw;
+  }
+
+  /** @param {unknown} facts what the answer depends on */
+  renew(facts) {
+    const sign = JSON.stringify([facts, fleet.sources, fleet.lost]);
+    if (sign === this.#sign) return;
+    this.#sign = sign;
+    void this.#run();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => void this.#run(), AFTERMATH_MS);
+  }
+
+  async #run() {
+    this.#again = this.#asking;
+    if (this.#asking || !this.page.isConnected) return;
+    this.#asking = true;
+    try {
+      [this.answer, this.failure] = [await this.request(), undefined];
+    } catch (error) {
+      const status = error instanceof Refusal ? error.status : 0;
+      const title = { 403: "You may not see this", 404: "Not found" }[status];
+      // What was last known stays in sight while the hub is out of reach.
+      if (title) this.answer = undefined;
+      this.failure = empty(title ?? "Cannot read the hub", error instanceof Refusal ? error.message : "The console's server does not answer.");
+    }
+    this.#asking = false;
+    this.draw();
+    if (this.#takeAgain()) await this.#run();
+  }
+
+  #takeAgain() {
+    const again = this.#again;
+    this.#again = false;
+    return again;
+  }
+}

@@ -1,0 +1,90 @@
+// What the console's server sends. The Rust types are in hub/plan/src/view and hub/reader/src/board.rs.
+
+type State =
+  | "Failed" | "Unscheduled" | "Unreachable" | "Drifted" | "Unhealthy" | "Progressing" | "Waiting" | "Leaving" | "Ready";
+
+interface Template { group?: string; kind: string; namespace?: string; name: string }
+interface Outlook { state: State; reason: string; message: string; next?: string }
+interface Notice { reason: string; message: string; next?: string }
+interface Copy { state: State; message?: string; updated: boolean }
+
+interface Member extends Outlook {
+  name: string;
+  labels: Record<string, string>;
+  provider: string;
+  region: string;
+  taints: string[];
+  kubernetesVersion: string;
+  agentVersion: string;
+  nodes?: { totalNum: number; readyNum: number };
+  usage: { resource: string; allocatable: string; percent: number }[];
+  orphans: number;
+  replica: string;
+  certificateExpiry?: string;
+}
+
+interface Row extends Outlook {
+  template: Template;
+  ready: number;
+  targets: number;
+  notices?: Notice[];
+  version: string;
+  cells: [first: number, count: number, state: State][];
+}
+
+interface Source { state: "Lost" | "Loading" | "Forbidden" | "Live"; message?: string }
+interface Sources { clusters: Source; bindings: Source; clusterBindings: Source; silent: string | null; hubStopped: boolean }
+
+interface Delta {
+  version: number;
+  whole: boolean;
+  sources: Sources;
+  columns: string[];
+  clusters: Record<string, Member | null>;
+  rows: Record<string, Row | null>;
+}
+
+interface Choice { name: string; chosen: boolean; why: string; replicas?: number; arithmetic?: string; copy?: Copy }
+
+interface Explanation extends Outlook {
+  template: Template;
+  notices: Notice[];
+  revision: string;
+  policies: { policy: string; selects: boolean; governs: boolean; why: string }[];
+  replicas?: string;
+  clusters: Choice[];
+  overrides: { policy: string; rule: number; clusters: string[]; changes: { path: string; from?: string; to?: string }[] }[];
+  unseen: string[];
+}
+
+interface Group {
+  template: Template;
+  clusters: string[];
+  owned: boolean;
+  differences: { path: string; valueInHub?: string; valueInMember?: string }[];
+  omitted: number;
+  managers: string[];
+}
+interface Differences { groups: Group[]; unchecked: { cluster: string }[] }
+
+interface WorkloadAnswer {
+  explanation: Explanation;
+  differences: Differences;
+  events: { time: string | null; warning: boolean; reason: string; message: string }[] | null;
+  eventsError: string | null;
+}
+
+interface ClusterAnswer {
+  explanation: Member & {
+    conditions: { type: string; status: string; message: string; lastTransitionTime: string }[];
+    holds: (Copy & { template: Template })[];
+    orphanObjects: Template[];
+  };
+  differences: Differences;
+  omitted: number;
+}
+
+type Child = Node | string | number | false | null | undefined | Child[];
+
+/** What the router shows. `draw` is called at every change of the fleet. */
+interface View { title: string; element: HTMLElement; draw(): void }

@@ -1,0 +1,113 @@
+//! The console, in a real browser.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::harness::*;
+
+const MARKUP: &str = r#"<img src=x onerror="document.title='run'"><b>bold</b>"#;
+const DOWN: char = '\u{e015}';
+const ENTER: char = '\u{e007}';
+
+fn serve(kubeconfig: &Path, flags: &[&str]) -> (Running, String) {
+    let mut command = Command::new(TOWLINE);
+    command.arg("ui").args(flags).env("KUBECONFIG", kubeconfig);
+    let console = Running::start(command);
+    let address = console
+        .until_logged("Ctrl-C")
+        .split_whitespace()
+        .find(|word| word.starts_with("http://"))
+        .unwrap()
+        .into();
+    (console, address)
+}
+
+#[test]
+fn the_console_answers_only_its_own_address_and_only_reads() {
+    let (_console, address) = serve(&shared().hub.kubeconfig, &[]);
+    let (host, token) =
+        address.trim_start_matches("http://").trim_end_matches('/').split_once('/').unwrap();
+    assert!(host.starts_with("127.0.0.1:"));
+    let ask = |line: &str, named: &str| {
+        let mut connection = TcpStream::connect(host).unwrap();
+        write!(connection, "{line} HTTP/1.1\r\nHost: {named}\r\nConnection: close\r\n\r\n")
+            .unwrap();
+        std::io::read_to_string(connection).unwrap()
+    };
+    for (line, named, status) in [
+        (format!("GET /{token}/"), host, "200"),
+        (format!("GET /{token}/api/fleet"), "localhost:1", "200"),
+        (format!("GET /{token}/api/fleet"), "127.0.0.1.example.com", "403"),
+        ("GET /".into(), host, "403"),
+        ("GET /api/fleet".into(), host, "403"),
+        (format!("GET /{}/api/fleet", &token[1..]), host, "403"),
+        (format!("POST /{token}/api/fleet"), host, "405"),
+        (format!("GET /{token}/../Cargo.toml"), host, "404"),
+        (format!("GET /{token}/api/cluster?name=..%2Fclusters%2Fmember1"), host, "502"),
+    ] {
+        let answer = ask(&line, named);
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{line} as {named}: {answer}");
+        assert_has(&answer, "content-security-policy: default-src 'none'; script-src 'self';");
+    }
+}
+
+#[test]
+fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
+    let (fleet, ns) = (shared(), "console");
+    let (console, address) = serve(&fleet.hub.kubeconfig, &["-n", ns]);
+    let browser = Browser::start();
+    browser.open(&address);
+    browser.until_text("main", "Nothing is placed");
+    browser.evaluate("window.neverReloaded = true");
+
+    let keeping = json!({"towline": {"applyStrategy": {"whenToApply": "IfNotDrifted"}}});
+    fleet.hub.apply(&[
+        namespace(ns),
+        config_map(ns, "settings"),
+        deployment(ns, "app", 4),
+        policy(ns, with(with(on(&BOTH), divided()), keeping)),
+    ]);
+    browser.until_text(".tiles", "Workloads Ready\n2 of 2");
+    fleet.members[1].patch(&at("configmaps", ns, "settings"), colour(&format!("{MARKUP}\u{202e}")));
+    browser.click("[aria-label='console/settings on member2: Drifted']");
+    browser.until_text("pre.member", &format!("{MARKUP}\\u{{202e}}"));
+    browser.until_text("pre.hub", "red");
+    browser.until_text("[aria-label=Events]", "Drifted changed from False to True");
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
+    assert_eq!(browser.evaluate("document.title"), "ConfigMap console/settings · Towline");
+
+    browser.click(".drift h3 a");
+    browser.until_text("[aria-label=Link]", "the agent is sending heartbeats");
+    browser.until_text("pre.member", MARKUP);
+    fleet.members[1].patch(&at("configmaps", ns, "settings"), colour("red"));
+    browser.until_text("[aria-label=Drift]", "None is reported");
+
+    // By keyboard alone.
+    browser.click(".brand");
+    browser.until_text(".tiles", "Workloads Ready\n2 of 2");
+    browser.press("[role=grid]", &format!("{DOWN}{ENTER}"));
+    browser.until_text("h1", "console/settings");
+    browser.evaluate("history.back()");
+    browser.press("input[type=search]", "APP");
+    browser.until_text(".legend", "1 of 2 workloads");
+    browser.press("[role=grid]", &ENTER.to_string());
+    browser.until_text(".shares", "4 × 1/2 = 2");
+    browser.until_text("[aria-label=Clusters]", "member3\tRejected\tit is not in clusterNames");
+    assert_eq!(browser.evaluate("window.neverReloaded"), true);
+
+    let own_address = browser.evaluate("location.href");
+    browser.open("about:blank");
+    browser.open(own_address.as_str().unwrap());
+    browser.until_text("[aria-label=Rollout]", "2 of 2 clusters have revision");
+    assert_eq!(browser.complaints(), json!([]));
+
+    drop(console);
+    browser.until_text("#link", "Disconnected");
+    let (_forbidden, address) = serve(&fleet.hub.as_user("nobody"), &[]);
+    browser.open(&address);
+    browser.until_text("main", "You may not list these bindings");
+}
