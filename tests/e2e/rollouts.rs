@@ -28,10 +28,16 @@ fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() 
     fleet.stop("hub");
     fleet.start("hub");
     fleet.round_trip("halted-canary");
+    // The quota keeps member2 short of a pod, as a slow repair would.
+    let quota = fleet.members[1].forbid_pods(ns);
     fleet.members[1].patch(&app, set_image("example.com/app:drifted"));
+    fleet.members[1].kubectl(&format!("-n {ns} delete pods --all --wait=false"));
+    fleet.until_work("member2", "Deployment", ns, "app", reason_is("Ready", "RollingOut"));
+    fleet.round_trip("halted-hiccup");
     fleet.until_copies(&app, IMAGE, json!(["broken", good, good]));
     until_halted(&fleet, ns);
 
+    fleet.members[1].delete(&quota);
     fleet.hub.patch(&app, set_image(good));
     fleet.until_copies(&app, IMAGE, json!([good, good, good]));
     fleet.until_ready(ns, "app-deployment");

@@ -67,6 +67,22 @@ fn reports_unhealthy(work: &Work) -> bool {
     }
 }
 
+/// It was healthy with this manifest, and may be only scaling, or having its drift repaired.
+fn may_be_passing(work: &Work) -> bool {
+    work.current_report().is_some_and(|report| report.state == CopyState::RollingOut)
+        && !work.status.common.is_true(DEGRADED, work.generation())
+        && work
+            .status
+            .last_healthy
+            .as_ref()
+            .is_some_and(|last| last.manifest_hash == manifest_hash(&work.spec))
+}
+
+/// The Work, and those that depend on it there.
+fn with_dependents<'a>(work: &'a Work, need: Option<&'a Need>) -> impl Iterator<Item = &'a Work> {
+    [work].into_iter().chain(dependents(need).map(|dependent| &*dependent.work))
+}
+
 /// Since when the Work's manifest has been healthy.
 fn healthy_since(work: &Work) -> Option<Timestamp> {
     let last = work
@@ -127,6 +143,14 @@ pub(crate) fn gate(
         situation,
         min_ready: SignedDuration::from_secs(rollout.min_ready_seconds.max(0).into()),
     };
+    // While a cluster has the change and is unhealthy with it, a hiccup elsewhere must not spread it.
+    let is_in_doubt = wanted.iter().any(|(cluster, wanted)| {
+        let (Wanted::Spec(spec), Some(work)) = (wanted, situation.works.get(cluster)) else {
+            return false;
+        };
+        work.spec.manifest() == spec.manifest()
+            && with_dependents(work, needs.get(cluster.as_str())).any(reports_unhealthy)
+    });
     let (mut unavailable, mut queue, mut withheld, mut wake) =
         (Vec::new(), Vec::new(), Vec::new(), None::<Duration>);
     for (cluster, wanted) in wanted.iter() {
@@ -149,8 +173,8 @@ pub(crate) fn gate(
             })
         };
         let is_failing = |work: &Work| {
-            reports_unhealthy(work)
-                || dependents(need).any(|dependent| reports_unhealthy(&dependent.work))
+            with_dependents(work, need)
+                .any(|work| reports_unhealthy(work) && !(is_in_doubt && may_be_passing(work)))
         };
         match outdated
             .filter(|work| !is_revert(work) && !spec.towline.apply_strategy.only_compares())

@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use towline_api::status::Phase;
 
 use super::*;
-use crate::testing::{World, deployment, divided, seeded};
+use crate::testing::{World, at, deployment, divided, seeded};
+use crate::work_status::{Context, work_status};
 
 const FLEET: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -62,6 +65,23 @@ fn a_bad_revision_stops_at_the_first_cluster_and_a_fix_gets_through() {
     world.report("c", CopyState::Unhealthy);
     assert_eq!(versions(&mut world), "313");
     ["a", "c"].iter().for_each(|cluster| world.report(cluster, CopyState::Healthy));
+    assert_eq!(versions(&mut world), "333");
+}
+
+#[test]
+fn a_hiccup_on_a_waiting_cluster_lets_a_fix_in_but_no_revision_that_is_failing() {
+    let mut world = one_at_a_time();
+    world.edit(version(2));
+    world.settle();
+    ["a", "b"].iter().for_each(|cluster| world.report(cluster, CopyState::RollingOut));
+    assert_eq!(versions(&mut world), "211");
+    world.edit(version(3));
+    assert_eq!(versions(&mut world), "331");
+
+    ["a", "c"].iter().for_each(|cluster| world.report(cluster, CopyState::RollingOut));
+    assert_eq!(versions(&mut world), "331");
+    let late = Arc::make_mut(world.situation.works.get_mut("c").unwrap());
+    late.status = work_status(late, Context { overdue: true, ..Context::default() }, at(0));
     assert_eq!(versions(&mut world), "333");
 }
 
