@@ -33,7 +33,7 @@ interface Row extends Outlook {
 }
 
 interface Source { state: "Lost" | "Loading" | "Forbidden" | "Live"; message?: string }
-interface Sources { clusters: Source; bindings: Source; clusterBindings: Source; silent: string | null; hubStopped: boolean }
+interface Sources { namespace: string; clusters: Source; bindings: Source; clusterBindings: Source; silent: string | null; hubStopped: boolean }
 
 interface Delta {
   version: number;

@@ -49,16 +49,18 @@ fn the_crds_are_current() {
 
 fn describe_command(text: &mut String, words: &[&str]) {
     let help = outcome(Command::new(TOWLINE).args(words).arg("-h").env_clear(), true);
-    let is_shared = |line: &&str| {
+    let is_shared = |line: &str| {
         ["--log-format", "--kubeconfig <", "--context <", "-h, --help", "Finding the cluster:"]
             .iter()
             .any(|flag| line.trim_start().starts_with(flag))
     };
-    let own: Vec<_> = help
-        .lines()
-        .filter(|line| words.is_empty() || !is_shared(line))
-        .map(str::trim_end)
-        .collect();
+    let mut skipping = false;
+    let is_own = |line: &&str| {
+        // A long description has a line of its own, further in than any flag.
+        skipping = is_shared(line) || skipping && line.starts_with("          ");
+        words.is_empty() || !skipping
+    };
+    let own: Vec<_> = help.lines().filter(is_own).map(str::trim_end).collect();
     let own =
         own.join("\n").trim_end().trim_end_matches("Options:").trim_end().replace("\n\n\n", "\n\n");
     write!(text, "\n## {}\n\n```text\n{own}\n```\n", [&["towline"], words].concat().join(" "))

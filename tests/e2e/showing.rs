@@ -27,11 +27,13 @@ fn transcript(fleet: &Fleet, lines: &[&str]) -> String {
         );
     }
     assert!(!all.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{all:?}");
+    for cluster in fleet.hub.list("clusters", "") {
+        all = all.replace(cluster["status"]["certificateExpiry"].as_str().unwrap(), "TIME");
+    }
     let status = fleet.hub.get(&at("clusters", "", "member2"))["status"].take();
     let binding = fleet.hub.get(&binding(NS, "cart-deployment"));
     for (value, mask) in [
         (&status["link"]["replica"], "REPLICA"),
-        (&status["certificateExpiry"], "TIME"),
         (&status["kubernetesVersion"], "vX.YY.Z"),
         (&status["agentVersion"], "VERSION"),
         (&binding["status"]["revision"], "REVISION"),

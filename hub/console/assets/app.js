@@ -3,7 +3,7 @@
 import { clusterView } from "./cluster.js";
 import { badge, empty, fill, h, prose } from "./dom.js";
 import { fleetView } from "./fleet.js";
-import { ask, fleet, follow } from "./store.js";
+import { fleet, follow, outage } from "./store.js";
 import { workloadView } from "./workload.js";
 
 /** @param {string} selector */
@@ -29,8 +29,7 @@ function route() {
 function drawFrame() {
   const { sources } = fleet;
   const watches = sources ? [sources.clusters, sources.bindings, sources.clusterBindings] : [];
-  const broken = sources?.silent ?? watches.find(({ state }) => state === "Lost")?.message;
-  const lost = fleet.lost || (broken && `Cannot read the hub: ${broken}. Trying again.`);
+  const lost = outage();
   const stopped = sources?.hubStopped && "No replica of the hub is running. Every status is as it was left, and nothing is placed or moved.";
   const loading = !sources || watches.some(({ state }) => state === "Loading");
 
@@ -39,6 +38,7 @@ function drawFrame() {
   if (stopped) link = badge("Waiting", "Hub stopped");
   if (lost) link = badge("Failed", "Disconnected");
   fill(part("#link"), link);
+  fill(part("#scope"), sources && (sources.namespace ? `Namespace ${sources.namespace}` : "All namespaces"));
   fill(part("#banners"), lost ? h("p", {}, prose(lost), " What is shown may be out of date.") : stopped && h("p", {}, stopped));
 }
 
@@ -71,6 +71,9 @@ addEventListener("hashchange", () => {
   scrollTo(0, 0);
   part("main").focus({ preventScroll: true });
 });
+document.addEventListener("visibilitychange", () => {
+  view.draw();
+});
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
   if (event.key !== "/" || !(search instanceof HTMLElement) || event.target === search) return;
@@ -85,5 +88,3 @@ void follow(() => {
   drawFrame();
   view.draw();
 });
-const { namespace } = /** @type {{namespace: string}} */ (await ask("scope"));
-part("#scope").textContent = namespace ? `Namespace ${namespace}` : "All namespaces";

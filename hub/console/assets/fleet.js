@@ -116,7 +116,8 @@ export function fleetView(query) {
 
     const none = unavailable(fleet.sources?.bindings, "these bindings", "Start the console for a namespace that you may read: `towline ui -n NAMESPACE`.")
       ?? (rows.length ? note("No workload matches the filters.") : empty("Nothing is placed", "Apply a template and a PropagationPolicy to the hub. `towline explain KIND/NAME` says why one is not selected."));
-    fill(instead, !shown.length && none);
+    const isPartial = fleet.sources?.clusterBindings.state === "Forbidden";
+    fill(instead, shown.length ? isPartial && note("You may not list ClusterResourceBindings, so what has no namespace is left out.") : none);
     grid.element.hidden = legend.hidden = !shown.length;
     tally.textContent = `${count(shown.length)} of ${count(rows.length)} workloads`;
     grid.show(shown, search || namespace || state ? occupied(columns, shown) : columns);

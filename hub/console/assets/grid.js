@@ -32,12 +32,13 @@ export class Grid {
 
   /** @param {Row[]} rows @param {string[]} columns */
   show(rows, columns) {
-    // The cursor stays on its workload when trouble reorders them.
+    // The cursor stays on its workload and cluster when trouble reorders them.
     const current = this.#rows[this.#cursor.row];
     const address = current && document.activeElement === this.element && workloadAddress(current.template);
     const moved = address ? rows.findIndex(({ template }) => template.name === current.template.name && workloadAddress(template) === address) : -1;
+    const column = columns.indexOf(this.#columns[this.#cursor.column] ?? "");
     [this.#rows, this.#columns] = [rows, columns];
-    this.#move(moved < 0 ? this.#cursor.row : moved, this.#cursor.column);
+    this.#move(moved < 0 ? this.#cursor.row : moved, column);
     this.#draw();
   }
 

@@ -7,6 +7,8 @@ const RETRY_MS = 2000;
 const DEADLINE_MS = 45000;
 /** Events are written a moment after the status that they are about. */
 const AFTERMATH_MS = 2000;
+/** For what the fleet does not show, such as a template with no binding. */
+const RECHECK_MS = 10000;
 
 /** @typedef {Row & {order: string, text: string}} Workload */
 
@@ -30,7 +32,7 @@ class Refusal extends Error {
  * @param {string} question @param {Record<string, string>} query
  * @returns {Promise<unknown>}
  */
-export async function ask(question, query = {}) {
+async function ask(question, query = {}) {
   const response = await fetch(`api/${question}?${new URLSearchParams(query).toString()}`, { signal: AbortSignal.timeout(DEADLINE_MS) });
   if (!response.ok) throw new Refusal(response.status, await response.text());
   return response.json();
@@ -68,9 +70,18 @@ export async function follow(changed) {
       version = 0;
       fleet.lost = error instanceof Refusal ? error.message : "`towline ui` does not answer. Start it again, and open the address that it prints.";
     }
-    changed();
+    // An error in drawing must not end this loop.
+    queueMicrotask(changed);
     if (fleet.lost) await new Promise((resume) => setTimeout(resume, RETRY_MS));
   }
+}
+
+/** Why what is shown may be out of date. Empty if it is not. */
+export function outage() {
+  const { sources, lost } = fleet;
+  const watches = sources ? [sources.clusters, sources.bindings, sources.clusterBindings] : [];
+  const broken = sources?.silent ?? watches.find(({ state }) => state === "Lost")?.message;
+  return lost || (broken ? `Cannot read the hub: ${broken}. Trying again.` : "");
 }
 
 /** @param {Row} row @param {string} cluster */
@@ -100,35 +111,35 @@ export class Inquiry {
 
   /** @param {unknown} facts what the answer depends on */
   renew(facts) {
-    const sign = JSON.stringify([facts, fleet.sources, fleet.lost]);
+    const sign = JSON.stringify([facts, fleet.sources, fleet.lost, document.hidden]);
     if (sign === this.#sign) return;
     this.#sign = sign;
-    void this.#run();
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => void this.#run(), AFTERMATH_MS);
+    void this.#run(AFTERMATH_MS);
   }
 
-  async #run() {
-    this.#again = this.#asking;
+  /** @param {number} pause until the next time */
+  async #run(pause) {
+    if (this.#asking) this.#again = true;
     if (this.#asking || !this.page.isConnected) return;
-    this.#asking = true;
+    clearTimeout(this.#timer);
+    [this.#asking, this.#again] = [true, false];
+    // A tab in the background asks nothing of the hub.
+    if (!document.hidden || !this.answer) await this.#fetch();
+    this.#asking = false;
+    const again = this.#again;
+    this.#timer = setTimeout(() => void this.#run(again ? AFTERMATH_MS : RECHECK_MS), again ? 0 : pause);
+    this.draw();
+  }
+
+  async #fetch() {
     try {
       [this.answer, this.failure] = [await this.request(), undefined];
     } catch (error) {
       const status = error instanceof Refusal ? error.status : 0;
       const title = { 403: "You may not see this", 404: "Not found" }[status];
-      // What was last known stays in sight while the hub is out of reach.
-      if (title) this.answer = undefined;
+      // What was last known stays in sight only under the banner that says it may be out of date.
+      if (title || !outage()) this.answer = undefined;
       this.failure = empty(title ?? "Cannot read the hub", error instanceof Refusal ? error.message : "The console's server does not answer.");
     }
-    this.#asking = false;
-    this.draw();
-    if (this.#takeAgain()) await this.#run();
-  }
-
-  #takeAgain() {
-    const again = this.#again;
-    this.#again = false;
-    return again;
   }
 }

@@ -24,13 +24,12 @@ const MAX_DETAILED: usize = 50;
 
 pub(crate) struct Api {
     client: Client,
-    namespace: String,
     live: Live,
 }
 
 impl Api {
     pub(crate) fn new(client: Client, namespace: &str) -> Self {
-        Self { live: Live::start(&client, namespace), client, namespace: namespace.into() }
+        Self { live: Live::start(&client, namespace), client }
     }
 
     pub(crate) async fn answer(&self, question: &str, query: &str) -> (StatusCode, String) {
@@ -40,7 +39,6 @@ impl Api {
             "fleet" => {
                 return (StatusCode::OK, self.fleet(field("since").parse().unwrap_or(0)).await);
             }
-            "scope" => Ok(Some(json!({"namespace": self.namespace}))),
             "workload" => {
                 self.workload(ObjectKey {
                     group: field("group"),

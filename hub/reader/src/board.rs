@@ -27,6 +27,8 @@ pub enum Source {
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Sources {
+    /// The one whose bindings are watched. Empty for all.
+    pub namespace: String,
     pub clusters: Source,
     pub bindings: Source,
     pub cluster_bindings: Source,

@@ -144,8 +144,10 @@ pub(crate) async fn templates(
     served: &Discovered,
     namespace: &str,
 ) -> Result<Vec<Template>, ApiError> {
-    let listed = paged(&api_of::<Raw>(client, served, namespace), ListParams::default()).await?;
-    Ok(listed.iter().map(|object| template(served, object)).collect())
+    // Its CRD may have been deleted since it was discovered.
+    let listed =
+        found(paged(&api_of::<Raw>(client, served, namespace), ListParams::default()).await)?;
+    Ok(listed.iter().flatten().map(|object| template(served, object)).collect())
 }
 
 pub(crate) fn text(value: &Value) -> &str {

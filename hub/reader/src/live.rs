@@ -70,7 +70,9 @@ impl Live {
                 ),
             );
         } else {
-            note(&board, |all| all.cluster_bindings = Source::Live);
+            note(&board, |all| {
+                (all.namespace, all.cluster_bindings) = (namespace.into(), Source::Live)
+            });
         }
         watches.spawn(probe(client.clone(), board.clone()));
         Self { board: board.subscribe(), _watches: watches }
@@ -132,6 +134,10 @@ impl<T: PartialEq> Feed<T> {
                 // The watch has only fallen behind.
                 Some(410) => {}
                 Some(403) => {
+                    // What can no longer be watched must not go on looking current.
+                    for name in std::mem::take(&mut known) {
+                        change(&board, |board| board.set(self.table, name, None));
+                    }
                     note(&board, |all| *(self.source)(all) = Source::Forbidden(error.to_string()))
                 }
                 Some(404) => note(&board, |all| {
