@@ -493,7 +493,7 @@ impl Attempt<'_> {
     /// Takes the answer to a write of the manifest as the new baseline.
     fn took(&mut self, answer: Value) {
         let stored = &mut self.memory.stored;
-        stored.baseline = content(&answer).to_string().into();
+        stored.baseline = content(&answer).to_string().as_bytes().into();
         stored.uid = answer["metadata"]["uid"].as_str().unwrap_or_default().into();
         (stored.applied_hash, stored.ending) = (self.order.manifest_hash.clone(), None);
         (self.memory.uid_is_sure, self.memory.checked) = (true, None);

@@ -37,7 +37,7 @@ struct Entry {
     /// The watch showed the object being deleted, and if it was a Job that had ended, how.
     deletion: Option<Option<Ending>>,
     /// On this very order.
-    report: Option<Report>,
+    report: Option<Box<Report>>,
 }
 
 impl Entry {
@@ -231,7 +231,7 @@ impl Holdings {
         state
             .entries
             .values()
-            .filter(|entry| !entry.is_orphan() && wanted(entry.report.as_ref()))
+            .filter(|entry| !entry.is_orphan() && wanted(entry.report.as_deref()))
             .count()
     }
 
@@ -243,7 +243,7 @@ impl Holdings {
         state
             .entries
             .iter()
-            .filter(|(id, entry)| wanted(id, entry.report.as_ref()))
+            .filter(|(id, entry)| wanted(id, entry.report.as_deref()))
             .map(|(id, _)| id.clone())
             .collect()
     }
@@ -266,10 +266,10 @@ impl Holdings {
         let report = Report { id: Some(id.clone()), stamp: order.stamp.clone(), ..report }.sealed();
         let state = &mut *self.state.lock();
         let current = state.entries.get_mut(id).filter(|entry| Arc::ptr_eq(&entry.order, order));
-        let Some(entry) = current.filter(|entry| entry.report.as_ref() != Some(&report)) else {
+        let Some(entry) = current.filter(|entry| entry.report.as_deref() != Some(&report)) else {
             return false;
         };
-        entry.report = Some(report);
+        entry.report = Some(Box::new(report));
         state.unsent.insert(id.clone());
         self.reported.notify_one();
         true
@@ -304,7 +304,7 @@ impl Holdings {
                 let State { entries, unsent } = &mut *self.state.lock();
                 chunk(
                     &mut std::iter::from_fn(|| unsent.pop_first())
-                        .filter_map(|id| entries.get(&id)?.report.clone()),
+                        .filter_map(|id| entries.get(&id)?.report.as_deref().cloned()),
                 )
             };
             if !reports.is_empty() {

@@ -16,6 +16,9 @@ mod drift;
 mod health;
 mod holdings;
 mod identity;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod join;
 mod link;
 mod live;
@@ -89,7 +92,8 @@ pub async fn run(
         () = &mut interrupted => return Ok(()),
     };
 
-    let (holdings, queue) = (holdings::Holdings::default(), Queue::ranked(reconcile::wave));
+    let (holdings, queue) =
+        (holdings::Holdings::default(), Queue::ranked(reconcile::wave).in_lanes(reconcile::lane));
     loaded
         .records
         .into_iter()

@@ -9,7 +9,7 @@ use serde_json::Value;
 use towline_proto::tidy;
 use towline_proto::v1::{Intent, ObjectId, Outcome, Report};
 use towline_runtime::api::{ApiError, call, found};
-use towline_runtime::queue::Next;
+use towline_runtime::queue::{Lane, Next};
 
 use crate::converge::converge;
 use crate::holdings::Task;
@@ -72,6 +72,15 @@ pub(crate) fn wave(id: &ObjectId) -> u8 {
         ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 5,
         _ => 4,
     }
+}
+
+/// Namespaces take turns, after the cluster-wide objects that they may need.
+pub(crate) fn lane(id: &ObjectId) -> Lane {
+    Lane::named(&id.namespace).in_tier(match wave(id) {
+        0..=3 if id.namespace.is_empty() => 0,
+        5 => 2,
+        _ => 1,
+    })
 }
 
 pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {

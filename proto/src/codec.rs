@@ -58,7 +58,7 @@ fn entries(mut bytes: &[u8], shape: &Shape) -> Result<usize, DecodeError> {
     Ok(count)
 }
 
-fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In, Status> {
+pub(crate) fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In, Status> {
     let malformed = |error: DecodeError| Status::invalid_argument(error.to_string());
     let from_agent = TypeId::of::<In>() == TypeId::of::<AgentMessage>();
     if from_agent && entries(bytes, &AGENT_MESSAGE).map_err(malformed)? > MAX_MESSAGE_ITEMS {

@@ -10,6 +10,12 @@ mod token;
 
 pub use token::{Token, TokenError};
 
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub fn decode_from_agent(bytes: &[u8]) -> Option<v1::AgentMessage> {
+    codec::decode(bytes).ok()
+}
+
 #[allow(clippy::all, reason = "generated code")]
 pub mod v1 {
     tonic::include_proto!("towline.v1");

@@ -53,7 +53,7 @@ fn part_name(bucket: usize, checksum: &str, part: usize) -> String {
 }
 
 /// The bucket's Secrets, in the order in which to write them.
-pub(super) fn encode(
+pub(crate) fn encode(
     bucket: usize,
     member_uid: &str,
     records: Vec<Record>,
@@ -80,7 +80,7 @@ pub(super) fn encode(
     Ok(packed.chunks(PART_BYTES).enumerate().rev().map(part).collect())
 }
 
-pub(super) fn decode(
+pub(crate) fn decode(
     bucket: usize,
     member_uid: &str,
     secrets: &[Secret],

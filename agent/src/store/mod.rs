@@ -1,6 +1,6 @@
 //! The local store: desired state kept in the member, so that the agent needs no hub after a restart.
 
-mod format;
+pub(crate) mod format;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -19,12 +19,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use futures::future::try_join_all;
+use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::blueprint::Blueprint;
 pub use crate::guard::{Guard, keep_guard};
 use crate::process::Process;
 use crate::programs::Programs;
+use crate::readiness::Readiness;
 
 const RECORD: &str = "sandbox.json";
 const FORMAT: u32 = 1;
@@ -134,6 +136,35 @@ impl Sandbox {
     /// Returns once the process is gone.
     pub fn stop(&self, name: &str) -> anyhow::Result<()> {
         self.process(name)?.stop(&self.dir)
+    }
+
+    /// Starts a process, and does not wait for it to serve.
+    pub fn launch(&self, name: &str) -> anyhow::Result<()> {
+        self.process(name)?.spawn(&self.dir).map(drop)
+    }
+
+    /// With SIGKILL. Returns once the process is gone.
+    pub fn kill(&self, name: &str) -> anyhow::Result<()> {
+        self.process(name)?.kill(&self.dir)
+    }
+
+    /// With SIGSTOP and SIGCONT.
+    pub fn set_paused(&self, name: &str, paused: bool) -> anyhow::Result<()> {
+        let signal = if paused { Signal::STOP } else { Signal::CONT };
+        self.process(name)?.signal(&self.dir, signal).map(drop)
+    }
+
+    /// `None` if the process is not running.
+    pub fn pid(&self, name: &str) -> anyhow::Result<Option<i32>> {
+        Ok(self.process(name)?.pid(&self.dir)?.map(Pid::as_raw_pid))
+    }
+
+    /// Where `hub-etcd` or `members-etcd` serves its clients.
+    pub fn etcd(&self, name: &str) -> Option<&str> {
+        match &self.process(name).ok()?.readiness {
+            Readiness::EtcdHealthy(address) => Some(address),
+            _ => None,
+        }
     }
 
     /// Ends every process. The folder stays, with its logs.

@@ -123,7 +123,7 @@ impl Process {
         Ok(())
     }
 
-    fn signal(&self, dir: &Path, signal: Signal) -> anyhow::Result<Option<Pid>> {
+    pub(crate) fn pid(&self, dir: &Path) -> anyhow::Result<Option<Pid>> {
         if !self.is_running(dir) {
             return Ok(None);
         }
@@ -133,9 +133,13 @@ impl Process {
             .and_then(|text| text.trim().parse().ok())
             .filter(|pid| *pid > 1)
             .and_then(Pid::from_raw);
-        let pid = pid.with_context(|| {
+        pid.map(Some).with_context(|| {
             format!("{} is running, but {} does not hold its id", self.name, path.display())
-        })?;
+        })
+    }
+
+    pub(crate) fn signal(&self, dir: &Path, signal: Signal) -> anyhow::Result<Option<Pid>> {
+        let Some(pid) = self.pid(dir)? else { return Ok(None) };
         match kill_process(pid, signal) {
             Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(Some(pid)),
             Err(error) => Err(error).with_context(|| format!("signalling {}", self.name)),

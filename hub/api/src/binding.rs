@@ -71,6 +71,7 @@ pub struct BindingSpec {
 /// The template.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct TemplateRef {
     pub api_version: String,
     pub kind: String,
@@ -110,6 +111,7 @@ pub struct RequiredBy {
 /// How the clusters were chosen. Works carry it too, so that a lost binding moves nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Basis {
     /// A hash of the placement, without the affinity terms that are not in use.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -203,6 +205,7 @@ pub struct BindingStatus {
 /// Exact counts of clusters by state.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Summary {
     /// Clusters that should have a copy. The next six counts add up to this.
     pub targets: i32,

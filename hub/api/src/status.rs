@@ -80,7 +80,16 @@ pub struct Common<P: Default = Phase> {
     /// The Ready condition says what the object waits for; the others give the detail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    #[schemars(transform = atomic_items)]
     pub conditions: Vec<Condition>,
+}
+
+/// The API server then records one manager for each condition, and not for each of its fields, which
+/// makes every status write cheaper.
+fn atomic_items(list: &mut schemars::Schema) {
+    if let Some(item) = list.get_mut("items").and_then(|item| item.as_object_mut()) {
+        item.insert("x-kubernetes-map-type".into(), "atomic".into());
+    }
 }
 
 impl<P: Default> Common<P> {

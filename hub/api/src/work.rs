@@ -152,6 +152,7 @@ pub struct WorkStatus {
 /// The last manifest that was healthy on this cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct LastHealthy {
     pub manifest_hash: String,
     /// Absent if it has been reported unhealthy since.
@@ -193,6 +194,7 @@ pub struct Identifier {
 /// The agent's latest report, from which the conditions are derived.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Report {
     /// The Work that it is about. A status restored from a backup names another.
     #[serde(rename = "workUID")]

@@ -39,3 +39,7 @@ mod works;
 
 #[cfg(test)]
 mod testing;
+
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub use overrides::internals;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use towline_api::drift::Repair;
 use towline_api::status::{
-    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DISPATCHING, DRIFTED, PROGRESSING, Truth,
+    APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DISPATCHING, DRIFTED, PROGRESSING, Phase, Truth,
 };
 use towline_api::work::{
     CopyState, LastHealthy, ManifestStatus, Report, Work, WorkSpec, WorkStatus,
@@ -139,6 +139,20 @@ pub fn work_status(work: &Work, context: Context<'_>, now: Timestamp) -> WorkSta
     writer.set(DEGRADED, degraded);
     status.common = writer.conclude(ready, removing);
     status
+}
+
+/// Whether a new status can wait its turn: it ends no Ready, and it is neither the first word on a
+/// generation, nor the first time that a manifest is healthy, nor the end of a removal.
+pub fn is_routine(work: &Work, new: &WorkStatus) -> bool {
+    let (old, was_ready) = (&work.status, work.status.common.phase == Phase::Ready);
+    let healthy =
+        |status: &WorkStatus| status.last_healthy.as_ref().map(|last| last.manifest_hash.clone());
+    let is_other_report = |(old, new): (&Report, &Report)| {
+        old.digest != new.digest && new.state != CopyState::Removed
+    };
+    work.current_report().zip(new.report.as_ref()).is_some_and(is_other_report)
+        && (!was_ready || new.common.phase == Phase::Ready)
+        && healthy(old) == healthy(new)
 }
 
 fn suspended() -> Verdict {
@@ -282,6 +296,31 @@ mod tests {
                 "{state:?}"
             );
         }
+    }
+
+    #[test]
+    fn only_news_that_nobody_waits_for_is_routine() {
+        use CopyState::*;
+        let mut work = Work { status: WorkStatus::default(), ..work() };
+        let history = [
+            (RollingOut, false),
+            (RollingOut, true),
+            (Healthy, false),
+            (Healthy, true),
+            (Unhealthy, false),
+            (Healthy, true),
+        ];
+        for (number, (state, routine)) in history.into_iter().enumerate() {
+            let mut news = news(&work, state);
+            if let News::Told(told) = &mut news {
+                told.report.digest = number.to_string();
+            }
+            let next = after(&work, Context { news: Some(&news), ..Context::default() });
+            assert_eq!(is_routine(&work, &next.status), routine, "report {number}");
+            work = next;
+        }
+        let silent = after(&work, Context { trouble: Some("silent"), ..Context::default() });
+        assert!(!is_routine(&work, &silent.status) && !is_routine(&silent, &work.status));
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! directly.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -11,16 +12,18 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::ObjectMeta;
 use kube::{Api, Client};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use towline_api::crd::Kind;
 use towline_api::status::Time;
 use towline_plan::conditions::Announcement;
 use towline_runtime::api::call;
-use towline_runtime::queue::{Backlog, give_way};
+use towline_runtime::queue::{Backlog, give_way_until};
 
 use crate::store::{FIELD_MANAGER, post_params};
 
 const CAPACITY: usize = 8192;
 const CONCURRENCY: usize = 2;
+const LONGEST_YIELD: Duration = Duration::from_secs(1);
 
 pub(crate) struct Events {
     sender: mpsc::Sender<Pending>,
@@ -71,7 +74,7 @@ impl Outbox {
     pub(crate) async fn run(self, client: &Client, ahead: Vec<Backlog>) {
         let due = futures::stream::unfold((self.0, ahead), |(mut receiver, mut ahead)| async {
             let pending = receiver.recv().await?;
-            give_way(&mut ahead).await;
+            give_way_until(&mut ahead, Instant::now() + LONGEST_YIELD).await;
             Some((pending, (receiver, ahead)))
         });
         let create = |pending: Pending| async move {

@@ -24,6 +24,7 @@ mod metrics;
 mod options;
 mod pki;
 mod place;
+mod queues;
 mod replica;
 mod roles;
 mod state;
@@ -39,14 +40,14 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
-use towline_api::object::ObjectKey;
+use tokio::sync::{Notify, Semaphore, watch};
 use towline_runtime::api::ApiError;
-use towline_runtime::mirror::Name;
 use towline_runtime::monitor::Monitor;
-use towline_runtime::queue::Queue;
 use towline_runtime::retry::Retry;
 
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub use gateway::internals;
 pub use options::Options;
 
 use crate::roles::Role;
@@ -66,20 +67,13 @@ struct Hub {
     links: links::Links,
     ledger: ledger::Ledger,
     clock: clock::Timekeeper,
-    queues: Queues,
+    queues: queues::Queues,
+    /// Shared by the Work writes of all templates that go to many clusters.
+    fan_out: Semaphore,
     timers: status::Timers,
     events: events::Events,
     meters: metrics::Meters,
     crds_changed: Notify,
-}
-
-struct Queues {
-    place: Queue<ObjectKey>,
-    clusters: Queue<String>,
-    works: Queue<Name>,
-    bindings: Queue<ObjectKey>,
-    policies: Queue<Name>,
-    overrides: Queue<Name>,
 }
 
 /// Runs the hub until it fails or is interrupted. It keeps nothing that needs saving first.
@@ -141,15 +135,6 @@ impl Hub {
         let replica = replica::Replica::new(client, options)?;
         replica.enrol(options).await.context("creating this replica's Lease")?;
         let (events, outbox) = events::channel();
-        let queues = Queues {
-            // A Namespace must not wait behind its own contents.
-            place: Queue::ranked(|key| u8::from(!key.is_namespace())),
-            clusters: Queue::default(),
-            works: Queue::default(),
-            bindings: Queue::default(),
-            policies: Queue::default(),
-            overrides: Queue::default(),
-        };
         let hub = Self {
             client: client.clone(),
             options: options.clone(),
@@ -160,7 +145,8 @@ impl Hub {
             links: links::Links::new(options.heartbeat_grace),
             ledger: ledger::Ledger::new(client),
             clock: clock::Timekeeper::new(options),
-            queues,
+            queues: queues::Queues::new(),
+            fan_out: Semaphore::new(CONCURRENCY),
             timers: status::Timers::default(),
             events,
             meters: metrics::Meters::default(),

@@ -10,22 +10,28 @@ use towline_api::cluster::Cluster;
 use towline_api::status::{DEGRADED, DRIFTED, EVICTION_SUPPRESSED, Phase};
 use towline_runtime::monitor::{Metrics, Monitored};
 
+use crate::Hub;
 use crate::gateway::Limit;
+use crate::queues::Queues;
 use crate::state::State;
-use crate::{Hub, Queues};
 
 /// What cannot be read from the state.
 pub(crate) struct Meters {
     pub(crate) serving: AtomicBool,
     pub(crate) delivery: Histogram,
+    pub(crate) manifests: Counter,
     refusals: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 impl Default for Meters {
     fn default() -> Self {
         let delivery = Histogram::new(exponential_buckets(0.005, 2.0, 16));
-        let meters =
-            Self { serving: AtomicBool::new(false), delivery, refusals: Family::default() };
+        let meters = Self {
+            serving: AtomicBool::new(false),
+            delivery,
+            manifests: Counter::default(),
+            refusals: Family::default(),
+        };
         // A series that begins at 1 has not increased.
         Limit::ALL
             .iter()
@@ -53,9 +59,9 @@ impl Monitored for Hub {
             "Links that this replica holds",
             self.links.connected(),
         );
-        let Queues { place, clusters, works, bindings, policies, overrides } = &self.queues;
+        let Queues { sweeps, place, clusters, works, bindings, policies, overrides } = &self.queues;
         let depths = [
-            ("placement", place.depth()),
+            ("placement", place.depth() + sweeps.depth()),
             ("clusters", clusters.depth()),
             ("works", works.depth()),
             ("bindings", bindings.depth()),
@@ -73,6 +79,11 @@ impl Monitored for Hub {
             "hub_delivery_seconds",
             "From a changed Work to its agent's answer",
             self.meters.delivery.clone(),
+        );
+        metrics.add(
+            "hub_sent_manifests",
+            "Manifests sent to agents",
+            self.meters.manifests.clone(),
         );
         let expiry = self.authorities.borrow().current.facts.expiry.as_second();
         metrics.gauge("hub_ca_expiry_timestamp_seconds", "When the current CA expires", expiry);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::ObjectMeta;
@@ -22,6 +24,12 @@ use crate::store::Kept;
 use crate::templates::{is_swept_away, mark};
 use crate::{CONCURRENCY, Hub, triggers};
 
+/// A template with no more Works than this to write does not wait for `fan_out`.
+const FEW: usize = 4;
+/// While other templates wait, a pass ends after this many Works, or this fraction of them if that is
+/// more. Each pass plans afresh, so their number must not grow with the fleet.
+const SLICE: usize = 32;
+
 pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let Some(mut situation) = hub.state.lock().situation(&key, hub.clock.read()) else {
         return Next::Done;
@@ -40,7 +48,8 @@ pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
         }
         note(&hub, &situation, &plan);
         let wake_after = plan.wake_after;
-        carry_out(&hub, &situation, plan).await.map(|()| wake_after)
+        let is_done = carry_out(&hub, &situation, plan).await?;
+        Ok::<_, ApiError>(if is_done { wake_after } else { Some(Duration::ZERO) })
     };
     let outcome = outcome.await;
 
@@ -89,10 +98,11 @@ fn note(hub: &Hub, situation: &Situation, plan: &Plan) {
     }
 }
 
-/// The order of these writes is what makes a crash between any two of them safe.
-async fn carry_out(hub: &Arc<Hub>, situation: &Situation, plan: Plan) -> Result<(), ApiError> {
+/// The order of these writes is what makes a crash between any two of them safe. Says whether it
+/// got to the end.
+async fn carry_out(hub: &Arc<Hub>, situation: &Situation, plan: Plan) -> Result<bool, ApiError> {
     if plan.is_settled(situation) {
-        return Ok(());
+        return Ok(true);
     }
     if let Some(marks) = plan.marks.as_ref().filter(|marks| marks.finalizer) {
         mark(hub, marks).await?;
@@ -120,22 +130,27 @@ async fn carry_out(hub: &Arc<Hub>, situation: &Situation, plan: Plan) -> Result<
         }
     };
     let works = write_works(hub, situation, &plan.works, plan.binding.as_ref().map(|_| &name));
-    if stored.zip(changed).is_some_and(|(old, new)| old.spec.clusters == new.clusters) {
+    let keeps_clusters =
+        stored.zip(changed).is_some_and(|(old, new)| old.spec.clusters == new.clusters);
+    let is_done = if keeps_clusters {
         // No decision about clusters needs storing first, so an edit need not wait for its binding.
         let (binding, works) = tokio::join!(binding, works);
-        binding.and(works)?;
+        binding.and(works)?
     } else {
         binding.await?;
-        works.await?;
+        works.await?
+    };
+    if !is_done {
+        return Ok(false);
     }
 
     if let Some(binding) = stored.filter(|_| plan.binding.is_none()) {
         hub.delete(binding).await?;
     }
-    match plan.marks.filter(|marks| !marks.finalizer) {
-        Some(marks) => found(mark(hub, &marks).await).map(drop),
-        None => Ok(()),
+    if let Some(marks) = plan.marks.filter(|marks| !marks.finalizer) {
+        found(mark(hub, &marks).await)?;
     }
+    Ok(true)
 }
 
 /// The stored metadata, or new, with our annotations brought up to date.
@@ -177,24 +192,29 @@ async fn write_binding(
     Ok(())
 }
 
-/// Tries every cluster, whatever happens to the others.
+/// Tries every cluster, whatever happens to the others. Says whether it got to the end.
 async fn write_works(
     hub: &Arc<Hub>,
     situation: &Situation,
     changes: &BTreeMap<String, WorkChange>,
     binding: Option<&NamespacedName>,
-) -> Result<(), ApiError> {
-    let writes: Vec<_> = changes
-        .iter()
-        .map(|(cluster, change)| write_work(hub, situation, cluster, change, binding))
-        .collect();
+) -> Result<bool, ApiError> {
+    let (written, slice) = (AtomicUsize::new(0), SLICE.max(changes.len() / SLICE));
+    let count = &written;
+    let write = |cluster, change| async move {
+        if count.load(Ordering::Relaxed) >= slice && hub.queues.place.has_backlog() {
+            return Ok(());
+        }
+        let _turn = if changes.len() > FEW { Some(hub.fan_out.acquire().await) } else { None };
+        write_work(hub, situation, cluster, change, binding).await?;
+        count.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    };
+    let writes: Vec<_> = changes.iter().map(|(cluster, change)| write(cluster, change)).collect();
     let outcomes: Vec<_> =
         futures::stream::iter(writes).buffer_unordered(CONCURRENCY).collect().await;
-    outcomes
-        .into_iter()
-        .filter_map(Result::err)
-        .min_by_key(ApiError::is_conflict)
-        .map_or(Ok(()), Err)
+    let failure = outcomes.into_iter().filter_map(Result::err).min_by_key(ApiError::is_conflict);
+    failure.map_or(Ok(written.into_inner() == changes.len()), Err)
 }
 
 async fn write_work(

@@ -11,11 +11,11 @@ use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
 use towline_plan::names::execution_namespace;
-use towline_runtime::queue::Next;
 use towline_runtime::retry::Retry;
 
+use crate::queues::{self, Queues};
 use crate::state::State;
-use crate::{CONCURRENCY, Hub, Queues, events, gateway, kinds, pki, place, status, store};
+use crate::{Hub, events, gateway, kinds, pki, store};
 
 /// In the order that one life goes through them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,7 +59,7 @@ impl Hub {
         state
             .works
             .in_namespace(&namespace)
-            .for_each(|(name, _)| self.queues.works.add(name.clone()));
+            .for_each(|(_, work)| self.queues.add_work_in_bulk(work));
     }
 
     async fn until(&self, holds: impl Fn(&State) -> bool) {
@@ -82,7 +82,7 @@ pub(crate) async fn live(hub: &Arc<Hub>, outbox: events::Outbox) -> anyhow::Resu
     let mut tasks = JoinSet::new();
     tasks.spawn(pki::follow(hub.clone()));
     tasks.spawn(tick(hub.clone()));
-    tasks.spawn(run_queues(hub.clone(), outbox));
+    tasks.spawn(queues::run(hub.clone(), outbox));
     let serve = async {
         // No agent is told anything on a cold cache.
         hub.until(|state| state.works.is_listed() && state.clusters.is_listed()).await;
@@ -165,47 +165,11 @@ async fn lead(hub: &Arc<Hub>) -> anyhow::Result<()> {
 }
 
 fn review_everything(hub: &Hub, state: &State) {
-    let Queues { clusters, works, policies, overrides, .. } = &hub.queues;
+    let Queues { clusters, policies, overrides, .. } = &hub.queues;
     let templates = state.kinds.templates().map(|template| template.key());
-    state.placed("").chain(templates).for_each(|key| hub.reconsider(key));
+    state.placed("").chain(templates).for_each(|key| hub.reconsider_in_bulk(key));
     state.clusters.iter().for_each(|(name, _)| clusters.add(name.name.clone()));
-    state.works.iter().for_each(|(name, _)| works.add(name.clone()));
-    state.policies.iter().for_each(|(name, _)| policies.add(name.clone()));
-    state.overrides.iter().for_each(|(name, _)| overrides.add(name.clone()));
-}
-
-/// A follower drops these keys, because it looks at everything when it takes the lead.
-async fn if_leading<K, F: Future<Output = Next>>(
-    hub: Arc<Hub>,
-    key: K,
-    handle: fn(Arc<Hub>, K) -> F,
-) -> Next {
-    if hub.leads() { handle(hub, key).await } else { Next::Done }
-}
-
-/// Delivery comes first. Each later queue gives way to those before it.
-async fn run_queues(hub: Arc<Hub>, outbox: events::Outbox) {
-    let Queues { place, clusters, works, bindings, policies, overrides } = &hub.queues;
-    let ahead = [place.backlog(), works.backlog(), bindings.backlog()];
-    tokio::join!(
-        clusters.run(CONCURRENCY, Vec::new(), &hub, status::cluster::update),
-        place.run(CONCURRENCY, Vec::new(), &hub, |hub, key| if_leading(hub, key, place::place)),
-        works.run(CONCURRENCY, ahead[..1].into(), &hub, status::work::update),
-        bindings.run(CONCURRENCY, ahead[..2].into(), &hub, |hub, key| if_leading(
-            hub,
-            key,
-            status::binding::update
-        )),
-        policies.run(CONCURRENCY, Vec::new(), &hub, |hub, key| if_leading(
-            hub,
-            key,
-            status::policy::update
-        )),
-        overrides.run(CONCURRENCY, Vec::new(), &hub, |hub, key| if_leading(
-            hub,
-            key,
-            status::policy::update_override
-        )),
-        outbox.run(&hub.client, ahead.to_vec()),
-    );
+    state.works.iter().for_each(|(_, work)| hub.queues.add_work_in_bulk(work));
+    state.policies.iter().for_each(|(name, _)| policies.add_in_bulk(name.clone()));
+    state.overrides.iter().for_each(|(name, _)| overrides.add_in_bulk(name.clone()));
 }

@@ -79,6 +79,10 @@ impl Index {
         self.0.keys()
     }
 
+    pub(crate) fn count(&self, key: &ObjectKey) -> usize {
+        self.0.get(key).map_or(0, BTreeSet::len)
+    }
+
     fn all(&self, key: &ObjectKey) -> impl DoubleEndedIterator<Item = &Name> {
         self.0.get(key).into_iter().flatten()
     }

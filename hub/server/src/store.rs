@@ -80,7 +80,7 @@ pub(crate) async fn watch_clusters(hub: Arc<Hub>) {
         let record = |event| {
             if matches!(event, Event::InitDone) {
                 hub.clock.set_awake(true);
-                hub.state.lock().placed("").for_each(|key| hub.queues.place.add(key.clone()));
+                hub.queues.sweeps.add(String::new());
             }
             Cluster::record(&hub, false, Update::from_event(event, decode_or_skip));
         };

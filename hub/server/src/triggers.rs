@@ -20,16 +20,9 @@ use towline_plan::template::Template;
 use towline_runtime::mirror::{Change, Name, Update};
 
 use crate::Hub;
-use crate::kinds::{self, kind_of};
+use crate::kinds::{self, Reading, kind_of};
 use crate::state::{Index, State};
 use crate::store::Kept;
-
-impl Hub {
-    pub(crate) fn reconsider(&self, key: &ObjectKey) {
-        self.queues.place.add(key.clone());
-        self.queues.bindings.add(key.clone());
-    }
-}
 
 /// Moves the use of kinds from an object's old value to its new one.
 fn swap_kinds<T, I>(
@@ -51,8 +44,10 @@ fn swap_kinds<T, I>(
 pub(crate) fn record_template(hub: &Hub, kind: &GroupVersionKind, update: Update<Template>) {
     let state = &mut *hub.state.lock();
     let Some(watched) = state.kinds.get_mut(kind) else { return };
+    // A kind that is being listed is looked at whole when the list ends.
+    let is_listed = watched.reading != Reading::Loading;
     for change in watched.templates.update(update) {
-        for template in change.both() {
+        for template in change.both().filter(|_| is_listed) {
             hub.reconsider(template.key());
             policies_selecting(hub, state, template);
         }
@@ -95,7 +90,7 @@ pub(crate) fn kind_changed(hub: &Hub, state: &State, kind: &GroupVersionKind) {
         .keys()
         .chain(state.works_of.keys())
         .filter(|key| key.is(&kind.group, &kind.kind));
-    templates.chain(placed).for_each(|key| hub.reconsider(key));
+    templates.chain(placed).for_each(|key| hub.reconsider_in_bulk(key));
     state.overrides.iter().for_each(|(name, _)| hub.queues.overrides.add(name.clone()));
     for (name, policy) in state.policies.iter() {
         if policy.spec.resource_selectors.iter().any(|selector| selector.kind == kind.kind) {
@@ -122,7 +117,7 @@ impl Kept for OverridePolicy {
         for change in state.overrides.side(namespaced).update(update) {
             hub.queues.overrides.add(change.name.clone());
             if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
-                state.placed(&change.name.namespace).for_each(|key| hub.reconsider(key));
+                hub.queues.sweeps.add(change.name.namespace.clone());
             }
         }
     }
@@ -145,11 +140,14 @@ impl Kept for Policy {
                 .touches(|policy| (&policy.spec, policy.is_deleting(), &policy.status.first_seen))
             {
                 for policy in change.both() {
-                    state.selected_by(policy).into_keys().for_each(|key| hub.reconsider(key));
+                    state
+                        .selected_by(policy)
+                        .into_keys()
+                        .for_each(|key| hub.reconsider_in_bulk(key));
                 }
                 // One that cannot be read selects nothing, but still holds its claims.
                 if change.both().any(|policy| policy.spec.resource_selectors.is_empty()) {
-                    state.placed(&change.name.namespace).for_each(|key| hub.reconsider(key));
+                    hub.queues.sweeps.add(change.name.namespace.clone());
                 }
                 swap_kinds(hub, state, &change, |policy| {
                     policy
@@ -181,6 +179,9 @@ impl Kept for Binding {
             swap_kinds(hub, state, &change, |binding| {
                 [kind_of(&binding.spec.resource.api_version, &binding.spec.resource.kind)]
             });
+            if !hub.leads() {
+                continue;
+            }
             let respecified = change.touches(|binding| &binding.spec);
             if change.touches(|_| ()) {
                 change.both().for_each(|binding| {
@@ -227,10 +228,11 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
         }
         for work in change.both() {
             // Another Work for the same object may have gained or lost its turn.
-            state
-                .works_of
-                .within(work.key(), work.namespace().into())
-                .for_each(|name| hub.queues.works.add(name.clone()));
+            let twins = state.works_of.within(work.key(), work.namespace().into());
+            twins
+                .filter(|name| **name != change.name)
+                .filter_map(|name| state.works.get(name))
+                .for_each(|twin| hub.queues.add_work(twin));
         }
     }
     if change.touches(needed_namespace) {
@@ -248,7 +250,7 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
     relink(&mut state.required_of, change, |work| &work.spec.towline.required_by);
     change.both().flat_map(|work| state.dependencies(work)).for_each(|key| hub.reconsider(&key));
 
-    hub.queues.works.add(change.name.clone());
+    change.both().last().inspect(|work| hub.queues.add_work(work));
     let respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
     for work in change.both() {
         if respecified {
@@ -332,14 +334,14 @@ impl Kept for Cluster {
                 None => Arc::make_mut(&mut state.fleet).remove(name),
             };
             match refit {
-                true => state.placed("").for_each(|key| hub.reconsider(key)),
-                false => state.short_of_room.iter().for_each(|key| hub.reconsider(key)),
+                true => hub.queues.sweeps.add(String::new()),
+                false => state.short_of_room.iter().for_each(|key| hub.reconsider_in_bulk(key)),
             }
-            for (name, work) in
+            for (_, work) in
                 state.works.in_namespace(&execution_namespace(name)).filter(|_| rejudge)
             {
-                hub.queues.works.add(name.clone());
-                hub.reconsider(work.key());
+                hub.queues.add_work_in_bulk(work);
+                hub.reconsider_in_bulk(work.key());
             }
         }
     }

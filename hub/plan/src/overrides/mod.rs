@@ -1,6 +1,8 @@
 //! Changing a template for one cluster.
 
 mod image;
+#[cfg(feature = "internals")]
+pub mod internals;
 mod patch;
 
 use std::sync::Arc;

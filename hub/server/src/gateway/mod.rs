@@ -2,6 +2,8 @@
 
 mod claim;
 mod connection;
+#[cfg(feature = "internals")]
+pub mod internals;
 mod join;
 mod limits;
 mod renewal;
@@ -32,6 +34,8 @@ struct Gateway {
     limits: Limits,
     health: HealthReporter,
     joins: Semaphore,
+    /// When a whole fleet reconnects, its writes must leave the API server room for the rest.
+    claims: Semaphore,
     /// Makes the check that a name or member is free, and its taking, one step.
     granting: Mutex<()>,
 }
@@ -58,6 +62,7 @@ pub(crate) async fn serve(hub: &Arc<Hub>) -> anyhow::Result<()> {
         limits: Limits::default(),
         health,
         joins: Semaphore::new(MAX_JOINS),
+        claims: Semaphore::new(crate::CONCURRENCY),
         granting: Mutex::new(()),
     });
 

@@ -25,7 +25,6 @@ use towline_proto::{
     capabilities, tidy,
 };
 use towline_runtime::meter::Meter;
-use towline_runtime::mirror::Name;
 
 use super::claim::claim;
 use super::connection::{Connection, caller};
@@ -85,7 +84,10 @@ pub(super) async fn open(
         ..Agent::default()
     };
     hub.replica.fence().map_err(|_| out_of_order())?;
-    let holder = claim(&hub, &caller).await?;
+    let holder = {
+        let _turn = gateway.claims.acquire().await;
+        claim(&hub, &caller).await?
+    };
     let (seat, ended) = {
         // Under the lock, so that a Cluster removed or claimed at this moment still ends the stream.
         let state = hub.state.lock();
@@ -245,14 +247,14 @@ impl Stream {
         // restart shows nowhere. One that was away must not turn Ready on them.
         let was_away = trouble(&state.fleet, cluster).is_some();
         self.link(|link| {
-            for (name, work) in state.works.in_namespace(&execution_namespace(cluster)) {
+            for (_, work) in state.works.in_namespace(&execution_namespace(cluster)) {
                 let theirs =
                     inventory.get(work.key()).map(|(_, report_digest)| report_digest.as_str());
                 let ours = link.report_digest(work);
                 let (has_report, agreed) = (ours.is_some(), ours.is_some() && ours == theirs);
                 if was_away && has_report && !agreed {
                     link.tell(work, News::Retracted);
-                    self.hub.queues.works.add(name.clone());
+                    self.hub.queues.add_work_in_bulk(work);
                 }
                 link.offer(work.key(), !agreed);
             }
@@ -282,7 +284,7 @@ impl Stream {
                     self.hub.meters.delivery.observe(changed.elapsed().as_secs_f64())
                 });
                 self.link(|link| link.tell(&work, news));
-                self.hub.queues.works.add(Name::new(work.namespace(), work.name()));
+                self.hub.queues.add_work(&work);
             }
         }
         Ok(())
@@ -355,6 +357,7 @@ impl Stream {
             }
             if !order.manifest_hash.is_empty() && order.manifest_hash != held.manifest_hash {
                 wire::add_manifest(&mut order, &work);
+                self.hub.meters.manifests.inc();
             }
             *held = Held {
                 order_digest: order.digest.clone(),

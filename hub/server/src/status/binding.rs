@@ -1,7 +1,9 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use towline_api::object::ObjectKey;
+use towline_api::status::Phase;
 use towline_plan::binding_status::{Summed, binding_status};
 use towline_plan::placement::plan;
 use towline_runtime::queue::Next;
@@ -10,7 +12,25 @@ use super::{hold_back, retry};
 use crate::Hub;
 use crate::templates::write_status;
 
+/// Summing up takes a pass over every Work, so the more there are, the longer changes are gathered
+/// first. A stored Ready is kept waiting much less.
+fn gathering(works: usize, stored: Phase) -> Duration {
+    let each = Duration::from_micros(if stored == Phase::Ready { 100 } else { 2000 });
+    each * works.saturating_sub(10).min(2500).try_into().unwrap_or(0)
+}
+
 pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
+    let gather = {
+        let state = hub.state.lock();
+        let stored = state.binding_of(&key).map(|binding| binding.status.common.phase);
+        stored.map_or(Duration::ZERO, |stored| gathering(state.works_of.count(&key), stored))
+    };
+    let left = gather.saturating_sub(hub.timers.gathered_bindings.read(&key, ()));
+    if !left.is_zero() {
+        return Next::After(left);
+    }
+    hub.timers.gathered_bindings.stop(&key);
+
     let (situation, write_error) = {
         let state = hub.state.lock();
         (

@@ -2,6 +2,7 @@
 
 pub(crate) mod binding;
 pub(crate) mod cluster;
+mod pace;
 pub(crate) mod policy;
 pub(crate) mod work;
 
@@ -23,6 +24,9 @@ pub(crate) struct Timers {
     unready_works: Stopwatches<Name, (String, i64)>,
     /// Since when each binding has had a status held back.
     held_bindings: Stopwatches<ObjectKey>,
+    /// Since when the changes to a widely placed binding have been gathered.
+    gathered_bindings: Stopwatches<ObjectKey>,
+    routine_writes: pace::Pace,
     summed_policies: Stopwatches<Name>,
     summed_overrides: Stopwatches<Name>,
 }

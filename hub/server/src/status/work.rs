@@ -11,7 +11,7 @@ use towline_api::work::{CopyState, Work, WorkStatus};
 use towline_plan::drift::announce;
 use towline_plan::fleet::trouble;
 use towline_plan::placement::plan;
-use towline_plan::work_status::{Context, work_status};
+use towline_plan::work_status::{Context, is_routine, work_status};
 use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
 
@@ -23,13 +23,13 @@ use crate::store::Kept;
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
     let cluster = name.namespace.strip_prefix(EXECUTION_PREFIX).unwrap_or_default();
     let news = hub.links.news(cluster, &name.name);
-    let (work, fleet, withheld, answers) = {
+    let (work, trouble, withheld, answers) = {
         let state = hub.state.lock();
         let work = state.works.get(&name).cloned();
         let withheld = work.as_ref().and_then(|work| state.withheld(work));
         (
             work,
-            state.fleet.clone(),
+            trouble(&state.fleet, cluster).map(str::to_owned),
             withheld,
             hub.answers_for(state.cluster(cluster).map(|cluster| &**cluster)),
         )
@@ -47,7 +47,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         );
         let context = Context {
             news: news.as_ref(),
-            trouble: trouble(&fleet, cluster),
+            trouble: trouble.as_deref(),
             withheld: withheld.as_deref(),
             overdue: unready_for >= deadline,
         };
@@ -72,6 +72,10 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
             hold_back(work.status.common.phase, unready_for).filter(|_| status.report.is_none())
         {
             return later;
+        } else if is_routine(work, &status)
+            && let Some(wait) = hub.timers.routine_writes.wait(&name)
+        {
+            return Next::After(wait);
         } else {
             hub.save_status(work, &status).await.inspect(|()| announce_repair(&hub, work, &status))
         };
@@ -85,6 +89,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         }
     } else {
         timers.stop(&name);
+        hub.timers.routine_writes.forget(&name);
     }
     if hub.links.stored(cluster, &name.name, news.as_ref()) {
         hub.queues.clusters.add(cluster.into());

@@ -3,7 +3,9 @@
 //! A key waits at most once and runs at most once at a time, so changes coalesce, and the queue is
 //! bounded by the number of objects.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod lanes;
+
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -15,11 +17,13 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+pub use self::lanes::Lane;
+use self::lanes::Lanes;
 use crate::retry::Retry;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const SLOWEST_RETRY: Duration = Duration::from_secs(20);
-/// How long one item gives way to more urgent queues, so that it cannot starve.
+/// How long one lane gives way to more urgent queues, so that it cannot starve.
 const LONGEST_YIELD: Duration = Duration::from_millis(200);
 
 /// What a handler wants next for its key.
@@ -37,6 +41,10 @@ pub struct Backlog(watch::Receiver<bool>);
 
 /// Waits, for a bounded time, until none of these queues has a backlog.
 pub async fn give_way(backlogs: &mut [Backlog]) {
+    give_way_until(backlogs, Instant::now() + LONGEST_YIELD).await;
+}
+
+pub async fn give_way_until(backlogs: &mut [Backlog], deadline: Instant) {
     let all_clear = async {
         while let Some(busy) = backlogs.iter_mut().find(|backlog| *backlog.0.borrow()) {
             if busy.0.wait_for(|busy| !busy).await.is_err() {
@@ -44,10 +52,11 @@ pub async fn give_way(backlogs: &mut [Backlog]) {
             }
         }
     };
-    let _ = tokio::time::timeout(LONGEST_YIELD, all_clear).await;
+    let _ = tokio::time::timeout_at(deadline, all_clear).await;
 }
 
 pub struct Queue<K> {
+    lane: fn(&K) -> Lane,
     state: Mutex<State<K>>,
     wake: Notify,
     backlog: watch::Sender<bool>,
@@ -55,55 +64,43 @@ pub struct Queue<K> {
 
 struct State<K> {
     rank: fn(&K) -> u8,
+    waiting: Lanes<K>,
+    /// With the lane in which each is to wait again, if it was added while it ran.
+    running: HashMap<K, Option<Lane>>,
     tickets: u64,
-    ready: BTreeMap<(u8, u64), K>,
-    /// Keys in `ready`, and running keys that must run again.
-    wanted: HashSet<K>,
-    running: HashSet<K>,
-    timers: BTreeMap<(Instant, u64), K>,
+    timers: BTreeMap<(Instant, u64), (Lane, K)>,
     timer_of: HashMap<K, (Instant, u64)>,
     failures: HashMap<K, Retry>,
 }
 
 impl<K: Clone + Eq + Hash> State<K> {
-    fn ticket(&mut self) -> u64 {
-        self.tickets += 1;
-        self.tickets
-    }
-
-    fn add(&mut self, key: K) {
-        if self.wanted.insert(key.clone()) && !self.running.contains(&key) {
-            let place = ((self.rank)(&key), self.ticket());
-            self.ready.insert(place, key);
-        }
-    }
-
-    fn cancel_timer(&mut self, key: &K) {
-        if let Some(timer) = self.timer_of.remove(key) {
-            self.timers.remove(&timer);
+    fn add(&mut self, lane: Lane, key: K) {
+        match self.running.get_mut(&key) {
+            Some(again) => *again = Some(again.map_or(lane, |held| held.or_sooner(lane))),
+            None => self.waiting.push(lane, (self.rank)(&key), key),
         }
     }
 
     fn add_due(&mut self) {
         let now = Instant::now();
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
-            let key = timer.remove();
+            let (lane, key) = timer.remove();
             self.timer_of.remove(&key);
-            self.add(key);
+            self.add(lane, key);
         }
     }
 
-    fn start(&mut self) -> Option<K> {
-        let (_, key) = self.ready.pop_first()?;
-        self.wanted.remove(&key);
-        self.cancel_timer(&key);
-        self.running.insert(key.clone());
-        Some(key)
+    fn start(&mut self) -> Option<(Lane, K)> {
+        let (lane, key) = self.waiting.pop()?;
+        if let Some(timer) = self.timer_of.remove(&key) {
+            self.timers.remove(&timer);
+        }
+        self.running.insert(key.clone(), None);
+        Some((lane, key))
     }
 
-    fn finish(&mut self, key: K, next: Next) {
-        self.running.remove(&key);
-        let failures = self.failures.remove(&key);
+    fn finish(&mut self, (lane, key, next): (Lane, K, Next)) {
+        let (again, failures) = (self.running.remove(&key).flatten(), self.failures.remove(&key));
         let delay = match next {
             Next::Done => None,
             Next::After(delay) => Some(delay),
@@ -114,12 +111,12 @@ impl<K: Clone + Eq + Hash> State<K> {
                 Some(delay)
             }
         };
-        if self.wanted.remove(&key) {
-            self.add(key);
+        if let Some(lane) = again {
+            self.add(lane, key);
         } else if let Some(due) = delay.and_then(|delay| Instant::now().checked_add(delay)) {
-            let timer = (due, self.ticket());
-            self.timer_of.insert(key.clone(), timer);
-            self.timers.insert(timer, key);
+            self.tickets += 1;
+            self.timer_of.insert(key.clone(), (due, self.tickets));
+            self.timers.insert((due, self.tickets), (lane, key));
         }
     }
 }
@@ -131,29 +128,52 @@ impl<K: Clone + Eq + Hash + Send + 'static> Default for Queue<K> {
 }
 
 impl<K: Clone + Eq + Hash + Send + 'static> Queue<K> {
-    /// Keys of a lower rank start first. Equal ranks start in the order they were added.
+    /// Within a lane, keys of a lower rank start first, and equal ranks in the order they were added.
     pub fn ranked(rank: fn(&K) -> u8) -> Self {
         let state = State {
             rank,
+            waiting: Lanes::default(),
+            running: HashMap::new(),
             tickets: 0,
-            ready: BTreeMap::new(),
-            wanted: HashSet::new(),
-            running: HashSet::new(),
             timers: BTreeMap::new(),
             timer_of: HashMap::new(),
             failures: HashMap::new(),
         };
-        Self { state: Mutex::new(state), wake: Notify::new(), backlog: watch::Sender::new(false) }
+        Self {
+            lane: |_| Lane::default(),
+            state: Mutex::new(state),
+            wake: Notify::new(),
+            backlog: watch::Sender::new(false),
+        }
+    }
+
+    /// Without this, all keys share one lane.
+    pub fn in_lanes(self, lane: fn(&K) -> Lane) -> Self {
+        Self { lane, ..self }
     }
 
     pub fn add(&self, key: K) {
-        self.state.lock().add(key);
+        self.add_to((self.lane)(&key), key);
+    }
+
+    /// For one of many keys that a single cause brings up.
+    pub fn add_in_bulk(&self, key: K) {
+        self.add_to((self.lane)(&key).bulk(), key);
+    }
+
+    pub fn add_to(&self, lane: Lane, key: K) {
+        self.state.lock().add(lane, key);
         self.wake.notify_one();
     }
 
     /// How many keys wait for their turn.
     pub fn depth(&self) -> usize {
-        self.state.lock().wanted.len()
+        let state = self.state.lock();
+        state.waiting.len() + state.running.values().flatten().count()
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        *self.backlog.borrow()
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -172,30 +192,31 @@ impl<K: Clone + Eq + Hash + Send + 'static> Queue<K> {
     {
         let mut running = JoinSet::new();
         loop {
-            let (waiting, timer) = {
+            let (waiting, since, timer) = {
                 let mut state = self.state.lock();
-                while let Some(Ok((key, next))) = running.try_join_next() {
-                    state.finish(key, next);
+                while let Some(Ok(ended)) = running.try_join_next() {
+                    state.finish(ended);
                 }
                 state.add_due();
-                (state.ready.len(), state.timers.keys().next().map(|(due, _)| *due))
+                let timer = state.timers.keys().next().map(|(due, _)| *due);
+                (state.waiting.len(), state.waiting.waiting_since(), timer)
             };
             let busy = waiting + running.len() > concurrency;
             self.backlog.send_if_modified(|was| std::mem::replace(was, busy) != busy);
 
-            if waiting > 0 && running.len() < concurrency {
-                give_way(&mut ahead).await;
-                if let Some(key) = self.state.lock().start() {
+            if let Some(since) = since.filter(|_| running.len() < concurrency) {
+                give_way_until(&mut ahead, since + LONGEST_YIELD).await;
+                if let Some((lane, key)) = self.state.lock().start() {
                     // A bug that one object trips must not stop the others.
                     let work =
                         AssertUnwindSafe(handle(context.clone(), key.clone())).catch_unwind();
-                    running.spawn(async move { (key, work.await.unwrap_or(Next::Retry)) });
+                    running.spawn(async move { (lane, key, work.await.unwrap_or(Next::Retry)) });
                 }
                 continue;
             }
             tokio::select! {
                 () = self.wake.notified() => {}
-                Some(Ok((key, next))) = running.join_next() => self.state.lock().finish(key, next),
+                Some(Ok(ended)) = running.join_next() => self.state.lock().finish(ended),
                 () = tokio::time::sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
             }
         }
@@ -262,15 +283,16 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_queue_gives_way_but_does_not_starve() {
-        let (urgent, other) = (Queue::default(), Queue::default());
+    async fn each_lane_gives_way_but_does_not_starve() {
+        let (urgent, other) =
+            (Queue::default(), Queue::default().in_lanes(|key: &u8| Lane::named(key / 10)));
         (0..50).for_each(|key| urgent.add(key));
         urgent.backlog.send_replace(true);
-        other.add(1);
+        [1, 2, 11].into_iter().for_each(|key| other.add(key));
         let (_, log) = tokio::join!(
             starts(&urgent, 1, vec![], |_| Next::Done),
-            starts(&other, 1, vec![urgent.backlog()], |_| Next::Done)
+            starts(&other, 4, vec![urgent.backlog()], |_| Next::Done)
         );
-        assert_eq!(log, [(1, LONGEST_YIELD.as_millis())]);
+        assert_eq!(log, [(1, 200), (2, 400), (11, 400)]);
     }
 }

@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use towline_bench::{Site, fleet, growth, pair, reconnects, soak};
+use towline_runtime::process;
+
+/// Measures Towline on a sandbox. Exits 1 if a target is missed
+#[derive(Parser)]
+#[command(name = "towline-bench")]
+struct Arguments {
+    /// The program to measure (default: the towline beside this one)
+    #[arg(long, global = true, value_name = "FILE")]
+    towline: Option<PathBuf>,
+    /// Where the sandbox keeps its data and logs
+    #[arg(long, global = true, default_value = "target/tmp/bench", value_name = "DIR")]
+    dir: PathBuf,
+    #[command(flatten)]
+    logging: process::Logging,
+    #[command(subcommand)]
+    scenario: Scenario,
+}
+
+#[derive(Subcommand)]
+enum Scenario {
+    /// Speed, writes and memory with two real members
+    Pair(pair::Options),
+    /// Thousands of agents with simulated members: idle cost, fan-out, fairness and a restart
+    Fleet(fleet::Options),
+    /// What ten times the objects, policies or clusters cost
+    Growth(growth::Options),
+    /// Faults under a stream of changes, with the promises checked throughout
+    Soak(soak::Options),
+    /// Memory and open files while links are cut again and again
+    Reconnects(reconnects::Options),
+}
+
+fn main() -> ExitCode {
+    let Arguments { towline, dir, logging, scenario } = Arguments::parse();
+    process::run(&logging, async move {
+        let beside = std::env::current_exe()?.with_file_name("towline");
+        let site = Site { towline: std::path::absolute(towline.unwrap_or(beside))?, dir };
+        let measure = async {
+            match scenario {
+                Scenario::Pair(options) => pair::run(&site, &options).await,
+                Scenario::Fleet(options) => fleet::run(&site, &options).await,
+                Scenario::Growth(options) => growth::run(&site, &options).await,
+                Scenario::Soak(options) => soak::run(&site, &options).await,
+                Scenario::Reconnects(options) => reconnects::run(&site, &options).await,
+            }
+        };
+        let report = tokio::select! {
+            report = measure => report?,
+            () = process::interrupted()? => anyhow::bail!("interrupted"),
+        };
+        println!("{report}");
+        Ok(if report.is_met() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    })
+}

@@ -1,0 +1,137 @@
+//! A sandbox, and readings of its processes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep};
+use towline_sandbox::{Guard, Sandbox, Shape};
+
+use crate::server::Server;
+
+const DEADLINE: Duration = Duration::from_secs(900);
+/// Linux reports CPU time in these, whatever its own clock is.
+const TICK: Duration = Duration::from_millis(10);
+
+/// What to measure, and where.
+pub struct Site {
+    pub towline: PathBuf,
+    pub dir: PathBuf,
+}
+
+pub(crate) struct Rig {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) towline: PathBuf,
+    pub(crate) hub: Server,
+    pub(crate) members: Vec<Server>,
+    _guard: Guard,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Usage {
+    pub(crate) cpu: Duration,
+    /// Resident, with the program's own code.
+    pub(crate) mebibytes: f64,
+    pub(crate) peak_mebibytes: f64,
+    pub(crate) files: usize,
+}
+
+impl Site {
+    pub(crate) fn shape(&self, members: usize) -> Shape {
+        Shape {
+            towline: self.towline.clone(),
+            members,
+            hubs: 1,
+            hub_args: Vec::new(),
+            agent_args: Vec::new(),
+        }
+    }
+
+    pub(crate) async fn start(&self, shape: &Shape) -> anyhow::Result<Rig> {
+        // Each simulated agent holds a connection.
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+        let (sandbox, guard) = Sandbox::up(&self.dir, shape).await?;
+        let mut members = Vec::new();
+        for number in 1..=shape.members {
+            members.push(Server::connect(&sandbox.kubeconfig(&format!("member{number}"))).await?);
+        }
+        let hub = Server::connect(&sandbox.kubeconfig("hub")).await?;
+        Ok(Rig { sandbox, towline: self.towline.clone(), hub, members, _guard: guard })
+    }
+}
+
+/// The body of the answer to a plain HTTP request.
+pub(crate) async fn http(address: &str, request_line: &str, body: &str) -> anyhow::Result<String> {
+    let (mut connection, mut answer) = (TcpStream::connect(address).await?, String::new());
+    let request =
+        format!("{request_line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+    connection.write_all(request.as_bytes()).await?;
+    connection.read_to_string(&mut answer).await?;
+    Ok(answer.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
+}
+
+/// Polls, for what no watch shows.
+pub(crate) async fn until(
+    what: &str,
+    every: Duration,
+    mut is_so: impl AsyncFnMut() -> anyhow::Result<bool>,
+) -> anyhow::Result<Instant> {
+    let began = Instant::now();
+    loop {
+        match is_so().await {
+            Ok(true) => return Ok(Instant::now()),
+            last => ensure!(began.elapsed() < DEADLINE, "still waiting for {what}: {last:?}"),
+        }
+        sleep(every).await;
+    }
+}
+
+impl Rig {
+    pub(crate) fn usage(&self, process: &str) -> anyhow::Result<Usage> {
+        let pid = self.sandbox.pid(process)?.with_context(|| format!("{process} has ended"))?;
+        let [stat, status] =
+            ["stat", "status"].map(|file| std::fs::read_to_string(format!("/proc/{pid}/{file}")));
+        let (stat, status) = (stat?, status?);
+        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let ticks = after_name.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+        let mebibytes = |field: &str| {
+            let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+            anyhow::Ok(line.context("no figure for memory")?.trim().parse::<f64>()? / 1024.0)
+        };
+        Ok(Usage {
+            cpu: TICK * ticks,
+            mebibytes: mebibytes("VmRSS:")?,
+            peak_mebibytes: mebibytes("VmHWM:")?,
+            files: std::fs::read_dir(format!("/proc/{pid}/fd"))?.count(),
+        })
+    }
+
+    /// The sum of a hub's or an agent's series whose names begin so.
+    pub(crate) async fn metric(&self, process: &str, name: &str) -> anyhow::Result<usize> {
+        let address = self.sandbox.monitor(process).context("it serves no metrics")?;
+        let metrics = http(address, "GET /metrics", "").await?;
+        let series = metrics.lines().filter(|line| {
+            line.strip_prefix("towline_").is_some_and(|line| line.starts_with(name))
+        });
+        let values = series.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok());
+        values
+            .reduce(|sum, value| sum + value)
+            .with_context(|| format!("{process} has no metric {name}"))
+    }
+
+    /// Returns once the hub has had nothing to do, Events included, for longer than it puts anything off.
+    pub(crate) async fn settle(&self) -> anyhow::Result<()> {
+        let mut busy = Instant::now();
+        let is_quiet = async || {
+            if self.metric("hub", "hub_queue_depth").await? > 0 {
+                busy = Instant::now();
+            }
+            Ok(busy.elapsed() > Duration::from_secs(3))
+        };
+        until("the hub's queues to empty", Duration::from_millis(250), is_quiet).await.map(drop)
+    }
+}
