@@ -6,6 +6,7 @@ use std::fmt;
 use sha2::{Digest, Sha256};
 
 mod codec;
+pub mod compression;
 mod token;
 
 pub use token::{Token, TokenError};

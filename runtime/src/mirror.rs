@@ -154,6 +154,16 @@ impl<V> Mirror<V> {
                 .all(|(name, _)| names.contains(name) || self.version(name) > listed_at)
     }
 
+    /// Whether the watch has only brought what a write's answer has. The object then need not be
+    /// read, nor passed to `update`.
+    pub fn take_echo(&mut self, Version(name, version): &Version) -> bool {
+        let is_echo = *version != 0 && *version <= self.version(name);
+        if is_echo {
+            self.watched_to = self.watched_to.max(*version);
+        }
+        is_echo
+    }
+
     pub fn update(&mut self, update: Update<V>) -> Vec<Change<V>> {
         let change = match update {
             Update::ListStarted => {
@@ -238,6 +248,14 @@ mod tests {
     fn a_lagging_watch_does_not_undo_a_write() {
         assert_eq!(after([Written(at(5), Some("new")), Watched(at(4), Some("old"))]), Some("new"));
         assert_eq!(after([Written(at(5), Some("new")), Watched(at(4), None)]), Some("new"));
+    }
+
+    #[test]
+    fn an_echo_counts_as_seen_on_the_watch() {
+        let mut mirror = Mirror::default();
+        mirror.update(Written(at(5), Some("new")));
+        assert_eq!([0, 5, 6].map(|version| mirror.take_echo(&at(version))), [false, true, false]);
+        assert_eq!(mirror.watched_to, 5);
     }
 
     #[test]

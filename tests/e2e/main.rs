@@ -32,6 +32,7 @@ mod rollouts;
 mod sandbox;
 mod scheduling;
 mod showing;
+mod soak;
 mod standalone;
 mod status;
 mod switches;

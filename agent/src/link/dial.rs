@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::select_ok;
+use http::Request;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
@@ -12,11 +13,13 @@ use rustls::{CertificateError, ClientConfig};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
+use tonic::body::Body;
 use tonic::codec::CompressionEncoding;
 use tonic::transport::{Channel, Endpoint};
+use tower::util::MapRequest;
 use tower::{Service, ServiceExt};
 use towline_proto::v1::hub_client::HubClient;
-use towline_proto::{HUB_NAME, MAX_MESSAGE_BYTES};
+use towline_proto::{HUB_NAME, MAX_MESSAGE_BYTES, compression};
 use towline_runtime::meter::Meter;
 
 use super::address::{Address, Proxy};
@@ -26,6 +29,8 @@ const STEP_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_ADDRESSES: usize = 16;
 /// How long each of a name's addresses has before the next is tried as well.
 const HEAD_START: Duration = Duration::from_millis(300);
+
+type Hub = HubClient<MapRequest<Channel, fn(Request<Body>) -> Request<Body>>>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Step {
@@ -188,7 +193,7 @@ pub(crate) async fn secure(
     server_name: Option<&ServerName<'static>>,
     tls: &ClientConfig,
     meter: &Arc<Meter>,
-) -> Result<HubClient<Channel>, Fault> {
+) -> Result<Hub, Fault> {
     let name = server_name.unwrap_or(&hub.host).clone();
     let handshake = TlsConnector::from(Arc::new(tls.clone())).connect(name, meter.on(tcp));
     let connection = in_time(handshake).await.map_err(|error| handshake_fault(hub, &error))?;
@@ -200,9 +205,13 @@ pub(crate) async fn secure(
     };
     let channel =
         channel.await.map_err(|error| handshake_fault(hub, &std::io::Error::other(error)))?;
-    Ok(HubClient::new(channel)
+    let compress: fn(_) -> _ = |request: Request<Body>| {
+        let (mut head, body) = request.into_parts();
+        let body = compression::compress(&mut head.headers, body);
+        Request::from_parts(head, body)
+    };
+    Ok(HubClient::new(channel.map_request(compress))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
-        .send_compressed(CompressionEncoding::Zstd)
         .accept_compressed(CompressionEncoding::Zstd))
 }
 
@@ -232,7 +241,7 @@ impl Dialler {
         self.failures = self.failures.wrapping_add(1);
     }
 
-    pub(crate) async fn dial(&self, tls: &ClientConfig) -> Result<HubClient<Channel>, Fault> {
+    pub(crate) async fn dial(&self, tls: &ClientConfig) -> Result<Hub, Fault> {
         let tcp =
             reach(self.address(), self.failures / self.addresses.len(), &mut |_, _| {}).await?;
         secure(tcp, self.address(), self.server_name.as_ref(), tls, &self.meter).await

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::{Mutex, Notify};
+use tokio::time::timeout;
 use towline_proto::v1::ObjectId;
 use towline_runtime::api::{ApiError, call, found};
 use towline_runtime::retry::Retry;
@@ -18,8 +19,9 @@ use self::format::{BUCKETS, SECRET_TYPE, bucket_of, head_name};
 use crate::holdings::Holdings;
 use crate::marks::FIELD_MANAGER;
 
-/// How long changes are gathered before they are written.
-const GATHER: Duration = Duration::from_secs(2);
+/// Changes are gathered until there has been none for `QUIET`, and for no longer than `GATHER`.
+const QUIET: Duration = Duration::from_secs(1);
+const GATHER: Duration = Duration::from_secs(4);
 
 /// Which buckets are behind the holdings.
 #[derive(Default)]
@@ -106,7 +108,9 @@ impl Store {
         let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(30));
         loop {
             holdings.dirty.marked.notified().await;
-            tokio::time::sleep(GATHER).await;
+            let lull =
+                async { while timeout(QUIET, holdings.dirty.marked.notified()).await.is_ok() {} };
+            let _ = timeout(GATHER, lull).await;
             match self.flush(holdings).await {
                 Ok(()) => retry.reset(),
                 Err(error) => {

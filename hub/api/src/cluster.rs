@@ -139,7 +139,7 @@ pub struct LinkHolder {
     pub epoch: i64,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ApiEnablement {
     pub group_version: String,
@@ -147,7 +147,7 @@ pub struct ApiEnablement {
     pub resources: Vec<ApiResource>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ApiResource {
     pub name: String,
     pub kind: String,

@@ -12,6 +12,7 @@
 //! The leader does all the rest.
 
 mod allowance;
+mod api_lists;
 pub mod ca;
 mod clock;
 mod events;
@@ -54,7 +55,7 @@ use crate::roles::Role;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Enough to keep an API server busy. Each call in flight holds a connection.
-const CONCURRENCY: usize = 16;
+const CONCURRENCY: usize = 32;
 
 struct Hub {
     client: Client,
@@ -146,7 +147,7 @@ impl Hub {
             ledger: ledger::Ledger::new(client),
             clock: clock::Timekeeper::new(options),
             queues: queues::Queues::new(),
-            fan_out: Semaphore::new(CONCURRENCY),
+            fan_out: Semaphore::new(CONCURRENCY / 2),
             timers: status::Timers::default(),
             events,
             meters: metrics::Meters::default(),

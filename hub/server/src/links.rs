@@ -17,11 +17,15 @@ use towline_plan::work_status::News;
 
 /// How many grace periods a debt is kept for.
 const DEBT_LIFE: u32 = 10;
+/// For how many grace periods a crowd at the door can excuse a cluster that has not come in.
+const LONGEST_EXCUSE: u32 = 10;
 
 pub(crate) struct Links {
     links: Mutex<HashMap<String, Link>>,
     /// Lock this after `links`.
     debts: Mutex<HashMap<String, Debt>>,
+    /// When an agent last had to queue for its link.
+    crowded: Mutex<Option<Instant>>,
     grace: Duration,
 }
 
@@ -154,7 +158,11 @@ impl Link {
 
 impl Links {
     pub(crate) fn new(grace: Duration) -> Self {
-        Self { links: Mutex::default(), debts: Mutex::default(), grace }
+        Self { links: Mutex::default(), debts: Mutex::default(), crowded: Mutex::default(), grace }
+    }
+
+    pub(crate) fn note_crowd(&self) {
+        *self.crowded.lock() = Some(Instant::now());
     }
 
     fn first_sight(&self, cluster: &str) -> Link {
@@ -279,6 +287,16 @@ impl Links {
         let (silent_for, unsound_for) = (link.heard.elapsed(), link.sound_at.elapsed());
         Contact { silent_for, unsound_for, sound: link.is_sound(), agent: link.agent.clone() }
     }
+
+    /// Since when a cluster could have got in, if it may have been queueing. After a restart or a
+    /// takeover, a large fleet needs longer to reconnect than its grace period.
+    pub(crate) fn door_open_for(&self, cluster: &str) -> Duration {
+        let may_queue = |link: &Link| {
+            !link.has_been_sound && link.sound_at.elapsed() < self.grace * LONGEST_EXCUSE
+        };
+        let is_excused = self.links.lock().get(cluster).is_some_and(may_queue);
+        self.crowded.lock().filter(|_| is_excused).map_or(Duration::MAX, |at| at.elapsed())
+    }
 }
 
 #[cfg(test)]
@@ -296,6 +314,23 @@ mod tests {
         let unsound_for = links.contact("east").unsound_for.as_secs();
         links.forget("east");
         unsound_for
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_excuses_only_a_cluster_that_has_yet_to_get_in_and_not_for_ever() {
+        let links = Links::new(Duration::from_secs(40));
+        links.contact("waiting");
+        links.contact("inside");
+        links.links.lock().get_mut("inside").unwrap().has_been_sound = true;
+        assert_eq!(links.door_open_for("waiting"), Duration::MAX);
+        for waiting in [Duration::from_secs(199), Duration::from_secs(199), Duration::MAX] {
+            links.note_crowd();
+            tokio::time::advance(Duration::from_secs(199)).await;
+            assert_eq!(
+                ["waiting", "inside"].map(|name| links.door_open_for(name)),
+                [waiting, Duration::MAX]
+            );
+        }
     }
 
     #[tokio::test(start_paused = true)]

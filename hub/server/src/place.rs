@@ -29,6 +29,8 @@ const FEW: usize = 4;
 /// While other templates wait, a pass ends after this many Works, or this fraction of them if that is
 /// more. Each pass plans afresh, so their number must not grow with the fleet.
 const SLICE: usize = 32;
+/// For which an edit is left to travel before the bookkeeping on it begins.
+const HEAD_START: Duration = Duration::from_millis(5);
 
 pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let Some(mut situation) = hub.state.lock().situation(&key, hub.clock.read()) else {
@@ -134,7 +136,14 @@ async fn carry_out(hub: &Arc<Hub>, situation: &Situation, plan: Plan) -> Result<
         stored.zip(changed).is_some_and(|(old, new)| old.spec.clusters == new.clusters);
     let is_done = if keeps_clusters {
         // No decision about clusters needs storing first, so an edit need not wait for its binding.
-        let (binding, works) = tokio::join!(binding, works);
+        let (works, binding) = match plan.works.len() {
+            1..=FEW if !hub.queues.place.has_backlog() => {
+                let works = works.await;
+                tokio::time::sleep(HEAD_START).await;
+                (works, binding.await)
+            }
+            _ => tokio::join!(works, binding),
+        };
         binding.and(works)?
     } else {
         binding.await?;

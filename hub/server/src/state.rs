@@ -16,6 +16,7 @@ use towline_plan::situation::{Dependent, Situation};
 use towline_plan::template::Template;
 use towline_runtime::mirror::{Mirror, Name};
 
+use crate::api_lists::ApiLists;
 use crate::kinds::{self, Kinds, Reading};
 
 /// A kind and its cluster-scoped twin.
@@ -103,6 +104,7 @@ pub(crate) struct State {
     pub(crate) works: Mirror<Work>,
     pub(crate) clusters: Mirror<Cluster>,
     pub(crate) kinds: Kinds,
+    pub(crate) api_lists: ApiLists,
     pub(crate) fleet: Arc<Fleet>,
     pub(crate) bindings_of: Index,
     pub(crate) works_of: Index,
@@ -115,6 +117,9 @@ pub(crate) struct State {
     /// Why a template's plan could not be stored. Status shows it.
     pub(crate) write_errors: HashMap<ObjectKey, String>,
     pub(crate) override_failures: HashMap<ObjectKey, Vec<String>>,
+    /// Works with the status that is being written, where that changes no condition. Their bindings
+    /// show the new details without waiting for that write.
+    pub(crate) being_written: HashMap<Name, Arc<Work>>,
     /// The templates whose plan more capacity could change.
     pub(crate) short_of_room: HashSet<ObjectKey>,
 }
@@ -213,6 +218,18 @@ impl State {
             clock,
             may_move: false,
         })
+    }
+
+    /// The same for summing up, which decides nothing.
+    pub(crate) fn latest_situation(&self, key: &ObjectKey, clock: Clock) -> Option<Situation> {
+        let mut situation = self.situation(key, clock)?;
+        for ahead in self.being_written.values().filter(|ahead| ahead.key() == key) {
+            let stored = situation.works.get_mut(ahead.cluster());
+            if let Some(stored) = stored.filter(|stored| stored.metadata == ahead.metadata) {
+                *stored = ahead.clone();
+            }
+        }
+        Some(situation)
     }
 
     fn dependents(&self, key: &ObjectKey, works: &BTreeMap<String, Arc<Work>>) -> Vec<Dependent> {

@@ -20,6 +20,7 @@ use towline_runtime::raw::Raw;
 use towline_runtime::watch::Watcher;
 
 use crate::Hub;
+use crate::state::State;
 
 pub(crate) const FIELD_MANAGER: &str = towline_api::keys::HUB_MANAGER;
 
@@ -33,6 +34,11 @@ pub(crate) trait Kept: Decode + Send + 'static {
 
     /// Takes an update into the state, and triggers what follows from it.
     fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>);
+
+    /// For the kinds that the hub writes most, whose every write would else be decoded twice.
+    fn take_echo(_: &mut State, _namespaced: bool, _: &Version) -> bool {
+        false
+    }
 
     /// What stands in for an object that cannot be read, where its absence would mislead.
     fn unreadable(_: ObjectMeta) -> Option<Self> {
@@ -67,7 +73,9 @@ pub(crate) async fn watch<T: Kept>(hub: Arc<Hub>, namespaced: bool) {
     let api = Api::<Raw>::all_with(hub.client.clone(), &T::kind(namespaced).resource());
     Watcher::default()
         .forever(api, |event| {
-            T::record(&hub, namespaced, Update::from_event(event, decode_or_skip))
+            if !matches!(&event, Event::Apply(object) if T::take_echo(&mut hub.state.lock(), namespaced, &Version::of(object))) {
+                T::record(&hub, namespaced, Update::from_event(event, decode_or_skip));
+            }
         })
         .await;
 }

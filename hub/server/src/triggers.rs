@@ -17,7 +17,7 @@ use towline_plan::matching::{override_rank, rank};
 use towline_plan::names::execution_namespace;
 use towline_plan::placement::{follows_reports, needed_namespace};
 use towline_plan::template::Template;
-use towline_runtime::mirror::{Change, Name, Update};
+use towline_runtime::mirror::{Change, Name, Update, Version};
 
 use crate::Hub;
 use crate::kinds::{self, Reading, kind_of};
@@ -167,6 +167,10 @@ impl Kept for Binding {
         if namespaced { &crd::RESOURCE_BINDING } else { &crd::CLUSTER_RESOURCE_BINDING }
     }
 
+    fn take_echo(state: &mut State, namespaced: bool, version: &Version) -> bool {
+        state.bindings.side(namespaced).take_echo(version)
+    }
+
     fn record(hub: &Arc<Hub>, namespaced: bool, update: Update<Self>) {
         let state = &mut *hub.state.lock();
         for change in state.bindings.side(namespaced).update(update) {
@@ -206,6 +210,10 @@ impl Kept for Binding {
 impl Kept for Work {
     fn kind(_: bool) -> &'static Kind {
         &crd::WORK
+    }
+
+    fn take_echo(state: &mut State, _: bool, version: &Version) -> bool {
+        state.works.take_echo(version)
     }
 
     fn record(hub: &Arc<Hub>, _: bool, update: Update<Self>) {
@@ -301,8 +309,15 @@ impl Kept for Cluster {
         &crd::CLUSTER
     }
 
-    fn record(hub: &Arc<Hub>, _: bool, update: Update<Self>) {
+    fn record(hub: &Arc<Hub>, _: bool, mut update: Update<Self>) {
         let state = &mut *hub.state.lock();
+        if let Update::Listed(_, Some(cluster))
+        | Update::Watched(_, Some(cluster))
+        | Update::Written(_, Some(cluster)) = &mut update
+        {
+            let apis = &mut cluster.status.api_enablements;
+            *apis = apis.take().map(|list| state.api_lists.share(list));
+        }
         for change in state.clusters.update(update) {
             let name = &change.name.name;
             hub.queues.clusters.add(name.clone());

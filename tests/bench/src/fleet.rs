@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::crowd::Crowd;
 use crate::objects::*;
-use crate::pair::sample;
 use crate::relay::{Flow, Relay};
 use crate::report::Samples;
 use crate::rig::{Rig, until};
 use crate::server::CONCURRENCY;
+use crate::timing::{Probe, until_placed};
 use crate::watch::{Detail, Watch};
 use crate::{Report, Site};
 
@@ -75,7 +75,14 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     );
     let (during, bulk_took) = bulk(&rig, &crowd, &probe, options.works).await?;
     report.note(&format!("{} Works placed and Ready", options.works), format!("{bulk_took:.1?}"));
+    let slowest = during.percentile(100);
     compare(&mut report, "during that", during, None);
+    report.at_most(
+        "... as a share of the whole",
+        100.0 * slowest.div_duration_f64(bulk_took),
+        10.0,
+        "%",
+    );
     restart(&rig, &crowd, &mut report).await?;
 
     ensure!(crowd.ready.view().lists == 1, "the watch on Clusters had a gap");
@@ -100,22 +107,6 @@ async fn idle(rig: &Rig, span: Duration, report: &mut Report) -> anyhow::Result<
         rig.hub.writes().await?.since(&writes).except("leases").total(),
     );
     Ok(())
-}
-
-/// Creates templates of one namespace, and then times their policies until every binding is Ready.
-pub(crate) async fn until_placed(
-    rig: &Rig,
-    templates: &[Value],
-    policies: &[Value],
-) -> anyhow::Result<(Duration, Watch<Value>)> {
-    let name = text(&templates[0]["metadata"]["namespace"]);
-    rig.hub.apply(&namespace(name)).await?;
-    rig.hub.apply_all(templates).await?;
-    let keep = |binding: &Value| is_ready(binding).then(|| binding.clone());
-    let ready = Watch::keeping(&rig.hub, &within(BINDINGS, name), Detail::Whole, keep).await?;
-    let (earlier, began) = (ready.view().kept.len(), Instant::now());
-    rig.hub.apply_all(policies).await?;
-    Ok((ready.until_count(earlier + templates.len()).await? - began, ready))
 }
 
 /// One object on many clusters: first with its Namespace, and then another beside it.
@@ -164,49 +155,11 @@ async fn write_works(rig: &Rig, cluster: &str, count: usize) -> anyhow::Result<D
     };
     rig.hub.create(&namespace("floor")).await?;
     let began = Instant::now();
-    futures::stream::iter(0..count)
-        .map(Ok)
-        .try_for_each_concurrent(CONCURRENCY, |number| write(number))
-        .await?;
+    futures::stream::iter(0..count).map(Ok).try_for_each_concurrent(CONCURRENCY, write).await?;
     let took = began.elapsed();
     rig.hub.delete(&within(WORKS, "floor")).await?;
     rig.settle().await?;
     Ok(took)
-}
-
-/// One object whose edits are timed while other things go on.
-struct Probe {
-    object: Value,
-    ready: Watch<Value>,
-    samples: usize,
-}
-
-impl Probe {
-    async fn place(rig: &Rig, cluster: &str, samples: usize) -> anyhow::Result<Self> {
-        let object = config_map("probe", "probe", "all");
-        let (_, ready) =
-            until_placed(rig, std::slice::from_ref(&object), &[policy(&object, on(&[cluster]))])
-                .await?;
-        Ok(Self { object, ready, samples })
-    }
-
-    async fn edits(&self, rig: &Rig) -> anyhow::Result<Samples> {
-        self.some_edits(rig, self.samples).await
-    }
-
-    /// From each edit until the binding is Ready at its next generation.
-    async fn some_edits(&self, rig: &Rig, count: usize) -> anyhow::Result<Samples> {
-        let generation =
-            |binding: &Value| binding["metadata"]["generation"].as_u64().unwrap_or(0) as usize;
-        self.ready.until_count(1).await?;
-        let before = self.ready.view().kept.values().map(generation).sum::<usize>();
-        let write = async |round: usize| {
-            let patch = json!({"data": {"value": (before + round).to_string()}});
-            Ok(rig.hub.patch(&address_of(&self.object), &patch).await?)
-        };
-        sample(count, &self.ready, write, |binding, round| generation(binding) >= before + round)
-            .await
-    }
 }
 
 /// The last cluster gets 10 MiB through a link of 2 KiB a second, and takes 5 s over each apply.

@@ -6,8 +6,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::crowd::Crowd;
-use crate::fleet::until_placed;
 use crate::objects::{config_map, config_maps, policy};
+use crate::timing::until_placed;
 use crate::{Report, Site};
 
 /// "About ten times", with room for the noise in two timings.

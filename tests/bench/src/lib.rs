@@ -12,6 +12,7 @@ mod report;
 mod rig;
 mod server;
 pub mod soak;
+mod timing;
 mod watch;
 
 pub use crate::report::Report;

@@ -10,13 +10,12 @@ use crate::objects::*;
 use crate::report::Samples;
 use crate::rig::Rig;
 use crate::server::Server;
+use crate::timing::{Probe, sample};
 use crate::watch::Watch;
 use crate::{Report, Site};
 
 const MEMBERS: [&str; 2] = ["member1", "member2"];
 const AGENTS: [&str; 2] = ["member1-agent", "member2-agent"];
-/// Between two timed writes, so that each finds the system at rest.
-const GAP: Duration = Duration::from_millis(250);
 const FLOORS: usize = 3;
 /// Each on another object, because an agent spaces out the repairs of one.
 const DRIFTS: usize = 20;
@@ -46,6 +45,11 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
         report.ratio(&format!("{what}, p99"), samples.percentile(99), single.percentile(99), None);
     };
     compare("Edit on the hub to member", edit(&rig, options.samples).await?, Some(4.0));
+    compare(
+        "Edit on the hub to Ready",
+        Probe::place(&rig, MEMBERS[0], options.samples).await?.edits(&rig).await?,
+        None,
+    );
     compare("Drift repaired", drift(&rig, false).await?, None);
     compare("Drift shown on the binding", drift(&rig, true).await?, None);
     compare("Member status to binding", status(&rig, options.samples).await?, Some(4.0));
@@ -147,24 +151,6 @@ async fn idle(rig: &Rig, span: Duration, report: &mut Report) -> anyhow::Result<
     );
     report.at_most("An idle link's TLS bytes in a day", a_day / 1e6, 5.0, " MB");
     Ok(())
-}
-
-/// Times each write, from just before it is sent until a watch shows its effect.
-pub(crate) async fn sample<T: Send + Sync + 'static>(
-    count: usize,
-    watch: &Watch<T>,
-    write: impl AsyncFn(usize) -> anyhow::Result<Value>,
-    shows: impl Fn(&T, usize) -> bool,
-) -> anyhow::Result<Samples> {
-    let mut samples = Samples::default();
-    for round in 1..=count {
-        sleep(GAP).await;
-        let began = Instant::now();
-        let (_, seen) =
-            tokio::try_join!(write(round), watch.until_any(|object| shows(object, round)))?;
-        samples.0.push(seen - began);
-    }
-    Ok(samples)
 }
 
 async fn edits(

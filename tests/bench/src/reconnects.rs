@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::crowd::Crowd;
-use crate::fleet::until_placed;
 use crate::objects::{CLUSTERS, config_maps, items, policy};
 use crate::relay::{Flow, relays};
 use crate::rig::{Rig, until};
+use crate::timing::until_placed;
 use crate::{Report, Site};
 
 /// A replica lets one cluster connect once a second, so the agents go round several.

@@ -12,7 +12,7 @@ use towline_runtime::api::{ApiError, call, connect};
 
 use crate::objects::{name_of, path_of};
 
-/// How many requests a bulk write has in flight, as the hub does.
+/// How many requests a bulk write has in flight.
 pub(crate) const CONCURRENCY: usize = 16;
 
 #[derive(Clone)]

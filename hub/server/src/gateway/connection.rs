@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use hyper::server::conn::http2;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::service::TowerToHyperService;
 use jiff::Timestamp;
 use rustls::AlertDescription;
 use rustls::pki_types::CertificateDer;
@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::codec::CompressionEncoding::Zstd;
-use tonic::service::Routes;
+use tonic::codegen::Service;
 use tonic::{Code, Request, Response, Status, Streaming};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::HealthService;
@@ -27,7 +27,7 @@ use towline_proto::v1::hub_server::{self, HubServer};
 use towline_proto::v1::{
     AgentMessage, CheckRequest, CheckResponse, HubMessage, JoinRequest, JoinResponse,
 };
-use towline_proto::{MAX_MESSAGE_BYTES, fingerprint, tidy};
+use towline_proto::{MAX_MESSAGE_BYTES, compression, fingerprint, tidy};
 use towline_runtime::meter::Meter;
 
 use super::limits::{Limit, Place, Source};
@@ -76,16 +76,25 @@ pub(super) async fn serve(
     let health = HealthServer::new(HealthService::from_health_reporter(gateway.health.clone()));
     let (links, mut linked) = watch::channel(0);
     let connection = Connection { gateway, peer, meter, credential, links, spent: false.into() };
-    let hub = HubServer::new(connection).accept_compressed(Zstd).send_compressed(Zstd);
-    let routes = |most| {
-        let routes = Routes::new(health.clone().max_decoding_message_size(MAX_SMALL_BYTES));
-        let routes = routes.add_service(hub.clone().max_decoding_message_size(most));
-        TowerToHyperService::new(routes.prepare())
-    };
-    let (small, large) = (routes(MAX_SMALL_BYTES), routes(MAX_MESSAGE_BYTES));
+    let hub = HubServer::new(connection).accept_compressed(Zstd);
     let service = service_fn(move |request: hyper::Request<_>| {
-        let is_link = request.uri().path() == "/towline.v1.Hub/Link";
-        if is_known && is_link { large.call(request) } else { small.call(request) }
+        let (path, compresses) =
+            (request.uri().path(), compression::accepts_zstd(request.headers()));
+        let most = if is_known && path == "/towline.v1.Hub/Link" {
+            MAX_MESSAGE_BYTES
+        } else {
+            MAX_SMALL_BYTES
+        };
+        let answer = match path.starts_with("/grpc.health.") {
+            true => health.clone().max_decoding_message_size(most).call(request),
+            false => hub.clone().max_decoding_message_size(most).call(request),
+        };
+        answer.map_ok(move |response| {
+            let (mut head, body) = response.into_parts();
+            let body =
+                if compresses { compression::compress(&mut head.headers, body) } else { body };
+            hyper::Response::from_parts(head, body)
+        })
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.max_concurrent_streams(MAX_CALLS);

@@ -28,6 +28,7 @@ use crate::Hub;
 use crate::pki::tls::Serving;
 
 const MAX_JOINS: usize = 32;
+const MAX_CLAIMS: usize = 16;
 
 struct Gateway {
     hub: Arc<Hub>,
@@ -62,7 +63,7 @@ pub(crate) async fn serve(hub: &Arc<Hub>) -> anyhow::Result<()> {
         limits: Limits::default(),
         health,
         joins: Semaphore::new(MAX_JOINS),
-        claims: Semaphore::new(crate::CONCURRENCY),
+        claims: Semaphore::new(MAX_CLAIMS),
         granting: Mutex::new(()),
     });
 

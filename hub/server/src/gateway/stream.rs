@@ -85,6 +85,9 @@ pub(super) async fn open(
     };
     hub.replica.fence().map_err(|_| out_of_order())?;
     let holder = {
+        if gateway.claims.available_permits() == 0 {
+            hub.links.note_crowd();
+        }
         let _turn = gateway.claims.acquire().await;
         claim(&hub, &caller).await?
     };
@@ -186,8 +189,9 @@ impl Stream {
                 Some(FromAgent::Survey(survey)) => {
                     let (apis, capacity) =
                         (survey.apis.map(wire::apis), survey.capacity.map(wire::capacity));
+                    let apis = apis.map(|list| self.hub.state.lock().api_lists.share(list.into()));
                     self.note(|agent| {
-                        agent.apis = apis.map(Arc::new).or(agent.apis.take());
+                        agent.apis = apis.or(agent.apis.take());
                         agent.capacity = capacity.map(Arc::new).or(agent.capacity.take());
                         agent.awaits_survey = false;
                     });

@@ -34,7 +34,7 @@ pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let (situation, write_error) = {
         let state = hub.state.lock();
         (
-            state.binding_of(&key).and_then(|_| state.situation(&key, hub.clock.read())),
+            state.binding_of(&key).and_then(|_| state.latest_situation(&key, hub.clock.read())),
             state.write_errors.get(&key).cloned(),
         )
     };
@@ -70,8 +70,7 @@ pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
             let Some((template, status)) = template_status else { return Ok(()) };
             write_status(&hub, &template, status).await
         };
-        let (on_binding, on_template) = tokio::join!(on_binding, on_template);
-        if let Err(error) = on_binding.and(on_template) {
+        if let Err(error) = on_binding.await.and(on_template.await) {
             return retry(&key, &error);
         }
     }

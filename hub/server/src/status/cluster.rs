@@ -38,9 +38,9 @@ pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
 async fn judge(hub: &Arc<Hub>, cluster: &Cluster, contact: Option<Contact>) -> Next {
     let Some(mut contact) = contact else { return Next::Done };
     let grace = hub.options.heartbeat_grace;
-    // Silence that the hub itself slept through is not held against a cluster.
+    // Silence that the hub itself slept through, or was too busy to end, is not held against a cluster.
     if cluster.status.common.phase == Phase::Ready {
-        let listening_for = hub.clock.listening_for();
+        let listening_for = hub.clock.listening_for().min(hub.links.door_open_for(cluster.name()));
         (contact.silent_for, contact.unsound_for) =
             (contact.silent_for.min(listening_for), contact.unsound_for.min(listening_for));
     }

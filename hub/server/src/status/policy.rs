@@ -18,6 +18,7 @@ use crate::state::State;
 
 /// Counting takes a pass over every selected template, so changes are gathered first.
 const GATHER: Duration = Duration::from_millis(400);
+const GATHER_EACH: Duration = Duration::from_millis(1);
 const GATHER_WHILE_READY: Duration = Duration::from_millis(100);
 
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
@@ -35,8 +36,10 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
             .await
             .map_or_else(|error| retry(policy.reference(), &error), |()| Next::Done);
     }
-    let gather =
-        if policy.status.common.phase == Phase::Ready { GATHER_WHILE_READY } else { GATHER };
+    let gather = match policy.status.common.phase {
+        Phase::Ready => GATHER_WHILE_READY,
+        _ => GATHER + GATHER_EACH * policy.status.matched.clamp(0, 4000).unsigned_abs(),
+    };
     if let Some(rest) = gather.checked_sub(timers.read(&name, ())) {
         return Next::After(rest);
     }

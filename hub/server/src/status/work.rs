@@ -8,10 +8,12 @@ use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::ObjectKey;
 use towline_api::status::Phase;
 use towline_api::work::{CopyState, Work, WorkStatus};
+use towline_plan::conditions;
 use towline_plan::drift::announce;
 use towline_plan::fleet::trouble;
 use towline_plan::placement::plan;
 use towline_plan::work_status::{Context, is_routine, work_status};
+use towline_runtime::api::ApiError;
 use towline_runtime::mirror::Name;
 use towline_runtime::queue::Next;
 
@@ -77,7 +79,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         {
             return Next::After(wait);
         } else {
-            hub.save_status(work, &status).await.inspect(|()| announce_repair(&hub, work, &status))
+            save(&hub, &name, work, &status).await
         };
         if let Err(error) = written {
             return retry(work.reference(), &error);
@@ -95,6 +97,27 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         hub.queues.clusters.add(cluster.into());
     }
     next
+}
+
+async fn save(
+    hub: &Arc<Hub>,
+    name: &Name,
+    work: &Work,
+    status: &WorkStatus,
+) -> Result<(), ApiError> {
+    let only_details = is_routine(work, status)
+        && conditions::announce(&work.status.common, &status.common).is_none();
+    if only_details {
+        let ahead = Work { status: status.clone(), ..work.clone() };
+        hub.state.lock().being_written.insert(name.clone(), ahead.into());
+        hub.queues.bindings.add(work.key().clone());
+    }
+    let saved = hub.save_status(work, status).await;
+    if only_details {
+        hub.state.lock().being_written.remove(name);
+        hub.queues.bindings.add(work.key().clone());
+    }
+    saved.inspect(|()| announce_repair(hub, work, status))
 }
 
 /// Whether one of the Work's dependencies has yet to take note that it is removed.
