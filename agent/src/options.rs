@@ -5,7 +5,7 @@ use towline_proto::Token;
 use towline_proto::v1::ObjectId;
 
 use crate::link::Address;
-use crate::reconcile::is_namespace;
+use crate::reconcile::namespace_of;
 
 #[derive(Clone, clap::Args)]
 pub struct Options {
@@ -49,8 +49,7 @@ impl Options {
 
     /// A confined agent may look at its Namespaces, which is enough to use them.
     pub(crate) fn allows(&self, id: &ObjectId) -> bool {
-        self.confine.is_empty()
-            || self.confine.contains(if is_namespace(id) { &id.name } else { &id.namespace })
+        self.confine.is_empty() || self.confine.contains(namespace_of(id))
     }
 
     /// The namespace in which this object's kind is watched. Empty is the whole cluster.

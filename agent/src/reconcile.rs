@@ -49,6 +49,11 @@ pub(crate) fn is_namespace(id: &ObjectId) -> bool {
     id.group.is_empty() && id.kind == "Namespace"
 }
 
+/// The namespace that an object is in, or is.
+pub(crate) fn namespace_of(id: &ObjectId) -> &String {
+    if is_namespace(id) { &id.name } else { &id.namespace }
+}
+
 fn is_definition(id: &ObjectId) -> bool {
     id.group == "apiextensions.k8s.io" && id.kind == "CustomResourceDefinition"
 }
@@ -165,8 +170,7 @@ async fn carry_out(
     memory: &mut Memory,
     object: &mut Option<Value>,
 ) -> Result<(Report, Next), Failure> {
-    let reserved =
-        *(if is_namespace(id) { &id.name } else { &id.namespace }) == agent.options.namespace;
+    let reserved = *namespace_of(id) == agent.options.namespace;
     match task.order.intent() {
         Intent::Unspecified => Err(Failure::Refused(
             "this agent does not know what the hub is asking for; upgrade it".into(),

@@ -709,6 +709,7 @@ spec:
                 - kind
                 - name
                 type: object
+                x-kubernetes-map-type: atomic
               schedulePriority:
                 description: Towline does not support schedulePriority.
                 type: object
@@ -816,6 +817,7 @@ spec:
                           that a restore with new UIDs moves nothing.
                         type: boolean
                     type: object
+                    x-kubernetes-map-type: atomic
                   contentHash:
                     description: A hash of the template's user content.
                     type: string
@@ -870,6 +872,7 @@ spec:
                               that a restore with new UIDs moves nothing.
                             type: boolean
                         type: object
+                        x-kubernetes-map-type: atomic
                       clusters:
                         default: []
                         items:
@@ -1051,6 +1054,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-map-type: atomic
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -1286,6 +1290,7 @@ spec:
                     format: int32
                     type: integer
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
         required:
         - spec

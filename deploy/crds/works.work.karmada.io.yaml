@@ -121,6 +121,7 @@ spec:
                           that a restore with new UIDs moves nothing.
                         type: boolean
                     type: object
+                    x-kubernetes-map-type: atomic
                   contentHash:
                     description: The binding's, at that revision.
                     type: string
@@ -270,6 +271,7 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-map-type: atomic
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -286,6 +288,7 @@ spec:
                 required:
                 - manifestHash
                 type: object
+                x-kubernetes-map-type: atomic
               lastRepair:
                 description: The latest drift that the agent put right.
                 properties:
@@ -521,6 +524,7 @@ spec:
                 - state
                 - workUID
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
         required:
         - spec

@@ -21,7 +21,7 @@ use crate::marks::FIELD_MANAGER;
 
 /// Changes are gathered until there has been none for `QUIET`, and for no longer than `GATHER`.
 const QUIET: Duration = Duration::from_secs(1);
-const GATHER: Duration = Duration::from_secs(4);
+const GATHER: Duration = Duration::from_secs(3);
 
 /// Which buckets are behind the holdings.
 #[derive(Default)]

@@ -267,6 +267,11 @@ impl Links {
         self.links.lock().get(cluster)?.news.get(work).cloned()
     }
 
+    /// Whether the cluster cannot be Ready until this Work's status is written.
+    pub(crate) fn waits_for(&self, cluster: &str, work: &str) -> bool {
+        self.links.lock().get(cluster).is_some_and(|link| link.unconfirmed.contains(work))
+    }
+
     /// Notes that this news is stored. Says whether the cluster was waiting for only that.
     pub(crate) fn stored(&self, cluster: &str, work: &str, news: Option<&News>) -> bool {
         let mut links = self.links.lock();
@@ -291,8 +296,11 @@ impl Links {
     /// Since when a cluster could have got in, if it may have been queueing. After a restart or a
     /// takeover, a large fleet needs longer to reconnect than its grace period.
     pub(crate) fn door_open_for(&self, cluster: &str) -> Duration {
+        let is_failing = |agent: &Agent| matches!(agent.api_server, Some(Err(_)));
         let may_queue = |link: &Link| {
-            !link.has_been_sound && link.sound_at.elapsed() < self.grace * LONGEST_EXCUSE
+            !link.has_been_sound
+                && !link.agent.as_ref().is_some_and(is_failing)
+                && link.sound_at.elapsed() < self.grace * LONGEST_EXCUSE
         };
         let is_excused = self.links.lock().get(cluster).is_some_and(may_queue);
         self.crowded.lock().filter(|_| is_excused).map_or(Duration::MAX, |at| at.elapsed())
@@ -322,13 +330,19 @@ mod tests {
         links.contact("waiting");
         links.contact("inside");
         links.links.lock().get_mut("inside").unwrap().has_been_sound = true;
+        let failing = Agent { api_server: Some(Err("down".into())), ..Agent::default() };
+        links.open(
+            Caller { cluster: "failing".into(), ..Caller::default() },
+            LinkHolder::default(),
+            failing,
+        );
         assert_eq!(links.door_open_for("waiting"), Duration::MAX);
         for waiting in [Duration::from_secs(199), Duration::from_secs(199), Duration::MAX] {
             links.note_crowd();
             tokio::time::advance(Duration::from_secs(199)).await;
             assert_eq!(
-                ["waiting", "inside"].map(|name| links.door_open_for(name)),
-                [waiting, Duration::MAX]
+                ["waiting", "inside", "failing"].map(|name| links.door_open_for(name)),
+                [waiting, Duration::MAX, Duration::MAX]
             );
         }
     }

@@ -201,29 +201,40 @@ async fn write_binding(
     Ok(())
 }
 
-/// Tries every cluster, whatever happens to the others. Says whether it got to the end.
+/// One cluster's failure stops no other. While other templates wait, it ends after a slice. Says
+/// whether it got to the end.
 async fn write_works(
     hub: &Arc<Hub>,
     situation: &Situation,
     changes: &BTreeMap<String, WorkChange>,
     binding: Option<&NamespacedName>,
 ) -> Result<bool, ApiError> {
-    let (written, slice) = (AtomicUsize::new(0), SLICE.max(changes.len() / SLICE));
-    let count = &written;
-    let write = |cluster, change| async move {
-        if count.load(Ordering::Relaxed) >= slice && hub.queues.place.has_backlog() {
-            return Ok(());
+    let (written, slice) = (&AtomicUsize::new(0), SLICE.max(changes.len() / SLICE));
+    let write = |(cluster, change)| async move {
+        if written.load(Ordering::Relaxed) >= slice && hub.queues.place.has_backlog() {
+            return None;
         }
         let _turn = if changes.len() > FEW { Some(hub.fan_out.acquire().await) } else { None };
-        write_work(hub, situation, cluster, change, binding).await?;
-        count.fetch_add(1, Ordering::Relaxed);
-        Ok(())
+        let outcome = write_work(hub, situation, cluster, change, binding).await;
+        written.fetch_add(outcome.is_ok().into(), Ordering::Relaxed);
+        Some(outcome)
     };
-    let writes: Vec<_> = changes.iter().map(|(cluster, change)| write(cluster, change)).collect();
+    // The longest unwritten go first, so that edits between slices cannot starve the last clusters.
+    let mut due: Vec<_> =
+        changes.iter().map(|(cluster, change)| (cluster.as_str(), change)).collect();
+    due.sort_by_cached_key(|(cluster, _)| {
+        situation.works.get(*cluster)?.metadata.resource_version.as_ref()?.parse::<u64>().ok()
+    });
+    let writes: Vec<_> = due.into_iter().map(write).collect();
     let outcomes: Vec<_> =
         futures::stream::iter(writes).buffer_unordered(CONCURRENCY).collect().await;
-    let failure = outcomes.into_iter().filter_map(Result::err).min_by_key(ApiError::is_conflict);
-    failure.map_or(Ok(written.into_inner() == changes.len()), Err)
+    // A failure is for the last slice to report, or its backoff would slow the others.
+    let Some(outcomes) = outcomes.into_iter().collect::<Option<Vec<_>>>() else { return Ok(false) };
+    outcomes
+        .into_iter()
+        .filter_map(Result::err)
+        .min_by_key(ApiError::is_conflict)
+        .map_or(Ok(true), Err)
 }
 
 async fn write_work(

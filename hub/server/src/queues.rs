@@ -81,7 +81,7 @@ async fn if_leading<K, F: Future<Output = Next>>(
     if hub.leads() { handle(hub, key).await } else { Next::Done }
 }
 
-/// Delivery comes first. Each later queue gives way to those before it.
+/// Delivery comes first: Work status gives way to placement, binding status to both, and Events to all three.
 pub(crate) async fn run(hub: Arc<Hub>, outbox: events::Outbox) {
     let Queues { sweeps, place, clusters, works, bindings, policies, overrides } = &hub.queues;
     let ahead = [place.backlog(), works.backlog(), bindings.backlog()];

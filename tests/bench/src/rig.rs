@@ -130,7 +130,7 @@ impl Rig {
             if self.metric("hub", "hub_queue_depth").await? > 0 {
                 busy = Instant::now();
             }
-            Ok(busy.elapsed() > Duration::from_secs(3))
+            Ok(busy.elapsed() > Duration::from_secs(6))
         };
         until("the hub's queues to empty", Duration::from_millis(250), is_quiet).await.map(drop)
     }

@@ -4,7 +4,6 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{Fleet, block_on, eventually, own_sandbox};
@@ -75,22 +74,24 @@ impl Exclusive {
         block_on(self.sandbox.start(process)).unwrap();
     }
 
-    fn pid(&self, process: &str) -> Pid {
-        let text = std::fs::read_to_string(self.sandbox.dir().join(format!("run/{process}.pid")));
-        Pid::from_raw(text.unwrap().trim().parse().unwrap()).unwrap()
-    }
-
     pub(crate) fn kill(&self, process: &str) {
-        kill_process(self.pid(process), Signal::KILL).unwrap();
-        self.stop(process);
+        assert!(self.sandbox.pid(process).unwrap().is_some(), "{process} is not running");
+        self.sandbox.kill(process).unwrap();
     }
 
     /// Freezes processes until the result is dropped. Their connections go dark without closing.
     pub(crate) fn pause(&self, processes: &[&str]) -> impl Drop + use<> {
-        let pids: Vec<_> = processes.iter().map(|process| self.pid(process)).collect();
-        let signal = move |signal| pids.iter().for_each(|pid| kill_process(*pid, signal).unwrap());
-        signal(Signal::STOP);
-        Undo(move || signal(Signal::CONT))
+        let (fleet, names) =
+            (self.fleet.clone(), processes.iter().map(ToString::to_string).collect::<Vec<_>>());
+        assert!(
+            names.iter().all(|name| fleet.sandbox.pid(name).unwrap().is_some()),
+            "not all of {names:?} run"
+        );
+        let set = move |paused| {
+            names.iter().for_each(|name| fleet.sandbox.set_paused(name, paused).unwrap())
+        };
+        set(true);
+        Undo(move || set(false))
     }
 
     /// Runs a member's agent as another user, until the result is dropped.

@@ -157,7 +157,8 @@ fn images(bytes: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
-/// It agrees with another implementation of RFC 6902, but for negative indexes, which that lacks.
+/// It agrees with another implementation of RFC 6902, but for what Karmada accepts beyond that:
+/// indexes with a sign or leading zeros, and a `~` that begins no escape.
 fn patches(bytes: &mut Unstructured) -> Result<()> {
     let (original, path, new, name) =
         (value(bytes, 4)?, pointer(bytes)?, value(bytes, 1)?, *bytes.choose(&OPERATORS)?);
@@ -165,7 +166,11 @@ fn patches(bytes: &mut Unstructured) -> Result<()> {
         (original.clone(), original.clone(), from_value::<Operator>(name.into()).unwrap());
     let succeeded = plan::patch(&mut ours, &path, operator, new.clone());
     assert!(succeeded || ours == original);
-    if !path.split('/').any(|step| step.len() > 1 && step.starts_with('-')) {
+    let is_lax = |step: &str| {
+        step.len() > 1 && step.starts_with(['-', '+', '0'])
+            || step.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1']))
+    };
+    if !path.split('/').any(is_lax) {
         let patch =
             from_value::<json_patch::Patch>(json!([{"op": name, "path": path, "value": new}]));
         let expected = patch.is_ok_and(|patch| json_patch::patch(&mut theirs, &patch).is_ok());

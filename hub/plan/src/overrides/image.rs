@@ -8,9 +8,7 @@ pub(super) fn override_image(image: &str, overrider: &ImageOverrider) -> String 
         .split_once('@')
         .map_or((image, String::new()), |(named, digest)| (named, digest.into()));
     let (mut registry, path) = match named.split_once('/') {
-        Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => {
-            (host.to_owned(), path)
-        }
+        Some((host, path)) if is_host(host) => (host.to_owned(), path),
         _ => (String::new(), named),
     };
     let (repository, tag) = path.rsplit_once(':').unwrap_or((path, ""));
@@ -37,6 +35,11 @@ pub(super) fn override_image(image: &str, overrider: &ImageOverrider) -> String 
         if part.is_empty() { part } else { format!("{before}{part}{after}") }
     };
     [part("", registry, "/"), repository, part(":", tag, ""), part("@", digest, "")].concat()
+}
+
+/// A repository's name has no capitals, so a first part with one is a host.
+fn is_host(text: &str) -> bool {
+    text == "localhost" || text.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase())
 }
 
 fn is_tag(text: &str) -> bool {

@@ -15,6 +15,9 @@ pub(super) fn patch(
         Some(steps) => {
             steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
         }
+        None if pointer.is_empty() && operator == Operator::Remove => {
+            return Err("the whole document cannot be removed");
+        }
         None if pointer.is_empty() => Vec::new(),
         None => return Err("a path must begin with /"),
     };

@@ -34,6 +34,7 @@ fn each_part_of_an_image_can_be_changed() {
     let pinned = format!("api:v2@{DIGEST}");
     for (image, component, operator, value, expected) in [
         ("team/api:v2", "Registry", "replace", "r.example", "r.example/team/api:v2"),
+        ("Mirror/api", "Registry", "replace", "r.example", "r.example/api"),
         ("localhost/api", "Registry", "add", ":5000", "localhost:5000/api"),
         ("r.example:5000/a/b", "Registry", "remove", "", "a/b"),
         ("r.example/api:v2", "Repository", "add", "-arm", "r.example/api-arm:v2"),
@@ -246,4 +247,11 @@ fn a_failure_leaves_that_clusters_work_and_is_named_on_the_binding() {
     assert_eq!(world.works(), "a:7 b:4");
     let message = "ready on 1 of 2 clusters; b: ClusterOverridePolicy p, rule 1, path /spec/typo: there is nothing at this path";
     assert_eq!(world.status().common.message("Ready"), message);
+}
+
+#[test]
+fn removing_a_whole_document_is_refused_and_does_not_leave_null() {
+    let mut document = json!({"a": 1});
+    let outcome = patch(&mut document, "", Operator::Remove, Value::Null);
+    assert_eq!((outcome, document), (Err("the whole document cannot be removed"), json!({"a": 1})));
 }

@@ -1,11 +1,10 @@
 //! Taking a cluster's link over from whichever replica held it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Api;
 use kube::api::{DynamicObject, ListParams};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
 use towline_api::cluster::{Cluster, ClusterStatus, LinkHolder};
 use towline_api::crd::WORK;
@@ -14,15 +13,23 @@ use towline_plan::names::execution_namespace;
 use towline_runtime::api::{ApiError, call};
 use towline_runtime::mirror::Version;
 
-use super::unavailable;
+use super::{Gateway, unavailable};
 use crate::Hub;
 
 const MAX_CONFLICTS: usize = 5;
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(10);
+/// Well within the time for which an agent waits, so that no turn is spent on one that is giving up.
+const TURN_DEADLINE: Duration = Duration::from_secs(10);
 const PAGE_SIZE: u32 = 1000;
 
 /// Records this replica and the next epoch on the Cluster, by compare-and-swap.
-pub(super) async fn claim(hub: &Arc<Hub>, caller: &Caller) -> Result<LinkHolder, Status> {
+pub(super) async fn claim(gateway: &Gateway, caller: &Caller) -> Result<LinkHolder, Status> {
+    let Gateway { hub, claims, .. } = gateway;
+    if claims.available_permits() == 0 {
+        hub.links.note_crowd();
+    }
+    let turn = timeout(TURN_DEADLINE, claims.acquire()).await;
+    let _turn = turn.map_err(|_| Status::unavailable("many agents are connecting at once"))?;
     let mut caught_up = false;
     for _ in 0..MAX_CONFLICTS {
         let cluster = hub.state.lock().cluster(&caller.cluster).cloned();

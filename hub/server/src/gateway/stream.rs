@@ -84,13 +84,7 @@ pub(super) async fn open(
         ..Agent::default()
     };
     hub.replica.fence().map_err(|_| out_of_order())?;
-    let holder = {
-        if gateway.claims.available_permits() == 0 {
-            hub.links.note_crowd();
-        }
-        let _turn = gateway.claims.acquire().await;
-        claim(&hub, &caller).await?
-    };
+    let holder = claim(&gateway, &caller).await?;
     let (seat, ended) = {
         // Under the lock, so that a Cluster removed or claimed at this moment still ends the stream.
         let state = hub.state.lock();

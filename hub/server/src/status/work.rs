@@ -1,12 +1,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use towline_api::binding::Binding;
 use towline_api::crd;
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::ObjectKey;
-use towline_api::status::Phase;
+use towline_api::status::{AVAILABLE, Phase};
 use towline_api::work::{CopyState, Work, WorkStatus};
 use towline_plan::conditions;
 use towline_plan::drift::announce;
@@ -20,6 +21,9 @@ use towline_runtime::queue::Next;
 use super::{hold_back, retry};
 use crate::Hub;
 use crate::store::Kept;
+
+/// Once a copy has been unready for this long, its recovery is not put off: failover may be counting.
+const FLAPPING: Duration = Duration::from_secs(30);
 
 /// Stores an agent's latest report, and deletes a Work whose removal it has confirmed.
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
@@ -74,9 +78,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
             hold_back(work.status.common.phase, unready_for).filter(|_| status.report.is_none())
         {
             return later;
-        } else if is_routine(work, &status)
-            && let Some(wait) = hub.timers.routine_writes.wait(&name)
-        {
+        } else if let Some(wait) = put_off(&hub, &name, work, &status, unready_for) {
             return Next::After(wait);
         } else {
             save(&hub, &name, work, &status).await
@@ -97,6 +99,25 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         hub.queues.clusters.add(cluster.into());
     }
     next
+}
+
+/// How long a routine write must wait for its turn.
+fn put_off(
+    hub: &Hub,
+    name: &Name,
+    work: &Work,
+    status: &WorkStatus,
+    unready_for: Duration,
+) -> Option<Duration> {
+    if !is_routine(work, status) || hub.links.waits_for(work.cluster(), work.name()) {
+        return None;
+    }
+    let is_available = |status: &WorkStatus| status.common.is_true(AVAILABLE, work.generation());
+    let longest = match is_available(status) && !is_available(&work.status) {
+        true => FLAPPING.saturating_sub(unready_for),
+        false => Duration::MAX,
+    };
+    Some(hub.timers.routine_writes.wait(name)?.min(longest)).filter(|wait| !wait.is_zero())
 }
 
 async fn save(

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
-use super::{HUBS, MEMBERS};
+use super::{HUBS, MEMBERS, NAMESPACE};
+use crate::objects::{BINDINGS, is_ready, text, within};
 use crate::relay::{Flow, Relay};
-use crate::rig::{Rig, http};
+use crate::rig::{Rig, http, until};
 
 const AT_ONCE: usize = 3;
 
@@ -168,6 +169,28 @@ async fn one(
         Kind::Compact => compact(sandbox.etcd(target).context("no such etcd")?).await?,
     }
     Ok(())
+}
+
+/// Holds a Deployment's agent still until the Deployment is on another member.
+pub(super) async fn force_failover(rig: &Rig) -> anyhow::Result<()> {
+    let address = format!("{}/moving-0-deployment", within(BINDINGS, NAMESPACE));
+    let home = async || {
+        let binding = rig.hub.get(&address).await?;
+        anyhow::Ok(
+            is_ready(&binding).then(|| text(&binding["spec"]["clusters"][0]["name"]).to_owned()),
+        )
+    };
+    let (often, mut first) = (Duration::from_millis(100), None);
+    until("Ready", often, async || {
+        first = home().await?;
+        Ok(first.is_some())
+    })
+    .await?;
+    let agent = format!("{}-agent", first.as_deref().unwrap_or_default());
+    rig.sandbox.set_paused(&agent, true)?;
+    until("a failover", often, async || Ok(home().await?.is_some_and(|now| Some(now) != first)))
+        .await?;
+    rig.sandbox.set_paused(&agent, false)
 }
 
 /// Drops all history, so that no watch or paged list can go on from before now.

@@ -1,8 +1,10 @@
 //! Holds what the watches show against the promises. It does no I/O.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::Instant;
 use towline_plan::template::Template;
 
 use crate::objects::{is_ready, items, name_of, text};
@@ -10,6 +12,9 @@ use crate::watch::Sighting;
 
 /// The annotation that holds a template's revision.
 pub(super) const REVISION: &str = "soak/revision";
+
+/// How far apart two watches may show what happened at one time, while an API server is paused or starting.
+const LAG: Duration = Duration::from_secs(20);
 
 /// A member, and an object's name.
 type Place = (String, String);
@@ -37,7 +42,17 @@ struct Copy {
     /// `None` while there is none.
     uid: Option<Value>,
     revision: u64,
+    /// Of this very object.
     healthy_revision: u64,
+}
+
+/// An order on a Work to remove a copy whose template stays. It accounts for one deletion.
+struct Order {
+    revision: u64,
+    is_replaced: bool,
+    from: Instant,
+    /// When the Work went, or the order was withdrawn.
+    until: Option<Instant>,
 }
 
 /// A binding said that this revision was Ready on this member, and no watch had shown that yet.
@@ -57,6 +72,7 @@ pub(super) struct Totals {
     /// What a gap in a watch made impossible to check.
     pub(super) unchecked: usize,
     pub(super) unordered: Vec<String>,
+    pub(super) unreplaced: Vec<String>,
     pub(super) rollbacks: Vec<String>,
     pub(super) false_readies: Vec<String>,
 }
@@ -68,14 +84,15 @@ pub(super) struct Judge {
     contents: HashMap<String, (u64, bool)>,
     /// For each name, the newest revision that the user has asked to delete.
     deleted_up_to: HashMap<String, u64>,
-    /// The revisions that a Work was seen to order removed.
-    orders: HashSet<(Place, u64)>,
+    orders: HashMap<Place, Vec<Order>>,
+    /// When each revision turned healthy, by name, and on which member.
+    recoveries: HashMap<String, Vec<(String, u64, Instant)>>,
     /// The revision that each Work had at the last sighting, and at each gap in that watch.
     works: HashMap<Place, u64>,
     gaps: Vec<HashMap<Place, u64>>,
     /// Deletions that the user did not ask for. The watch on Works may yet show their orders.
-    removals: Vec<(Place, u64)>,
-    /// The last content that each binding was Ready with.
+    removals: Vec<(Place, u64, Instant)>,
+    /// The spec that each binding is Ready with, or null.
     ready_with: HashMap<String, Value>,
     totals: Totals,
 }
@@ -99,14 +116,30 @@ impl Judge {
 
     pub(super) fn saw_works(&mut self, sighting: &Sighting) {
         if matches!(sighting, Sighting::Listed(_)) && !self.works.is_empty() {
-            self.gaps.push(self.works.clone());
+            self.gaps.push(std::mem::take(&mut self.works));
+            self.orders
+                .values_mut()
+                .flatten()
+                .for_each(|order| _ = order.until.get_or_insert_with(Instant::now));
         }
         for work in objects(sighting) {
             let manifest = &work["spec"]["workload"]["manifests"][0];
             let member = text(&work["metadata"]["namespace"]).trim_start_matches("karmada-es-");
             let place = (member.to_owned(), name_of(manifest).to_owned());
-            if work["spec"]["towline"]["remove"] == true {
-                self.orders.insert((place.clone(), revision(manifest)));
+            let (extras, orders) =
+                (&work["spec"]["towline"], self.orders.entry(place.clone()).or_default());
+            let stands = extras["remove"] == true
+                && extras["removeReason"] != "TemplateDeleted"
+                && !matches!(sighting, Sighting::Deleted(_));
+            match orders.last_mut().filter(|order| order.until.is_none()) {
+                Some(order) if !stands => order.until = Some(Instant::now()),
+                None if stands => orders.push(Order {
+                    revision: revision(manifest),
+                    is_replaced: extras["removeReason"] == "Replaced",
+                    from: Instant::now(),
+                    until: None,
+                }),
+                _ => {}
             }
             match sighting {
                 Sighting::Deleted(_) => self.works.remove(&place),
@@ -151,8 +184,12 @@ impl Judge {
         }
         self.totals.updates += usize::from(now != copy.revision);
         (copy.uid, copy.revision) = (Some(uid.clone()), now);
-        if is_healthy(object) {
-            copy.healthy_revision = now;
+        if is_healthy(object) && std::mem::replace(&mut copy.healthy_revision, now) != now {
+            self.recoveries.entry(place.1.clone()).or_default().push((
+                place.0.clone(),
+                now,
+                Instant::now(),
+            ));
         }
     }
 
@@ -160,19 +197,21 @@ impl Judge {
         let Some(copy) = self.copies.get_mut(&place).filter(|copy| copy.uid.is_some()) else {
             return;
         };
-        copy.uid = None;
+        (copy.uid, copy.healthy_revision) = (None, 0);
         self.totals.deletions += 1;
         if self.deleted_up_to.get(&place.1).is_none_or(|deleted| *deleted < copy.revision) {
-            self.removals.push((place, copy.revision));
+            self.removals.push((place, copy.revision, Instant::now()));
         }
     }
 
     /// Returns what the members must be asked about.
     pub(super) fn saw_bindings(&mut self, sighting: &Sighting) -> Vec<Claim> {
         let mut claims = Vec::new();
-        for binding in objects(sighting).iter().filter(|binding| is_ready(binding)) {
+        for binding in objects(sighting) {
             let (spec, name) = (&binding["spec"], text(&binding["spec"]["resource"]["name"]));
-            if self.ready_with.insert(name.into(), spec.clone()).as_ref() == Some(spec) {
+            let ready_with = if is_ready(binding) { spec } else { &Value::Null };
+            let before = self.ready_with.insert(name.into(), ready_with.clone());
+            if ready_with.is_null() || before.as_ref() == Some(spec) {
                 continue;
             }
             let Some((revision, broken)) = self.bound(binding) else {
@@ -208,8 +247,12 @@ impl Judge {
                 revision(found) > claim.revision
                     || revision(found) == claim.revision && is_healthy(found)
             });
-        let may_have_gone =
-            found.is_none() && self.deleted_up_to.get(&claim.name) >= Some(&claim.revision);
+        let mut earlier = self.recoveries.get(&claim.name).into_iter().flatten();
+        let may_have_gone = found.is_none()
+            && (self.deleted_up_to.get(&claim.name) >= Some(&claim.revision)
+                || earlier.any(|(member, revision, _)| {
+                    *member == claim.member && *revision >= claim.revision
+                }));
         match (is_true, may_have_gone) {
             (true, _) => {}
             (false, true) => self.totals.unchecked += 1,
@@ -221,18 +264,28 @@ impl Judge {
     }
 
     pub(super) fn conclude(mut self) -> Totals {
-        for (place, revision) in self.removals {
+        for (place, revision, at) in self.removals {
+            let orders = self.orders.entry(place.clone()).or_default();
             // A Work that waits for its replacement may be given a newer revision that never arrives.
-            let ordered =
-                self.orders.iter().any(|(at, ordered)| *at == place && *ordered >= revision);
+            let covers = |order: &Order| {
+                order.revision >= revision
+                    && order.from <= at + LAG
+                    && order.until.is_none_or(|until| at <= until + LAG)
+            };
+            let order = orders.iter().position(covers).map(|index| orders.remove(index));
+            let took_over = |(member, healthy, since): &(String, u64, Instant)| {
+                *member != place.0 && *healthy >= revision && *since <= at + LAG
+            };
+            let was_taken_over = self.recoveries.get(&place.1).into_iter().flatten().any(took_over);
             let in_gap = self.gaps.iter().any(|works| works.get(&place) == Some(&revision));
-            match (is_movable(&place.1), ordered, in_gap) {
-                (true, true, _) => self.totals.moves += 1,
-                (true, false, true) => self.totals.unchecked += 1,
-                _ => self
-                    .totals
-                    .unordered
-                    .push(format!("{place:?} was deleted at revision {revision}")),
+            let what = format!("{place:?} was deleted at revision {revision}");
+            match order.filter(|_| is_movable(&place.1)) {
+                Some(order) if order.is_replaced && !was_taken_over => {
+                    self.totals.unreplaced.push(what)
+                }
+                Some(_) => self.totals.moves += 1,
+                None if is_movable(&place.1) && in_gap => self.totals.unchecked += 1,
+                None => self.totals.unordered.push(what),
             }
         }
         self.totals
@@ -288,16 +341,28 @@ mod tests {
     }
 
     #[test]
-    fn a_move_needs_its_order_on_a_work() {
-        for remove in [true, false] {
-            let (mut judge, copy) = (Judge::default(), object("moving-1", "a", 4));
-            judge.saw_copies("east", true, &Deleted(copy.clone()));
-            let spec = json!({"workload": {"manifests": [copy]}, "towline": {"remove": remove}});
+    fn each_move_needs_an_order_of_its_own_and_a_healthy_replacement() {
+        for (reason, deletions, available, expected) in [
+            ("Replaced", 1, 1, [1, 0, 0]),
+            ("Replaced", 2, 1, [1, 1, 0]),
+            ("Replaced", 1, 0, [0, 0, 1]),
+            ("TemplateDeleted", 1, 1, [0, 1, 0]),
+        ] {
+            let (mut judge, mut copy) = (Judge::default(), object("moving-1", "a", 4));
+            (0..deletions).for_each(|_| judge.saw_copies("east", true, &Deleted(copy.clone())));
+            let spec = json!({"workload": {"manifests": [copy]}, "towline": {"remove": true, "removeReason": reason}});
             judge.saw_works(&Changed(
                 json!({"metadata": {"namespace": "karmada-es-east"}, "spec": spec}),
             ));
+            copy["status"] =
+                json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": available});
+            judge.saw_copies("west", true, &Changed(copy));
             let totals = judge.conclude();
-            assert_eq!((totals.moves == 1, totals.unordered.is_empty()), (remove, remove));
+            assert_eq!(
+                [totals.moves, totals.unordered.len(), totals.unreplaced.len()],
+                expected,
+                "{reason}"
+            );
         }
     }
 

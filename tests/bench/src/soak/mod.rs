@@ -47,6 +47,10 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     let mut traffic = traffic::Traffic::start(&rig.hub, &witness, seeds.fork()).await?;
     converge(&rig, &witness).await?;
 
+    // Faults may all be too short for a failover, so one is made certain.
+    faults::force_failover(&rig).await?;
+    converge(&rig, &witness).await?;
+
     let (began, schedule) = (Instant::now(), faults::draw(options.faults, &mut seeds));
     let (over, is_over) = tokio::sync::watch::channel(false);
     let inflict = async {

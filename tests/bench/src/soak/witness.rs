@@ -180,7 +180,7 @@ impl Witness {
         let totals = std::mem::take(&mut *self.judge.lock()).conclude();
         report.some("New revisions seen on members", totals.updates);
         report.some("Deletions seen on members", totals.deletions);
-        report.note("... of which after a failover", totals.moves);
+        report.some("... of which after a failover", totals.moves);
         report.some("Readies checked", totals.readies);
         report.note(
             "Readies and deletions that a gap in a watch left unchecked",
@@ -188,6 +188,7 @@ impl Witness {
         );
         for (what, found) in [
             ("Deletions without an order", totals.unordered),
+            ("Copies given up before their replacement was healthy", totals.unreplaced),
             ("Rollbacks", totals.rollbacks),
             ("False Readies", totals.false_readies),
         ] {
