@@ -83,11 +83,36 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
         10.0,
         "%",
     );
-    restart(&rig, &crowd, &mut report).await?;
+    let [leading, back, stored] = restart(&rig, &crowd, &mut report).await?;
+    report.note("After SIGKILL, the hub leads again", format!("{leading:.1?}"));
+    report.note("... and every agent is connected", format!("{back:.1?}"));
+    report.at_most(
+        "An object created as it begins to lead has its Work",
+        stored.as_secs_f64(),
+        3.0,
+        " s",
+    );
 
     ensure!(crowd.ready.view().lists == 1, "the watch on Clusters had a gap");
     report
         .none("Clusters seen not Ready, from idle to the end", crowd.ready.view().lapses - lapses);
+    Ok(report)
+}
+
+/// Small enough for a test, and with no target for time or memory. One object goes to more clusters
+/// than a slice holds, while others wait to be placed, and then the hub restarts.
+pub async fn in_small(site: &Site) -> anyhow::Result<Report> {
+    let (rig, mut report) =
+        (site.start(&site.shape(0)).await?, Report::new("A small fleet".into()));
+    let mut crowd = Crowd::new(&rig).await?;
+    crowd.grow(&rig, rig.sandbox.gateway(), 80).await?;
+    let lapses = crowd.ready.view().lapses;
+    Probe::place(&rig, &crowd.names[0], 0).await?;
+    let objects = [config_maps("small", 80), vec![config_map("small", "wide", "wide")]].concat();
+    let policies = [policy(&objects[0], on(&crowd.names[..1])), policy(&objects[80], json!({}))];
+    until_placed(&rig, &objects, &policies).await?;
+    restart(&rig, &crowd, &mut report).await?;
+    report.none("Clusters seen not Ready", crowd.ready.view().lapses - lapses);
     Ok(report)
 }
 
@@ -257,7 +282,8 @@ async fn bulk(
     Ok((samples, done - began))
 }
 
-async fn restart(rig: &Rig, crowd: &Crowd, report: &mut Report) -> anyhow::Result<()> {
+/// Returns how long the hub took to lead, to have every agent back, and to place a new object.
+async fn restart(rig: &Rig, crowd: &Crowd, report: &mut Report) -> anyhow::Result<[Duration; 3]> {
     let (before, sent) = (rig.usage("hub")?, rig.metric("hub", "hub_sent_manifests").await?);
     let version = |work: &Value| Some(work["metadata"]["resourceVersion"].clone());
     let works = Watch::keeping(&rig.hub, WORKS, Detail::Metadata, version).await?;
@@ -287,14 +313,6 @@ async fn restart(rig: &Rig, crowd: &Crowd, report: &mut Report) -> anyhow::Resul
     ready.until_count(2).await?;
     rig.settle().await?;
 
-    report.note("After SIGKILL, the hub leads again", format!("{:.1?}", leading - began));
-    report.note("... and every agent is connected", format!("{:.1?}", back - began));
-    report.at_most(
-        "An object created as it begins to lead has its Work",
-        (stored - created).as_secs_f64(),
-        3.0,
-        " s",
-    );
     let rewritten =
         old.iter().filter(|(name, version)| works.view().kept.get(*name) != Some(version)).count();
     report.none("Old Works written again", rewritten);
@@ -307,5 +325,5 @@ async fn restart(rig: &Rig, crowd: &Crowd, report: &mut Report) -> anyhow::Resul
         "Hub memory after that",
         format!("{:.0} MiB, at most {:.0}", after.mebibytes, after.peak_mebibytes),
     );
-    Ok(())
+    Ok([leading - began, back - began, stored - created])
 }
