@@ -11,10 +11,18 @@ use towline_runtime::queue::{Lane, Next, Queue};
 use crate::{CONCURRENCY, Hub, events, place, status};
 
 const BETWEEN_SWEEPS: Duration = Duration::from_millis(100);
+const LONGEST_BETWEEN_SWEEPS: Duration = Duration::from_secs(5);
+
+/// A reason to look again at all that is placed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Sweep {
+    Clusters,
+    /// Of one namespace, or if that is empty, the cluster-wide ones.
+    Policies(String),
+}
 
 pub(crate) struct Queues {
-    /// Namespaces in which all that is placed must be looked at again. Empty stands for all of them.
-    pub(crate) sweeps: Queue<String>,
+    pub(crate) sweeps: Queue<Sweep>,
     pub(crate) place: Queue<ObjectKey>,
     pub(crate) clusters: Queue<String>,
     pub(crate) works: Queue<Name>,
@@ -65,10 +73,19 @@ impl Hub {
     }
 }
 
-/// When a thousand clusters change at once, they share a few sweeps.
-async fn sweep(hub: Arc<Hub>, namespace: String) -> Next {
-    hub.state.lock().placed(&namespace).for_each(|key| hub.reconsider_in_bulk(key));
-    tokio::time::sleep(BETWEEN_SWEEPS).await;
+/// The changes that come during the pause share the next sweep. A plan costs more in a larger fleet, so
+/// without a longer pause there, the time for all to join would grow with its square.
+async fn sweep(hub: Arc<Hub>, cause: Sweep) -> Next {
+    let pause = {
+        let state = hub.state.lock();
+        let (namespace, clusters) = match &cause {
+            Sweep::Clusters => ("", state.fleet.len()),
+            Sweep::Policies(namespace) => (namespace.as_str(), 0),
+        };
+        state.placed(namespace).for_each(|key| hub.reconsider_in_bulk(key));
+        Duration::from_millis(2 * clusters as u64).clamp(BETWEEN_SWEEPS, LONGEST_BETWEEN_SWEEPS)
+    };
+    tokio::time::sleep(pause).await;
     Next::Done
 }
 

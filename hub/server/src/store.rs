@@ -20,6 +20,7 @@ use towline_runtime::raw::Raw;
 use towline_runtime::watch::Watcher;
 
 use crate::Hub;
+use crate::queues::Sweep;
 use crate::state::State;
 
 pub(crate) const FIELD_MANAGER: &str = towline_api::keys::HUB_MANAGER;
@@ -88,7 +89,7 @@ pub(crate) async fn watch_clusters(hub: Arc<Hub>) {
         let record = |event| {
             if matches!(event, Event::InitDone) {
                 hub.clock.set_awake(true);
-                hub.queues.sweeps.add(String::new());
+                hub.queues.sweeps.add(Sweep::Clusters);
             }
             Cluster::record(&hub, false, Update::from_event(event, decode_or_skip));
         };

@@ -21,6 +21,7 @@ use towline_runtime::mirror::{Change, Name, Update, Version};
 
 use crate::Hub;
 use crate::kinds::{self, Reading, kind_of};
+use crate::queues::Sweep;
 use crate::state::{Index, State};
 use crate::store::Kept;
 
@@ -117,7 +118,7 @@ impl Kept for OverridePolicy {
         for change in state.overrides.side(namespaced).update(update) {
             hub.queues.overrides.add(change.name.clone());
             if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
-                hub.queues.sweeps.add(change.name.namespace.clone());
+                hub.queues.sweeps.add(Sweep::Policies(change.name.namespace.clone()));
             }
         }
     }
@@ -147,7 +148,7 @@ impl Kept for Policy {
                 }
                 // One that cannot be read selects nothing, but still holds its claims.
                 if change.both().any(|policy| policy.spec.resource_selectors.is_empty()) {
-                    hub.queues.sweeps.add(change.name.namespace.clone());
+                    hub.queues.sweeps.add(Sweep::Policies(change.name.namespace.clone()));
                 }
                 swap_kinds(hub, state, &change, |policy| {
                     policy
@@ -349,7 +350,7 @@ impl Kept for Cluster {
                 None => Arc::make_mut(&mut state.fleet).remove(name),
             };
             match refit {
-                true => hub.queues.sweeps.add(String::new()),
+                true => hub.queues.sweeps.add(Sweep::Clusters),
                 false => state.short_of_room.iter().for_each(|key| hub.reconsider_in_bulk(key)),
             }
             for (_, work) in

@@ -26,7 +26,7 @@ enum Axis {
     Objects,
     /// Each selects one object by its label, all in one namespace.
     Policies,
-    /// They join, and one object goes to all.
+    /// They join, and get an object that is there already. Then another goes to all.
     Clusters,
 }
 

@@ -24,6 +24,8 @@ use crate::store::Kept;
 
 /// Once a copy has been unready for this long, its recovery is not put off: failover may be counting.
 const FLAPPING: Duration = Duration::from_secs(30);
+/// For the binding's write of new details, since the binding is where users look.
+const HEAD_START: Duration = Duration::from_millis(10);
 
 /// Stores an agent's latest report, and deletes a Work whose removal it has confirmed.
 pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
@@ -126,12 +128,14 @@ async fn save(
     work: &Work,
     status: &WorkStatus,
 ) -> Result<(), ApiError> {
-    let only_details = is_routine(work, status)
+    let only_details = hub.leads()
+        && is_routine(work, status)
         && conditions::announce(&work.status.common, &status.common).is_none();
     if only_details {
         let ahead = Work { status: status.clone(), ..work.clone() };
         hub.state.lock().being_written.insert(name.clone(), ahead.into());
         hub.queues.bindings.add(work.key().clone());
+        tokio::time::sleep(HEAD_START).await;
     }
     let saved = hub.save_status(work, status).await;
     if only_details {
