@@ -1,7 +1,7 @@
 //! Compresses only the messages that are worth it.
 //!
 //! gRPC marks each message as compressed or not, but tonic compresses all of a stream or none, and
-//! sets up megabytes of tables for each. Heartbeats would then be most of an idle hub's work.
+//! sets up megabytes of tables for each, even for a heartbeat.
 
 use http::{HeaderMap, HeaderValue};
 use http_body_util::BodyExt;

@@ -74,9 +74,12 @@ pub(crate) async fn watch<T: Kept>(hub: Arc<Hub>, namespaced: bool) {
     let api = Api::<Raw>::all_with(hub.client.clone(), &T::kind(namespaced).resource());
     Watcher::default()
         .forever(api, |event| {
-            if !matches!(&event, Event::Apply(object) if T::take_echo(&mut hub.state.lock(), namespaced, &Version::of(object))) {
-                T::record(&hub, namespaced, Update::from_event(event, decode_or_skip));
+            if let Event::Apply(object) = &event
+                && T::take_echo(&mut hub.state.lock(), namespaced, &Version::of(object))
+            {
+                return;
             }
+            T::record(&hub, namespaced, Update::from_event(event, decode_or_skip));
         })
         .await;
 }

@@ -25,11 +25,9 @@ pub(crate) async fn update(hub: Arc<Hub>, key: ObjectKey) -> Next {
         let stored = state.binding_of(&key).map(|binding| binding.status.common.phase);
         stored.map_or(Duration::ZERO, |stored| gathering(state.works_of.count(&key), stored))
     };
-    let left = gather.saturating_sub(hub.timers.gathered_bindings.read(&key, ()));
-    if !left.is_zero() {
-        return Next::After(left);
+    if let Some(later) = hub.timers.gathered_bindings.gather(&key, gather) {
+        return later;
     }
-    hub.timers.gathered_bindings.stop(&key);
 
     let (situation, write_error) = {
         let state = hub.state.lock();

@@ -57,6 +57,18 @@ impl<K: Clone + Eq + Hash, Epoch: PartialEq> Stopwatches<K, Epoch> {
     }
 }
 
+impl<K: Clone + Eq + Hash> Stopwatches<K> {
+    /// How much longer to gather changes. Once `span` is over, the next call begins another.
+    fn gather(&self, key: &K, span: Duration) -> Option<Next> {
+        let left = span.saturating_sub(self.read(key, ()));
+        if left.is_zero() {
+            self.stop(key);
+            return None;
+        }
+        Some(Next::After(left))
+    }
+}
+
 /// How much longer to hold back a status that an agent's answer is about to overtake. A stored
 /// Ready gets only long enough for delivery to go first.
 fn hold_back(stored: Phase, held_for: Duration) -> Option<Next> {

@@ -40,10 +40,9 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         Phase::Ready => GATHER_WHILE_READY,
         _ => GATHER + GATHER_EACH * policy.status.matched.clamp(0, 4000).unsigned_abs(),
     };
-    if let Some(rest) = gather.checked_sub(timers.read(&name, ())) {
-        return Next::After(rest);
+    if let Some(later) = timers.gather(&name, gather) {
+        return later;
     }
-    timers.stop(&name);
 
     let (kinds, selected) = {
         let state = hub.state.lock();
@@ -72,11 +71,9 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
 }
 
 pub(crate) async fn update_override(hub: Arc<Hub>, name: Name) -> Next {
-    let timers = &hub.timers.summed_overrides;
-    if let Some(rest) = GATHER.checked_sub(timers.read(&name, ())) {
-        return Next::After(rest);
+    if let Some(later) = hub.timers.summed_overrides.gather(&name, GATHER) {
+        return later;
     }
-    timers.stop(&name);
     let (policy, status) = {
         let state = hub.state.lock();
         let Some(policy) = state.overrides.get(&name).cloned() else { return Next::Done };

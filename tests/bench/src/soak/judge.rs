@@ -23,7 +23,7 @@ pub(super) fn revision(object: &Value) -> u64 {
     text(&object["metadata"]["annotations"][REVISION]).parse().unwrap_or(0)
 }
 
-fn is_movable(name: &str) -> bool {
+pub(super) fn is_movable(name: &str) -> bool {
     name.starts_with("moving-")
 }
 

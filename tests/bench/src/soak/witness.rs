@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use towline_runtime::api::found;
 
-use super::judge::{Claim, Judge, is_healthy, objects, revision};
+use super::judge::{Claim, Judge, is_healthy, is_movable, objects, revision};
 use super::{HUBS, MEMBERS, NAMESPACE};
 use crate::Report;
 use crate::objects::*;
@@ -33,7 +33,7 @@ fn ours(collection: &str) -> String {
 
 /// Asks until the member answers.
 async fn inquire(member: Server, judge: Arc<Mutex<Judge>>, claim: Claim) {
-    let collection = if claim.name.starts_with("moving") { DEPLOYMENTS } else { CONFIG_MAPS };
+    let collection = if is_movable(&claim.name) { DEPLOYMENTS } else { CONFIG_MAPS };
     let address = format!("{}/{}", within(collection, NAMESPACE), claim.name);
     loop {
         if let Ok(found) = found(member.get(&address).await) {
