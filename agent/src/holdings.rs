@@ -177,6 +177,7 @@ impl Holdings {
         let listed = |(id, entry): (&ObjectId, &Entry)| Orphan {
             id: Some(id.clone()),
             version: entry.order.version.clone(),
+            reason: String::new(),
         };
         Orphans {
             count: present().count().try_into().unwrap_or(u32::MAX),

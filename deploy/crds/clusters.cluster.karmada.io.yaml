@@ -335,6 +335,9 @@ spec:
                           type: string
                         namespace:
                           type: string
+                        reason:
+                          description: Why the agent left it in place, if it was ordered removed.
+                          type: string
                         version:
                           type: string
                       required:

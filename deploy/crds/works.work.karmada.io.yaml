@@ -161,6 +161,9 @@ spec:
                     - EvictedDirectly
                     - ClusterPurged
                     - Pruned
+                    - TemplateOrphaned
+                    - NamespaceDeleted
+                    - StoppedFirst
                     type: string
                   replicas:
                     description: This cluster's share of the replicas.
@@ -464,6 +467,11 @@ spec:
                       - resource
                       - version
                       type: object
+                    left:
+                      description: >-
+                        The agent left it in place, as an orphan, because deleting it would have cost
+                        data.
+                      type: boolean
                     status:
                       description: The object's status on the member.
                       type: object

@@ -48,7 +48,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         .iter()
         .filter_map(|cluster| Some((cluster.name(), cluster.status.orphans.as_ref()?)))
     {
-        for object in &found.objects {
+        for object in found.objects.iter().map(|orphan| &orphan.object) {
             let fate = if pruning(object).preserve_resources_on_deletion {
                 "leave unmanaged"
             } else {

@@ -35,6 +35,9 @@ pub const CAPABILITY_SURVEY: &str = "survey";
 /// The agent takes a new certificate over its stream.
 pub const CAPABILITY_RENEWAL: &str = "renewal";
 
+/// The agent looks for volume claims before it deletes, and honours an order's cascade.
+pub const CAPABILITY_CAREFUL_REMOVAL: &str = "careful-removal";
+
 /// The most entries in all the lists of one message from an agent.
 pub const MAX_MESSAGE_ITEMS: usize = 1 << 16;
 /// The largest message that either side accepts, also after decompression.

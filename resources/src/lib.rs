@@ -1,6 +1,7 @@
 //! What a pod asks for and what a cluster has. The agent counts with this, and the hub schedules
-//! with it, so they cannot disagree.
+//! with it, so they cannot disagree. For the same reason, this says which objects are Kubernetes' own.
 
+pub mod builtin;
 mod quantity;
 
 use std::collections::BTreeMap;

@@ -178,7 +178,16 @@ pub struct Orphans {
     pub count: i64,
     /// The first 100.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub objects: Vec<ResourceIdentifier>,
+    pub objects: Vec<Orphan>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Orphan {
+    #[serde(flatten)]
+    pub object: ResourceIdentifier,
+    /// Why the agent left it in place, if it was ordered removed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
 }
 
 /// The record of an agent's request to join. The hub writes it, and `towline approve` or `deny` sets

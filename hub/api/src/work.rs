@@ -128,6 +128,24 @@ pub enum RemoveReason {
     EvictedDirectly,
     ClusterPurged,
     Pruned,
+    TemplateOrphaned,
+    NamespaceDeleted,
+    StoppedFirst,
+}
+
+impl RemoveReason {
+    /// Whether a user asked for this very object to go. No other removal may cost a volume claim.
+    pub fn is_users_order(self) -> bool {
+        matches!(
+            self,
+            Self::TemplateDeleted | Self::TemplateOrphaned | Self::ClusterPurged | Self::Pruned
+        )
+    }
+
+    /// Whether the template is gone, so that one of the same name is another object.
+    pub fn ends_template(self) -> bool {
+        matches!(self, Self::TemplateDeleted | Self::TemplateOrphaned | Self::NamespaceDeleted)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -180,6 +198,9 @@ pub struct ManifestStatus {
     /// It is a Job that has ended, and is not run again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ended: bool,
+    /// The agent left it in place, as an orphan, because deleting it would have cost data.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::Value;
 use tonic::Status;
-use towline_api::cluster::{ApiEnablement, ApiResource, NodeSummary, Orphans, ResourceSummary};
+use towline_api::cluster::{
+    ApiEnablement, ApiResource, NodeSummary, Orphan, Orphans, ResourceSummary,
+};
 use towline_api::drift::{Comparison, Details, Difference, Diffs, Drifts, TakeOver, WhenToApply};
 use towline_api::object::{ObjectKey, ResourceIdentifier, split_api_version};
 use towline_api::status::Time;
-use towline_api::work::{CopyState, Identifier, ManifestStatus, Report, Work};
+use towline_api::work::{CopyState, Identifier, ManifestStatus, RemoveReason, Report, Work};
 use towline_plan::drift::repair;
 use towline_plan::work_status::{News, Told};
 use towline_proto::v1::{self, Health, Intent, Outcome};
@@ -69,7 +71,15 @@ pub(super) fn order(work: &Work) -> v1::Order {
         Some(TakeOver::IfNoDiff) => v1::TakeOver::IfNoDiff,
         Some(TakeOver::Always) => v1::TakeOver::Always,
     };
+    let reason = spec.towline.remove_reason.filter(|_| intent == Intent::Delete);
+    let cascade = match reason {
+        Some(RemoveReason::TemplateOrphaned) => v1::Cascade::Orphan,
+        Some(RemoveReason::StoppedFirst) => v1::Cascade::Foreground,
+        _ => v1::Cascade::Background,
+    };
     let order = v1::Order {
+        spare_data: reason.is_some_and(|reason| !reason.is_users_order()),
+        cascade: cascade.into(),
         id: Some(id(work.key().clone())),
         stamp: Some(stamp(work)),
         intent: intent.into(),
@@ -105,8 +115,10 @@ fn ending(work: &Work) -> Option<v1::Ending> {
 }
 
 pub(super) fn orphans(orphans: v1::Orphans) -> Result<Orphans, Status> {
-    let identify =
-        |orphan: v1::Orphan| Ok(ResourceIdentifier::new(key(orphan.id)?, &tidy(&orphan.version)));
+    let identify = |orphan: v1::Orphan| {
+        let object = ResourceIdentifier::new(key(orphan.id)?, &tidy(&orphan.version));
+        Ok(Orphan { object, reason: tidy(&orphan.reason) })
+    };
     let objects = orphans
         .orphans
         .into_iter()
@@ -227,6 +239,7 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
         drift_details: report.drift.map(drift),
         diff_details: report.diff.map(diff),
         ended: report.ended,
+        left: report.left && state == CopyState::Removed,
         status_omitted: report.status_omitted || bytes > 0 && status.is_none(),
         status,
         health: state.health(),

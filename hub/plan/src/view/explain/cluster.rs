@@ -64,7 +64,7 @@ pub fn explain_cluster(snapshot: &Snapshot, cluster: &Cluster) -> ClusterExplana
         orphan_objects: status
             .orphans
             .as_ref()
-            .map(|orphans| orphans.objects.clone())
+            .map(|orphans| orphans.objects.iter().map(|orphan| orphan.object.clone()).collect())
             .unwrap_or_default(),
         unseen: snapshot.unseen.clone(),
     }

@@ -1,0 +1,1 @@
+//! What the agent does about trouble that only it can see.

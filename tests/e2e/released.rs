@@ -1,0 +1,1 @@
+//! What the first release stored opens, whole.
