@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use towline_proto::v1::{Finding, Health, Intent, ObjectId, Order, Outcome, Report, TakeOver};
+use towline_resources::builtin::is_made_by_kubernetes;
 use towline_runtime::mirror::{Update, Version};
 use towline_runtime::queue::Next;
 
@@ -16,7 +17,7 @@ use crate::memory::{Checked, Memory};
 use crate::reconcile::{Failure, is_namespace, prerequisite_account};
 use crate::watches::{Watched, name_of};
 use crate::writer::{Run, Writer, has_repeated_keys, invalid_fields};
-use crate::{Agent, manifest};
+use crate::{Agent, manifest, remove};
 
 /// One pass over one object.
 pub(crate) struct Attempt<'a> {
@@ -105,6 +106,15 @@ fn absent(outcome: Outcome) -> Report {
     }
 }
 
+fn kubernetes_own() -> Report {
+    Report {
+        outcome: Outcome::Failed.into(),
+        message: "Kubernetes itself makes this object, so Towline never writes or deletes it"
+            .into(),
+        ..Report::default()
+    }
+}
+
 impl Attempt<'_> {
     async fn run(&mut self) -> Result<Report, Failure> {
         if self.live.is_none() {
@@ -130,6 +140,7 @@ impl Attempt<'_> {
             }
             (Intent::Suspend, live) => self.when_suspended(live).await,
             (_, None) => self.when_absent().await,
+            (_, Some(live)) if live.made_by_kubernetes => self.when_kubernetes_own(&live).await,
             (_, Some(live)) if self.memory.owns(&live) => self.when_own(live).await,
             (_, Some(live)) => self.when_foreign(live).await,
         }
@@ -145,6 +156,15 @@ impl Attempt<'_> {
         }
         self.check(Some(&live)).await?;
         Ok(Report { drift: self.memory.stored.finding.clone(), ..live.report(Outcome::Applied) })
+    }
+
+    async fn when_kubernetes_own(&mut self, live: &Live) -> Result<Report, Failure> {
+        // An earlier release may have taken it over.
+        if live.labelled && self.memory.owns(live) {
+            remove::release(self.agent, self.id, self.task).await?;
+        }
+        self.memory.note(None, now());
+        Ok(kubernetes_own())
     }
 
     async fn when_absent(&mut self) -> Result<Report, Failure> {
@@ -175,7 +195,8 @@ impl Attempt<'_> {
                 ..Report::default()
             });
         }
-        if !was_applied {
+        let metadata = &self.manifest()?["metadata"];
+        if !was_applied || is_made_by_kubernetes(&self.id.group, &self.id.kind, metadata) {
             return self.create().await;
         }
         self.memory.checked = None;
@@ -237,7 +258,7 @@ impl Attempt<'_> {
         let take_over = match self.order.take_over() {
             // A Namespace's labels set its pod security, which is part of the confinement.
             _ if is_namespace(self.id) && !self.agent.options.confine.is_empty() => TakeOver::Never,
-            _ if from_karmada => TakeOver::Always,
+            _ if from_karmada && !self.order.spare_karmadas => TakeOver::Always,
             ordered => ordered,
         };
         if take_over != TakeOver::Always
@@ -395,6 +416,9 @@ impl Attempt<'_> {
 
     async fn create(&mut self) -> Result<Report, Failure> {
         let body = self.body(None)?;
+        if is_made_by_kubernetes(&self.id.group, &self.id.kind, &body["metadata"]) {
+            return Ok(kubernetes_own());
+        }
         prerequisite_account(self.agent, self.id, &body).await?;
         // If the answer is lost, the new object must still be recognised.
         let was_sure = std::mem::take(&mut self.memory.uid_is_sure);

@@ -130,7 +130,7 @@ impl Holdings {
     pub(crate) fn disown(&self, id: &ObjectId) {
         let state = &mut *self.state.lock();
         let Some(entry) = state.entries.remove(id) else { return };
-        if entry.report.is_none_or(|report| report.outcome() != Outcome::Removed) {
+        if entry.report.is_none_or(|report| report.outcome() != Outcome::Removed || report.left) {
             let orphan = Entry::new(
                 stub(id, &entry.order.version),
                 Standing::Orphan { present: false },
@@ -149,6 +149,15 @@ impl Holdings {
                 id.clone(),
                 Entry::new(stub(id, version), Standing::Orphan { present: false }, Arc::default()),
             );
+            self.dirty.mark(id);
+        }
+    }
+
+    /// For an orphan whose version the member has retired.
+    pub(crate) fn move_orphan(&self, id: &ObjectId, version: &str) {
+        if let Some(entry) = self.state.lock().entries.get_mut(id).filter(|entry| entry.is_orphan())
+        {
+            entry.order = Arc::new(stub(id, version));
             self.dirty.mark(id);
         }
     }
@@ -177,7 +186,7 @@ impl Holdings {
         let listed = |(id, entry): (&ObjectId, &Entry)| Orphan {
             id: Some(id.clone()),
             version: entry.order.version.clone(),
-            reason: String::new(),
+            reason: entry.memory.stored.left.clone(),
         };
         Orphans {
             count: present().count().try_into().unwrap_or(u32::MAX),
@@ -315,18 +324,24 @@ impl Holdings {
         }
     }
 
-    /// What to store. An order to remove is stored as the absence of its object, so that a store
-    /// which is behind can delete nothing.
+    /// What to store. An order to remove is stored as the absence of its object, or as an orphan,
+    /// so that a store which is behind can delete nothing.
     pub(crate) fn records(
         &self,
         wanted: impl Fn(&ObjectId) -> bool,
     ) -> Vec<(Arc<Order>, Arc<Memory>)> {
         let state = self.state.lock();
-        let kept = state
-            .entries
-            .iter()
-            .filter(|(id, entry)| (entry.order.has_manifest() || entry.is_orphan()) && wanted(id));
-        kept.map(|(_, entry)| (entry.order.clone(), entry.memory.clone())).collect()
+        let record = |(id, entry): (&ObjectId, &Entry)| {
+            let order = if entry.order.has_manifest() || entry.is_orphan() {
+                entry.order.clone()
+            } else if entry.memory.stored.outlasts_removal() {
+                Arc::new(stub(id, &entry.order.version))
+            } else {
+                return None;
+            };
+            Some((order, entry.memory.clone()))
+        };
+        state.entries.iter().filter(|(id, _)| wanted(id)).filter_map(record).collect()
     }
 
     pub(crate) fn restore(&self, record: Record) -> Option<ObjectId> {

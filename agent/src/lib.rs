@@ -34,6 +34,7 @@ mod redact;
 mod remove;
 mod store;
 mod survey;
+mod versions;
 mod watches;
 mod writer;
 

@@ -1,9 +1,12 @@
 //! An object on the member, reduced to what is worth caching. Its content is kept only as a hash,
 //! and read again when that changes.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
 use towline_proto::{manifest_hash, status_fits};
+use towline_resources::builtin::is_made_by_kubernetes;
+use towline_runtime::raw::Raw;
 
 use crate::drift::content;
 use crate::health::{has_ended, health};
@@ -18,6 +21,7 @@ pub(crate) struct Live {
     pub(crate) resource_version: String,
     /// The API server's record shows that an agent wrote this object, under this identity.
     pub(crate) marked: bool,
+    pub(crate) made_by_kubernetes: bool,
     /// It has the label, so its kind's watch shows it.
     pub(crate) labelled: bool,
     /// The agent writes it by merge patch, because apply cannot.
@@ -33,6 +37,26 @@ pub(crate) struct Live {
     health: (Health, String),
     /// `None` if it is too large to report.
     status: Option<Vec<u8>>,
+}
+
+/// The whole object, or if it is nested too deeply for that, its metadata and who wrote it.
+pub(crate) fn readable(object: &Raw) -> Value {
+    #[derive(Serialize, Deserialize)]
+    struct Manager {
+        manager: Option<String>,
+        operation: Option<String>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        managed_fields: Vec<Manager>,
+    }
+    object.to_value().unwrap_or_else(|mut outline| {
+        if let Ok(Metadata { managed_fields }) = object.field("metadata") {
+            outline["metadata"]["managedFields"] = serde_json::json!(managed_fields);
+        }
+        outline
+    })
 }
 
 impl Live {
@@ -59,6 +83,7 @@ impl Live {
             resource_version: text(&metadata["resourceVersion"]),
             marked: ours().next().is_some()
                 && metadata["annotations"][OBJECT_ANNOTATION] == identity_hash(id),
+            made_by_kubernetes: is_made_by_kubernetes(&id.group, &id.kind, metadata),
             labelled: metadata["labels"][MANAGED_LABEL] == "true",
             merged: ours().any(|entry| entry["operation"] == "Update"),
             applied_hash: text(&metadata["annotations"][HASH_ANNOTATION]),

@@ -43,6 +43,19 @@ pub(crate) struct Stored {
     /// Of an object that was seen to be someone else's, whatever marks it has.
     #[prost(string, tag = "9")]
     pub(crate) foreign_uid: String,
+    /// Why an order to delete the object left it in place.
+    #[prost(string, tag = "10")]
+    pub(crate) left: String,
+    /// The UIDs of the pods that its deletion waits for.
+    #[prost(string, repeated, tag = "11")]
+    pub(crate) stopping: Vec<String>,
+}
+
+impl Stored {
+    /// Whether it must be kept although the order is to remove the object.
+    pub(crate) fn outlasts_removal(&self) -> bool {
+        !self.left.is_empty() || !self.stopping.is_empty()
+    }
 }
 
 impl std::fmt::Debug for Stored {

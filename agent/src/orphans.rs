@@ -8,9 +8,11 @@ use towline_proto::v1::ObjectId;
 use towline_runtime::api::{ApiError, call, served_kinds};
 use towline_runtime::queue::Next;
 
-use crate::Agent;
 use crate::holdings::Task;
 use crate::marks::MANAGED_LABEL;
+use crate::versions::served_versions;
+use crate::watches::Watched;
+use crate::{Agent, remove};
 
 /// How long the end of a vanished Job is remembered, so that it does not run again if its Work is
 /// made again.
@@ -22,16 +24,35 @@ pub(crate) async fn review(agent: &Arc<Agent>, id: &ObjectId, task: &Task) -> Ne
         agent.holdings.settle_orphan(id, None);
         return Next::Done;
     }
-    let live = match agent.watched(id, &task.order.version).await {
+    let live = match watched_in_any_version(agent, id, &task.order.version).await {
         Ok(Some(watched)) if watched.blind.is_some() => return Next::Done,
         Ok(watched) => watched.and_then(|watched| watched.live),
         Err(_) => return Next::Retry,
     };
-    let present = live.is_some_and(|live| task.memory.owns(&live));
+    let own = live.filter(|live| task.memory.owns(live));
+    // An earlier release may have taken it over. The watch shows it go.
+    if own.as_ref().is_some_and(|live| live.made_by_kubernetes) {
+        return remove::release(agent, id, task).await.map_or(Next::Retry, |()| Next::Done);
+    }
+    let present = own.is_some();
     let remembered =
         REMEMBER_ENDING.checked_sub(task.age).filter(|_| task.memory.stored.ending.is_some());
     agent.holdings.settle_orphan(id, (present || remembered.is_some()).then_some(present));
     remembered.filter(|_| !present).map_or(Next::Done, Next::After)
+}
+
+async fn watched_in_any_version(
+    agent: &Arc<Agent>,
+    id: &ObjectId,
+    version: &str,
+) -> Result<Option<Watched>, ApiError> {
+    if let Some(watched) = agent.watched(id, version).await? {
+        return Ok(Some(watched));
+    }
+    let others = served_versions(&agent.client, &id.group, &id.kind).await?;
+    let Some(other) = others.first() else { return Ok(None) };
+    agent.holdings.move_orphan(id, &other.resource.version);
+    agent.watched(id, &other.resource.version).await
 }
 
 /// Without its store, the agent does not know which kinds it has placed, so it asks for each.

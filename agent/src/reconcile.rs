@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use serde_json::Value;
 use towline_proto::tidy;
-use towline_proto::v1::{Intent, ObjectId, Outcome, Report};
+use towline_proto::v1::{Cascade, Intent, ObjectId, Outcome, Report};
 use towline_runtime::api::{ApiError, call, found};
 use towline_runtime::queue::{Lane, Next};
 
@@ -54,7 +54,7 @@ pub(crate) fn namespace_of(id: &ObjectId) -> &String {
     if is_namespace(id) { &id.name } else { &id.namespace }
 }
 
-fn is_definition(id: &ObjectId) -> bool {
+pub(crate) fn is_definition(id: &ObjectId) -> bool {
     id.group == "apiextensions.k8s.io" && id.kind == "CustomResourceDefinition"
 }
 
@@ -136,10 +136,13 @@ pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
     };
     let (repaired, repairs) = (memory.stored.repaired.clone(), memory.stored.repairs);
     let started_job = id.group == "batch" && memory.stored.uid != task.memory.stored.uid;
+    let unfinished = memory.stored.outlasts_removal() && memory.stored != task.memory.stored;
     agent.holdings.remember(&id, &task, memory);
-    // An agent that is killed now must not run the Job again.
-    if started_job && let Err(error) = agent.store.record(&agent.holdings, &id).await {
-        tracing::warn!(object = %id, %error, "cannot record a Job in the local store yet");
+    // An agent that is killed now must not run the Job again, nor forget what a removal left.
+    if (started_job || unfinished)
+        && let Err(error) = agent.store.record(&agent.holdings, &id).await
+    {
+        tracing::warn!(object = %id, %error, "cannot record an object in the local store yet");
     }
     let (report, next) = match reported {
         Ok(reported) => reported,
@@ -175,6 +178,10 @@ async fn carry_out(
         Intent::Unspecified => Err(Failure::Refused(
             "this agent does not know what the hub is asking for; upgrade it".into(),
         )),
+        // To delete in another way than was asked could cost what was meant to stay.
+        Intent::Delete if Cascade::try_from(task.order.cascade).is_err() => Err(Failure::Refused(
+            "this agent does not know the way of deleting that the hub asks for; upgrade it".into(),
+        )),
         _ if reserved && task.order.has_manifest() => Err(Failure::Refused(format!(
             "namespace {} is the agent's own, which no Work may write",
             agent.options.namespace
@@ -189,11 +196,12 @@ async fn carry_out(
             )))
         }
         Intent::Apply | Intent::Compare | Intent::Suspend => {
+            (memory.stored.left, memory.stored.stopping) = Default::default();
             converge(agent, id, task, memory, object).await
         }
         _ if reserved || !agent.options.allows(id) => Ok((remove::removed(), Next::Done)),
         Intent::Delete | Intent::Release | Intent::Forget => {
-            let report = remove::remove(agent, id, task, object).await?;
+            let report = remove::remove(agent, id, task, memory, object).await?;
             // If the order is withdrawn now, the object is new, and its absence is no drift.
             (memory.stored.applied_hash, memory.stored.ending) = (String::new(), None);
             let next = if report.outcome() == Outcome::Removed { Next::Done } else { Next::Retry };

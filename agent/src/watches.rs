@@ -16,7 +16,7 @@ use towline_runtime::raw::Raw;
 use towline_runtime::watch::Watcher;
 
 use crate::Agent;
-use crate::live::Live;
+use crate::live::{Live, readable};
 use crate::marks::MANAGED_LABEL;
 
 /// How long an object waits for its kind's first list before it does without.
@@ -67,8 +67,7 @@ fn id_of(kind: &GroupVersionKind, Name { namespace, name }: Name) -> ObjectId {
 
 fn reduce(kind: &GroupVersionKind, object: &Raw) -> (ObjectId, Live) {
     let id = id_of(kind, Name::new(object.namespace().unwrap_or_default(), object.name_any()));
-    let (Ok(value) | Err(value)) = object.to_value();
-    let live = Live::new(&id, &value);
+    let live = Live::new(&id, &readable(object));
     (id, live)
 }
 

@@ -7,11 +7,11 @@ use anyhow::{Context, bail, ensure};
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client};
 use serde_json::json;
-use towline_api::cluster::Cluster;
+use towline_api::cluster::{Cluster, Orphan};
 use towline_api::crd::{CLUSTER, WORK};
 use towline_api::object::ResourceIdentifier;
 use towline_api::status::READY;
-use towline_api::work::Work;
+use towline_api::work::{RemoveReason, Work};
 use towline_plan::names::{execution_namespace, work_name};
 use towline_plan::placement::pruning;
 use towline_proto::tidy;
@@ -48,13 +48,16 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         .iter()
         .filter_map(|cluster| Some((cluster.name(), cluster.status.orphans.as_ref()?)))
     {
-        for object in found.objects.iter().map(|orphan| &orphan.object) {
+        for Orphan { object, reason } in &found.objects {
             let fate = if pruning(object).preserve_resources_on_deletion {
                 "leave unmanaged"
             } else {
                 "delete"
             };
             say(tidy(&format!("{cluster}: {fate} {} ({})", object.key(), object.api_version())));
+            if !reason.is_empty() {
+                say(tidy(&format!("  It was left in place because {reason}.")));
+            }
             orphans.push((cluster, object));
         }
         let unlisted = found.count - found.objects.len() as i64;
@@ -96,6 +99,12 @@ fn confirmed(count: usize) -> anyhow::Result<bool> {
     Ok(answer.trim() == "yes")
 }
 
+/// Any other order to remove would leave the object in place again.
+fn is_unsparing(work: &Work) -> bool {
+    let extras = &work.spec.towline;
+    extras.remove && extras.remove_reason.is_none_or(RemoveReason::is_users_order)
+}
+
 /// Returns the names of the Works that carry the orders.
 async fn order(
     client: &Client,
@@ -108,7 +117,7 @@ async fn order(
     for object in objects {
         let key = object.key();
         match stored.iter().find(|work| *work.key() == key) {
-            Some(work) if work.spec.towline.remove => names.push(work.name().to_owned()),
+            Some(work) if is_unsparing(work) => names.push(work.name().to_owned()),
             Some(_) => say(tidy(&format!("{key} has a Work again, so it stays"))),
             None => {
                 let name = work_name(&key, |name| {

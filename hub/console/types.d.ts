@@ -78,7 +78,7 @@ interface ClusterAnswer {
   explanation: Member & {
     conditions: { type: string; status: string; message: string; lastTransitionTime: string }[];
     holds: (Copy & { template: Template })[];
-    orphanObjects: Template[];
+    orphanObjects: (Template & { reason?: string })[];
   };
   differences: Differences;
   omitted: number;

@@ -58,7 +58,9 @@ pub const MAX_RESOURCES: usize = 256;
 pub const MAX_ORPHANS_LISTED: usize = 100;
 
 pub fn capabilities() -> Vec<String> {
-    vec![CAPABILITY_WORKS.into(), CAPABILITY_SURVEY.into(), CAPABILITY_RENEWAL.into()]
+    [CAPABILITY_WORKS, CAPABILITY_SURVEY, CAPABILITY_RENEWAL, CAPABILITY_CAREFUL_REMOVAL]
+        .map(Into::into)
+        .into()
 }
 
 /// SHA-256 in hexadecimal, for certificates, keys and token secrets.

@@ -1,1 +1,276 @@
 //! What the agent does about trouble that only it can see.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+/// The Work that `send` makes for this object.
+fn work_of(ns: &str, object: &Value) -> Ref {
+    at("works", "karmada-es-member1", &format!("{ns}-{}", name_of(object)))
+}
+
+/// Puts objects on member1 by Works of their own, so that the test chooses every order.
+fn send(fleet: &Fleet, ns: &str, objects: &[&Value]) {
+    let work = |object: &&Value| {
+        raw_work(&format!("{ns}-{}", name_of(object)), (*object).clone(), json!({}))
+    };
+    fleet.hub.apply(&objects.iter().map(work).collect::<Vec<_>>());
+    for object in objects {
+        fleet
+            .hub
+            .until(&work_of(ns, object), |work| condition(work, "Applied")["status"] == "True");
+    }
+}
+
+fn order_removal(fleet: &Fleet, ns: &str, object: &Value, reason: &str) -> Ref {
+    let work = work_of(ns, object);
+    fleet.hub.patch(&work, json!({"spec": {"towline": {"remove": true, "removeReason": reason}}}));
+    work
+}
+
+fn remove(fleet: &Fleet, ns: &str, object: &Value, reason: &str) {
+    fleet.hub.until_gone(&order_removal(fleet, ns, object, reason));
+}
+
+fn claim(ns: &str, name: &str) -> Value {
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", ns, name, json!({"spec": spec}))
+}
+
+/// It deletes its claims when it is deleted.
+fn stateful_set(ns: &str, name: &str) -> Value {
+    let spec = json!({
+        "selector": {"matchLabels": {"app": name}},
+        "template": pod_template(name),
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim(ns, "")["spec"]}],
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
+    });
+    object("apps/v1", "StatefulSet", ns, name, json!({"spec": spec}))
+}
+
+fn owned_by(object: Value, owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+        "name": name_of(owner), "uid": owner["metadata"]["uid"],
+    });
+    with(object, json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
+fn install(cluster: &Cluster, crd: Value) -> Ref {
+    let place = place_of("customresourcedefinitions", &crd);
+    cluster.apply(&[crd]);
+    cluster.until(&place, |crd| crd["status"]["conditions"].to_string().contains("Established"));
+    place
+}
+
+/// Waits until these are member1's orphans in the namespace, with these reasons.
+#[track_caller]
+fn until_orphans(fleet: &Fleet, ns: &str, expected: Value) {
+    eventually(|| {
+        let cluster = fleet.hub.get(&at("clusters", "", "member1"));
+        let orphans = cluster["status"]["orphans"]["objects"].as_array().into_iter().flatten();
+        let found: Value = orphans
+            .filter(|orphan| orphan["namespace"] == ns)
+            .map(|orphan| (orphan["name"].as_str().unwrap(), orphan["reason"].clone()))
+            .collect();
+        if found == expected { Ok(()) } else { Err(found.to_string()) }
+    });
+}
+
+#[test]
+fn a_removal_that_no_user_ordered_leaves_what_would_cost_a_claim() {
+    let (fleet, ns) = (exclusive(), "spared");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    install(member, definition("spared.example.com", "Database"));
+    let database = object("spared.example.com/v1", "Database", ns, "db", json!({}));
+    let [set, plain, harmless] =
+        [stateful_set(ns, "set"), claim(ns, "plain"), config_map(ns, "harmless")];
+    let all = [&database, &set, &plain, &harmless];
+    send(&fleet, ns, &all);
+
+    // As an operator would, with an owner in between. The other claim's owners form a ring.
+    let db = at("databases.spared.example.com", ns, "db");
+    let [between, ring] = ["between", "ring"].map(|name| at("configmaps", ns, name));
+    member.apply(&[owned_by(config_map(ns, "between"), &member.get(&db)), config_map(ns, "ring")]);
+    member.apply(&[
+        owned_by(claim(ns, "owned"), &member.get(&between)),
+        owned_by(config_map(ns, "ring"), &member.get(&ring)),
+        owned_by(claim(ns, "aside"), &member.get(&ring)),
+    ]);
+    let claims =
+        ["data-set-0", "owned", "plain"].map(|name| at("persistentvolumeclaims", ns, name));
+    let uids = || {
+        let kept = claims.iter().cloned().chain([db.clone(), at("statefulsets", ns, "set")]);
+        kept.map(|place| member.until_present(&place)["metadata"]["uid"].take()).collect::<Vec<_>>()
+    };
+    let before = uids();
+
+    all.iter().for_each(|object| remove(&fleet, ns, object, "NoLongerWanted"));
+    assert!(member.get(&at("configmaps", ns, "harmless")).is_null());
+    let reason = "deleting it would delete the volume claim spared/owned";
+    let left = json!({
+        "db": reason,
+        "set": "deleting it would delete its volume claims (whenDeleted: Delete)",
+        "plain": "it is a volume claim, and may hold data",
+    });
+    until_orphans(&fleet, ns, left.clone());
+    assert_has(&fleet.run("explain cluster/member1", true), &format!("spared/db: {reason}"));
+
+    // The others keep their reasons through a crash, and this one is taken back.
+    fleet.kill("member1-agent");
+    fleet.start("member1-agent");
+    send(&fleet, ns, &[&set]);
+    until_orphans(&fleet, ns, json!({"db": left["db"], "plain": left["plain"]}));
+    assert_eq!(uids(), before);
+
+    assert_has(&fleet.run("prune member1 --yes", true), reason);
+    remove(&fleet, ns, &set, "TemplateDeleted");
+    claims.iter().for_each(|claim| member.until_gone(claim));
+    until_orphans(&fleet, ns, json!({}));
+}
+
+#[test]
+fn an_agent_that_cannot_see_the_claims_holds_and_says_why() {
+    let (fleet, ns) = (exclusive(), "unseen-claims");
+    let (member, app, copy) =
+        (&fleet.members[0], config_map(ns, "app"), at("configmaps", ns, "app"));
+    member.apply(&[namespace(ns)]);
+    let faulty = Faulty::before(member);
+    let _diverted = fleet.reconfigured("member1", |config| faulty.divert(config));
+    send(&fleet, ns, &[&app]);
+    let before = member.version(&copy);
+
+    faulty.refuse("persistentvolumeclaims", 403);
+    let work = order_removal(&fleet, ns, &app, "Replaced");
+    fleet.hub.until(&work, |work| message(work, "Ready").contains("would cost a volume claim"));
+    assert_eq!(member.version(&copy), before);
+    faulty.mend();
+    member.until_gone(&copy);
+    fleet.hub.until_gone(&work);
+}
+
+#[test]
+fn an_orphaning_deletion_keeps_pods_and_claims_for_the_next_object() {
+    let (fleet, ns) = (shared(), "orphaning");
+    let (member, set) = (&fleet.members[0], stateful_set(ns, "set"));
+    member.apply(&[namespace(ns)]);
+    send(fleet, ns, &[&set]);
+    let kept = [at("pods", ns, "set-0"), at("persistentvolumeclaims", ns, "data-set-0")];
+    let uids_under_present_set = || {
+        let owner = member.version(&at("statefulsets", ns, "set")).0;
+        let is_owned = |object: &Value| object["metadata"]["ownerReferences"][0]["uid"] == owner;
+        member.until(&kept[0], is_owned);
+        kept.each_ref().map(|place| member.until_present(place)["metadata"]["uid"].take())
+    };
+    let before = uids_under_present_set();
+    member.until(&kept[1], |claim| claim["metadata"]["ownerReferences"].is_array());
+
+    remove(fleet, ns, &set, "TemplateOrphaned");
+    assert!(member.get(&at("statefulsets", ns, "set")).is_null());
+    send(fleet, ns, &[&set]);
+    assert_eq!(uids_under_present_set(), before);
+}
+
+#[test]
+fn what_is_stopped_first_is_removed_only_once_its_pods_are_gone() {
+    let (fleet, ns) = (shared(), "stopped-first");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    install(member, definition("stopped.example.com", "Runner"));
+    let runner = object("stopped.example.com/v1", "Runner", ns, "runner", json!({}));
+    let app = deployment(ns, "app", 1);
+    send(fleet, ns, &[&app, &runner]);
+    // These references do not block their owner's deletion.
+    let owner = at("runners.stopped.example.com", ns, "runner");
+    member.apply(&[owned_by(deployment(ns, "run", 1), &member.get(&owner))]);
+
+    for (object, label, waits) in [(&app, "app", "its pods"), (&runner, "run", "the pod run-")] {
+        let pod = eventually(|| {
+            let mut pods = member.list("pods", ns).into_iter();
+            pods.find(|pod| pod["metadata"]["labels"]["app"] == label).ok_or("no pod".into())
+        });
+        let pod = place_of("pods", &pod);
+        member.patch(&pod, json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+        let work = order_removal(fleet, ns, object, "StoppedFirst");
+        fleet.hub.until(&work, |work| message(work, "Ready").contains(waits));
+        member.patch(&pod, json!({"metadata": {"finalizers": null}}));
+        fleet.hub.until_gone(&work);
+        assert!(member.get(&pod).is_null());
+    }
+}
+
+#[test]
+fn what_kubernetes_makes_is_released_and_never_taken_over_or_deleted() {
+    let (fleet, ns) = (shared(), "built-in");
+    let member = &fleet.members[0];
+    let role = |name| object("rbac.authorization.k8s.io/v1", "ClusterRole", "", name, json!({}));
+    let (view, taken) =
+        (at("clusterroles", "", "system:basic-user"), at("clusterroles", "", "taken"));
+    let before = member.version(&view);
+    let always = json!({"whenToTakeOver": "Always"});
+    fleet.hub.apply(&[raw_work("built-in-view", role("system:basic-user"), always)]);
+    let is_refused = |work: &Value| message(work, "Ready").contains("Kubernetes itself makes");
+    fleet.hub.until(&work_of(ns, &role("view")), is_refused);
+    remove(fleet, ns, &role("view"), "TemplateDeleted");
+    assert_eq!(member.version(&view), before);
+
+    // This one stands as the first release left those that it took over.
+    send(fleet, ns, &[&role("taken")]);
+    let bootstrap = json!({"kubernetes.io/bootstrapping": "rbac-defaults"});
+    member.patch(&taken, json!({"metadata": {"labels": bootstrap}}));
+    member.until(&taken, |role| role["metadata"]["labels"] == bootstrap);
+    let before = member.version(&taken);
+    remove(fleet, ns, &role("taken"), "TemplateDeleted");
+    assert_eq!(member.version(&taken), before);
+}
+
+/// Its `v2` has the field `lamp`, which `v1` has not.
+fn two_versions(group: &str, v1_served: bool) -> Value {
+    let version = |name: &str, served: bool, fields: Value| {
+        let spec = json!({"type": "object", "properties": fields});
+        let schema = json!({"type": "object", "properties": {"spec": spec}});
+        json!({"name": name, "served": served, "storage": name == "v2", "schema": {"openAPIV3Schema": schema}})
+    };
+    let old = json!({"depth": {"type": "integer"}, "note": {"type": "string"}});
+    let new = with(old.clone(), json!({"lamp": {"type": "string"}}));
+    let versions = [version("v1", v1_served, old), version("v2", true, new)];
+    with(definition(group, "Buoy"), json!({"spec": {"versions": versions}}))
+}
+
+#[test]
+fn an_object_that_is_too_deep_or_whose_version_is_retired_can_be_deleted() {
+    let (fleet, ns) = (shared(), "undeletable");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    install(member, definition("too-deep.example.com", "Gear"));
+    install(member, two_versions("retired.example.com", true));
+    let gear = object("too-deep.example.com/v1", "Gear", ns, "gear", json!({}));
+    let buoy = object("retired.example.com/v1", "Buoy", ns, "buoy", json!({}));
+    send(fleet, ns, &[&gear, &buoy]);
+    let names = |resource: &str| member.kubectl(&format!("-n {ns} get {resource} -o name"));
+
+    let deep = format!("{}1{}", r#"{"a":"#.repeat(200), "}".repeat(200));
+    let patch = |patch: &str| {
+        member.kubectl(&format!(
+            "-n {ns} patch gears.too-deep.example.com gear --type=merge -p {patch}"
+        ))
+    };
+    patch(&format!(r#"{{"status":{deep},"metadata":{{"finalizers":["example.com/slow"]}}}}"#));
+    let work = order_removal(fleet, ns, &gear, "NoLongerWanted");
+    fleet.hub.until(&work, |work| message(work, "Ready").contains("example.com/slow"));
+    patch(r#"{"metadata":{"finalizers":null}}"#);
+    fleet.hub.until_gone(&work);
+    assert_eq!(names("gears.too-deep.example.com"), "");
+
+    member.apply(&[two_versions("retired.example.com", false)]);
+    member.until_gone(&at("buoys.retired.example.com", ns, "buoy"));
+    assert_has(&names("buoys.v2.retired.example.com"), "/buoy");
+    remove(fleet, ns, &buoy, "TemplateDeleted");
+    assert_eq!(names("buoys.v2.retired.example.com"), "");
+}

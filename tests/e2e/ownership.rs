@@ -62,6 +62,10 @@ fn what_karmada_placed_is_adopted_with_no_pod_restarted() {
     let before = pods();
 
     fleet.send(ns, &[deployment(ns, "app", 2)], json!({"whenToTakeOver": "Never"}));
+    fleet.hub.until(&binding(ns, "app-deployment"), reason_is("Ready", "AppliedFailed"));
+    assert_eq!(member.get(&copy)["metadata"]["labels"]["karmada.io/managed"], "true");
+
+    fleet.send(ns, &[deployment(ns, "app", 2)], json!({}));
     fleet.until_ready(ns, "app-deployment");
     assert_eq!(
         (pods(), &member.get(&copy)["metadata"]["labels"]),

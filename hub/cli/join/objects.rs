@@ -53,16 +53,23 @@ fn rights(options: &Options) -> Vec<Value> {
         rule("apiregistration.k8s.io", &["apiservices"], &["list", "watch"]),
     ];
     let placing = [
+        rule("", &["persistentvolumeclaims", "pods"], &["get", "list"]),
+        rule("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"], &["get"]),
+        rule("batch", &["cronjobs", "jobs"], &["get"]),
         rule("*", &["*"], &["get", "list", "watch", "create", "patch", "delete"]),
         rule(RBAC, &["roles", "clusterroles"], &["bind", "escalate"]),
     ];
     if options.confine.is_empty() {
         cluster_wide.push(rule("", &["nodes", "pods"], &["list", "watch"]));
+        cluster_wide.push(rule("", &["persistentvolumes"], &["list"]));
         cluster_wide.extend(placing.clone());
     }
     // Named for the agent's namespace, so that a second agent does not take the first one's rights.
     let name = format!("{NAME}:{}", options.namespace);
-    let own = [rule("", &["secrets"], &["get", "list", "create", "update", "delete"])];
+    let own = [
+        rule("", &["secrets"], &["get", "list", "create", "update", "delete"]),
+        rule("coordination.k8s.io", &["leases"], &["get", "list", "watch", "create", "patch"]),
+    ];
     let confined =
         options.confine.iter().map(|namespace| grant(options, Some(namespace), &name, &placing));
     [

@@ -308,10 +308,10 @@ fn cluster(page: &mut Page, explanation: &ClusterExplanation) {
     );
     if member.orphans > 0 {
         page.heading(format_args!("Orphans: {}. `towline prune` removes them", member.orphans));
-        explanation
-            .orphan_objects
-            .iter()
-            .for_each(|orphan| page.text(format_args!("  {}", orphan.key())));
+        for orphan in &explanation.orphan_objects {
+            let colon = if orphan.reason.is_empty() { "" } else { ": " };
+            page.text(format_args!("  {}{colon}{}", orphan.object.key(), orphan.reason));
+        }
     }
     unseen(page, &explanation.unseen);
 }

@@ -67,7 +67,7 @@ export function clusterView(name) {
       (cluster ?? held.length > 0) && card(`Workloads (${count(held.length)})`, held.length ? holdings : note("It holds none.")),
       cluster && card(`Orphans (${count(cluster.orphans)})`, cluster.orphans === 0 ? note("The hub knows all that its agent holds.") : [
         note(prose("Its agent holds these, and the hub has no Work for them. They stay until `towline prune`.")),
-        paged("orphans", cluster.orphanObjects, (first) => table(["Kind", "Name"], first.map((orphan) => [orphan.kind, fullName(orphan)]))),
+        paged("orphans", cluster.orphanObjects, (first) => table(["Kind", "Name", "Why it stays"], first.map((orphan) => [orphan.kind, fullName(orphan), orphan.reason ?? "Nobody ordered its removal."]))),
       ]));
   }
 

@@ -73,6 +73,11 @@ impl Faulty {
         config["users"][0]["user"] = json!({});
     }
 
+    /// Refuses to list this resource from now on.
+    pub(crate) fn refuse(&self, resource: &str, code: u16) {
+        self.state.lock().unwrap().fault = Some((format!("/{resource}"), code));
+    }
+
     /// Cuts every open watch, and returns once this resource has been refused twice.
     #[track_caller]
     pub(crate) fn fail(&self, resource: &str, code: u16) {

@@ -16,15 +16,24 @@ subjects:
   - {kind: ServiceAccount, name: towline-agent, namespace: {{ quote .home }}}
 {{- end -}}
 
+{{- /* Before it deletes, the agent looks for the claims and pods that would go too, and for their owners. */ -}}
+{{- define "towline-agent.placingRules" -}}
+- {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [get, list]}
+- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+{{- range .Values.rbac.rules }}
+- {{ toJson . }}
+{{- end }}
+{{- end -}}
+
 {{- define "towline-agent.clusterRules" -}}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
 - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list, watch]}
 {{- if not .Values.confine }}
 - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
-{{- range .Values.rbac.rules }}
-- {{ toJson . }}
-{{- end }}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+{{ include "towline-agent.placingRules" . }}
 {{- end }}
 {{- end -}}
 
@@ -39,8 +48,8 @@ metadata:
 {{- $name := printf "towline-agent:%s" $home }}
 {{- $rules := include "towline-agent.clusterRules" . | fromYamlArray }}
 {{- include "towline-agent.grant" (dict "home" $home "name" $name "rules" $rules) }}
-{{- $own := fromYamlArray "[{apiGroups: [''], resources: [secrets], verbs: [get, list, create, update, delete]}]" }}
+{{- $own := fromYamlArray "[{apiGroups: [''], resources: [secrets], verbs: [get, list, create, update, delete]}, {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}]" }}
 {{- include "towline-agent.grant" (dict "home" $home "name" "towline-agent" "namespace" $home "rules" $own) }}
 {{- range .Values.confine }}
-{{- include "towline-agent.grant" (dict "home" $home "name" $name "namespace" . "rules" $.Values.rbac.rules) }}
+{{- include "towline-agent.grant" (dict "home" $home "name" $name "namespace" . "rules" (include "towline-agent.placingRules" $ | fromYamlArray)) }}
 {{- end }}

@@ -86,6 +86,7 @@ pub(super) fn order(work: &Work) -> v1::Order {
         version: version(work).into(),
         manifest_hash: if spec.towline.remove { String::new() } else { hash(work) },
         take_over: take_over.into(),
+        spare_karmadas: strategy.when_to_take_over == Some(TakeOver::Never),
         strategy: Some(v1::Strategy {
             leave_drift: strategy.when_to_apply == WhenToApply::IfNotDrifted,
             full_comparison: strategy.comparison_option == Comparison::FullComparison,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use towline_api::cluster::Cluster;
+use towline_api::cluster::{Cluster, Orphan};
 use towline_api::object::ResourceIdentifier;
 use towline_api::status::{Condition, READY};
 
@@ -21,7 +21,7 @@ pub struct ClusterExplanation {
     /// Trouble first.
     pub holds: Vec<Held>,
     /// The first of them.
-    pub orphan_objects: Vec<ResourceIdentifier>,
+    pub orphan_objects: Vec<Orphan>,
     pub unseen: BTreeSet<String>,
 }
 
@@ -64,7 +64,7 @@ pub fn explain_cluster(snapshot: &Snapshot, cluster: &Cluster) -> ClusterExplana
         orphan_objects: status
             .orphans
             .as_ref()
-            .map(|orphans| orphans.objects.iter().map(|orphan| orphan.object.clone()).collect())
+            .map(|orphans| orphans.objects.clone())
             .unwrap_or_default(),
         unseen: snapshot.unseen.clone(),
     }
