@@ -1,10 +1,12 @@
 //! Measures Towline from outside, on its sandbox. `docs/performance.md` has the method and the figures.
 
 mod crowd;
+mod etcd;
 pub mod fleet;
 pub mod growth;
 mod member;
 mod objects;
+mod operator;
 pub mod pair;
 pub mod reconnects;
 mod relay;
@@ -13,6 +15,7 @@ mod rig;
 mod server;
 pub mod soak;
 mod timing;
+pub mod upgrade;
 mod watch;
 
 pub use crate::report::Report;

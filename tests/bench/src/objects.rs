@@ -5,6 +5,11 @@ use serde_json::{Value, json};
 pub(crate) const CLUSTERS: &str = "/apis/cluster.karmada.io/v1alpha1/clusters";
 pub(crate) const WORKS: &str = "/apis/work.karmada.io/v1alpha1/works";
 pub(crate) const BINDINGS: &str = "/apis/work.karmada.io/v1alpha2/resourcebindings";
+pub(crate) const POLICIES: &str = "/apis/policy.karmada.io/v1alpha1/propagationpolicies";
+pub(crate) const CLAIMS: &str = "/api/v1/persistentvolumeclaims";
+pub(crate) const SERVICES: &str = "/api/v1/services";
+pub(crate) const STATEFUL_SETS: &str = "/apis/apps/v1/statefulsets";
+pub(crate) const DATABASES: &str = "/apis/example.com/v1/databases";
 pub(crate) const CONFIG_MAPS: &str = "/api/v1/configmaps";
 pub(crate) const DEPLOYMENTS: &str = "/apis/apps/v1/deployments";
 /// Every template has this label, and a policy selects one value of it.
@@ -74,6 +79,27 @@ pub(crate) fn deployment(namespace: &str, name: &str, set: &str) -> Value {
     })
 }
 
+pub(crate) fn claim(namespace: &str, name: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    })
+}
+
+/// A volume that only this claim can bind. No pod really runs, so nothing mounts it.
+pub(crate) fn volume(namespace: &str, claim: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "PersistentVolume",
+        "metadata": {"name": claim},
+        "spec": {
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
+            "csi": {"driver": "example.com", "volumeHandle": claim},
+            "claimRef": {"namespace": namespace, "name": claim},
+        },
+    })
+}
+
 /// Selects the templates of this one's kind, namespace and label.
 pub(crate) fn policy(like: &Value, placement: Value) -> Value {
     let (metadata, set) = (&like["metadata"], &like["metadata"]["labels"][LABEL]);
@@ -89,13 +115,16 @@ pub(crate) fn on(clusters: &[impl AsRef<str>]) -> Value {
     json!({"clusterAffinity": {"clusterNames": clusters.iter().map(AsRef::as_ref).collect::<Vec<_>>()}})
 }
 
-/// Whether a condition is True for the object's present generation.
-pub(crate) fn holds(object: &Value, condition: &str) -> bool {
-    items(&object["status"]["conditions"]).iter().any(|stored| {
-        stored["type"] == condition
-            && stored["status"] == "True"
-            && stored["observedGeneration"] == object["metadata"]["generation"]
-    })
+/// Null unless the condition is for the object's present generation.
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let is_current = |stored: &&Value| {
+        stored["type"] == kind && stored["observedGeneration"] == object["metadata"]["generation"]
+    };
+    items(&object["status"]["conditions"]).iter().find(is_current).unwrap_or(&Value::Null)
+}
+
+pub(crate) fn holds(object: &Value, kind: &str) -> bool {
+    condition(object, kind)["status"] == "True"
 }
 
 pub(crate) fn is_ready(object: &Value) -> bool {

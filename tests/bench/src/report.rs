@@ -45,6 +45,12 @@ impl Report {
         self.push(what, count.to_string(), Some(("none".into(), count == 0)));
     }
 
+    /// The same, with the first few of them listed.
+    pub(crate) fn none_of(&mut self, what: &str, found: &[String]) {
+        self.none(what, found.len());
+        found.iter().take(10).for_each(|one| self.note("...", one));
+    }
+
     /// For the proof that a check had something to check.
     pub(crate) fn some(&mut self, what: &str, count: usize) {
         self.push(what, count.to_string(), Some(("some".into(), count > 0)));

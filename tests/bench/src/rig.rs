@@ -13,6 +13,8 @@ use towline_sandbox::{Guard, Sandbox, Shape};
 use crate::server::Server;
 
 const DEADLINE: Duration = Duration::from_secs(900);
+/// For what should take seconds.
+const SHORT_DEADLINE: Duration = Duration::from_secs(120);
 /// Linux reports CPU time in these, whatever its own clock is.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -88,6 +90,19 @@ pub(crate) async fn until(
         }
         sleep(every).await;
     }
+}
+
+/// Polls until `check` succeeds. At the deadline, it fails with what `check` last said.
+pub(crate) async fn eventually(
+    what: &str,
+    mut check: impl AsyncFnMut() -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let began = Instant::now();
+    while let Err(error) = check().await {
+        ensure!(began.elapsed() < SHORT_DEADLINE, "still waiting for {what}: {error:#}");
+        sleep(Duration::from_millis(400)).await;
+    }
+    Ok(())
 }
 
 impl Rig {

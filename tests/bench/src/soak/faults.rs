@@ -6,14 +6,14 @@ use anyhow::{Context, ensure};
 use fastrand::Rng;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::{HUBS, MEMBERS, NAMESPACE};
+use crate::etcd::Etcd;
 use crate::objects::{BINDINGS, is_ready, text, within};
 use crate::relay::{Flow, Relay};
-use crate::rig::{Rig, http, until};
+use crate::rig::{Rig, until};
 
 const AT_ONCE: usize = 3;
 
@@ -166,7 +166,10 @@ async fn one(
             sleep(*lasts).await;
             relay.set(Flow::Open);
         }
-        Kind::Compact => compact(sandbox.etcd(target).context("no such etcd")?).await?,
+        Kind::Compact => {
+            let etcd = Etcd::of(rig, target)?;
+            etcd.compact(etcd.revision().await?).await?;
+        }
     }
     Ok(())
 }
@@ -191,24 +194,6 @@ pub(super) async fn force_failover(rig: &Rig) -> anyhow::Result<()> {
     until("a failover", often, async || Ok(home().await?.is_some_and(|now| Some(now) != first)))
         .await?;
     rig.sandbox.set_paused(&agent, false)
-}
-
-/// Drops all history, so that no watch or paged list can go on from before now.
-async fn compact(etcd: &str) -> anyhow::Result<()> {
-    let post = async |path: &str, body: Value| {
-        anyhow::Ok(serde_json::from_str::<Value>(
-            &http(etcd, &format!("POST /v3/kv/{path}"), &body.to_string()).await?,
-        )?)
-    };
-    let now = post("range", json!({"key": "AA=="})).await?;
-    let answer =
-        post("compaction", json!({"revision": now["header"]["revision"], "physical": true}))
-            .await?;
-    ensure!(
-        answer["header"].is_object() || answer.to_string().contains("has been compacted"),
-        "etcd answered {answer}"
-    );
-    Ok(())
 }
 
 #[cfg(test)]
