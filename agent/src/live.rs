@@ -15,7 +15,7 @@ use crate::marks::{
     identity_hash,
 };
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Live {
     pub(crate) uid: String,
     pub(crate) resource_version: String,

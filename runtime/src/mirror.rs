@@ -164,7 +164,10 @@ impl<V> Mirror<V> {
         is_echo
     }
 
-    pub fn update(&mut self, update: Update<V>) -> Vec<Change<V>> {
+    pub fn update(&mut self, update: Update<V>) -> Vec<Change<V>>
+    where
+        V: PartialEq,
+    {
         let change = match update {
             Update::ListStarted => {
                 self.fresh = Some(BTreeSet::new());
@@ -178,7 +181,9 @@ impl<V> Mirror<V> {
                 self.listed_to.1 = self.listed_to.1.max(version);
                 let written = self.fresh.as_mut().is_some_and(|fresh| !fresh.insert(name.clone()));
                 let held = self.version(&name);
-                let same = held == version && (written || self.get(&name).is_some());
+                // A restored etcd gives out the same versions again, for other content.
+                let same = held == version
+                    && (written || self.get(&name).map(Arc::as_ref) == value.as_ref());
                 let stale = version != 0 && (same || written && held > version);
                 (!stale).then(|| self.replace(name, version, value))
             }
@@ -296,6 +301,18 @@ mod tests {
             ListEnded,
         ];
         assert_eq!(after(restore), Some("restored"));
+    }
+
+    #[test]
+    fn a_list_at_the_held_version_is_a_change_only_if_the_content_differs() {
+        let mut mirror = Mirror::default();
+        mirror.update(Watched(at(90), Some("lost")));
+        let changes = ["lost", "rewritten"].map(|content| {
+            mirror.update(ListStarted);
+            mirror.update(Listed(at(90), Some(content))).len()
+        });
+        assert_eq!(changes, [0, 1]);
+        assert_eq!(mirror.get(&at(0).0), Some(&Arc::new("rewritten")));
     }
 
     #[test]

@@ -47,6 +47,7 @@ struct Tenure {
     steady_since: Instant,
 }
 
+#[derive(PartialEq)]
 struct Seen {
     holder: String,
     version: Option<String>,

@@ -2,7 +2,7 @@
 //!
 //! It accepts every object as it is, and a Deployment is healthy at once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,8 @@ use crate::server::Server;
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// A watch that falls this far behind is ended, as a real one is.
 const WATCH_BACKLOG: usize = 1024;
+/// How many events are kept for a watch that resumes.
+const HISTORY: usize = 64;
 
 type Body = UnsyncBoxBody<Bytes, Infallible>;
 
@@ -52,6 +54,8 @@ struct State {
     /// As JSON, by resource, namespace and name.
     objects: BTreeMap<[String; 3], Bytes>,
     watches: Vec<(String, mpsc::Sender<Bytes>)>,
+    /// The latest events, each with its version and resource.
+    history: VecDeque<(u64, String, Bytes)>,
     delay: Duration,
 }
 
@@ -95,6 +99,31 @@ impl State {
         self.watches.retain(|(watched, sender)| {
             !sender.is_closed() && (watched != resource || sender.try_send(event.clone()).is_ok())
         });
+        if self.history.len() == HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back((self.version, resource.into(), event));
+    }
+
+    /// It starts after the version that is asked for, and ends at the time that is asked for.
+    fn watch(&mut self, resource: &str, query: &str) -> Response<Body> {
+        let number = |name: &str| {
+            let value = query.split('&').find_map(|pair| pair.strip_prefix(name));
+            value.and_then(|value| value.parse::<u64>().ok()).unwrap_or_default()
+        };
+        let after = number("resourceVersion=");
+        let missed: Vec<_> = (self.history.iter())
+            .filter(|(version, kind, _)| *version > after && kind == resource)
+            .map(|(.., event)| event.clone())
+            .collect();
+        let (sender, receiver) = mpsc::channel(WATCH_BACKLOG);
+        self.watches.retain(|(_, sender)| !sender.is_closed());
+        self.watches.push((resource.into(), sender));
+        let frames = futures::stream::iter(missed)
+            .chain(ReceiverStream::new(receiver))
+            .take_until(tokio::time::sleep(Duration::from_secs(number("timeoutSeconds="))))
+            .map(|event| Ok(Frame::data(event)));
+        Response::new(StreamBody::new(frames).boxed_unsync())
     }
 
     fn store(&mut self, resource: &str, mut object: Value) -> Bytes {
@@ -210,12 +239,7 @@ impl Member {
 
         let (state, [resource, _, name]) = (&mut *self.state.lock(), &key);
         Ok(match (head.method.as_str(), state.objects.get(&key).cloned()) {
-            ("GET", _) if query.contains("watch=true") => {
-                let (sender, receiver) = mpsc::channel(WATCH_BACKLOG);
-                state.watches.push((resource.clone(), sender));
-                let frames = ReceiverStream::new(receiver).map(|event| Ok(Frame::data(event)));
-                Response::new(StreamBody::new(frames).boxed_unsync())
-            }
+            ("GET", _) if query.contains("watch=true") => state.watch(resource, query),
             ("GET", _) if name.is_empty() => state.list(resource, query),
             ("GET", Some(stored)) => answer(200, stored),
             ("PATCH", _) if says("content-type", "apply") => {
@@ -234,7 +258,10 @@ impl Member {
             }
             ("DELETE", Some(stored)) => {
                 state.objects.remove(&key);
-                state.tell(resource, "DELETED", &stored);
+                state.version += 1;
+                let mut last = parse(&stored);
+                last["metadata"]["resourceVersion"] = state.version.to_string().into();
+                state.tell(resource, "DELETED", last.to_string().as_bytes());
                 answer(200, stored)
             }
             _ => refuse(404),

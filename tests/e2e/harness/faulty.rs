@@ -1,8 +1,9 @@
-//! A way to a real API server on which the lists and watches of one resource fail.
+//! A way to a real API server on which the lists and watches of one resource fail, or
+//! connections go dark.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -12,6 +13,7 @@ use kube::Client;
 use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::{Cluster, block_on, eventually};
@@ -20,7 +22,16 @@ use super::{Cluster, block_on, eventually};
 struct State {
     fault: Option<(String, u16)>,
     refused: usize,
+    ends_watches_early: bool,
+    ended_early: usize,
     connections: JoinSet<hyper::Result<()>>,
+    open: Vec<Weak<Connection>>,
+}
+
+#[derive(Default)]
+struct Connection {
+    last_request: Mutex<Uri>,
+    darken: Notify,
 }
 
 pub(crate) struct Faulty {
@@ -45,6 +56,14 @@ async fn answer(
             .status(code)
             .body(status.to_string().into_bytes().into())?);
     }
+    if let Some((before, after)) = parts.uri.to_string().split_once("timeoutSeconds=") {
+        let mut state = state.lock().unwrap();
+        if state.ends_watches_early {
+            state.ended_early += 1;
+            let rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
+            parts.uri = format!("{before}timeoutSeconds=1{rest}").parse()?;
+        }
+    }
     parts.headers.remove("host");
     Ok(client.send(Request::from_parts(parts, body.collect().await?.to_bytes().into())).await?)
 }
@@ -58,10 +77,22 @@ impl Faulty {
         let serve = async move {
             while let Ok((tcp, _)) = listener.accept().await {
                 let (client, state) = (client.clone(), shared.clone());
-                let service =
-                    service_fn(move |request| answer(client.clone(), state.clone(), request));
-                let connection = http1::Builder::new().serve_connection(TokioIo::new(tcp), service);
-                shared.lock().unwrap().connections.spawn(connection);
+                let connection = Arc::<Connection>::default();
+                let noted = connection.clone();
+                let service = service_fn(move |request: Request<Incoming>| {
+                    *noted.last_request.lock().unwrap() = request.uri().clone();
+                    answer(client.clone(), state.clone(), request)
+                });
+                let mut state = shared.lock().unwrap();
+                state.open.push(Arc::downgrade(&connection));
+                state.connections.spawn(async move {
+                    let mut serving =
+                        http1::Builder::new().serve_connection(TokioIo::new(tcp), service);
+                    tokio::select! {
+                        served = &mut serving => served,
+                        () = connection.darken.notified() => std::future::pending().await,
+                    }
+                });
             }
         };
         Self { url, state, task: block_on(async { Some(tokio::spawn(serve)) }).unwrap() }
@@ -78,6 +109,20 @@ impl Faulty {
         self.state.lock().unwrap().fault = Some((format!("/{resource}"), code));
     }
 
+    pub(crate) fn client(&self) -> Client {
+        block_on(async { Client::try_from(kube::Config::new(self.url.parse().unwrap())) }).unwrap()
+    }
+
+    /// From now on the server ends each new watch after a second, as it does one that is read slowly.
+    pub(crate) fn end_watches_early(&self) {
+        self.state.lock().unwrap().ends_watches_early = true;
+    }
+
+    /// How many watches have been started since.
+    pub(crate) fn ended_early(&self) -> usize {
+        self.state.lock().unwrap().ended_early
+    }
+
     /// Cuts every open watch, and returns once this resource has been refused twice.
     #[track_caller]
     pub(crate) fn fail(&self, resource: &str, code: u16) {
@@ -87,6 +132,34 @@ impl Faulty {
             (self.state.lock().unwrap().refused >= 2)
                 .then_some(())
                 .ok_or(format!("nobody lists {resource}"))
+        });
+    }
+
+    /// The connections that are open now, idle ones too, carry nothing more and never close. New ones
+    /// work. This is what a NAT does when it loses its table.
+    #[track_caller]
+    pub(crate) fn darken(&self) {
+        self.darken_where(|_| true);
+    }
+
+    /// The same, only for the watches on one resource.
+    #[track_caller]
+    pub(crate) fn darken_watches(&self, resource: &str) {
+        self.darken_where(|uri| {
+            uri.path().ends_with(&format!("/{resource}"))
+                && uri.query().is_some_and(|query| query.contains("watch=true"))
+        });
+    }
+
+    #[track_caller]
+    fn darken_where(&self, is_chosen: impl Fn(&Uri) -> bool) {
+        eventually(|| {
+            let state = self.state.lock().unwrap();
+            let open = state.open.iter().filter_map(Weak::upgrade);
+            let chosen: Vec<_> =
+                open.filter(|open| is_chosen(&open.last_request.lock().unwrap())).collect();
+            chosen.iter().for_each(|connection| connection.darken.notify_one());
+            if chosen.is_empty() { Err("there is no such connection".into()) } else { Ok(()) }
         });
     }
 

@@ -1,22 +1,29 @@
 //! List-and-watch that tells its caller when it fails and when it has recovered.
 
+mod follow;
+mod request;
+#[cfg(test)]
+mod tests;
+
 use std::fmt::Debug;
 use std::time::Duration;
 
-use futures::StreamExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+pub use self::follow::changes;
+use self::follow::required;
 use crate::api::{ApiError, call};
 use crate::retry::Retry;
 
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(90);
-/// The server ends each watch before this.
-const WATCH_DEADLINE: Duration = Duration::from_secs(300);
+/// When a watch has gone dark, so have the client's idle connections, as a rule, and a list may be
+/// given one of those. So its first page gets only this long, doubled at each try.
+const DEADLINE_AFTER_SILENCE: Duration = Duration::from_secs(3);
 /// An API server that is starting refuses requests for a moment, which is not worth a status.
 const LASTING: Duration = Duration::from_secs(5);
 /// A watch that lived this long was healthy, so the next failure starts a new series.
@@ -24,21 +31,24 @@ const HEALTHY_LIFE: Duration = Duration::from_secs(30);
 
 /// Runs one watch after another, and keeps track of how they fail.
 ///
-/// Each starts with a fresh list. Resuming would be cheaper, but a resumed watch on a quiet kind
-/// gives no sign that it works again, and cannot follow an etcd that was restored.
+/// Each starts with a fresh list. Resuming after a failure would be cheaper, but cannot follow an etcd
+/// that was restored. See [`changes`] for what counts as a failure.
 #[derive(Debug)]
 pub struct Watcher {
+    /// Only its selectors are used.
     config: watcher::Config,
     retry: Retry,
     refused_since: Option<Instant>,
+    first_page_deadline: Duration,
 }
 
 impl Watcher {
     pub fn new(config: watcher::Config) -> Self {
         Self {
-            config: config.page_size(PAGE_SIZE),
+            config,
             retry: Retry::new(Duration::from_millis(200), Duration::from_secs(5)),
             refused_since: None,
+            first_page_deadline: PAGE_DEADLINE,
         }
     }
 
@@ -51,28 +61,66 @@ impl Watcher {
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
-        let mut events = std::pin::pin!(watcher::watcher(api, self.config.clone()));
-        let mut listed_at = None;
-        let error = loop {
-            let next = match listed_at {
-                Some(_) => Ok(events.next().await),
-                None => tokio::time::timeout(PAGE_DEADLINE, events.next()).await,
-            };
-            match next {
-                Ok(Some(Ok(event))) => {
-                    if matches!(event, Event::InitDone) {
-                        listed_at = Some(Instant::now());
-                    }
-                    on_event(event);
-                }
-                Ok(Some(Err(error))) => break cause(error),
-                Ok(None) | Err(_) => break ApiError::Unreachable("the list timed out".into()),
-            }
+        on_event(Event::Init);
+        let version = match self.list(&api, |object| on_event(Event::InitApply(object))).await {
+            Ok(version) => version,
+            Err(error) => return error,
         };
-        if listed_at.is_some_and(|at| at.elapsed() >= HEALTHY_LIFE) {
+        on_event(Event::InitDone);
+
+        let listed_at = Instant::now();
+        let params = WatchParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: self.config.field_selector.clone(),
+            ..WatchParams::default()
+        };
+        let pass_on = |event| match event {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                on_event(Event::Apply(object))
+            }
+            WatchEvent::Deleted(object) => on_event(Event::Delete(object)),
+            WatchEvent::Bookmark(_) | WatchEvent::Error(_) => {}
+        };
+        let error = changes(&api, &params, version, pass_on).await;
+        if listed_at.elapsed() >= HEALTHY_LIFE {
             self.start_afresh();
         }
+        self.first_page_deadline = match error {
+            ApiError::Unreachable(_) => DEADLINE_AFTER_SILENCE,
+            _ => PAGE_DEADLINE,
+        };
         error
+    }
+
+    /// Passes on every object, and returns the list's resource version.
+    async fn list<K>(
+        &mut self,
+        api: &Api<K>,
+        mut on_object: impl FnMut(K),
+    ) -> Result<String, ApiError>
+    where
+        K: Clone + DeserializeOwned + Debug,
+    {
+        let mut params = ListParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: self.config.field_selector.clone(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        let mut deadline = self.first_page_deadline;
+        loop {
+            let Ok(page) = timeout(deadline, api.list(&params)).await else {
+                self.first_page_deadline = PAGE_DEADLINE.min(deadline * 2);
+                return Err(ApiError::Unreachable("the list timed out".into()));
+            };
+            let page = page?;
+            page.items.into_iter().for_each(&mut on_object);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return required(page.metadata.resource_version);
+            }
+            deadline = PAGE_DEADLINE;
+        }
     }
 
     /// Notes a failure, and says whether the server has been refusing for long enough to report.
@@ -113,43 +161,6 @@ impl Default for Watcher {
     }
 }
 
-/// Passes on each change after a resource version, until the first error. It lists nothing, and tells
-/// an object that is new from one that changed.
-pub async fn changes<K>(
-    api: &Api<K>,
-    params: &WatchParams,
-    mut version: String,
-    mut on_change: impl FnMut(WatchEvent<K>),
-) -> ApiError
-where
-    K: Resource + Clone + DeserializeOwned + Debug,
-{
-    loop {
-        let mut events = match call(api.watch(params, &version)).await {
-            Ok(events) => Box::pin(events),
-            Err(error) => return error,
-        };
-        while let Ok(Some(event)) = tokio::time::timeout(WATCH_DEADLINE, events.next()).await {
-            match event {
-                Err(error) => return error.into(),
-                Ok(WatchEvent::Error(status)) => return ApiError::Refused(status),
-                Ok(WatchEvent::Bookmark(mark)) => version = mark.metadata.resource_version,
-                Ok(event) => {
-                    if let WatchEvent::Added(object)
-                    | WatchEvent::Modified(object)
-                    | WatchEvent::Deleted(object) = &event
-                    {
-                        version = object.meta().resource_version.clone().unwrap_or(version);
-                    }
-                    on_change(event);
-                }
-            }
-        }
-        // A server that ends each watch at once must not be asked without pause.
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-}
-
 /// Names each object that changes from now on, until the first error. It begins with `None`, which
 /// stands for whatever changed before.
 pub async fn touches<K>(api: &Api<K>, mut on_touch: impl FnMut(Option<&String>)) -> ApiError
@@ -170,14 +181,4 @@ where
         }
     };
     changes(api, &WatchParams::default(), now, pass_on).await
-}
-
-fn cause(error: watcher::Error) -> ApiError {
-    match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => error.into(),
-        watcher::Error::WatchError(status) => ApiError::Refused(status),
-        other => ApiError::Unreadable(other.to_string()),
-    }
 }
