@@ -161,8 +161,9 @@ spec:
                 - message: taints must be unique by key and effect
                   rule: self.all(a, self.exists_one(b, b.key == a.key && b.effect == a.effect))
               towline:
-                default: {}
-                description: Towline's own fields.
+                description: >-
+                  Towline's own fields. If an update leaves them out altogether, the hub puts
+                  them back.
                 properties:
                   keyFingerprint:
                     description: The SHA-256 of the agent's public key. Set on joining; no other key may connect.
@@ -296,6 +297,25 @@ spec:
                 - epoch
                 - replica
                 type: object
+              membership:
+                description: >-
+                  The hub's copy of spec.id and spec.towline, from which it puts back what an
+                  update left out.
+                properties:
+                  id:
+                    description: As in spec.id.
+                    type: string
+                  keyFingerprint:
+                    description: As in spec.towline.keyFingerprint.
+                    type: string
+                  purge:
+                    description: As in spec.towline.purge.
+                    type: boolean
+                required:
+                - id
+                - keyFingerprint
+                - purge
+                type: object
               nodeSummary:
                 properties:
                   readyNum:
@@ -382,6 +402,22 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - message: >-
+            spec.towline.keyFingerprint cannot be empty once a cluster has joined; to
+            revoke its agent, delete the Cluster or set the field to another value, such as revoked
+          rule: "!has(self.spec.towline) || self.spec.?towline.?keyFingerprint.orValue('') != '' || (oldSelf.spec.?towline.?keyFingerprint.orValue('') == '' && !self.?status.?membership.hasValue())"
+        - message: >-
+            this update drops spec.towline, which the hub has yet to copy to
+            status.membership; try again while the hub is running
+          rule: >-
+            has(self.spec.towline) || oldSelf.spec.?towline.?keyFingerprint.orValue('') ==
+            '' || (self.?status.?membership.hasValue() &&
+            self.status.membership.keyFingerprint == oldSelf.spec.?towline.?keyFingerprint.orValue('') &&
+            self.status.membership.id == oldSelf.spec.?id.orValue('') && self.status.membership.purge ==
+            oldSelf.spec.towline.?purge.orValue(false))
+        - message: status.membership cannot change while spec.towline has no keyFingerprint
+          rule: "self.spec.?towline.?keyFingerprint.orValue('') != '' || (oldSelf.?status.?membership.hasValue() ? self.?status.?membership.hasValue() && self.status.membership == oldSelf.status.membership : !self.?status.?membership.hasValue())"
     served: true
     storage: true
     subresources:

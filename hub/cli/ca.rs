@@ -114,7 +114,7 @@ async fn retire(client: &Client, force: bool) -> anyhow::Result<()> {
     let clusters: Vec<Cluster> = hub::list(client, &CLUSTER, "").await?;
     let behind: Vec<_> = (clusters.iter())
         .filter(|cluster| {
-            !cluster.spec.towline.key_fingerprint.is_empty()
+            !cluster.whole_spec().towline.key_fingerprint.is_empty()
                 && cluster.status.certificate_authority != current.fingerprint
         })
         .map(Cluster::name)

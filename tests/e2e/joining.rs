@@ -255,3 +255,69 @@ fn an_agent_reads_and_reports_only_its_own_clusters_works() {
     fleet.start("member1-agent");
     fleet.until_ready("ours", "app-configmap");
 }
+
+/// Replaces a Cluster as a client does that knows only Karmada's fields.
+fn replace_as_karmada(hub: &Cluster, name: &str, fields: Value) -> Result<String, String> {
+    let cluster = object("cluster.karmada.io/v1alpha1", "Cluster", "", name, json!({"spec": {}}));
+    hub.try_kubectl("replace --validate=false -f -", &with(cluster, fields).to_string())
+}
+
+#[test]
+fn an_update_that_drops_towlines_fields_keeps_the_agent_and_brings_back_nothing_revoked() {
+    let fleet = exclusive();
+    let (hub, cluster) = (&fleet.hub, at("clusters", "", "replaced"));
+    // The hub's own API server plays the member, so no policy may send it anything.
+    hub.kubectl("delete propagationpolicies --all -A");
+    let running = Running::start(agent(&fleet, hub, "replaced", "replaced", &fleet.token(&[])));
+    let joined = hub.until(&cluster, is_ready);
+    let (id, key) = (&joined["spec"]["id"], &joined["spec"]["towline"]["keyFingerprint"]);
+    let replace = |fields: Value| replace_as_karmada(hub, "replaced", fields);
+    let patch = |options: &str, patch: Value| {
+        hub.try_kubectl(&format!("patch cluster replaced --type=merge {options}-p {patch}"), "")
+    };
+    let set_towline = |towline: Value| patch("", json!({"spec": {"towline": towline}}));
+    let until_back = |towline: Value| {
+        hub.until(&cluster, |now| {
+            now["spec"]["towline"] == towline && now["spec"]["id"] == *id && is_ready(now)
+        })
+    };
+
+    replace(json!({"metadata": {"labels": {"tier": "gold"}}, "spec": {"id": id}})).unwrap();
+    assert_eq!(until_back(json!({"keyFingerprint": key}))["metadata"]["labels"]["tier"], "gold");
+    set_towline(json!({"purge": true})).unwrap();
+    hub.until(&cluster, |now| now["status"]["membership"]["purge"] == true);
+    replace(json!({})).unwrap();
+    let purging = until_back(json!({"keyFingerprint": key, "purge": true}));
+    assert_eq!(purging["status"]["link"], joined["status"]["link"], "the stream was ended");
+    for emptied in [json!(""), Value::Null] {
+        assert_has(&set_towline(json!({"keyFingerprint": emptied})).unwrap_err(), "to revoke");
+    }
+
+    // While the hub's copy is behind, or missing as an older hub left it, nothing may be dropped.
+    fleet.stop("hub");
+    set_towline(json!({"purge": null})).unwrap();
+    assert_has(&replace(json!({})).unwrap_err(), "has yet to copy");
+    hub.patch_status(&cluster, json!({"membership": null}));
+    assert_has(&replace(json!({})).unwrap_err(), "has yet to copy");
+    fleet.start("hub");
+    hub.until(&cluster, |now| now["status"]["membership"]["keyFingerprint"] == *key);
+
+    // An update while no hub runs is made good too, and meanwhile the status lets no key in.
+    fleet.stop("hub");
+    replace(json!({})).unwrap();
+    let forged = json!({"status": {"membership": {"keyFingerprint": "other"}}});
+    assert_has(&patch("--subresource=status ", forged).unwrap_err(), "cannot change");
+    fleet.start("hub");
+    until_back(json!({"keyFingerprint": key}));
+
+    fleet.stop("hub");
+    set_towline(json!({"keyFingerprint": "revoked"})).unwrap();
+    assert_has(&replace(json!({})).unwrap_err(), "has yet to copy");
+    fleet.start("hub");
+    running.until_logged("this certificate is revoked");
+    hub.until(&cluster, |now| now["status"]["membership"]["keyFingerprint"] == "revoked");
+    replace(json!({})).unwrap();
+    hub.until(&cluster, |now| now["spec"]["towline"] == json!({"keyFingerprint": "revoked"}));
+    drop(running);
+    hub.delete(&cluster);
+}

@@ -1,10 +1,12 @@
 //! Cluster, and the ClusterRequest by which one joins.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::object::{Object, ResourceIdentifier};
 use crate::status::{Common, RequestPhase, Time};
@@ -51,7 +53,8 @@ pub struct ClusterSpec {
         "message": "taints must be unique by key and effect"
     }]))]
     pub taints: Vec<Taint>,
-    #[serde(default)]
+    // It has no default in the CRD, so that `keeping_rules` can tell dropping it from emptying it.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
     pub towline: ClusterExtras,
 }
 
@@ -87,7 +90,7 @@ pub enum Effect {
     NoExecute,
 }
 
-/// Towline's own fields.
+/// Towline's own fields. If an update leaves them out altogether, the hub puts them back.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterExtras {
@@ -97,6 +100,80 @@ pub struct ClusterExtras {
     /// The order to remove every copy from this cluster, even one that has nowhere else to go.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub purge: bool,
+}
+
+/// The hub's copy of spec.id and spec.towline, from which it puts back what an update left out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Membership {
+    /// As in spec.id.
+    pub id: String,
+    /// As in spec.towline.keyFingerprint.
+    pub key_fingerprint: String,
+    /// As in spec.towline.purge.
+    pub purge: bool,
+}
+
+impl Cluster {
+    /// The spec with what an update dropped put back. Read `id` and `towline` from here.
+    ///
+    /// A client that knows only Karmada's fields drops `spec.towline` whenever it updates a Cluster.
+    /// Such an update cannot touch the status.
+    pub fn whole_spec(&self) -> Cow<'_, ClusterSpec> {
+        match &self.status.membership {
+            Some(kept) if self.spec.towline.key_fingerprint.is_empty() => {
+                let Membership { id, key_fingerprint, purge } = kept.clone();
+                let mut spec = self.spec.clone();
+                spec.towline = ClusterExtras { key_fingerprint, purge };
+                if spec.id.is_empty() {
+                    spec.id = id;
+                }
+                Cow::Owned(spec)
+            }
+            _ => Cow::Borrowed(&self.spec),
+        }
+    }
+
+    /// What `status.membership` should be.
+    pub fn membership(&self) -> Option<Membership> {
+        let ClusterExtras { key_fingerprint, purge } = self.spec.towline.clone();
+        if key_fingerprint.is_empty() {
+            return self.status.membership.clone();
+        }
+        Some(Membership { id: self.spec.id.clone(), key_fingerprint, purge })
+    }
+}
+
+/// The CRD's rules that make `status.membership` safe to restore from. Without them, a copy that lags
+/// could bring back a revoked key or a cancelled purge, and a write to the status could let a key in.
+pub(crate) fn keeping_rules() -> Value {
+    let key = |object: &str| format!("{object}.spec.?towline.?keyFingerprint.orValue('')");
+    let (new_key, old_key) = (key("self"), key("oldSelf"));
+    let has_copy = "self.?status.?membership.hasValue()";
+    let copy_is_current = format!(
+        "{has_copy} && self.status.membership.keyFingerprint == {old_key} \
+         && self.status.membership.id == oldSelf.spec.?id.orValue('') \
+         && self.status.membership.purge == oldSelf.spec.towline.?purge.orValue(false)"
+    );
+    // The API server cannot estimate the cost of comparing two optional values.
+    let copy_is_unchanged = format!(
+        "oldSelf.?status.?membership.hasValue() \
+         ? {has_copy} && self.status.membership == oldSelf.status.membership : !{has_copy}"
+    );
+    json!([
+        {
+            "rule": format!("!has(self.spec.towline) || {new_key} != '' || ({old_key} == '' && !{has_copy})"),
+            "message": "spec.towline.keyFingerprint cannot be empty once a cluster has joined; to revoke its agent, delete the Cluster or set the field to another value, such as revoked",
+        },
+        {
+            "rule": format!("has(self.spec.towline) || {old_key} == '' || ({copy_is_current})"),
+            "message": "this update drops spec.towline, which the hub has yet to copy to status.membership; try again while the hub is running",
+        },
+        {
+            "rule": format!("{new_key} != '' || ({copy_is_unchanged})"),
+            "message": "status.membership cannot change while spec.towline has no keyFingerprint",
+        },
+    ])
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -116,6 +193,8 @@ pub struct ClusterStatus {
     pub certificate_authority: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link: Option<LinkHolder>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub membership: Option<Membership>,
     /// Set only while the cluster is silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_heartbeat_time: Option<Time>,

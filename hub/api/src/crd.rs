@@ -132,6 +132,7 @@ pub const CLUSTER: Kind = Kind {
             "maxLength": cluster::MAX_NAME_LENGTH,
             "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$",
         });
+        schema["x-kubernetes-validations"] = cluster::keeping_rules();
         schema
     },
 };

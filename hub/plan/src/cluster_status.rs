@@ -47,7 +47,7 @@ pub fn cluster_status(
     grace: Duration,
     now: Timestamp,
 ) -> ClusterStatus {
-    let mut status = cluster.status.clone();
+    let mut status = ClusterStatus { membership: cluster.membership(), ..cluster.status.clone() };
     let stored = &cluster.status.common;
     let mut writer = Writer::new(stored, cluster.generation(), now);
     let was_ready = stored.condition(READY).is_some_and(|ready| ready.status == "True");
@@ -207,6 +207,20 @@ mod tests {
         for contact in [restarted, heard(Ok("v1"), false, 39, 39), heard(Err("down"), false, 0, 39)]
         {
             assert_eq!(after(&ready_cluster(), &contact), ready_cluster());
+        }
+    }
+
+    #[test]
+    fn the_membership_is_copied_with_or_without_an_agent_and_outlasts_the_spec() {
+        let mut joined = ready_cluster();
+        joined.spec = serde_json::from_value(
+            json!({"id": "m", "towline": {"keyFingerprint": "k", "purge": true}}),
+        )
+        .unwrap();
+        let absent = Contact { silent_for: GRACE * 2, ..Contact::default() };
+        for contact in [Contact::default(), absent, heard(Ok("v1"), true, 0, 0)] {
+            let dropped = Cluster { spec: Default::default(), ..after(&joined, &contact) };
+            assert_eq!(*after(&dropped, &contact).whole_spec(), joined.spec);
         }
     }
 

@@ -117,8 +117,9 @@ impl Member {
             Some(ready) => Some(ready.message.clone()),
             None => Some("the agent has not connected yet".into()),
         };
-        let (spec, given) =
-            (&cluster.spec, |text: &String| Some(text.clone()).filter(|text| !text.is_empty()));
+        let (spec, given) = (cluster.whole_spec(), |text: &String| {
+            Some(text.clone()).filter(|text| !text.is_empty())
+        });
         let traits = Traits {
             labels: cluster.metadata.labels.clone().unwrap_or_default(),
             provider: given(&spec.provider),

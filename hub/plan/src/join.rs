@@ -68,7 +68,7 @@ impl Grant {
         // The answer that held its certificate may have been lost.
         let undelivered = earlier.is_some_and(was_served)
             && holder.is_some_and(|holder| {
-                holder.spec.towline.key_fingerprint == request.key_fingerprint
+                holder.whole_spec().towline.key_fingerprint == request.key_fingerprint
                     && holder.status.link.is_none()
             });
         if let Some(spent) = self.spent(request, now).filter(|_| !waiting && !undelivered) {
@@ -139,7 +139,8 @@ impl Grant {
             );
         }
         let free = holder.is_none_or(|holder| {
-            let (key, id) = (&holder.spec.towline.key_fingerprint, &holder.spec.id);
+            let spec = holder.whole_spec();
+            let (key, id) = (&spec.towline.key_fingerprint, &spec.id);
             // A member's UID is no secret, so only a token made for this very name replaces a key, or
             // takes up a Cluster, and its labels, that an operator made in advance.
             let key_allowed = *key == request.key_fingerprint || named;
@@ -241,15 +242,13 @@ pub fn admit(caller: &Caller, cluster: Option<&Cluster>) -> Result<(), String> {
             caller.claimed_cluster
         ));
     }
-    match cluster.filter(|cluster| !cluster.is_deleting()) {
+    match cluster.filter(|cluster| !cluster.is_deleting()).map(Cluster::whole_spec) {
         None => Err(format!("cluster {name} is not in the fleet; {}", how_to_rejoin(name))),
-        Some(cluster) if cluster.spec.towline.key_fingerprint != caller.key_fingerprint => {
-            Err(format!(
-                "cluster {name} has joined with another key, so this certificate is revoked; {}",
-                how_to_rejoin(name)
-            ))
-        }
-        Some(cluster) if cluster.spec.id != caller.member_uid => Err(format!(
+        Some(spec) if spec.towline.key_fingerprint != caller.key_fingerprint => Err(format!(
+            "cluster {name} has joined with another key, so this certificate is revoked; {}",
+            how_to_rejoin(name)
+        )),
+        Some(spec) if spec.id != caller.member_uid => Err(format!(
             "the certificate is for cluster {name}, which is another member than this one"
         )),
         Some(_) => Ok(()),
@@ -340,6 +339,32 @@ mod tests {
         ] {
             assert!(admit(&wrong, Some(&east())).is_err(), "{wrong:?}");
         }
+    }
+
+    #[test]
+    fn an_update_that_drops_the_key_neither_revokes_it_nor_frees_the_name() {
+        let updated = |spec| {
+            let mut cluster: Cluster = object("", "east", spec);
+            cluster.status.membership = east().membership();
+            cluster
+        };
+        let admits = |cluster: &Cluster, member: &str, key: &str| {
+            let caller = Caller {
+                cluster: "east".into(),
+                key_fingerprint: key.into(),
+                claimed_cluster: "east".into(),
+                member_uid: member.into(),
+            };
+            admit(&caller, Some(cluster)).is_ok()
+        };
+        for dropped in [json!({"id": "m"}), json!({})].map(updated) {
+            assert!(admits(&dropped, "m", "k"));
+            assert!(!admits(&dropped, "m", "new") && !admits(&dropped, "other", "k"));
+            let stranger = grant(&["east"]).allows(&request("other", "new"), Some(&dropped), None);
+            assert_eq!(stranger.reason, "NameInUse");
+        }
+        let replaced = updated(json!({"id": "m", "towline": {"keyFingerprint": "new"}}));
+        assert!(admits(&replaced, "m", "new") && !admits(&replaced, "m", "k"));
     }
 
     fn after(

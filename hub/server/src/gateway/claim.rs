@@ -41,7 +41,11 @@ pub(super) async fn claim(gateway: &Gateway, caller: &Caller) -> Result<LinkHold
         }
         let holder =
             LinkHolder { replica: hub.replica.id.clone(), epoch: before.epoch.saturating_add(1) };
-        let status = ClusterStatus { link: Some(holder.clone()), ..cluster.status.clone() };
+        let status = ClusterStatus {
+            link: Some(holder.clone()),
+            membership: cluster.membership(),
+            ..cluster.status.clone()
+        };
         match hub.save_status(&cluster, &status).await {
             Ok(()) => return Ok(holder),
             Err(error) if error.is_conflict() => {

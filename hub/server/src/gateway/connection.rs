@@ -130,7 +130,9 @@ fn identify(gateway: &Gateway, certificate: &CertificateDer<'_>) -> Result<Crede
 fn is_in_fleet(gateway: &Gateway, Credential { facts, .. }: &Credential) -> bool {
     let state = gateway.hub.state.lock();
     let cluster = state.cluster(&facts.name);
-    cluster.is_some_and(|cluster| cluster.spec.towline.key_fingerprint == fingerprint(&facts.key))
+    cluster.is_some_and(|cluster| {
+        cluster.whole_spec().towline.key_fingerprint == fingerprint(&facts.key)
+    })
 }
 
 fn log_failed_handshake(peer: SocketAddr, error: &std::io::Error) {

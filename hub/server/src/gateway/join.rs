@@ -63,7 +63,7 @@ async fn hear(
     let holder: Option<Cluster> = hub.fetch(&spec.cluster_name).await.map_err(unavailable)?;
     let twin = (hub.state.lock().clusters.iter())
         .find(|(_, cluster)| {
-            cluster.spec.id == spec.member_uid && cluster.name() != spec.cluster_name
+            cluster.whole_spec().id == spec.member_uid && cluster.name() != spec.cluster_name
         })
         .map(|(name, _)| name.name.clone());
     let records =
@@ -171,6 +171,7 @@ async fn enrol(
     for (key, value) in &grant.labels {
         labels.entry(key.clone()).or_insert_with(|| value.clone());
     }
+    cluster.spec = cluster.whole_spec().into_owned();
     cluster.spec.id.clone_from(&request.member_uid);
     cluster.spec.towline.key_fingerprint.clone_from(&request.key_fingerprint);
     hub.save::<_, ClusterStatus>(&cluster.metadata, &cluster.spec).await.map(drop)

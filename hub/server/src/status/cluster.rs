@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use towline_api::cluster::{Cluster, ClusterSpec, ClusterStatus};
+use towline_api::cluster::{Cluster, ClusterStatus};
 use towline_api::status::Phase;
 use towline_plan::cluster_status::{Contact, cluster_status, taints_due};
 use towline_plan::names::execution_namespace;
@@ -10,7 +10,8 @@ use towline_runtime::queue::Next;
 use super::retry;
 use crate::{Hub, install};
 
-/// Judges a cluster's heartbeats, and sees to it that its Works have a namespace.
+/// Judges a cluster's heartbeats, puts back what an update dropped from its spec, and sees
+/// to it that its Works have a namespace.
 pub(crate) async fn update(hub: Arc<Hub>, name: String) -> Next {
     let namespace = execution_namespace(&name);
     let (cluster, contact, has_namespace) = {
@@ -45,16 +46,17 @@ async fn judge(hub: &Arc<Hub>, cluster: &Cluster, contact: Option<Contact>) -> N
             (contact.silent_for.min(listening_for), contact.unsound_for.min(listening_for));
     }
     let status = cluster_status(cluster, &contact, grace, Timestamp::now());
-    let written = match taints_due(cluster, Timestamp::now()) {
-        _ if status != cluster.status => hub.save_status(cluster, &status).await,
-        Some(taints) => hub
-            .save::<_, ClusterStatus>(
-                &cluster.metadata,
-                &ClusterSpec { taints, ..cluster.spec.clone() },
-            )
-            .await
-            .map(drop),
-        None => Ok(()),
+    let mut spec = cluster.whole_spec().into_owned();
+    if let Some(taints) = taints_due(cluster, Timestamp::now()) {
+        spec.taints = taints;
+    }
+    // One write a pass. Its answer queues the next.
+    let written = if status != cluster.status {
+        hub.save_status(cluster, &status).await
+    } else if spec != cluster.spec {
+        hub.save::<_, ClusterStatus>(&cluster.metadata, &spec).await.map(drop)
+    } else {
+        Ok(())
     };
     if let Err(error) = written {
         return retry(cluster.name(), &error);
