@@ -1,9 +1,10 @@
-//! `towline activate`. It asks for a binding's pending change on the binding, and edits no template.
+//! `towline activate`. It asks on the binding for what is held back, and edits no template.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
 use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
@@ -12,7 +13,8 @@ use towline_api::binding::Binding;
 use towline_api::crd::{CLUSTER_PROPAGATION_POLICY, PROPAGATION_POLICY};
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_api::policy::Policy;
-use towline_api::status::{DEGRADED, READY, SCHEDULED, Truth};
+use towline_api::status::{DEGRADED, EVICTION_SUPPRESSED, READY, SCHEDULED, Truth};
+use towline_plan::moving::awaits_order;
 use towline_plan::view::overview::Placement;
 use towline_runtime::api::call;
 
@@ -49,10 +51,13 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()> {
-    let (pending, done): (Vec<_>, Vec<_>) = select(client, &options)
-        .await?
-        .into_iter()
-        .partition(|binding| !binding.spec.towline.pending.is_empty());
+    let Selection { bindings, may_move_data } = select(client, &options).await?;
+    let (pending, done): (Vec<_>, Vec<_>) =
+        bindings.into_iter().partition(|binding| !binding.spec.towline.pending.is_empty());
+    let staying: Vec<_> = done.iter().filter(|binding| awaits_order(binding)).collect();
+    if pending.is_empty() && may_move_data && !staying.is_empty() {
+        return order_moves(client, &staying, options.dry_run).await;
+    }
     // What stopped an earlier run must not be stepped over by the next.
     if options.batch_size.is_some() && !options.dry_run {
         let stopped = done.into_iter().filter(|binding| binding.spec.towline.activated_by_request);
@@ -89,6 +94,35 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         }
     }
     say_plainly(format_args!("Activated {}.", pending.len()));
+    Ok(())
+}
+
+/// Lets workloads change cluster that the hub would not move by itself.
+async fn order_moves(client: &Client, bindings: &[&Binding], dry_run: bool) -> anyhow::Result<()> {
+    for binding in bindings {
+        let condition = binding.status.common.condition(EVICTION_SUPPRESSED);
+        let reason = condition.map_or("", |condition| &condition.reason);
+        say_plainly(format_args!(
+            "{}: held for {reason}; it is scheduled afresh, and no data moves with it",
+            binding.key()
+        ));
+        if dry_run {
+            continue;
+        }
+        // It must be later than the last such order, whatever this machine's clock says.
+        let last = binding.spec.towline.rescheduled_for.as_ref().map(|time| time.0.as_second());
+        let second = Timestamp::now().as_second().max(last.unwrap_or(0) + 1);
+        let order =
+            json!({"spec": {"rescheduleTriggeredAt": Timestamp::from_second(second)?.to_string()}});
+        let api = hub::api(client, hub::binding_kind(binding.namespace()), binding.namespace());
+        call(api.patch(binding.name(), &PatchParams::default(), &Patch::Merge(order)))
+            .await
+            .with_context(|| format!("activating {}", binding.key()))?;
+    }
+    match dry_run {
+        true => say_plainly(format_args!("{} would be activated.", bindings.len())),
+        false => say_plainly(format_args!("Activated {}.", bindings.len())),
+    }
     Ok(())
 }
 
@@ -145,11 +179,19 @@ async fn reread(client: &Client, binding: &Binding) -> anyhow::Result<Option<Bin
         .await
 }
 
+struct Selection {
+    bindings: Vec<Binding>,
+    /// One template was named, or a policy that is not Lazy. A routine activation of many orders no move.
+    may_move_data: bool,
+}
+
 /// The bindings that the options name, once the hub has judged them against their policies.
-async fn select(client: &Client, options: &Options) -> anyhow::Result<Vec<Binding>> {
+async fn select(client: &Client, options: &Options) -> anyhow::Result<Selection> {
     let began = Instant::now();
     loop {
         let (mut bindings, mut policies) = named(client, options).await?;
+        let may_move_data = options.selector.is_none()
+            && policies.iter().all(|named| named.spec.activation_preference.is_none());
         let governing: HashSet<_> =
             bindings.iter().filter_map(|binding| binding.spec.towline.policy.clone()).collect();
         for policy in governing {
@@ -164,7 +206,15 @@ async fn select(client: &Client, options: &Options) -> anyhow::Result<Vec<Bindin
             let policy = policies
                 .iter()
                 .find(|policy| binding.spec.towline.policy == Some(policy.reference()));
-            policy.is_none_or(|policy| towline_plan::activation::is_judged(binding, policy))
+            match policy {
+                Some(policy) => towline_plan::activation::is_judged(binding, policy),
+                // A deleted policy's successor may have a change to hold back.
+                None => {
+                    binding.spec.towline.policy.is_none()
+                        || binding.status.common.truth(SCHEDULED, binding.generation())
+                            != Truth::True
+                }
+            }
         };
         if policies
             .iter()
@@ -172,7 +222,7 @@ async fn select(client: &Client, options: &Options) -> anyhow::Result<Vec<Bindin
             && bindings.iter().all(is_judged)
         {
             bindings.sort_by_key(Binding::key);
-            return Ok(bindings);
+            return Ok(Selection { bindings, may_move_data });
         }
         ensure!(
             began.elapsed() < CATCH_UP,

@@ -121,10 +121,16 @@ fn fate(work: &Work, binding: Option<&Binding>, cluster: &Cluster) -> Option<Fat
     let (status, name) = (&binding.status.common, cluster.name());
     let names_it =
         status.message(EVICTION_SUPPRESSED).contains(&format!("{name} has the NoExecute taint"));
+    let is_finishing =
+        status.condition(EVICTION_SUPPRESSED).is_some_and(|held| held.reason == "JobRunning");
+    let is_target = binding.spec.clusters.iter().any(|target| target.name == name);
     Some(match status.truth(EVICTION_SUPPRESSED, binding.generation()) {
-        _ if extras.only_required => Fate::Follows,
+        _ if extras.only_required || binding.spec.follows_workloads() && is_target => Fate::Follows,
         _ if binding.spec.eviction(name).is_some_and(|task| task.suppress_deletion) => {
             Fate::Stays("its purgeMode is Never".into())
+        }
+        Truth::True if names_it && is_finishing => {
+            Fate::Moving(status.message(EVICTION_SUPPRESSED).into())
         }
         Truth::True if names_it => Fate::Stays(status.message(EVICTION_SUPPRESSED).into()),
         Truth::Unknown if status.observed_generation == binding.generation() => {

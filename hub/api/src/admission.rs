@@ -3,13 +3,13 @@
 
 use serde_json::{Value, json};
 
-use crate::keys::DELETION_PROTECTED;
+use crate::keys::{DELETION_PROTECTED, FINALIZER};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 
 /// Every ValidatingAdmissionPolicy that the hub installs, each followed by its binding.
 pub fn objects() -> Vec<Value> {
-    [("towline-policies", policies()), ("towline-overrides", overrides()), ("towline-deletion-protection", protection())]
+    [("towline-policies", policies()), ("towline-overrides", overrides()), ("towline-deletion-protection", protection()), ("towline-orphaning", orphaning())]
         .into_iter()
         .flat_map(|(name, spec)| {
             let object = |kind, spec| json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec});
@@ -83,5 +83,28 @@ fn protection() -> Value {
             "resourceRules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["*"]}],
         },
         "validations": [rule("false", &format!("this object is protected from deletion; remove its label {DELETION_PROTECTED} first"))],
+    })
+}
+
+/// The finalizer `orphan` is the only record of `--cascade=orphan`, and the garbage collector drops it
+/// within moments. It must stay until the hub has read it. The collector tries again by itself.
+fn orphaning() -> Value {
+    let updates = |groups: &[&str]| json!([{"apiGroups": groups, "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*"]}]);
+    let has = |object: &str, finalizer: &str| {
+        format!("'{finalizer}' in {object}.metadata.?finalizers.orValue([])")
+    };
+    json!({
+        "matchConstraints": {
+            "resourceRules": updates(&["*"]),
+            "excludeResourceRules": updates(&["work.karmada.io", "cluster.karmada.io", "coordination.k8s.io"]),
+        },
+        "matchConditions": [{
+            "name": "is-being-orphaned",
+            "expression": format!("has(oldObject.metadata.deletionTimestamp) && {}", has("oldObject", "orphan")),
+        }],
+        "validations": [rule(
+            &format!("{} || !({})", has("object", "orphan"), has("object", FINALIZER)),
+            &format!("the finalizer orphan stays until Towline has passed the order on, and has dropped {FINALIZER}"),
+        )],
     })
 }

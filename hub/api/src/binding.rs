@@ -35,6 +35,15 @@ impl BindingSpec {
         self.towline.rules.apply_strategy.when_to_take_over.or(by_resolution)
     }
 
+    /// The policy that governs it, or else the last one that did.
+    pub fn last_policy(&self) -> Option<&NamespacedName> {
+        self.towline.policy.as_ref().or_else(|| self.towline.handover.as_ref()?.from.as_ref())
+    }
+
+    pub fn follows_workloads(&self) -> bool {
+        self.towline.placed == Some(Placed::WithWorkloads)
+    }
+
     /// Whether the rules are a policy's that still governs it.
     pub fn has_own_rules(&self) -> bool {
         self.towline.policy.is_some() && !self.towline.dormant
@@ -56,7 +65,7 @@ pub struct BindingSpec {
     pub required_by: Vec<RequiredBy>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub graceful_eviction_tasks: Vec<EvictionTask>,
-    /// Set this to a later time to have the template scheduled afresh.
+    /// Set this to a later time to have the template scheduled afresh, even if it holds data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reschedule_triggered_at: Option<Time>,
     /// The result of scheduling.
@@ -128,6 +137,26 @@ pub struct Basis {
     pub ties_go_to_last: bool,
 }
 
+/// A change of policy that has not taken effect.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct Handover {
+    /// The former policy, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<NamespacedName>,
+    /// It was deleted, so no other policy may remove a copy until it is activated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Placed {
+    /// It goes to the clusters of its policy's workloads.
+    WithWorkloads,
+    /// Its policy places no workload, so it was scheduled by itself.
+    Alone,
+}
+
 /// Towline's own fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -148,7 +177,7 @@ pub struct BindingExtras {
     pub basis: Basis,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
-    /// A hash of the Lazy policy's rules, while they differ from the ones here.
+    /// A hash of the policy's rules, while they differ from the ones here.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pending: String,
     /// Set this to the value of pending to activate that change, and no later one.
@@ -167,6 +196,18 @@ pub struct BindingExtras {
     /// are Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replacements: Vec<String>,
+    /// The policy whose rules are here no longer governs the template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+    /// What its CRD's or its own annotation says: it is a custom resource, but no workload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub supporting: bool,
+    /// How a supporting object got its clusters, under a placement that chooses among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placed: Option<Placed>,
+    /// Clusters that it had before it followed its workloads, and keeps until its placement is edited.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strays: Vec<String>,
     /// The template was deleted. The binding goes when its last copy has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remove: bool,
@@ -182,7 +223,7 @@ pub struct BindingStatus {
     pub revision: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
-    /// What activating the Lazy policy would change.
+    /// What activating the policy would change.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pending_change: String,
     /// The last generation that was scheduled, and when.

@@ -70,7 +70,7 @@ pub enum PurgeMode {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OwnFailover {
-    /// Auto moves nothing that uses a volume claim.
+    /// Auto moves only what is known to hold no data, and to be safe to run twice.
     #[serde(default)]
     pub mode: FailoverMode,
     /// Move back once the cluster has been Ready for this long. Absent means stay.
@@ -105,6 +105,9 @@ pub struct EvictionTask {
     /// Set this to false to let the old copy go.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suppress_deletion: bool,
+    /// The workload must not run twice, so the new copy waits until the old one's pods are gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stop_first: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub creation_timestamp: Option<Time>,
 }

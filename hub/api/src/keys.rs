@@ -14,6 +14,12 @@ pub const TOWLINE_PREFIX: &str = "towline.dev/";
 pub const FINALIZER: &str = "towline.dev/order-removal";
 /// `"true"` on a Namespace or CRD lets its deletion reach the members.
 pub const CASCADE: &str = "towline.dev/cascade";
+/// `"true"` on a custom resource or its CRD says that it is no workload, and goes where workloads do.
+pub const SUPPORTING: &str = "towline.dev/supporting";
+/// `exists` on a custom resource or its CRD makes it healthy without a status.
+pub const HEALTH: &str = "towline.dev/health";
+/// On a restored Service: the values that the hub's API server had allocated, which are not sent.
+pub const ALLOCATED: &str = "towline.dev/allocated";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 

@@ -38,6 +38,18 @@ impl Work {
             && self.current_report().is_some_and(|report| report.state == CopyState::Removed)
     }
 
+    /// The order is carried out, and the object's pods still run: it was left, or deleted without them.
+    pub fn left_pods_running(&self) -> bool {
+        self.is_removed()
+            && (self.spec.towline.remove_reason == Some(RemoveReason::TemplateOrphaned)
+                || self.status.manifest_statuses.iter().any(|seen| seen.left))
+    }
+
+    /// The workloads that it says it is here for.
+    pub fn served(&self) -> impl Iterator<Item = &LocalReference> {
+        self.spec.towline.required_by.iter().chain(&self.spec.towline.supports)
+    }
+
     /// The agent's report on this very generation, if one is stored.
     pub fn current_report(&self) -> Option<&Report> {
         self.status
@@ -65,6 +77,13 @@ pub struct WorkSpec {
 impl WorkSpec {
     pub fn manifest(&self) -> &Manifest {
         &self.workload.manifests[0]
+    }
+
+    /// Whether it orders the object deleted, rather than kept, released or forgotten.
+    pub fn deletes(&self) -> bool {
+        self.towline.remove
+            && !self.preserve_resources_on_deletion
+            && !self.towline.apply_strategy.only_compares()
     }
 }
 
@@ -101,7 +120,19 @@ pub struct WorkExtras {
     /// One of those was left running, unmanaged, so this is never deleted for their sake.
     #[serde(default, skip_serializing_if = "is_default")]
     pub serves_unmanaged: bool,
-    /// It is here only because of those.
+    /// One of the workloads that it supports here, if they are why it is here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub supports: Option<LocalReference>,
+    /// Pods that it served were left running here, so scheduling releases it and does not delete it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub serves_orphan: bool,
+    /// A custom resource that is not healthy until a controller has written its status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_status: bool,
+    /// Scheduling has shrunk this StatefulSet's share, so its whenScaled is Retain here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_claims: bool,
+    /// It is here only because of the workloads that need it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_required: bool,
     /// Failover has left it under purgeMode Never. This outlasts the binding's eviction task.

@@ -82,8 +82,8 @@ impl Api {
     async fn workload(&self, key: ObjectKey) -> anyhow::Result<Option<Value>> {
         let mut snapshot = self.reader().await?.template(&key).await?;
         let Some(explanation) = explain(&snapshot, &key) else { return Ok(None) };
-        snapshot.bindings.retain(|other, _| *other == key);
-        let events = match snapshot.bindings.get(&key) {
+        snapshot.narrow_to(&key);
+        let events = match snapshot.bindings().get(&key) {
             Some(binding) => towline_reader::events(&self.client, binding).await,
             None => Ok(Vec::new()),
         };

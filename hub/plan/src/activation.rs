@@ -62,7 +62,7 @@ pub fn is_judged(binding: &Binding, policy: &Policy) -> bool {
     let (spec, status) = (&binding.spec, &binding.status.common);
     let is_held = status.truth(ACTIVATED, binding.generation()) == Truth::Unknown
         || status.truth(SCHEDULED, binding.generation()) == Truth::False;
-    policy.spec.activation_preference.is_none()
+    policy.spec.activation_preference.is_none() && spec.towline.handover.is_none()
         || status.observed_generation == binding.generation()
             && (is_activated(spec, policy)
                 || spec.towline.pending == rules_hash(policy)
@@ -178,18 +178,24 @@ pub(crate) fn pending_change(
     )
 }
 
-pub(crate) fn not_activated(key: &ObjectKey, change: &str) -> Verdict {
+pub(crate) fn activate_command(key: &ObjectKey) -> String {
     let (group, namespace) = (&key.group, &key.namespace);
     let group = if group.contains('.') { format!(".{group}") } else { String::new() };
     let namespace = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
-    let command =
-        format!("towline activate {}{group}/{}{namespace}", key.kind.to_lowercase(), key.name);
-    Verdict::no(
-        "PendingActivation",
-        format!(
+    format!("towline activate {}{group}/{}{namespace}", key.kind.to_lowercase(), key.name)
+}
+
+pub(crate) fn not_activated(key: &ObjectKey, spec: &BindingSpec, change: &str) -> Verdict {
+    let command = activate_command(key);
+    let message = match (&spec.towline.handover, &spec.towline.policy) {
+        (Some(_), Some(policy)) => format!(
+            "the policy {policy} has taken over, and is held back; once it is activated, {change}; run: {command}"
+        ),
+        _ => format!(
             "the policy is Lazy; once it is activated, {change}; edit the template, or run: {command}"
         ),
-    )
+    };
+    Verdict::no("PendingActivation", message)
 }
 
 #[cfg(test)]

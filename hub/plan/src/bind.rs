@@ -14,13 +14,15 @@ use crate::activation::{
 };
 use crate::conditions::{Verdict, some_of};
 use crate::failover::{Moves, fail_over, tasks};
+use crate::handover::{handover, must_wait};
+use crate::moving::Gate;
 use crate::names::hash_of;
-use crate::needs::{Needs, required_by};
-use crate::overrides;
-use crate::schedule::{Request, Schedule};
+use crate::needs::{Need, Needs, required_by};
+use crate::schedule::{Request, Schedule, chooses};
 use crate::situation::Situation;
 use crate::template::{MAX_DEPTH, Template};
 use crate::works::{awaits_replacement, surplus};
+use crate::{overrides, support};
 
 const WAITING_FOR_CLUSTERS: &str = "WaitingForClusters";
 
@@ -59,22 +61,12 @@ fn revision(situation: &Situation, template: &Template, rules: &Rules, own: &Own
     hash_of(&(&template.manifest_hash, deferrable(rules, own), overrides))
 }
 
-/// The override policies that must exist before this policy acts, and do not.
 fn missing_overrides(situation: &Situation, policy: &Policy) -> Option<Verdict> {
-    let exists = |name: &String| {
-        situation
-            .overrides
-            .iter()
-            .any(|other| other.namespace() == policy.namespace() && other.name() == name)
-    };
-    let missing =
-        some_of(policy.spec.dependent_overrides.iter().filter(|name| !exists(name)).cloned(), ", ");
-    (!missing.is_empty()).then(|| {
-        Verdict::no(
-            "WaitingForOverrides",
-            format!("the policy's dependentOverrides do not exist yet: {missing}"),
-        )
-    })
+    let missing = overrides::missing(&situation.overrides, policy)?;
+    Some(Verdict::no(
+        "WaitingForOverrides",
+        format!("the policy's dependentOverrides do not exist yet: {missing}"),
+    ))
 }
 
 /// The binding as it was, or as its Works remember it, with no policy.
@@ -111,6 +103,7 @@ fn remembered(situation: &Situation, template: &Template) -> BindingSpec {
         }
     });
     (spec.towline.policy, spec.towline.pending) = (None, String::new());
+    spec.towline.supporting = situation.is_declared_supporting();
     spec
 }
 
@@ -124,7 +117,9 @@ pub(crate) fn without_policy(
         required_by: required_by(situation, needs),
         ..remembered(situation, template)
     };
-    if !needs.is_empty() && spec.clusters.is_empty() {
+    spec.towline.handover = handover(situation, template, None);
+    let is_dependency = needs.values().any(Need::is_dependency);
+    if is_dependency && spec.clusters.is_empty() {
         let overwrites =
             needs.values().any(|need| need.strategy().when_to_take_over == Some(TakeOver::Always));
         spec.resource = template_ref(template, situation.stored_spec());
@@ -139,14 +134,14 @@ pub(crate) fn without_policy(
         };
         spec.towline.content_hash.clone_from(&template.content_hash);
     }
-    if !needs.is_empty() {
+    if is_dependency {
         spec.towline.revision =
             revision(situation, template, &Rules::default(), &OwnRules::default());
     }
     let scheduled = match spec
         .clusters
         .iter()
-        .all(|target| needs.contains_key(target.name.as_str()))
+        .all(|target| needs.get(target.name.as_str()).is_some_and(Need::is_dependency))
     {
         true if needs.is_empty() => Verdict::no(
             "NoLongerRequired",
@@ -178,8 +173,15 @@ pub(crate) fn bind(
     let (mut spec, previous) = (remembered(situation, template), situation.previous(template));
     let (rules, own) = (&policy.spec.rules, &policy.spec.towline.rules);
     spec.towline.policy = Some(policy.reference());
-    let mut pending_change = None;
-    match activation(situation, policy, template, &revision(situation, template, rules, own)) {
+    spec.towline.handover = handover(situation, template, Some(policy));
+    let (mut pending_change, is_held_back) = (None, must_wait(situation, template, &spec, policy));
+    let activation = match is_held_back {
+        true => Activation::Deferred,
+        false => {
+            activation(situation, policy, template, &revision(situation, template, rules, own))
+        }
+    };
+    match activation {
         Activation::Undecided => return Err(None),
         Activation::Now if let Some(scheduled) = missing_overrides(situation, policy) => {
             return Err(Some(Box::new(Bound {
@@ -196,6 +198,7 @@ pub(crate) fn bind(
             let suspension = std::mem::take(&mut spec.rules.suspension);
             (spec.rules, spec.towline.rules) = (Rules { suspension, ..rules.clone() }, own.clone());
             (spec.towline.dormant, spec.towline.activate) = (false, String::new());
+            spec.towline.handover = None;
         }
         Activation::Deferred => {
             spec.towline.pending = rules_hash(policy);
@@ -205,7 +208,12 @@ pub(crate) fn bind(
             }
         }
     }
+    let former = (spec.rules.preserve_resources_on_deletion, spec.towline.rules.failover.mode);
     set_switches((&mut spec.rules, &mut spec.towline.rules), (rules, own));
+    if is_held_back {
+        spec.rules.preserve_resources_on_deletion |= former.0;
+        spec.towline.rules.failover.mode = former.1;
+    }
 
     let requests = Some(template.requests.quantities())
         .filter(|requests| !requests.is_empty() && template.replicas.is_some());
@@ -218,35 +226,51 @@ pub(crate) fn bind(
     spec.towline.revision = revision(situation, template, &spec.rules, &spec.towline.rules);
 
     tasks::finish(situation, &mut spec);
+    let is_free = !spec.towline.dormant
+        && spec.rules.scheduler_name.is_towline()
+        && !spec.rules.suspension.scheduling
+        && !template.too_deep;
+    let is_ordered = spec.reschedule_triggered_at > spec.towline.rescheduled_for;
+    let followed = is_free.then(|| support::follow(situation, template, &mut spec, &previous));
+    let follows = followed.as_ref().is_some_and(Option::is_some);
     let mut outcome = match &pending_change {
         Some(change)
             if spec.towline.dormant && previous.clusters.is_empty() && needs.is_empty() =>
         {
-            Err(not_activated(&situation.key, change))
+            Err(not_activated(&situation.key, &spec, change))
         }
         _ if spec.towline.dormant => Ok((
             previous.clone(),
             Verdict::yes("Success", "the template stays where it is until its policy is activated"),
         )),
-        _ => schedule(situation, template, &spec, &previous)
+        _ => (followed.flatten().map(Ok))
+            .unwrap_or_else(|| schedule(situation, template, &spec, &previous))
             .inspect(|_| spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at)),
     };
-    let is_free = !spec.towline.dormant
-        && spec.rules.scheduler_name.is_towline()
-        && !spec.rules.suspension.scheduling
-        && !template.too_deep;
+    let is_free = is_free && !follows;
+    let is_asked_for = is_ordered
+        || Request::new(&spec.rules.placement, template, &situation.fleet, &previous).is_edited();
+    let restrained = match &mut outcome {
+        Ok((next, _)) if is_free && !is_asked_for => {
+            Gate::new(situation, template, &spec).restrain(&spec, &previous, next)
+        }
+        _ => None,
+    };
     let called_off = is_free
         .then(|| tasks::call_off(situation, template, &mut spec, &previous, &mut outcome))
         .flatten();
     let (mut schedule, scheduled) = outcome.unwrap_or_else(|why| kept(&previous, template, why));
     let is_ours = is_free && scheduled.holds();
-    let mut moves = fail_over(
-        situation,
-        template,
-        &mut spec,
-        &mut schedule,
-        (!is_ours).then_some(&scheduled.message),
-    );
+    let mut moves = if follows {
+        let verdict = Verdict::no("NothingToEvict", "it moves when its workloads do");
+        Moves { suppressed: Some(verdict), ..Moves::default() }
+    } else {
+        let unmovable = (!is_ours).then_some(scheduled.message.as_str());
+        fail_over(situation, template, &mut spec, &mut schedule, unmovable, is_ordered)
+    };
+    if restrained.is_some() && !moves.suppressed.as_ref().is_some_and(Verdict::holds) {
+        moves.suppressed = restrained;
+    }
     moves.announcements.splice(..0, called_off);
     if scheduled.reason == WAITING_FOR_CLUSTERS {
         moves.wake_after = awaited(situation).map(|(_, left)| left).max();
@@ -300,9 +324,7 @@ fn schedule(
     request.holders = situation.holders();
     // A choice among clusters sticks, so the first to connect to a restored hub must not get everything.
     let placement = &rules.placement;
-    let chooses = placement.replica_scheduling.is_some()
-        || !placement.spread_constraints.is_empty()
-        || !placement.cluster_affinities.is_empty();
+    let chooses = placement.replica_scheduling.is_some() || chooses(placement);
     match some_of(
         awaited(situation)
             .filter(|_| chooses && previous.clusters.is_empty())

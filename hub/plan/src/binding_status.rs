@@ -47,8 +47,9 @@ pub fn binding_status(
     let spec = plan.binding.as_ref().unwrap_or(&binding.spec);
     let terminating = spec.towline.remove || plan.binding.is_none();
     let own = spec.clusters.iter().map(|target| target.name.as_str());
+    let needed = needs(situation).into_iter().filter(|(_, need)| need.is_lasting);
     let names: BTreeSet<&str> =
-        own.chain(needs(situation).into_keys()).filter(|_| !terminating).collect();
+        own.chain(needed.map(|(cluster, _)| cluster)).filter(|_| !terminating).collect();
     let mut targets: Vec<Copy> =
         names.iter().map(|name| target(name, situation, plan, write_error)).collect();
     targets.sort_by_key(|copy| copy.standing);
@@ -70,7 +71,7 @@ pub fn binding_status(
     let mut writer = Writer::new(&binding.status.common, binding.generation(), now);
     writer.set(SCHEDULED, plan.scheduled.clone());
     match &plan.pending_change {
-        Some(change) => writer.set(ACTIVATED, not_activated(&situation.key, change)),
+        Some(change) => writer.set(ACTIVATED, not_activated(&situation.key, spec, change)),
         None if spec.has_own_rules() && spec.towline.pending.is_empty() => writer.set(
             ACTIVATED,
             Verdict::yes("Activated", "the binding has its policy's present rules"),
@@ -118,7 +119,9 @@ pub fn binding_status(
     let in_flight = write_error.is_none()
         && (!plan.is_settled(situation)
             || plan.moves.queued
-            || targets.iter().any(|copy| copy.standing == Standing::Pending));
+            || targets
+                .iter()
+                .any(|copy| matches!(copy.standing, Standing::Pending | Standing::Lacking)));
     let mut room = MAX_ENTRY_BYTES / 2;
     let differing = targets.iter().filter_map(|copy| placement_status(copy.cluster, copy.seen()?));
     let (mut placement_statuses, omitted) = fitting(differing, &mut room);

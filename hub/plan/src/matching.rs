@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use towline_api::keys::{CLAIMED_BY, EXECUTION_PREFIX, SYSTEM_NAMESPACE};
-use towline_api::object::ObjectKey;
+use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{Policy, Preemption};
 use towline_api::selectors::{LabelOperator, LabelRequirement, LabelSelector, ResourceSelector};
@@ -120,7 +120,9 @@ pub fn rank(policy: &Policy, template: &Template) -> Option<Rank> {
         .filter_map(|s| selector_rank(s, template, &template.labels))
         .max();
     closest.filter(|_| {
-        !is_reserved(template.key()) && template.labels.get(CLAIMED_BY).is_none_or(String::is_empty)
+        !is_reserved(template.key())
+            && !template.made_by_kubernetes
+            && template.labels.get(CLAIMED_BY).is_none_or(String::is_empty)
     })
 }
 
@@ -150,9 +152,11 @@ pub(crate) fn merit(policy: &Policy, rank: Rank) -> ((bool, i32), Rank, Reverse<
 ///
 /// A namespaced policy beats a cluster-wide one; then come priority, rank, and the first name. But
 /// a claim sticks for as long as its policy selects the template, unless another preempts it.
-pub fn governing<'a>(
+/// Of the `claims`, the first that selects the template is the one that sticks.
+pub(crate) fn governing<'a>(
     policies: &'a [Arc<Policy>],
     versions: &'a [Arc<Template>],
+    claims: &[&NamespacedName],
 ) -> Option<(&'a Policy, &'a Template)> {
     let pairs = policies
         .iter()
@@ -160,15 +164,15 @@ pub fn governing<'a>(
     let mut selecting: Vec<_> = pairs
         .filter_map(|(policy, template)| Some((policy, template, rank(policy, template)?)))
         .collect();
-    let holds =
-        |policy: &Policy, template: &Template| template.claim.as_ref() == Some(&policy.reference());
-    if let Some((holder, ..)) =
-        selecting.iter().copied().find(|(policy, template, _)| holds(policy, template))
-    {
+    let holder = claims.iter().find_map(|claim| {
+        selecting.iter().map(|(policy, ..)| *policy).find(|policy| policy.reference() == **claim)
+    });
+    if let Some(holder) = holder {
         let preempts = |policy: &Policy| {
             policy.spec.preemption == Preemption::Always && standing(policy) > standing(holder)
         };
-        selecting.retain(|(policy, template, _)| holds(policy, template) || preempts(policy));
+        selecting
+            .retain(|(policy, ..)| policy.reference() == holder.reference() || preempts(policy));
     }
     let best = selecting.into_iter().max_by_key(|(policy, template, rank)| {
         (merit(policy, *rank), template.manifest.api_version())
@@ -197,7 +201,8 @@ mod tests {
 
     fn winner(policies: &[Arc<Policy>], template: Value) -> Option<String> {
         let versions = [Arc::new(Template::new(template))];
-        governing(policies, &versions).map(|(policy, _)| policy.name().to_owned())
+        let claims = Vec::from_iter(&versions[0].claim);
+        governing(policies, &versions, &claims).map(|(policy, _)| policy.name().to_owned())
     }
 
     #[test]

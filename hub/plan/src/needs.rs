@@ -1,17 +1,22 @@
-//! Where an object is needed as another's dependency.
+//! Where an object is needed by workloads: as a dependency, or because it supports them.
 //!
 //! A workload's Work lists what it needs, and a dependency's Work lists who needs it. The second list
 //! loses a name only when that workload is reported removed, or healthy without the dependency. Until
 //! then pods of any earlier revision may run, and so may the copy of a Work that is merely missing.
+//!
+//! A supporting object is needed wherever its policy has a workload. Its Work names just one of them,
+//! which is enough to keep it there if that workload's binding and Work are lost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use towline_api::binding::{BindingSpec, RequiredBy, TargetCluster};
 use towline_api::drift::{ApplyStrategy, ApplyType, WhenToApply};
 use towline_api::object::{LocalReference, NamespacedName};
+use towline_api::policy::Policy;
 use towline_api::work::{CopyState, Work};
 
 use crate::names::binding_name;
+use crate::overrides;
 use crate::situation::{Dependent, Situation};
 
 const MAX_LISTED: usize = 100;
@@ -23,6 +28,10 @@ pub(crate) struct Need<'a> {
     /// Those of them whose Work is at hand.
     pub(crate) dependents: Vec<&'a Dependent>,
     pub(crate) serves_unmanaged: bool,
+    /// A workload that it supports, and that has a copy here.
+    pub(crate) supports: Option<LocalReference>,
+    /// Some workload that needs it is not on its way out.
+    pub(crate) is_lasting: bool,
 }
 
 /// By cluster.
@@ -36,11 +45,13 @@ pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
             cluster,
             Need {
                 by: extras.required_by.iter().cloned().collect(),
-                dependents: Vec::new(),
                 serves_unmanaged: extras.serves_unmanaged,
+                supports: extras.supports.clone(),
+                ..Need::default()
             },
         );
     }
+    let own_policy = situation.stored_spec().and_then(BindingSpec::last_policy);
     for dependent in &situation.dependents {
         let (work, name) = (&dependent.work, LocalReference::to(dependent.work.key()));
         let need = needs.entry(work.cluster()).or_default();
@@ -54,16 +65,97 @@ pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
         };
         need.serves_unmanaged |=
             known && work.is_removed() && work.spec.preserve_resources_on_deletion;
+        let policy = dependent.binding.as_ref().and_then(|binding| binding.spec.last_policy());
+        let has_parted = policy.zip(own_policy).is_some_and(|(theirs, own)| theirs != own);
+        need.supports.take_if(|supported| *supported == name && (work.is_removed() || has_parted));
         if wants {
             need.by.insert(name);
             need.dependents.push(dependent);
         }
     }
-    needs.retain(|cluster, need| !need.by.is_empty() && situation.fleet.contains_key(*cluster));
+    for need in needs.values_mut() {
+        let is_staying = |work: &Work| !work.spec.towline.remove;
+        need.is_lasting = need.by.len() > need.dependents.len() || need.works().any(is_staying);
+    }
+    add_support(situation, &mut needs);
+    needs.retain(|cluster, need| {
+        (need.is_dependency() || need.supports.is_some() || need.is_lasting)
+            && situation.fleet.contains_key(*cluster)
+    });
     needs
 }
 
+fn add_support<'a>(situation: &'a Situation, needs: &mut Needs<'a>) {
+    let is_sent = situation
+        .standing_spec()
+        .is_some_and(|spec| spec.has_own_rules() && spec.rules.scheduler_name.is_towline());
+    for (cluster, presence) in &situation.application {
+        let copy = situation.works.get(cluster).filter(|work| work.is_from_template());
+        // An order to remove it is withdrawn only for a workload that stays.
+        let has_copy = copy.is_some_and(|work| !work.spec.towline.remove);
+        if has_copy || presence.wanted && is_sent {
+            let need = needs.entry(cluster).or_default();
+            need.supports = need.supports.take().or(presence.workload.clone());
+            need.is_lasting |= presence.wanted;
+        }
+    }
+}
+
+/// Whether pods that it served on this cluster were left running, with no Work of their own.
+pub(crate) fn serves_orphan(situation: &Situation, work: &Work) -> bool {
+    let is_served = |other: &Work| {
+        other.cluster() == work.cluster()
+            && work.served().any(|name| *name == LocalReference::to(other.key()))
+    };
+    let mut dependents = situation.dependents.iter().map(|dependent| &dependent.work);
+    work.spec.towline.serves_orphan
+        || situation.application.get(work.cluster()).is_some_and(|presence| presence.left_running)
+        || dependents.any(|other| other.left_pods_running() && is_served(other))
+}
+
 impl Need<'_> {
+    pub(crate) fn is_dependency(&self) -> bool {
+        !self.by.is_empty()
+    }
+
+    /// The policy of each workload that has it as a dependency, as that is now.
+    fn policies<'a>(&self, situation: &'a Situation) -> impl Iterator<Item = Option<&'a Policy>> {
+        self.dependents.iter().map(|dependent| {
+            situation.policy(dependent.binding.as_ref()?.spec.towline.policy.as_ref()?)
+        })
+    }
+
+    /// Whether a workload's suspension covers it. A change must reach no suspended workload, but a
+    /// first copy goes to any that is not.
+    pub(crate) fn is_suspended(
+        &self,
+        situation: &Situation,
+        cluster: &str,
+        is_target: bool,
+    ) -> bool {
+        let is_suspended = |(policy, work): (Option<&Policy>, &Work)| {
+            policy.map_or(work.spec.suspend_dispatching, |policy| {
+                policy.spec.rules.suspension.covers(cluster)
+            })
+        };
+        let suspended = self.policies(situation).zip(self.works()).map(is_suspended);
+        let suspended = suspended.filter(|is_suspended| *is_suspended).count();
+        let is_applied = (situation.works.get(cluster))
+            .is_some_and(|work| !work.status.applied_revision.is_empty());
+        suspended > 0 && (is_applied || !is_target && suspended == self.dependents.len())
+    }
+
+    /// Says so if a workload's policy waits for its dependentOverrides, which may be meant for this.
+    pub(crate) fn missing_overrides(&self, situation: &Situation) -> Option<String> {
+        self.policies(situation).flatten().find_map(|policy| {
+            let missing = overrides::missing(&situation.overrides, policy)?;
+            Some(format!(
+                "the dependentOverrides of {} do not exist yet: {missing}",
+                policy.reference()
+            ))
+        })
+    }
+
     fn works(&self) -> impl Iterator<Item = &Work> {
         self.dependents.iter().map(|dependent| &*dependent.work)
     }

@@ -1,23 +1,25 @@
 //! Everything that should happen to one template: its claim, its binding and its Works.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use towline_api::binding::{BindingExtras, BindingSpec};
+use towline_api::binding::BindingSpec;
 use towline_api::object::{Manifest, NamespacedName, ResourceIdentifier};
 use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec, Workload};
 
 use crate::bind::{self, Bound};
 use crate::conditions::Verdict;
+use crate::deletion::{self, deleted};
 use crate::failover::Moves;
-use crate::matching::{governing, is_reserved};
-use crate::needs::needs;
+use crate::matching::is_reserved;
+use crate::needs::{Need, needs};
 use crate::render::Withheld;
 use crate::situation::Situation;
 use crate::template::Template;
-use crate::{render, rollout, works};
+pub use crate::works::needs_careful_agent;
+use crate::{render, restored, rollout, works};
 
 /// The writes that are due. Planning again after they are stored gives none.
 #[derive(Debug, Clone, PartialEq)]
@@ -43,6 +45,8 @@ pub struct Marks {
     pub claim: Option<NamespacedName>,
     /// Must be stored before any Work is, and be dropped only after every order is stored.
     pub finalizer: bool,
+    /// What the annotation of a restored Service must list from now on.
+    pub allocated: Option<BTreeSet<String>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,12 +67,16 @@ impl Plan {
             Withheld::OverrideFailed(why) => Some(why.clone()),
             _ => None,
         };
-        self.withheld
-            .values()
-            .filter_map(failure)
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        self.withheld.values().filter_map(failure).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whether its template is deleted, and some copy is not ordered removed yet.
+    pub fn holds_deletion(&self, situation: &Situation) -> bool {
+        let stays = |(cluster, work): (&String, &Arc<Work>)| {
+            !work.spec.towline.remove && !self.works.contains_key(cluster)
+        };
+        self.binding.as_ref().is_some_and(|spec| spec.towline.remove)
+            && situation.own_works().any(stays)
     }
 
     pub fn changes_binding(&self, situation: &Situation) -> bool {
@@ -80,9 +88,10 @@ impl Plan {
     }
 }
 
-/// Whether a change in its Works' status could change the binding's plan.
-pub fn follows_reports(binding: &BindingSpec) -> bool {
-    !binding.towline.replacements.is_empty()
+/// Whether a change in the status of its Works, of which it has so many, could change the binding's plan.
+pub fn follows_reports(binding: &BindingSpec, works: usize) -> bool {
+    works > binding.clusters.len()
+        || !binding.towline.replacements.is_empty()
         || binding.towline.rules.rollout.is_some()
         || !binding.required_by.is_empty()
         || !binding.graceful_eviction_tasks.is_empty()
@@ -118,6 +127,10 @@ pub fn pruning(orphan: &ResourceIdentifier) -> WorkSpec {
 }
 
 pub fn plan(situation: &Situation) -> Plan {
+    if let Some(why) = &situation.stale {
+        let message = format!("the hub changes nothing until it can read its own objects: {why}");
+        return held(situation, Verdict::unknown("ViewStale", message));
+    }
     let mut plan = for_template(situation);
     works::purge(situation, &mut plan);
     plan
@@ -133,6 +146,9 @@ fn for_template(situation: &Situation) -> Plan {
     }
     match situation.template() {
         None => missing(situation),
+        Some(template) if template.made_by_kubernetes => {
+            Plan { marks: marks(template, None, false), ..deletion::disowned(situation) }
+        }
         // Its policy may go first, and a successor must not decide what its deletion does.
         Some(template) if !template.deleting && situation.namespace_closed => held(
             situation,
@@ -140,19 +156,17 @@ fn for_template(situation: &Situation) -> Plan {
         ),
         Some(template) if !template.deleting => present(situation, template),
         Some(template) => {
-            // Once the finalizer is gone, the deletion has been dealt with, one way or the other.
-            // A Namespace that only follows its contents never has one.
-            let is_order =
-                (template.has_finalizer() || situation.key.is_namespace()) && !situation.swept_away;
-            let plan =
-                if is_order { deleted(situation, Some(template)) } else { missing(situation) };
+            let plan = match deletion::is_order(situation, template) {
+                true => deleted(situation, Some(template)),
+                false => missing(situation),
+            };
             Plan { marks: marks(template, template.claim.clone(), false), ..plan }
         }
     }
 }
 
 /// Leaves everything as it is.
-fn held(situation: &Situation, scheduled: Verdict) -> Plan {
+pub(crate) fn held(situation: &Situation, scheduled: Verdict) -> Plan {
     Plan {
         marks: None,
         binding: situation.stored_spec().cloned(),
@@ -171,7 +185,7 @@ fn marks(
     finalizer: bool,
 ) -> Option<Marks> {
     let differs = template.claim != claim || template.has_finalizer() != finalizer;
-    differs.then(|| Marks { template: template.clone(), claim, finalizer })
+    differs.then(|| Marks { template: template.clone(), claim, finalizer, allocated: None })
 }
 
 /// Absence is never an order: the binding and the copies are held as they are.
@@ -187,47 +201,10 @@ fn missing(situation: &Situation) -> Plan {
     }
 }
 
-/// Orders every copy removed, and keeps the binding until they are.
-fn deleted(situation: &Situation, template: Option<&Template>) -> Plan {
-    let policy = template.and_then(|_| governing(&situation.policies, &situation.versions));
-    // A Namespace takes its policies and bindings with it in any order, so any word for keeping counts.
-    let mut rules = policy
-        .map(|(policy, _)| &policy.spec.rules)
-        .into_iter()
-        .chain(situation.stored_spec().map(|spec| &spec.rules));
-    let preserve = rules.any(|rules| rules.preserve_resources_on_deletion);
-    let only_compares =
-        policy.is_some_and(|(policy, _)| policy.spec.towline.rules.apply_strategy.only_compares());
-    let holds_others = situation.key.is_namespace() || situation.key.is_crd();
-    let protected = holds_others && !template.is_some_and(|template| template.cascade);
-
-    let mut changes = BTreeMap::new();
-    for (cluster, work) in situation.own_works() {
-        let ordered = work.spec.towline.remove && !works::awaits_replacement(work);
-        if !situation.fleet.contains_key(cluster) {
-            changes.insert(cluster.clone(), WorkChange::Delete);
-        } else if !ordered {
-            let keep = preserve || protected || work.spec.preserve_resources_on_deletion;
-            let order = works::removal(work, RemoveReason::TemplateDeleted, keep, only_compares);
-            changes.insert(cluster.clone(), WorkChange::Write(Box::new(order)));
-        }
-    }
-    let binding =
-        situation.stored_spec().filter(|_| situation.own_works().next().is_some()).map(|spec| {
-            BindingSpec {
-                towline: BindingExtras {
-                    remove: true,
-                    replacements: Vec::new(),
-                    ..spec.towline.clone()
-                },
-                ..spec.clone()
-            }
-        });
-    Plan {
-        binding,
-        works: changes,
-        ..held(situation, Verdict::no("TemplateDeleted", "the template was deleted"))
-    }
+fn retired(situation: &Situation) -> Plan {
+    let message = "the hub no longer serves the API version in which the template was sent, so edits do not \
+                   reach its copies; name a served version in the policy";
+    held(situation, Verdict::no("VersionNotServed", message))
 }
 
 fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
@@ -244,7 +221,13 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
             ),
         );
     }
-    let (governed, needs) = (governing(&situation.policies, &situation.versions), needs(situation));
+    if let Some(allocated) = restored::allocated(situation, last_sent) {
+        let (template, claim) = (last_sent.clone(), last_sent.claim.clone());
+        let marks = Marks { template, claim, finalizer: true, allocated: Some(allocated) };
+        let verdict = Verdict::unknown("Applying", "the hub is taking in the restored template");
+        return Plan { marks: Some(marks), ..held(situation, verdict) };
+    }
+    let (governed, needs) = (situation.governing(), needs(situation));
     let template = governed.map_or(&**last_sent, |(_, template)| template);
     let claim = governed.map(|(policy, _)| policy.reference());
     let bound = match governed {
@@ -268,11 +251,12 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
             }
         },
         // It has the name of a deleted template, whose copies are still going.
-        None if needs.is_empty()
+        None if !needs.values().any(Need::is_dependency)
             && situation.stored_spec().is_some_and(|spec| spec.towline.remove) =>
         {
             return Plan { marks: marks(last_sent, None, false), ..deleted(situation, None) };
         }
+        None if situation.version_retired => return retired(situation),
         None => bind::without_policy(situation, template, &needs),
     };
     let binding = bound.as_ref().map(|bound| &bound.spec);

@@ -11,14 +11,26 @@ const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralCo
 /// The volume sources that name a Secret in `secretRef`.
 const DRIVERS: [&str; 7] =
     ["cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos"];
+/// The volume sources that are made anew for each pod.
+const PASSING_VOLUMES: [&str; 9] = [
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "gitRepo",
+    "image",
+    "projected",
+    "secret",
+];
 
 /// Where a built-in workload keeps its pod spec.
 pub(crate) fn spec_pointer(key: &ObjectKey) -> Option<&'static str> {
     match (key.group.as_str(), key.kind.as_str()) {
         ("", "Pod") => Some("/spec"),
-        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("batch", "Job") => {
-            Some("/spec/template/spec")
-        }
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
+        | ("batch", "Job")
+        | ("", "ReplicationController") => Some("/spec/template/spec"),
         ("batch", "CronJob") => Some("/spec/jobTemplate/spec/template/spec"),
         _ => None,
     }
@@ -38,11 +50,20 @@ pub(crate) fn requests(key: &ObjectKey, object: &Value) -> Resources {
 
 /// Whether it keeps data on its cluster, which a copy elsewhere would not have.
 pub(crate) fn uses_claim(key: &ObjectKey, object: &Value) -> bool {
-    key.is("", "PersistentVolumeClaim")
-        || key.is("", "PersistentVolume")
-        || items(&object["spec"]["volumeClaimTemplates"]).next().is_some()
+    items(&object["spec"]["volumeClaimTemplates"]).next().is_some()
         || items(&spec(key, object)["volumes"])
             .any(|volume| volume["persistentVolumeClaim"].is_object())
+}
+
+/// Whether its pods mount something that outlasts them. A DaemonSet's host paths are its nodes' own.
+pub(crate) fn has_lasting_volume(key: &ObjectKey, object: &Value) -> bool {
+    let is_passing = |field: &String| {
+        field == "name"
+            || PASSING_VOLUMES.contains(&field.as_str())
+            || field == "hostPath" && key.kind == "DaemonSet"
+    };
+    let volumes = items(&spec(key, object)["volumes"]).filter_map(Value::as_object);
+    !volumes.flat_map(|volume| volume.keys()).all(is_passing)
 }
 
 pub(crate) fn dependencies(key: &ObjectKey, object: &Value) -> BTreeSet<LocalReference> {

@@ -156,10 +156,10 @@ pub fn override_status(
 /// Why a template is not Ready with its present content under the policy's present rules.
 fn wait(policy: &Policy, rules: &str, selected: &Selected<'_>) -> Option<String> {
     let current = selected.binding.filter(|binding| {
-        let spec = &binding.spec;
+        let (spec, preserves) = (&binding.spec, binding.spec.rules.preserve_resources_on_deletion);
         (spec.towline.pending == rules || is_activated(spec, policy))
-            && spec.rules.preserve_resources_on_deletion
-                == policy.spec.rules.preserve_resources_on_deletion
+            && (preserves == policy.spec.rules.preserve_resources_on_deletion
+                || preserves && spec.towline.handover.is_some())
             && spec.towline.content_hash == selected.template.content_hash
             && binding.status.revision == spec.towline.revision
             && binding.status.common.observed_generation == binding.generation()

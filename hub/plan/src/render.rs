@@ -24,6 +24,10 @@ use crate::{overrides, pod, replicas};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Withheld {
     OverrideFailed(String),
+    /// A workload that needs it waits for override policies.
+    MissingOverrides(String),
+    /// The Work of this name, which a person wrote, is for the same object.
+    HandWritten(String),
     /// The copy on this other cluster must be gone first.
     Purge(String),
     Rollout {
@@ -161,6 +165,9 @@ impl<'a> Renderer<'a> {
         if !flows || self.template.too_deep {
             return Wanted::AsItIs;
         }
+        if let Some(why) = need.and_then(|need| need.missing_overrides(self.situation)) {
+            return Wanted::Withheld(Withheld::MissingOverrides(why));
+        }
         let own = || ApplyStrategy {
             when_to_take_over: binding.take_over(),
             ..extras.rules.apply_strategy.clone()
@@ -171,6 +178,7 @@ impl<'a> Renderer<'a> {
             replicas.filter(|_| extras.basis.divided),
             target.and_then(|(_, completions)| completions),
         );
+        let situation = self.situation;
         self.wanted(cluster, share, strategy, |spec| {
             (spec.towline.revision, spec.towline.basis) =
                 (extras.revision.clone(), extras.basis.clone());
@@ -179,23 +187,61 @@ impl<'a> Renderer<'a> {
             if !rules.propagate_deps {
                 spec.towline.dependencies.clear();
             }
-            set_switches(spec, binding, cluster, need);
+            set_switches(situation, spec, binding, cluster, need);
+            if stored.is_some_and(|work| must_keep_claims(&work.spec, spec, binding)) {
+                keep_claims(spec);
+            }
         })
     }
 }
 
+const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
+
+/// Whether a StatefulSet's share has ever shrunk here for another reason than that its user scaled it.
+fn must_keep_claims(old: &WorkSpec, new: &WorkSpec, binding: &BindingSpec) -> bool {
+    let (old, new) = (&old.towline, &new.towline);
+    let is_only_scaled = old.content_hash != new.content_hash
+        && old.basis == new.basis
+        && binding.towline.replacements.is_empty();
+    old.keeps_claims || new.basis.divided && new.replicas < old.replicas && !is_only_scaled
+}
+
+fn keep_claims(spec: &mut WorkSpec) {
+    if !spec.manifest().key().is("apps", "StatefulSet") {
+        return;
+    }
+    let mut object = spec.manifest().to_value();
+    if let Some(when_scaled) = object.pointer_mut(WHEN_SCALED).filter(|value| **value == "Delete") {
+        *when_scaled = "Retain".into();
+        spec.workload.manifests = [Manifest::new(object)];
+    }
+    spec.towline.keeps_claims = true;
+}
+
 /// What reaches a Work at once, whichever manifest it has.
 pub(crate) fn set_switches(
+    situation: &Situation,
     spec: &mut WorkSpec,
     binding: &BindingSpec,
     cluster: &str,
     need: Option<&Need>,
 ) {
-    spec.suspend_dispatching = binding.rules.suspension.covers(cluster);
+    let is_target = !spec.towline.only_required;
+    spec.suspend_dispatching = binding.rules.suspension.covers(cluster)
+        || need.is_some_and(|need| need.is_suspended(situation, cluster, is_target));
     spec.preserve_resources_on_deletion =
         binding.rules.preserve_resources_on_deletion || need.is_some_and(Need::preserves);
     spec.towline.serves_unmanaged = need.is_some_and(|need| need.serves_unmanaged);
+    spec.towline.needs_status = situation.needs_status(spec.manifest().api_version());
+    note_served(spec, binding, need);
+}
+
+/// Writes down whom it is there for. Where its own placement keeps it, supporting needs no record.
+pub(crate) fn note_served(spec: &mut WorkSpec, binding: &BindingSpec, need: Option<&Need>) {
+    let is_for_workloads = spec.towline.only_required || binding.follows_workloads();
     spec.towline.required_by = need.iter().flat_map(|need| &need.by).cloned().collect();
+    spec.towline.supports =
+        need.filter(|_| is_for_workloads).and_then(|need| need.supports.clone());
 }
 
 /// Each target's part of a Divided Job's completions. A Job's cannot be changed, so copies keep theirs

@@ -16,6 +16,7 @@ use crate::conditions::some_of;
 use crate::failover::APPLICATION_FAILURE;
 use crate::fleet::trouble;
 use crate::needs::{Need, Needs};
+use crate::proof::lacks_anything;
 use crate::render::{Wanted, Withheld};
 use crate::situation::{Dependent, Situation};
 use crate::work_status::manifest_hash;
@@ -123,7 +124,9 @@ impl Gate<'_> {
         need: Option<&Need>,
     ) -> Option<Duration> {
         let own = self.situation.works.get(cluster).filter(|work| {
-            work.spec.manifest() == wanted.manifest() && !work.spec.towline.remove
+            work.spec.manifest() == wanted.manifest()
+                && !work.spec.towline.remove
+                && !lacks_anything(self.situation, work)
         })?;
         dependents(need).try_fold(self.settling(own)?, |longest, dependent| {
             Some(longest.max(self.settling(&dependent.work)?))

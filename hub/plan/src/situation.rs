@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use towline_api::binding::{Basis, Binding, BindingSpec, TargetCluster};
-use towline_api::object::ObjectKey;
+use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_version};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::{RemoveReason, Work, WorkExtras};
 
+use crate::applications::Presence;
 use crate::fleet::{Clock, Fleet};
+use crate::kinds::{self, Definition};
+use crate::matching::governing;
 use crate::schedule::Schedule;
 use crate::schedule::divide::ties_go_to_last;
 use crate::template::Template;
@@ -21,6 +24,13 @@ pub struct Situation {
     pub versions: Vec<Arc<Template>>,
     /// Why the hub cannot tell whether the template exists.
     pub unreadable: Option<String>,
+    /// Why the hub's view of policies, bindings, Works or clusters may be out of date.
+    pub stale: Option<String>,
+    /// The hub's API server has stopped serving the API version in which the template was sent.
+    pub version_retired: bool,
+    /// What its CRD says, which for other kinds is nothing. `None` if that was not read, and then
+    /// what the hub stored from it stands.
+    pub definition: Option<Arc<Definition>>,
     /// The policies of its namespace, and the cluster-wide ones.
     pub policies: Vec<Arc<Policy>>,
     pub overrides: Vec<Arc<OverridePolicy>>,
@@ -28,12 +38,19 @@ pub struct Situation {
     /// By cluster.
     pub works: BTreeMap<String, Arc<Work>>,
     /// The Works that have this object as a dependency, and those that its own Works say do.
+    /// Once it is being deleted, also those of all its application's workloads.
     pub dependents: Vec<Dependent>,
+    /// Those of its own dependencies that are on the hub, each with its Works by cluster.
+    pub dependencies: BTreeMap<LocalReference, BTreeMap<String, Arc<Work>>>,
+    /// By cluster, what the rest of its application has there.
+    pub application: BTreeMap<String, Presence>,
     pub fleet: Arc<Fleet>,
     /// For a Namespace: the clusters that have Works for objects in it.
     pub contents_on: BTreeSet<String>,
     /// Its namespace is being deleted, and so it soon will be.
     pub namespace_closed: bool,
+    /// Its namespace has the cascade annotation.
+    pub namespace_cascades: bool,
     /// The template is being deleted only because its CRD is, which is no order.
     pub swept_away: bool,
     pub clock: Clock,
@@ -45,9 +62,72 @@ pub struct Situation {
 pub struct Dependent {
     pub work: Arc<Work>,
     pub binding: Option<Arc<Binding>>,
+    /// Of its template as that is now, if it is at hand.
+    pub content_hash: Option<String>,
 }
 
 impl Situation {
+    /// The policy that governs it, and the template in the API version which that policy names.
+    pub fn governing(&self) -> Option<(&Policy, &Template)> {
+        let stored = self.standing_spec().map(|spec| &spec.towline);
+        // A policy that comes back ends a handover. The binding knows a claim that a replace dropped.
+        let former = stored.and_then(|extras| extras.handover.as_ref()?.from.as_ref());
+        let written = self.versions.iter().filter_map(|template| template.claim.as_ref());
+        let bound = stored.and_then(|extras| extras.policy.as_ref());
+        let claims: Vec<_> = former.into_iter().chain(written).chain(bound).collect();
+        governing(&self.policies, &self.versions, &claims)
+    }
+
+    /// Unless it is gone, or being deleted.
+    pub(crate) fn policy(&self, name: &NamespacedName) -> Option<&Policy> {
+        let mut policies = self.policies.iter().map(|policy| &**policy);
+        policies.find(|policy| {
+            (policy.namespace(), policy.name()) == (&name.namespace, &name.name)
+                && !policy.is_deleting()
+        })
+    }
+
+    /// Adds those that it does not have yet.
+    pub fn add_dependents(&mut self, more: impl Iterator<Item = Dependent>) {
+        let known: BTreeSet<_> =
+            self.dependents.iter().map(|known| Arc::as_ptr(&known.work)).collect();
+        self.dependents.extend(more.filter(|other| !known.contains(&Arc::as_ptr(&other.work))));
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.versions.iter().any(|template| template.deleting)
+            || self.stored_spec().is_some_and(|spec| spec.towline.remove)
+    }
+
+    /// Whether it is a custom resource that an annotation calls a supporting one.
+    pub(crate) fn is_declared_supporting(&self) -> bool {
+        let stored = || self.stored_spec().is_some_and(|spec| spec.towline.supporting);
+        kinds::is_custom(&self.key)
+            && match (self.template(), &self.definition) {
+                (Some(template), _) if template.declared.supporting => true,
+                (Some(_), Some(definition)) => definition.declared.supporting,
+                _ => stored(),
+            }
+    }
+
+    pub fn is_workload(&self) -> bool {
+        kinds::is_workload(&self.key, self.is_declared_supporting())
+    }
+
+    /// Whether a copy is healthy only once a controller has written its status.
+    pub(crate) fn needs_status(&self, api_version: &str) -> bool {
+        if self.template().is_some_and(|template| template.declared.exists_is_enough) {
+            return false;
+        }
+        match &self.definition {
+            Some(definition) => {
+                definition.has_status(split_api_version(api_version).1)
+                    && !definition.declared.exists_is_enough
+            }
+            None => self.own_works().any(|(_, work)| work.spec.towline.needs_status),
+        }
+    }
+
     pub(crate) fn stored_spec(&self) -> Option<&BindingSpec> {
         self.binding.as_ref().map(|binding| &binding.spec)
     }

@@ -7,9 +7,12 @@ use serde_json::Value;
 use towline_api::keys;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
 use towline_resources::Resources;
+use towline_resources::builtin::is_made_by_kubernetes;
 
 use crate::fleet::Labels;
+use crate::kinds::Declared;
 use crate::names::short_hash;
+use crate::restored::{self, Restored};
 use crate::{pod, prune, replicas, template_status};
 
 /// JSON parsers stop at 128 levels. A Work wraps its manifest in more, and one Work that cannot be
@@ -43,6 +46,12 @@ pub struct Template {
     /// Whether deleting this Namespace or CRD may reach the members.
     pub cascade: bool,
     pub too_deep: bool,
+    pub declared: Declared,
+    /// No user wrote it, and every member has its own.
+    pub made_by_kubernetes: bool,
+    pub restored: Option<Restored>,
+    /// What the annotation of a restored Service lists.
+    pub allocated: BTreeSet<String>,
 }
 
 impl Template {
@@ -72,6 +81,10 @@ impl Template {
         let (uid, resource_version) = (text(&metadata["uid"]), text(&metadata["resourceVersion"]));
         let deleting = !metadata["deletionTimestamp"].is_null();
         let cascade = annotation(keys::CASCADE) == Some("true");
+        let (declared, restored) = (Declared::by(annotation), Restored::of(metadata));
+        let made_by_kubernetes = is_made_by_kubernetes(&key.group, &key.kind, metadata);
+        let allocated = annotation(keys::ALLOCATED).into_iter().flat_map(str::split_whitespace);
+        let allocated = allocated.map(Into::into).collect();
 
         let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
         let by_users = |entry: &&Value| {
@@ -85,6 +98,9 @@ impl Template {
             template_status::is_written_for(&key).then(|| object["status"].to_string().into());
 
         prune::prune(&key, &mut object);
+        if key.is("", "Service") {
+            restored::drop_allocated(&mut object, &allocated);
+        }
         let (requests, dependencies) =
             (pod::requests(&key, &object), pod::dependencies(&key, &object));
         let (replicas, too_deep) = (replicas::count(&key, &object), depth(&object) > MAX_DEPTH);
@@ -115,6 +131,10 @@ impl Template {
             deleting,
             cascade,
             too_deep,
+            declared,
+            made_by_kubernetes,
+            restored,
+            allocated,
         }
     }
 
@@ -130,6 +150,16 @@ impl Template {
 
     pub fn key(&self) -> &ObjectKey {
         self.manifest.key()
+    }
+
+    /// Whether a workload that names it can expect it on its member.
+    pub fn can_be_sent(&self) -> bool {
+        !self.deleting && !self.made_by_kubernetes
+    }
+
+    /// Whether it is being deleted with `--cascade=orphan`.
+    pub(crate) fn is_orphaning(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == "orphan")
     }
 
     pub fn has_finalizer(&self) -> bool {

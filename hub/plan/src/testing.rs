@@ -14,7 +14,7 @@ use towline_api::keys::{FINALIZER, UNREACHABLE};
 use towline_api::object::Object;
 use towline_api::policy::Policy;
 use towline_api::status::Time;
-use towline_api::work::{CopyState, Report, Work};
+use towline_api::work::{CopyState, ManifestStatus, Report, Work};
 use towline_resources::Resources;
 
 use crate::binding_status::{Summed, binding_status};
@@ -73,10 +73,13 @@ pub(crate) fn news(work: &Work, state: CopyState) -> News {
     let (work_uid, message) = (work.uid().into(), format!("{state:?}"));
     let report =
         Report { work_uid, generation: work.generation(), digest: String::new(), state, message };
-    News::Told(Box::new(Told { report, seen: Default::default(), repair: None }))
+    let has_pod = work.key().is("batch", "Job") && state == CopyState::Healthy;
+    let seen =
+        ManifestStatus { status: has_pod.then(|| json!({"active": 1})), ..Default::default() };
+    News::Told(Box::new(Told { report, seen, repair: None }))
 }
 
-fn store<Spec: serde::Serialize, Status: Default>(
+pub(crate) fn store<Spec: serde::Serialize, Status: Default>(
     stored: Option<&Arc<Object<Spec, Status>>>,
     namespace: &str,
     spec: Spec,

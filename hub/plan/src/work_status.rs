@@ -12,6 +12,7 @@ use towline_api::work::{
 use crate::conditions::{Verdict, Writer, whole_seconds};
 use crate::drift::{describe, drifted};
 use crate::names::short_hash;
+use crate::proof::no_sign_of_life;
 
 /// What an agent has said since the Work's status was stored.
 #[derive(Debug, Clone, PartialEq)]
@@ -19,6 +20,23 @@ pub enum News {
     Told(Box<Told>),
     /// The agent reconnected, and no longer stands by the stored report.
     Retracted,
+}
+
+impl News {
+    /// Stands in for the report of an agent that is not sent this Work's order to delete.
+    pub fn awaiting_upgrade(work: &Work) -> Self {
+        let report = Report {
+            work_uid: work.uid().into(),
+            generation: work.generation(),
+            digest: "withheld".into(),
+            state: CopyState::Removing,
+            message:
+                "this agent is too old to remove the object safely, so it stays; upgrade the agent"
+                    .into(),
+        };
+        let seen = work.status.manifest_statuses.first().cloned().unwrap_or_default();
+        Self::Told(Box::new(Told { report, seen, repair: None }))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -57,6 +75,13 @@ fn informed(work: &Work, news: Option<&News>) -> WorkStatus {
         Some(News::Retracted) => status.report = None,
         _ if work.current_report().is_none() => status.report = None,
         _ => {}
+    }
+    if let (Some(report), Some(seen)) = (&mut status.report, status.manifest_statuses.first_mut())
+        && report.state == CopyState::Healthy
+        && let Some(why) = no_sign_of_life(work, seen)
+    {
+        (report.state, report.message) = (CopyState::RollingOut, why);
+        seen.health = report.state.health();
     }
     status
 }

@@ -6,14 +6,15 @@ use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::drift::ApplyType;
 use towline_api::failover::PurgeMode;
 use towline_api::object::{Manifest, ObjectKey};
-use towline_api::status::READY;
-use towline_api::work::{RemoveReason, Work, WorkExtras, WorkSpec};
+use towline_api::work::{RemoveReason, Work, WorkSpec};
 
 use crate::bind::Bound;
 use crate::fleet::trouble;
-use crate::needs::Needs;
+use crate::kinds::{is_storage, may_own_claims};
+use crate::needs::{Needs, serves_orphan};
 use crate::placement::{Plan, WorkChange};
-use crate::render::{Wanted, Withheld, set_switches};
+use crate::proof::{has_taken_over, is_ready, lacking_support};
+use crate::render::{Wanted, Withheld, note_served, set_switches};
 use crate::replicas;
 use crate::situation::Situation;
 
@@ -24,12 +25,6 @@ pub(crate) fn awaits_replacement(work: &Work) -> bool {
     let extras = &work.spec.towline;
     !extras.follows_contents
         && (!extras.remove || extras.remove_reason == Some(RemoveReason::Replaced))
-}
-
-/// Whether its present generation is Ready, on a cluster that is in touch to vouch for that.
-fn is_ready(situation: &Situation, work: &Work) -> bool {
-    work.status.common.is_true(READY, work.generation())
-        && trouble(&situation.fleet, work.cluster()).is_none()
 }
 
 /// The replicas that a target has, if those are more than its share.
@@ -46,18 +41,27 @@ pub(crate) fn may_shrink(situation: &Situation, binding: &BindingSpec) -> bool {
             && surplus(situation, target).is_none()
     };
     let runs_them = |target: &TargetCluster| {
-        situation.works.get(&target.name).is_some_and(|work| {
-            work.spec.towline.replicas == target.replicas && is_ready(situation, work)
-        })
+        let sent = situation.works.get(&target.name).map(|work| work.spec.towline.replicas);
+        sent == Some(target.replicas) && has_taken_over(situation, binding, target)
     };
     !binding.towline.basis.divided || binding.clusters.iter().filter(gains).all(runs_them)
 }
 
-/// A Job or Pod that is deleted and made again is meant to run again, and cannot be changed in place.
+/// A template that is deleted and made again reaches a member as just that, however late: it may differ
+/// in what cannot be changed in place. A Job or Pod is meant to run again, even if it was only released.
 pub(crate) fn must_finish_removal(spec: &WorkSpec) -> bool {
     let key = spec.manifest().key();
-    spec.towline.remove_reason == Some(RemoveReason::TemplateDeleted)
-        && (key.is("batch", "Job") || key.is("", "Pod"))
+    spec.towline.remove_reason.is_some_and(RemoveReason::ends_template)
+        && (spec.deletes() || key.is("batch", "Job") || key.is("", "Pod"))
+}
+
+/// Whether an agent that does not look before it deletes would do harm with this order.
+pub fn needs_careful_agent(spec: &WorkSpec) -> bool {
+    let needs_care = |reason: RemoveReason| match reason {
+        RemoveReason::TemplateOrphaned | RemoveReason::StoppedFirst => true,
+        _ => !reason.is_users_order() && may_own_claims(spec.manifest()),
+    };
+    spec.deletes() && spec.towline.remove_reason.is_some_and(needs_care)
 }
 
 /// Under ReportDiff, whether the Work's or by now its policy's, the order writes nothing.
@@ -79,10 +83,7 @@ pub(crate) fn removal(
 
 /// Deleting one of these takes data or other objects with it, so scheduling never does.
 fn outlives_scheduling(key: &ObjectKey) -> bool {
-    key.is_namespace()
-        || key.is_crd()
-        || key.is("", "PersistentVolume")
-        || key.is("", "PersistentVolumeClaim")
+    key.is_namespace() || key.is_crd() || is_storage(key)
 }
 
 /// With no template to go by, only a Namespace that nothing needs is let go. That deletes nothing.
@@ -107,7 +108,11 @@ fn release(work: &Work) -> WorkSpec {
 }
 
 /// The change that brings a Work which is no target's to `wanted`, if one is due.
-fn leave(situation: &Situation, work: &Work, wanted: Option<WorkSpec>) -> Option<WorkChange> {
+pub(crate) fn leave(
+    situation: &Situation,
+    work: &Work,
+    wanted: Option<WorkSpec>,
+) -> Option<WorkChange> {
     if situation.fleet.contains_key(work.cluster()) {
         wanted.filter(|wanted| *wanted != work.spec).map(|spec| WorkChange::Write(Box::new(spec)))
     } else {
@@ -142,22 +147,102 @@ pub(crate) fn converge(
     wanted: BTreeMap<String, Wanted>,
     mut remedies: BTreeMap<String, WorkSpec>,
 ) -> (Changes, BTreeMap<String, Withheld>) {
-    let (mut changes, mut withheld, binding) =
-        (Changes::new(), BTreeMap::new(), bound.map(|bound| &bound.spec));
+    let binding = bound.map(|bound| &bound.spec);
     let leaving: Vec<_> =
         situation.own_works().filter(|(cluster, _)| !wanted.contains_key(*cluster)).collect();
     let task = |cluster: &str| binding?.eviction(cluster);
     let is_direct =
         |cluster: &str| task(cluster).is_some_and(|task| task.purge_mode == PurgeMode::Directly);
+    let stops_first = |cluster: &str| task(cluster).is_some_and(|task| task.stop_first);
     // A cluster out of touch cannot confirm a removal, and waiting for it would be no failover at all.
-    let breaking = leaving
-        .iter()
-        .map(|(cluster, _)| *cluster)
-        .find(|cluster| is_direct(cluster) && trouble(&situation.fleet, cluster).is_none());
+    // Only what must not run twice waits all the same.
+    let breaking = leaving.iter().map(|(cluster, _)| *cluster).find(|cluster| {
+        stops_first(cluster) || is_direct(cluster) && trouble(&situation.fleet, cluster).is_none()
+    });
+    let (mut changes, withheld) = send(situation, binding, needs, wanted, breaking);
+    if leaving.is_empty() {
+        return (changes, withheld);
+    }
+
+    let targets = binding.map_or(&[][..], |binding| &binding.clusters);
+    let is_current = |target: &&TargetCluster| {
+        !changes.contains_key(&target.name) && !withheld.contains_key(&target.name)
+    };
+    let replaced = binding.is_some_and(|binding| {
+        let takers =
+            targets.iter().filter(|target| binding.towline.replacements.contains(&target.name));
+        let proven =
+            takers.filter(is_current).filter(|target| has_taken_over(situation, binding, target));
+        proven.count() == binding.towline.replacements.len()
+    });
+    let runs_elsewhere = (targets.iter().filter(is_current))
+        .filter_map(|target| situation.works.get(&target.name))
+        .any(|work| is_ready(situation, work));
+    let is_prepared =
+        targets.iter().all(|target| lacking_support(situation, &target.name).is_none());
+    for (cluster, work) in leaving {
+        let is_kept = task(cluster).is_some_and(|task| task.suppress_deletion)
+            && situation.fleet.get(cluster).is_some_and(|member| !member.traits.purged);
+        let is_spare = runs_elsewhere || !may_be_last_that_runs(work);
+        let at_once = |bound, reason| {
+            let mut order = departure(situation, work, bound)?;
+            order.towline.remove_reason = Some(reason);
+            Some(order)
+        };
+        let next = match bound {
+            _ if work.spec.towline.follows_contents => Some(release(work)),
+            _ if !awaits_replacement(work) => None,
+            Some(bound) if stops_first(cluster) && is_prepared => {
+                at_once(bound, RemoveReason::StoppedFirst)
+            }
+            Some(bound) if is_direct(cluster) && !stops_first(cluster) => {
+                at_once(bound, RemoveReason::EvictedDirectly)
+            }
+            Some(bound) if replaced && is_spare && !is_kept => departure(situation, work, bound),
+            Some(bound) => {
+                let mut spec = (remedies.remove(cluster))
+                    .unwrap_or_else(|| waiting(situation, work, &bound.spec));
+                spec.towline.suppress_deletion = is_kept;
+                spec.towline.serves_orphan = serves_orphan(situation, work);
+                Some(spec)
+            }
+            None => None,
+        };
+        changes.extend(leave(situation, work, next).map(|change| (cluster.clone(), change)));
+    }
+    (changes, withheld)
+}
+
+/// Whether a policy sent it, and it has been healthy or may have been.
+fn may_be_last_that_runs(work: &Work) -> bool {
+    let is_unknown = work.current_report().is_none();
+    !work.spec.towline.only_required
+        && !work.only_compares()
+        && (work.status.last_healthy.is_some() || is_unknown)
+}
+
+/// The part of `converge` for the clusters that should have a copy. None gets a new manifest while
+/// the copy on `breaking` has yet to go.
+fn send(
+    situation: &Situation,
+    binding: Option<&BindingSpec>,
+    needs: &Needs,
+    wanted: BTreeMap<String, Wanted>,
+    breaking: Option<&String>,
+) -> (Changes, BTreeMap<String, Withheld>) {
+    let (mut changes, mut withheld) = (Changes::new(), BTreeMap::new());
     for (cluster, wanted) in
         wanted.into_iter().filter(|(cluster, _)| situation.fleet.contains_key(cluster))
     {
         let (stored, need) = (situation.works.get(&cluster), needs.get(cluster.as_str()));
+        let is_hand_written = |work: &Work| {
+            !work.is_from_template()
+                && work.spec.towline.remove_reason != Some(RemoveReason::Pruned)
+        };
+        if let Some(work) = stored.filter(|work| is_hand_written(work)) {
+            withheld.insert(cluster, Withheld::HandWritten(work.name().into()));
+            continue;
+        }
         let wanted = match (wanted, breaking) {
             (Wanted::Spec(spec), Some(from))
                 if stored.is_none_or(|work| work.spec.manifest() != spec.manifest()) =>
@@ -169,72 +254,36 @@ pub(crate) fn converge(
         let spec = match wanted {
             Wanted::Spec(spec) => Some(*spec),
             Wanted::Withheld(why) => {
-                let mut spec = stored.map(|work| staying(work));
+                let mut spec =
+                    stored.filter(|work| work.is_from_template()).map(|work| staying(work));
                 if let (Some(spec), Withheld::Rollout { share, .. }) = (&mut spec, &why) {
                     grow(spec, *share);
                 }
                 withheld.insert(cluster.clone(), why);
                 if let (Some(spec), Some(binding)) = (&mut spec, binding) {
-                    set_switches(spec, binding, &cluster, need);
+                    set_switches(situation, spec, binding, &cluster, need);
                 }
                 spec
             }
             Wanted::AsItIs => stored.map(|work| {
                 let mut spec = work.spec.clone();
-                spec.towline.required_by = need.iter().flat_map(|need| &need.by).cloned().collect();
+                binding.inspect(|binding| note_served(&mut spec, binding, need));
                 spec
             }),
         };
-        if let Some(spec) = spec.filter(|spec| {
-            stored.is_none_or(|work| work.spec != *spec && !must_finish_removal(&work.spec))
-        }) {
+        let Some(mut spec) = spec else { continue };
+        spec.towline.serves_orphan = stored.is_some_and(|work| serves_orphan(situation, work));
+        if stored.is_none_or(|work| work.spec != spec && !must_finish_removal(&work.spec)) {
             changes.insert(cluster, WorkChange::Write(Box::new(spec)));
         }
-    }
-
-    let has_taken_over = |cluster: &String| {
-        let work = situation
-            .works
-            .get(cluster)
-            .filter(|_| !changes.contains_key(cluster) && !withheld.contains_key(cluster));
-        work.is_some_and(|work| is_ready(situation, work))
-    };
-    let replaced =
-        binding.is_some_and(|binding| binding.towline.replacements.iter().all(has_taken_over));
-    for (cluster, work) in leaving {
-        let is_kept = task(cluster).is_some_and(|task| task.suppress_deletion)
-            && situation.fleet.get(cluster).is_some_and(|member| !member.traits.purged);
-        let next = match bound {
-            _ if work.spec.towline.follows_contents => Some(release(work)),
-            Some(bound) if awaits_replacement(work) && is_direct(cluster) => {
-                departure(situation, work, bound).map(|order| WorkSpec {
-                    towline: WorkExtras {
-                        remove_reason: Some(RemoveReason::EvictedDirectly),
-                        ..order.towline
-                    },
-                    ..order
-                })
-            }
-            Some(bound) if awaits_replacement(work) && replaced && !is_kept => {
-                departure(situation, work, bound)
-            }
-            Some(bound) if awaits_replacement(work) => {
-                let mut spec =
-                    remedies.remove(cluster).unwrap_or_else(|| waiting(work, &bound.spec));
-                spec.towline.suppress_deletion = is_kept;
-                Some(spec)
-            }
-            _ => None,
-        };
-        changes.extend(leave(situation, work, next).map(|change| (cluster.clone(), change)));
     }
     (changes, withheld)
 }
 
 /// The Work of a cluster that is no longer a target, while its replacement is not Ready.
-fn waiting(work: &Work, binding: &BindingSpec) -> WorkSpec {
+fn waiting(situation: &Situation, work: &Work, binding: &BindingSpec) -> WorkSpec {
     let mut spec = staying(work);
-    set_switches(&mut spec, binding, work.cluster(), None);
+    set_switches(situation, &mut spec, binding, work.cluster(), None);
     spec.preserve_resources_on_deletion |=
         work.spec.towline.only_required && work.spec.preserve_resources_on_deletion;
     spec
@@ -243,7 +292,10 @@ fn waiting(work: &Work, binding: &BindingSpec) -> WorkSpec {
 /// The same, once there is nothing to wait for.
 fn departure(situation: &Situation, work: &Work, bound: &Bound) -> Option<WorkSpec> {
     let (binding, only_required) = (&bound.spec, work.spec.towline.only_required);
-    let reason = if binding.towline.replacements.is_empty() {
+    let is_purged = situation.fleet.get(work.cluster()).is_some_and(|member| member.traits.purged);
+    let reason = if is_purged && may_own_claims(work.spec.manifest()) {
+        RemoveReason::ClusterPurged
+    } else if binding.towline.replacements.is_empty() {
         RemoveReason::NoLongerWanted
     } else {
         RemoveReason::Replaced
@@ -256,6 +308,7 @@ fn departure(situation: &Situation, work: &Work, bound: &Bound) -> Option<WorkSp
         .filter(|other| other.cluster() == work.cluster());
     let preserve = binding.rules.preserve_resources_on_deletion
         || outlives_scheduling(work.key())
+        || serves_orphan(situation, work) && !is_purged
         || dependents.any(|other| other.spec.preserve_resources_on_deletion)
         || (only_required || work.spec.towline.remove) && work.spec.preserve_resources_on_deletion;
     let only_compares = binding.towline.rules.apply_strategy.only_compares();
@@ -282,8 +335,7 @@ pub(crate) fn purge(situation: &Situation, plan: &mut Plan) {
         .iter()
         .filter(|(cluster, work)| is_purged(cluster) && !work.spec.towline.remove)
     {
-        let is_needed =
-            work.spec.towline.follows_contents || !work.spec.towline.required_by.is_empty();
+        let is_needed = work.spec.towline.follows_contents || work.served().next().is_some();
         if !is_moving && !is_needed && !plan.works.contains_key(cluster) {
             let preserve =
                 work.spec.preserve_resources_on_deletion || outlives_scheduling(work.key());

@@ -194,13 +194,13 @@ fn bearing(snapshot: &Snapshot, inputs: &[Input]) -> BTreeMap<String, Vec<(Strin
     };
     let placed = |namespace: &str| {
         let within = snapshot
-            .bindings
+            .bindings()
             .values()
             .filter(|binding| namespace.is_empty() || binding.namespace() == namespace);
         within.map(|binding| kind_of(binding)).collect::<Vec<_>>()
     };
     let mut follows = snapshot.policies.iter().any(|policy| policy.spec.rules.propagate_deps)
-        || snapshot.bindings.values().any(|binding| binding.spec.rules.propagate_deps);
+        || snapshot.bindings().values().any(|binding| binding.spec.rules.propagate_deps);
     let mut wanted = BTreeMap::<String, Vec<_>>::new();
     for input in inputs {
         let (namespace, kinds) = match input {

@@ -71,26 +71,25 @@ impl Reader {
         self.add_template(&mut snapshot, key).await?;
         self.add_rules(&mut snapshot, (!key.namespace.is_empty()).then_some(&key.namespace))
             .await?;
-        snapshot
-            .bindings
-            .extend(binding(&self.client, key).await?.map(|binding| (key.clone(), binding.into())));
+        if key.namespace.is_empty() {
+            binding(&self.client, key).await?.into_iter().for_each(|own| snapshot.add_binding(own));
+        } else {
+            // The rest of its application is among them.
+            self.add_bindings(&mut snapshot, &key.namespace).await?;
+        }
+        if snapshot.unseen.contains(crd::RESOURCE_BINDING.plural) {
+            binding(&self.client, key).await?.into_iter().for_each(|own| snapshot.add_binding(own));
+        }
         self.add_works(&mut snapshot, (!key.is_namespace()).then(|| vec![key.clone()])).await?;
 
-        let users: Vec<_> = snapshot.users_of(key).cloned().collect();
-        for user in users.iter().take(FEW) {
+        let mut kin: Vec<_> = snapshot.users_of(key).cloned().collect();
+        for user in kin.iter().take(FEW) {
             self.add_template(&mut snapshot, user).await?;
         }
-        let kin: Vec<_> = users.iter().chain(snapshot.dependencies_of(key)).cloned().collect();
-        if kin.len() > FEW {
-            self.add_bindings(&mut snapshot, &key.namespace).await?;
-        } else {
-            for other in kin {
-                snapshot.bindings.extend(
-                    binding(&self.client, &other).await?.map(|binding| (other, binding.into())),
-                );
-            }
-        }
-        self.add_works(&mut snapshot, Some(users)).await?;
+        // The binding's status has summed these up, so they are not worth a list of all Works.
+        let others = snapshot.dependencies_of(key).cloned().chain(snapshot.kin_of(key));
+        kin.extend(others.take(FEW.saturating_sub(kin.len())));
+        self.add_works(&mut snapshot, Some(kin)).await?;
         Ok(snapshot)
     }
 
@@ -108,7 +107,7 @@ impl Reader {
             .map(|selector| (selector.api_version.clone(), selector.kind.clone()))
             .collect();
         if selectors.is_empty() {
-            wanted.extend(snapshot.bindings.values().map(|binding| kind_of(binding)));
+            wanted.extend(snapshot.bindings().values().map(|binding| kind_of(binding)));
         }
         self.add_templates(&mut snapshot, wanted, namespace).await?;
         Ok(snapshot)
@@ -126,9 +125,7 @@ impl Reader {
         let mut snapshot = Snapshot::at(Timestamp::now());
         let keys =
             bindings.iter().filter(|binding| has_differences(binding)).map(Binding::key).collect();
-        snapshot
-            .bindings
-            .extend(bindings.into_iter().map(|binding| (binding.key(), binding.into())));
+        bindings.into_iter().for_each(|binding| snapshot.add_binding(binding));
         self.add_works(&mut snapshot, Some(keys)).await?;
         Ok(snapshot)
     }
@@ -218,7 +215,9 @@ impl Reader {
             crd::RESOURCE_BINDING.plural,
             bindings(&self.client, namespace).await,
         )? {
-            snapshot.bindings.entry(binding.key()).or_insert(binding.into());
+            if !snapshot.bindings().contains_key(&binding.key()) {
+                snapshot.add_binding(binding);
+            }
         }
         Ok(())
     }

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::Api;
-use kube::api::{GroupVersionKind, PartialObjectMeta};
+use kube::api::GroupVersionKind;
 use kube::runtime::watcher::Event;
 use tokio::task::AbortHandle;
 use towline_api::object::{ObjectKey, split_api_version};
@@ -46,6 +44,8 @@ pub(crate) struct Kind {
     pub(crate) reading: Reading,
     pub(crate) served: Option<Served>,
     pub(crate) templates: Mirror<Template>,
+    /// While it is not served: another version that is, in which its templates can still be deleted.
+    substitute: Option<GroupVersionKind>,
     users: usize,
     task: AbortHandle,
 }
@@ -71,16 +71,19 @@ impl Kinds {
         self.0.values().flat_map(|kind| kind.templates.iter()).map(|(_, template)| template)
     }
 
-    pub(crate) fn is_loading(&self) -> bool {
-        self.0.values().any(|kind| kind.reading == Reading::Loading)
+    pub(crate) fn versions_of<'a>(&'a self, key: &'a ObjectKey) -> impl Iterator<Item = &'a Kind> {
+        self.named_versions_of(key).map(|(_, kind)| kind)
     }
 
-    pub(crate) fn versions_of<'a>(&'a self, key: &'a ObjectKey) -> impl Iterator<Item = &'a Kind> {
+    pub(crate) fn named_versions_of<'a>(
+        &'a self,
+        key: &'a ObjectKey,
+    ) -> impl Iterator<Item = (&'a str, &'a Kind)> {
         let from = (key.group.clone(), key.kind.clone(), String::new());
         self.0
             .range(from..)
             .take_while(|((group, kind, _), _)| key.is(group, kind))
-            .map(|(_, kind)| kind)
+            .map(|((_, _, version), kind)| (version.as_str(), kind))
     }
 }
 
@@ -93,6 +96,7 @@ pub(crate) fn retain(hub: &Arc<Hub>, state: &mut State, kind: GroupVersionKind) 
         reading: Reading::Loading,
         served: None,
         templates: Mirror::default(),
+        substitute: None,
         users: 0,
         task: tokio::spawn(watch_while_leading(hub.clone(), kind.clone())).abort_handle(),
     };
@@ -119,6 +123,7 @@ pub(crate) fn stop_if_unused(hub: &Hub, state: &mut State, kind: &GroupVersionKi
         unused.task.abort();
         // It may have been holding up the other versions of its kind.
         triggers::kind_changed(hub, state, kind);
+        unused.substitute.inspect(|substitute| release(hub, state, substitute));
     }
 }
 
@@ -142,15 +147,35 @@ async fn alike(hub: &Hub, kind: &GroupVersionKind) -> Vec<(String, String)> {
         .collect()
 }
 
-fn set_reading(hub: &Hub, kind: &GroupVersionKind, reading: Reading) {
-    let mut state = hub.state.lock();
-    if let Some(watched) = state.kinds.get_mut(kind).filter(|watched| watched.reading != reading) {
-        if matches!(reading, Reading::NotServed(_)) {
+fn set_reading(hub: &Arc<Hub>, kind: &GroupVersionKind, reading: Reading) {
+    let state = &mut *hub.state.lock();
+    let Some(watched) = state.kinds.get_mut(kind).filter(|watched| watched.reading != reading)
+    else {
+        return;
+    };
+    let substitute = match &reading {
+        Reading::NotServed(alike) => {
             watched.templates = Mirror::default();
+            let mut alike = alike.iter().map(|(api_version, kind)| kind_of(api_version, kind));
+            alike.find(|other| {
+                (&other.group, &other.kind) == (&kind.group, &kind.kind) && other != kind
+            })
         }
-        watched.reading = reading;
-        triggers::kind_changed(hub, &state, kind);
-        stop_if_unused(hub, &mut state, kind);
+        Reading::Watched => None,
+        Reading::Loading | Reading::Unreadable(_) => watched.substitute.clone(),
+    };
+    let former = std::mem::replace(&mut watched.substitute, substitute.clone());
+    watched.reading = reading;
+    substitute.into_iter().for_each(|substitute| retain(hub, state, substitute));
+    former.inspect(|former| release(hub, state, former));
+    triggers::kind_changed(hub, state, kind);
+    stop_if_unused(hub, state, kind);
+}
+
+/// Stops believing every kind that was listed. Their watches are about to list again.
+pub(crate) fn doubt_all(kinds: &mut Kinds) {
+    for kind in kinds.0.values_mut().filter(|kind| kind.reading == Reading::Watched) {
+        kind.reading = Reading::Loading;
     }
 }
 
@@ -166,6 +191,7 @@ async fn watch_while_leading(hub: Arc<Hub>, kind: GroupVersionKind) {
 async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
     let mut watcher = Watcher::default();
     let mut rediscovery = Retry::new(Duration::from_millis(100), Duration::from_secs(60));
+    let mut restarts = hub.state.lock().trust.restarts();
     loop {
         let crds_changed = hub.crds_changed.notified();
         let error = match discover(&hub.client, &kind).await {
@@ -174,6 +200,8 @@ async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
                 if let Some(watched) = hub.state.lock().kinds.get_mut(&kind) {
                     watched.served = Some(served);
                 }
+                restarts.mark_unchanged();
+                let this_list = restarts.clone();
                 let record = |event: Event<Raw>| {
                     let listed = matches!(event, Event::InitDone);
                     triggers::record_template(
@@ -181,11 +209,18 @@ async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
                         &kind,
                         Update::from_event(event, |object| template(&kind, &object)),
                     );
-                    if listed {
+                    if listed && this_list.has_changed().is_ok_and(|changed| !changed) {
                         set_reading(&hub, &kind, Reading::Watched);
                     }
                 };
-                watcher.until_error(api, record).await
+                tokio::select! {
+                    biased;
+                    _ = restarts.changed() => {
+                        set_reading(&hub, &kind, Reading::Loading);
+                        continue;
+                    }
+                    error = watcher.until_error(api, record) => error,
+                }
             }
             Ok(None) => {
                 set_reading(&hub, &kind, Reading::NotServed(alike(&hub, &kind).await));
@@ -208,15 +243,4 @@ async fn watch(hub: Arc<Hub>, kind: GroupVersionKind) {
         );
         watcher.pause().await;
     }
-}
-
-/// Wakes the kinds that are not served whenever a CRD changes.
-pub(crate) async fn watch_crds(hub: Arc<Hub>) {
-    let api = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(hub.client.clone());
-    let wake = |event| {
-        if matches!(event, Event::Apply(_) | Event::InitDone) {
-            hub.crds_changed.notify_waiters();
-        }
-    };
-    Watcher::default().forever(api, wake).await;
 }

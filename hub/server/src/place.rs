@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::ObjectMeta;
-use towline_api::binding::{Binding, BindingSpec, BindingStatus};
+use towline_api::binding::{Binding, BindingSpec, BindingStatus, Placed};
 use towline_api::keys;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::work::WorkStatus;
 use towline_plan::conditions::Announcement;
+use towline_plan::deletion::grounds;
 use towline_plan::names::{binding_name, execution_namespace, work_name};
 use towline_plan::placement::{Plan, WorkChange, plan};
 use towline_plan::situation::Situation;
@@ -22,7 +23,7 @@ use towline_runtime::queue::Next;
 
 use crate::store::Kept;
 use crate::templates::{is_swept_away, mark};
-use crate::{CONCURRENCY, Hub, triggers};
+use crate::{CONCURRENCY, Hub, confirm, triggers};
 
 /// A template with no more Works than this to write does not wait for `fan_out`.
 const FEW: usize = 4;
@@ -31,6 +32,7 @@ const FEW: usize = 4;
 const SLICE: usize = 32;
 /// For which an edit is left to travel before the bookkeeping on it begins.
 const HEAD_START: Duration = Duration::from_millis(5);
+const WORKLOADS_FIRST: Duration = Duration::from_millis(100);
 
 pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
     let Some(mut situation) = hub.state.lock().situation(&key, hub.clock.read()) else {
@@ -49,9 +51,18 @@ pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
             }
         }
         note(&hub, &situation, &plan);
+        if awaits_workloads(&hub, &situation, &plan) {
+            return Ok(Next::After(WORKLOADS_FIRST));
+        }
+        if let Some(grounds) = grounds(&situation, &plan)
+            && !confirm::still_hold(&hub, &situation, &grounds).await?
+        {
+            return Ok(Next::Retry);
+        }
         let wake_after = plan.wake_after;
         let is_done = carry_out(&hub, &situation, plan).await?;
-        Ok::<_, ApiError>(if is_done { wake_after } else { Some(Duration::ZERO) })
+        let wake_after = if is_done { wake_after } else { Some(Duration::ZERO) };
+        Ok::<_, ApiError>(wake_after.map_or(Next::Done, Next::After))
     };
     let outcome = outcome.await;
 
@@ -76,7 +87,20 @@ pub(crate) async fn place(hub: Arc<Hub>, key: ObjectKey) -> Next {
             .iter()
             .for_each(|template| triggers::policies_selecting(&hub, state, template));
     }
-    outcome.map_or(Next::Retry, |wake_after| wake_after.map_or(Next::Done, Next::After))
+    outcome.unwrap_or(Next::Retry)
+}
+
+/// A new supporting object lets its workloads choose first, or it would pass through another cluster.
+fn awaits_workloads(hub: &Hub, situation: &Situation, plan: &Plan) -> bool {
+    let is_alone =
+        plan.binding.as_ref().is_some_and(|spec| spec.towline.placed == Some(Placed::Alone));
+    if !is_alone || !situation.works.is_empty() {
+        return false;
+    }
+    let Some((policy, _)) = situation.governing() else { return false };
+    let state = hub.state.lock();
+    state.applications.around(situation) != situation.application
+        || state.has_unbound_workload(policy, &situation.key.namespace)
 }
 
 /// Keeps what the triggers and the override policies' status need to know of a plan.
@@ -87,6 +111,11 @@ fn note(hub: &Hub, situation: &Situation, plan: &Plan) {
     } else if state.short_of_room.insert(key.clone())
         && !Arc::ptr_eq(&state.fleet, &situation.fleet)
     {
+        hub.queues.place.add(key.clone());
+    }
+    if !plan.holds_deletion(situation) {
+        state.held_deletions.remove(key);
+    } else if state.held_deletions.insert(key.clone()) {
         hub.queues.place.add(key.clone());
     }
     if state.override_failures.remove(key).unwrap_or_default() != failures {

@@ -15,7 +15,7 @@ use towline_runtime::retry::Retry;
 
 use crate::queues::{self, Queues};
 use crate::state::State;
-use crate::{Hub, events, gateway, kinds, pki, store};
+use crate::{Hub, definitions, events, gateway, kinds, pki, store};
 
 /// In the order that one life goes through them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,7 +138,7 @@ async fn lead(hub: &Arc<Hub>) -> anyhow::Result<()> {
         tasks.spawn(store::watch::<OverridePolicy>(hub.clone(), namespaced));
         tasks.spawn(store::watch::<Binding>(hub.clone(), namespaced));
     }
-    tasks.spawn(kinds::watch_crds(hub.clone()));
+    tasks.spawn(definitions::watch(hub.clone()));
     tasks.spawn(pki::keep_up(hub.clone()));
     kinds::retain(hub, &mut hub.state.lock(), kinds::namespace_kind());
     let mut retry = Retry::new(Duration::from_millis(200), Duration::from_secs(5));
@@ -164,7 +164,7 @@ async fn lead(hub: &Arc<Hub>) -> anyhow::Result<()> {
     first_to_stop(&mut tasks).await
 }
 
-fn review_everything(hub: &Hub, state: &State) {
+pub(crate) fn review_everything(hub: &Hub, state: &State) {
     let Queues { clusters, policies, overrides, .. } = &hub.queues;
     let templates = state.kinds.templates().map(|template| template.key());
     state.placed("").chain(templates).for_each(|key| hub.reconsider_in_bulk(key));

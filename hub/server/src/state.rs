@@ -9,15 +9,17 @@ use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::Work;
-use towline_plan::fleet::{Clock, Fleet};
+use towline_plan::applications::Applications;
+use towline_plan::fleet::Fleet;
 use towline_plan::matching::{is_reserved, rank};
 use towline_plan::names::execution_namespace;
-use towline_plan::situation::{Dependent, Situation};
 use towline_plan::template::Template;
 use towline_runtime::mirror::{Mirror, Name};
 
 use crate::api_lists::ApiLists;
-use crate::kinds::{self, Kinds, Reading};
+use crate::definitions::Definitions;
+use crate::kinds::{self, Kinds};
+use crate::trust::Trust;
 
 /// A kind and its cluster-scoped twin.
 pub(crate) struct Twins<T> {
@@ -84,7 +86,7 @@ impl Index {
         self.0.get(key).map_or(0, BTreeSet::len)
     }
 
-    fn all(&self, key: &ObjectKey) -> impl DoubleEndedIterator<Item = &Name> {
+    pub(crate) fn all(&self, key: &ObjectKey) -> impl DoubleEndedIterator<Item = &Name> {
         self.0.get(key).into_iter().flatten()
     }
 
@@ -104,6 +106,9 @@ pub(crate) struct State {
     pub(crate) works: Mirror<Work>,
     pub(crate) clusters: Mirror<Cluster>,
     pub(crate) kinds: Kinds,
+    pub(crate) definitions: Definitions,
+    pub(crate) trust: Trust,
+    pub(crate) applications: Applications,
     pub(crate) api_lists: ApiLists,
     pub(crate) fleet: Arc<Fleet>,
     pub(crate) bindings_of: Index,
@@ -122,6 +127,8 @@ pub(crate) struct State {
     pub(crate) being_written: HashMap<Name, Arc<Work>>,
     /// The templates whose plan more capacity could change.
     pub(crate) short_of_room: HashSet<ObjectKey>,
+    /// The deleted templates that keep a copy for the sake of a workload's older revision.
+    pub(crate) held_deletions: HashSet<ObjectKey>,
 }
 
 impl State {
@@ -132,6 +139,7 @@ impl State {
             && self.bindings.is_listed()
             && self.works.is_listed()
             && self.clusters.is_listed()
+            && self.definitions.is_listed()
             && namespaces.is_some_and(|kind| kind.templates.is_listed())
     }
 
@@ -175,88 +183,7 @@ impl State {
         Some(format!("Work {} is already for {key}", first.name()))
     }
 
-    /// `None` while its kind is being listed, when absence would mean nothing.
-    pub(crate) fn situation(&self, key: &ObjectKey, clock: Clock) -> Option<Situation> {
-        let (mut versions, mut unreadable) = (Vec::new(), None);
-        for kind in self.kinds.versions_of(key) {
-            match &kind.reading {
-                Reading::Loading => return None,
-                Reading::Unreadable(why) => unreadable = Some(why.clone()),
-                Reading::NotServed(_) => {}
-                Reading::Watched => versions
-                    .extend(kind.templates.get(&Name::new(&key.namespace, &key.name)).cloned()),
-            }
-        }
-        // In reverse, so that a cluster's first Work is the one that stays in the map.
-        let works = self.works_of.all(key).rev().filter_map(|name| self.works.get(name));
-        let works: BTreeMap<_, _> =
-            works.map(|work| (work.cluster().to_owned(), work.clone())).collect();
-        let contents = self.contents.get(&key.name).filter(|_| key.is_namespace());
-        Some(Situation {
-            key: key.clone(),
-            versions,
-            unreadable,
-            policies: self
-                .policies
-                .reaching(&key.namespace)
-                .map(|(_, policy)| policy.clone())
-                .collect(),
-            binding: self.binding_of(key).cloned(),
-            overrides: self
-                .overrides
-                .reaching(&key.namespace)
-                .map(|(_, policy)| policy.clone())
-                .collect(),
-            dependents: self.dependents(key, &works),
-            works,
-            fleet: self.fleet.clone(),
-            contents_on: contents.into_iter().flat_map(BTreeMap::keys).cloned().collect(),
-            namespace_closed: self
-                .namespace(&key.namespace)
-                .is_some_and(|namespace| namespace.deleting),
-            swept_away: false,
-            clock,
-            may_move: false,
-        })
-    }
-
-    /// The same for summing up, which decides nothing.
-    pub(crate) fn latest_situation(&self, key: &ObjectKey, clock: Clock) -> Option<Situation> {
-        let mut situation = self.situation(key, clock)?;
-        for ahead in self.being_written.values().filter(|ahead| ahead.key() == key) {
-            let stored = situation.works.get_mut(ahead.cluster());
-            if let Some(stored) = stored.filter(|stored| stored.metadata == ahead.metadata) {
-                *stored = ahead.clone();
-            }
-        }
-        Some(situation)
-    }
-
-    fn dependents(&self, key: &ObjectKey, works: &BTreeMap<String, Arc<Work>>) -> Vec<Dependent> {
-        let mut found: BTreeMap<_, _> = self
-            .dependents_of
-            .all(key)
-            .filter_map(|name| Some((name.clone(), self.works.get(name)?)))
-            .collect();
-        for (cluster, work) in works {
-            let named = work
-                .spec
-                .towline
-                .required_by
-                .iter()
-                .filter_map(|other| self.work_of(cluster, &other.key(&key.namespace)));
-            found.extend(named.map(|other| (Name::new(other.namespace(), other.name()), other)));
-        }
-        found
-            .into_values()
-            .map(|work| Dependent {
-                work: work.clone(),
-                binding: self.binding_of(work.key()).cloned(),
-            })
-            .collect()
-    }
-
-    /// What the Work lists as its dependencies, and what on its cluster still lists it.
+    /// What the Work lists as its dependencies, and what on its cluster must hear of its end.
     pub(crate) fn dependencies(&self, work: &Work) -> BTreeSet<ObjectKey> {
         let listing = self
             .required_of
@@ -268,7 +195,9 @@ impl State {
             .dependencies
             .iter()
             .map(|dependency| dependency.key(&work.key().namespace));
-        listed.chain(listing.map(|other| other.key().clone())).collect()
+        let supporting = work.left_pods_running().then(|| self.applications.kin(work.key()));
+        let listing = listing.map(|other| other.key().clone());
+        listed.chain(listing).chain(supporting.into_iter().flatten()).collect()
     }
 
     /// Every object that has a binding or a Work, in this namespace or, if it is empty, anywhere.

@@ -17,11 +17,10 @@ use towline_plan::conditions::announce;
 use towline_runtime::api::{ApiError, call};
 use towline_runtime::mirror::{Name, Update, Version};
 use towline_runtime::raw::Raw;
-use towline_runtime::watch::Watcher;
 
-use crate::Hub;
 use crate::queues::Sweep;
 use crate::state::State;
+use crate::{Hub, trust};
 
 pub(crate) const FIELD_MANAGER: &str = towline_api::keys::HUB_MANAGER;
 
@@ -71,36 +70,30 @@ fn decode_or_skip<T: Kept>(object: Raw) -> Option<T> {
 }
 
 pub(crate) async fn watch<T: Kept>(hub: Arc<Hub>, namespaced: bool) {
-    let api = Api::<Raw>::all_with(hub.client.clone(), &T::kind(namespaced).resource());
-    Watcher::default()
-        .forever(api, |event| {
-            if let Event::Apply(object) = &event
-                && T::take_echo(&mut hub.state.lock(), namespaced, &Version::of(object))
-            {
-                return;
-            }
-            T::record(&hub, namespaced, Update::from_event(event, decode_or_skip));
-        })
-        .await;
+    let kind = T::kind(namespaced);
+    let record = |event| {
+        if let Event::Apply(object) = &event
+            && T::take_echo(&mut hub.state.lock(), namespaced, &Version::of(object))
+        {
+            return;
+        }
+        T::record(&hub, namespaced, Update::from_event(event, decode_or_skip));
+    };
+    let api = Api::all_with(hub.client.clone(), &kind.resource());
+    trust::keep(hub.clone(), kind.plural, api, record, || {}).await;
 }
 
 /// This watch also stands for the hub having its API server. While it fails, no timer runs.
 pub(crate) async fn watch_clusters(hub: Arc<Hub>) {
-    let (api, mut watcher) =
-        (Api::<Raw>::all_with(hub.client.clone(), &CLUSTER.resource()), Watcher::default());
-    loop {
-        let record = |event| {
-            if matches!(event, Event::InitDone) {
-                hub.clock.set_awake(true);
-                hub.queues.sweeps.add(Sweep::Clusters);
-            }
-            Cluster::record(&hub, false, Update::from_event(event, decode_or_skip));
-        };
-        let error = watcher.until_error(api.clone(), record).await;
-        hub.clock.set_awake(false);
-        tracing::warn!(%error, "cannot watch the Clusters; listing again");
-        watcher.pause().await;
-    }
+    let record = |event| {
+        if matches!(event, Event::InitDone) {
+            hub.clock.set_awake(true);
+            hub.queues.sweeps.add(Sweep::Clusters);
+        }
+        Cluster::record(&hub, false, Update::from_event(event, decode_or_skip));
+    };
+    let api = Api::all_with(hub.client.clone(), &CLUSTER.resource());
+    trust::keep(hub.clone(), CLUSTER.plural, api, record, || hub.clock.set_awake(false)).await;
 }
 
 #[derive(Serialize)]

@@ -43,8 +43,14 @@ pub(crate) async fn is_swept_away(hub: &Hub, situation: &Situation) -> Result<bo
     if let Some(crd) = crd.filter(|crd| crd.metadata.deletion_timestamp.is_some()) {
         return Ok(crd.annotations().get(keys::CASCADE).is_none_or(|cascade| cascade != "true"));
     }
-    let live = found(call(served.api(&hub.client, &key.namespace).get_metadata(&key.name)).await)?;
-    Ok(live.is_none_or(|live| live.metadata.uid.as_ref() != Some(&template.uid)))
+    Ok(read(hub, template).await?.is_none_or(|live| live.uid != template.uid))
+}
+
+/// The template as the API server has it now, in the same API version.
+pub(crate) async fn read(hub: &Hub, template: &Template) -> Result<Option<Template>, ApiError> {
+    let (key, (kind, served)) = (template.key(), served(hub, template)?);
+    let live = found(call(served.api_of::<Raw>(&hub.client, &key.namespace).get(&key.name)).await)?;
+    Ok(live.and_then(|live| kinds::template(&kind, &live)))
 }
 
 pub(crate) async fn mark(hub: &Hub, marks: &Marks) -> Result<(), ApiError> {
@@ -56,8 +62,12 @@ pub(crate) async fn mark(hub: &Hub, marks: &Marks) -> Result<(), ApiError> {
         finalizers.push(keys::FINALIZER.into());
     }
     let claim = claim_annotations(marks.claim.as_ref());
-    let annotations: serde_json::Map<_, _> =
+    let mut annotations: serde_json::Map<_, _> =
         keys::CLAIM.iter().map(|key| ((*key).into(), json!(claim.get(*key)))).collect();
+    if let Some(allocated) = &marks.allocated {
+        let listed: Vec<_> = allocated.iter().map(String::as_str).collect();
+        annotations.insert(keys::ALLOCATED.into(), listed.join(" ").into());
+    }
     let patch: Value = json!({"metadata": {
         "resourceVersion": template.resource_version,
         "finalizers": finalizers,

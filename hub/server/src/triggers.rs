@@ -16,14 +16,15 @@ use towline_plan::fleet::Member;
 use towline_plan::matching::{override_rank, rank};
 use towline_plan::names::execution_namespace;
 use towline_plan::placement::{follows_reports, needed_namespace};
+use towline_plan::proof::Supply;
 use towline_plan::template::Template;
 use towline_runtime::mirror::{Change, Name, Update, Version};
 
-use crate::Hub;
 use crate::kinds::{self, Reading, kind_of};
 use crate::queues::Sweep;
 use crate::state::{Index, State};
 use crate::store::Kept;
+use crate::{Hub, roles};
 
 /// Moves the use of kinds from an object's old value to its new one.
 fn swap_kinds<T, I>(
@@ -51,6 +52,9 @@ pub(crate) fn record_template(hub: &Hub, kind: &GroupVersionKind, update: Update
         for template in change.both().filter(|_| is_listed) {
             hub.reconsider(template.key());
             policies_selecting(hub, state, template);
+            if change.touches(Template::can_be_sent) {
+                reconsider_dependents(hub, state, template.key());
+            }
         }
         if let Some(cluster) = change
             .name
@@ -62,6 +66,21 @@ pub(crate) fn record_template(hub: &Hub, kind: &GroupVersionKind, update: Update
         }
     }
     kinds::stop_if_unused(hub, state, kind);
+}
+
+fn reconsider_dependents(hub: &Hub, state: &State, dependency: &ObjectKey) {
+    let works = state.dependents_of.all(dependency).filter_map(|name| state.works.get(name));
+    works
+        .map(|work| work.key())
+        .collect::<HashSet<_>>()
+        .into_iter()
+        .for_each(|key| hub.reconsider(key));
+}
+
+/// For when a workload has got another revision, or its binding has.
+fn reconsider_held_deletions(hub: &Hub, state: &State, namespace: &str) {
+    let held = state.held_deletions.iter().filter(|key| key.namespace == namespace);
+    held.for_each(|key| hub.reconsider(key));
 }
 
 pub(crate) fn policies_selecting(hub: &Hub, state: &State, template: &Template) {
@@ -79,6 +98,13 @@ pub(crate) fn policies_selecting(hub: &Hub, state: &State, template: &Template) 
 
 /// A kind was listed, went away, or can no longer be read.
 pub(crate) fn kind_changed(hub: &Hub, state: &State, kind: &GroupVersionKind) {
+    // Every plan reads the Namespaces.
+    if *kind == kinds::namespace_kind() && hub.leads() {
+        return roles::review_everything(hub, state);
+    }
+    for dependency in state.dependents_of.keys().filter(|key| key.is(&kind.group, &kind.kind)) {
+        reconsider_dependents(hub, state, dependency);
+    }
     let any =
         ObjectKey { group: kind.group.clone(), kind: kind.kind.clone(), ..ObjectKey::default() };
     let templates = state
@@ -146,8 +172,13 @@ impl Kept for Policy {
                         .into_keys()
                         .for_each(|key| hub.reconsider_in_bulk(key));
                 }
-                // One that cannot be read selects nothing, but still holds its claims.
-                if change.both().any(|policy| policy.spec.resource_selectors.is_empty()) {
+                // One that cannot be read selects nothing, but still holds its claims. And its workloads'
+                // dependencies wait for its dependentOverrides.
+                let reaches_further = |policy: &Policy| {
+                    policy.spec.resource_selectors.is_empty()
+                        || !policy.spec.dependent_overrides.is_empty()
+                };
+                if change.both().any(reaches_further) {
                     hub.queues.sweeps.add(Sweep::Policies(change.name.namespace.clone()));
                 }
                 swap_kinds(hub, state, &change, |policy| {
@@ -184,10 +215,20 @@ impl Kept for Binding {
             swap_kinds(hub, state, &change, |binding| {
                 [kind_of(&binding.spec.resource.api_version, &binding.spec.resource.kind)]
             });
+            let respecified = change.touches(|binding| &binding.spec);
+            for key in
+                change.both().filter(|_| respecified).map(Binding::key).collect::<HashSet<_>>()
+            {
+                let counting = state.binding_of(&key).cloned();
+                let kin = state
+                    .applications
+                    .note_binding(&key, counting.as_ref().map(|binding| &binding.spec));
+                kin.iter().for_each(|key| hub.reconsider(key));
+                reconsider_held_deletions(hub, state, &key.namespace);
+            }
             if !hub.leads() {
                 continue;
             }
-            let respecified = change.touches(|binding| &binding.spec);
             if change.touches(|_| ()) {
                 change.both().for_each(|binding| {
                     state
@@ -255,8 +296,11 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
             .chain([kind_of(work.spec.manifest().api_version(), &work.key().kind)])
             .collect::<HashSet<_>>()
     });
-    relink(&mut state.dependents_of, change, |work| &work.spec.towline.dependencies);
-    relink(&mut state.required_of, change, |work| &work.spec.towline.required_by);
+    relink(&mut state.dependents_of, change, |work| {
+        work.spec.towline.dependencies.iter().collect()
+    });
+    relink(&mut state.required_of, change, |work| work.served().collect());
+    tell_application(hub, state, change);
     change.both().flat_map(|work| state.dependencies(work)).for_each(|key| hub.reconsider(&key));
 
     change.both().last().inspect(|work| hub.queues.add_work(work));
@@ -264,9 +308,13 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
     for work in change.both() {
         if respecified {
             hub.links.offer(work.cluster(), work.key());
+            reconsider_held_deletions(hub, state, &work.key().namespace);
         }
-        let moving =
-            || state.binding_of(work.key()).is_some_and(|binding| follows_reports(&binding.spec));
+        let moving = || {
+            let (binding, works) = (state.binding_of(work.key()), state.works_of.count(work.key()));
+            binding.is_some_and(|binding| follows_reports(&binding.spec, works))
+                || state.short_of_room.contains(work.key())
+        };
         if respecified || moving() {
             hub.queues.place.add(work.key().clone());
         }
@@ -279,8 +327,24 @@ fn work_changed(hub: &Arc<Hub>, state: &mut State, change: &Change<Work>) {
     }
 }
 
+/// Passes a change on to the workloads that need the object, and to the objects that support it.
+fn tell_application(hub: &Hub, state: &mut State, change: &Change<Work>) {
+    let is_supply_changed = change.touches(|work| (work.key(), Supply::of(work)));
+    for work in change.both() {
+        let (key, cluster) = (work.key(), work.cluster());
+        let counting = state.work_of(cluster, key).cloned();
+        let kin = state.applications.note_work(key, cluster, counting.as_deref());
+        kin.iter().for_each(|key| hub.reconsider(key));
+        if is_supply_changed {
+            let dependents = state.dependents_of.within(key, work.namespace().into());
+            let dependents = dependents.filter_map(|name| state.works.get(name));
+            dependents.for_each(|dependent| hub.reconsider(dependent.key()));
+        }
+    }
+}
+
 /// Keeps an index of the Works by the objects that they list.
-fn relink(index: &mut Index, change: &Change<Work>, listed: fn(&Work) -> &Vec<LocalReference>) {
+fn relink(index: &mut Index, change: &Change<Work>, listed: fn(&Work) -> Vec<&LocalReference>) {
     if change.touches(|work| (listed(work), work.key())) {
         let keys = |work: &Arc<Work>| {
             listed(work).iter().map(|other| other.key(&work.key().namespace)).collect::<Vec<_>>()

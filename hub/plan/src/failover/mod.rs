@@ -8,16 +8,16 @@ pub(crate) mod tasks;
 
 use std::time::Duration;
 
-use towline_api::binding::BindingSpec;
-use towline_api::failover::{EvictionTask, FailoverMode, Home, PurgeMode};
+use towline_api::binding::{BindingSpec, TargetCluster};
+use towline_api::failover::{EvictionTask, Home, PurgeMode};
 use towline_api::status::EVICTION_SUPPRESSED;
-use towline_api::work::CopyState;
+use towline_api::work::{CopyState, Work};
 
 use self::cause::{Cause, Kind, cause};
 use crate::conditions::{Announcement, Verdict, some_of, whole_seconds};
 use crate::fleet::Member;
+use crate::moving::{Gate, Occasion, Passage};
 use crate::names::hash_of;
-use crate::pod::uses_claim;
 use crate::schedule::filter::tolerates;
 use crate::schedule::{Request, Schedule};
 use crate::situation::Situation;
@@ -45,6 +45,8 @@ struct Mover<'a> {
     template: &'a Template,
     spec: &'a mut BindingSpec,
     current: &'a mut Schedule,
+    /// A user has ordered it scheduled afresh, so what should move does, and now.
+    is_ordered: bool,
     moves: Moves,
 }
 
@@ -55,8 +57,10 @@ pub(crate) fn fail_over(
     spec: &mut BindingSpec,
     current: &mut Schedule,
     unmovable: Option<&str>,
+    is_ordered: bool,
 ) -> Moves {
-    let mut mover = Mover { situation, template, spec, current, moves: Moves::default() };
+    let mut mover =
+        Mover { situation, template, spec, current, is_ordered, moves: Moves::default() };
     if unmovable.is_none() {
         mover.take_back();
     }
@@ -80,7 +84,32 @@ fn describe(causes: &[Cause]) -> String {
     some_of(causes.iter().map(|cause| format!("{} {}", cause.cluster, cause.words)), ", ")
 }
 
+/// Whether it is a Job or a bare Pod that has run to its end.
+fn has_ended(copy: &Work) -> bool {
+    let has_succeeded =
+        |status: &serde_json::Value| copy.key().is("", "Pod") && status["phase"] == "Succeeded";
+    let mut seen = copy.status.manifest_statuses.iter();
+    seen.any(|seen| seen.ended || seen.status.as_ref().is_some_and(has_succeeded))
+}
+
+/// Whether stopping it would cut a Job short.
+fn runs_a_job(copy: &Work) -> bool {
+    let mut statuses = copy.status.manifest_statuses.iter().filter_map(|seen| seen.status.as_ref());
+    copy.key().is("batch", "Job")
+        || copy.key().is("batch", "CronJob")
+            && statuses.any(|status| status["active"][0].is_object())
+}
+
 impl Mover<'_> {
+    fn passage(&self, cluster: &str, occasion: Occasion) -> Passage {
+        Gate::new(self.situation, self.template, self.spec).passage(cluster, occasion)
+    }
+
+    fn passage_for(&self, cause: &Cause) -> Passage {
+        let occasion = if cause.kind == Kind::Taint { Occasion::Drain } else { Occasion::Failover };
+        self.passage(cause.cluster, occasion)
+    }
+
     fn wake_after(&mut self, delay: Duration) {
         self.moves.wake_after = self.moves.wake_after.into_iter().chain([delay]).min();
     }
@@ -163,7 +192,11 @@ impl Mover<'_> {
         let mut returning: Vec<_> =
             cancellable.map(|task| (task.from_cluster.clone(), "EvictionCancelled")).collect();
         let home = self.spec.towline.home.clone();
-        for cluster in home.iter().flat_map(|home| &home.away) {
+        let is_free = |target: &TargetCluster| {
+            self.passage(&target.name, Occasion::Failover) == Passage::Free
+        };
+        let may_fail_back = home.is_some() && self.current.clusters.iter().all(is_free);
+        for cluster in home.iter().filter(|_| may_fail_back).flat_map(|home| &home.away) {
             match home.as_ref().and_then(|home| self.until_failback(home, cluster)) {
                 Some(Duration::ZERO) => returning.push((cluster.clone(), "FailedBack")),
                 Some(left) => self.wake_after(left),
@@ -243,26 +276,22 @@ impl Mover<'_> {
     }
 
     /// Why this copy may not move, whatever the alternatives.
-    fn restraint(&self, cause: &Cause) -> Option<(&'static str, &'static str)> {
+    fn restraint(&self, cause: &Cause) -> Option<(&'static str, String)> {
         let (fleet, copy) = (&self.situation.fleet, self.situation.works.get(cause.cluster));
         let is_outage = || {
             fleet.len() >= 3
                 && fleet.values().filter(|member| member.is_silent()).count() * 100
                     > fleet.len() * 55
         };
-        let manifest = copy.map_or(&self.template.manifest, |copy| copy.spec.manifest());
-        Some(match self.spec.towline.rules.failover.mode {
+        let (reason, why) = match self.passage_for(cause) {
             _ if cause.toleration.is_none() => ("Tolerated", "the policy tolerates that for ever"),
-            FailoverMode::Never => ("FailoverDisabled", "the policy's failover mode is Never"),
-            FailoverMode::Auto if uses_claim(manifest.key(), &manifest.to_value()) => (
-                "UsesVolumeClaim",
-                "its data is in a volume claim there; to move it without, set spec.towline.failover.mode: Always",
-            ),
-            _ if copy.is_some_and(|copy| {
-                copy.status.manifest_statuses.iter().any(|seen| seen.ended)
-            }) && cause.kind != Kind::Application =>
-            {
+            _ if copy.is_some_and(|copy| has_ended(copy)) && cause.kind != Kind::Application => {
                 ("JobEnded", "the Job has ended there, and would run again elsewhere")
+            }
+            _ if self.is_ordered => return None,
+            Passage::Barred { reason, why } => return Some((reason, why)),
+            Passage::StopFirst if copy.is_some_and(|copy| runs_a_job(copy)) => {
+                ("JobRunning", "the Job is left to finish there")
             }
             _ if cause.kind != Kind::Taint && is_outage() => (
                 "FleetOutage",
@@ -281,7 +310,8 @@ impl Mover<'_> {
                 )
             }
             _ => return None,
-        })
+        };
+        Some((reason, why.into()))
     }
 
     /// Starts the moves that are due and possible. Returns why others are not, or have to wait.
@@ -294,6 +324,7 @@ impl Mover<'_> {
         // What may never move says so at once.
         let is_waiting = |cause: &Cause| {
             cause.left().is_some_and(|left| !left.is_zero())
+                && !self.is_ordered
                 && self.restraint(cause).is_none_or(|(reason, _)| reason == "FleetOutage")
         };
         let (waiting, due): (Vec<_>, Vec<_>) = causes.iter().cloned().partition(is_waiting);
@@ -301,7 +332,10 @@ impl Mover<'_> {
 
         let (mut movable, mut stuck) = (Vec::new(), Vec::new());
         for cause in due {
-            match self.restraint(&cause).or(unmovable.map(|why| ("NoAlternativeCluster", why))) {
+            match self
+                .restraint(&cause)
+                .or(unmovable.map(|why| ("NoAlternativeCluster", why.into())))
+            {
                 Some((reason, why)) => stuck.push((
                     reason,
                     format!("{} {}, but the copy stays: {why}", cause.cluster, cause.words),
@@ -368,6 +402,7 @@ impl Mover<'_> {
         let Some(steady_for) = evicted.iter().filter_map(|cause| cause.toleration).min() else {
             return Ok(());
         };
+        let steady_for = if self.is_ordered { Duration::ZERO } else { steady_for };
         let (fleet, clock) = (&self.situation.fleet, &self.situation.clock);
         let unsteady = fleet
             .values()
@@ -393,7 +428,7 @@ impl Mover<'_> {
         let next = self.request(self.current).without(&names_evicted, &allowance);
         let next =
             next.inspect_err(|_| soonest.into_iter().for_each(|left| self.wake_after(left)))?;
-        if !self.situation.may_move {
+        if !self.situation.may_move && !self.is_ordered {
             self.moves.queued = true;
             return Ok(());
         }
@@ -418,6 +453,7 @@ impl Mover<'_> {
                 rules.failover.cluster.as_ref().map(|rules| rules.purge_mode).unwrap_or_default(),
             ),
         };
+        let stop_first = self.passage_for(cause) == Passage::StopFirst;
         let home = self.spec.towline.home.get_or_insert_with(|| Home {
             clusters: self.current.clusters.clone(),
             basis: self.current.basis.clone(),
@@ -448,6 +484,7 @@ impl Mover<'_> {
             producer: producer.into(),
             purge_mode,
             suppress_deletion: purge_mode == PurgeMode::Never,
+            stop_first,
             creation_timestamp: Some(whole_seconds(self.situation.clock.now)),
         });
     }

@@ -32,12 +32,11 @@ fn settings() -> World {
 fn follow(dependency: &mut World, workloads: &[&World]) -> String {
     let of = |world: &&World| {
         let binding = world.situation.binding.clone();
-        world
-            .situation
-            .works
-            .clone()
-            .into_values()
-            .map(move |work| Dependent { work, binding: binding.clone() })
+        world.situation.works.clone().into_values().map(move |work| Dependent {
+            work,
+            binding: binding.clone(),
+            content_hash: None,
+        })
     };
     dependency.situation.dependents = workloads.iter().flat_map(of).collect();
     dependency.settle();

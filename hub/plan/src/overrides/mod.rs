@@ -17,6 +17,9 @@ use towline_api::overrides::{
 
 use self::image::override_image;
 use self::patch::patch;
+use towline_api::policy::Policy;
+
+use crate::conditions::some_of;
 use crate::fleet::{Labels, Traits};
 use crate::matching::override_rank;
 use crate::pod;
@@ -283,6 +286,17 @@ fn embedded(overrider: &FieldOverrider, object: &mut Value) -> Result<(), Failur
             .map_err(|_| failure("the result cannot be written as YAML".into()))?,
     };
     Ok(())
+}
+
+/// The override policies that must exist before this policy acts, and do not.
+pub(crate) fn missing(overrides: &[Arc<OverridePolicy>], policy: &Policy) -> Option<String> {
+    let exists = |name: &String| {
+        overrides
+            .iter()
+            .any(|other| other.namespace() == policy.namespace() && other.name() == name)
+    };
+    let missing = policy.spec.dependent_overrides.iter().filter(|name| !exists(name));
+    Some(some_of(missing.cloned(), ", ")).filter(|missing| !missing.is_empty())
 }
 
 #[cfg(test)]

@@ -137,9 +137,14 @@ fn a_move_makes_before_it_breaks_and_can_be_withdrawn() {
 }
 
 #[test]
-fn a_copy_whose_share_nobody_takes_goes_at_once() {
+fn a_copy_whose_share_nobody_takes_goes_once_another_is_healthy() {
     let mut world = World::placed_on(&["a", "b"]);
     world.place(on(&["a"]));
+    world.report("a", CopyState::Unhealthy);
+    world.settle();
+    assert_eq!(world.works(), "a:4 b:4");
+    world.report("a", CopyState::Healthy);
+    world.settle();
     assert_eq!(world.works(), "a:4 b:delete");
 }
 
@@ -167,11 +172,14 @@ fn a_move_is_not_cut_short_by_two_steps_or_a_lost_binding() {
 }
 
 #[test]
-fn a_template_made_again_withdraws_only_the_orders_of_its_new_targets() {
+fn a_template_made_again_reaches_a_cluster_only_after_the_deletion() {
     let mut world = World::placed_on(&["a", "b"]);
     delete_template(&mut world);
     world.situation.versions = vec![Arc::new(Template::new(deployment(1)))];
     world.place(on(&["b"]));
+    assert_eq!(world.works(), "a:delete b:delete");
+    world.report("b", CopyState::Removed);
+    world.settle();
     assert_eq!(world.works(), "a:delete b:1");
 }
 
@@ -198,6 +206,8 @@ fn scheduling_deletes_no_data_and_only_cascade_deletes_a_namespace_or_crd() {
         world.place(on(&["a", "b"]));
         world.answer_all();
         world.place(on(&["a"]));
+        world.report("a", CopyState::Healthy);
+        world.settle();
         assert_eq!(world.works(), "a b:release");
         delete_template(&mut world);
         assert_eq!(

@@ -91,6 +91,11 @@ fn dividing(placement: &Placement) -> Option<&ReplicaScheduling> {
         .filter(|r| r.replica_scheduling_type == ReplicaSchedulingType::Divided)
 }
 
+/// Whether the placement takes only some of the clusters that it allows.
+pub(crate) fn chooses(placement: &Placement) -> bool {
+    !placement.spread_constraints.is_empty() || !placement.cluster_affinities.is_empty()
+}
+
 /// What stands in for `clusterAffinities` where a placement has none.
 fn only_term(placement: &Placement) -> AffinityTerm {
     let affinity = placement.cluster_affinity.clone().unwrap_or_default();
@@ -205,6 +210,32 @@ impl<'a> Request<'a> {
             divided: matches!(self.demand(), Demand::Divided(_)),
             ties_go_to_last: self.basis.ties_go_to_last,
         }
+    }
+
+    fn terms(&self) -> Vec<AffinityTerm> {
+        match &self.placement.cluster_affinities[..] {
+            [] => vec![only_term(self.placement)],
+            terms => terms.to_vec(),
+        }
+    }
+
+    /// Whether the placement differs from the one that chose the present targets.
+    pub(crate) fn is_edited(&self) -> bool {
+        let chose = |term| self.basis_of(term).placement_hash == self.basis.placement_hash;
+        !self.terms().iter().any(chose)
+    }
+
+    /// As if the term that allows this cluster had chosen it.
+    pub(crate) fn basis_on(&self, cluster: &str) -> Basis {
+        let mut terms = self.terms();
+        let traits = self.fleet.get(cluster).map(|member| &member.traits);
+        terms.sort_by_key(|term| {
+            let affinity = &term.primary.affinity;
+            let allows =
+                traits.is_some_and(|traits| by_affinity(affinity, cluster, traits).is_none());
+            (!allows, term.primary.affinity_name != self.basis.affinity_name)
+        });
+        self.basis_of(&terms[0])
     }
 
     fn is_unchanged(&self, basis: &Basis) -> bool {

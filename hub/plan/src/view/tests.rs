@@ -18,7 +18,7 @@ fn snapshot(world: &World) -> Snapshot {
     situation.works.values().for_each(|work| snapshot.add_work((**work).clone()));
     if let Some(mut binding) = situation.binding.clone() {
         Arc::make_mut(&mut binding).status = world.status();
-        snapshot.bindings.insert(situation.key.clone(), binding);
+        snapshot.add_binding((*binding).clone());
     }
     snapshot
 }

@@ -9,11 +9,13 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 use tonic::{Code, Status, Streaming};
+use towline_api::crd::WORK;
 use towline_api::object::ObjectKey;
 use towline_plan::cluster_status::Agent;
 use towline_plan::fleet::trouble;
 use towline_plan::join::admit;
 use towline_plan::names::execution_namespace;
+use towline_plan::placement::needs_careful_agent;
 use towline_plan::work_status::News;
 use towline_proto::v1::agent_message::Body as FromAgent;
 use towline_proto::v1::hub_message::Body as ToAgent;
@@ -21,8 +23,8 @@ use towline_proto::v1::{
     AgentHeartbeat, AgentMessage, HubHeartbeat, HubMessage, Inventory, Orders, Reports, Welcome,
 };
 use towline_proto::{
-    CAPABILITY_RENEWAL, CAPABILITY_SURVEY, CAPABILITY_WORKS, CHUNK_BYTES, MAX_HOLDINGS,
-    capabilities, tidy,
+    CAPABILITY_CAREFUL_REMOVAL, CAPABILITY_RENEWAL, CAPABILITY_SURVEY, CAPABILITY_WORKS,
+    CHUNK_BYTES, MAX_HOLDINGS, capabilities, tidy,
 };
 use towline_runtime::meter::Meter;
 
@@ -37,6 +39,7 @@ type Outbound = mpsc::Sender<Result<HubMessage, Status>>;
 
 /// What the hub keeps of one inventory. Real names take a tenth of it.
 const MAX_INVENTORY_BYTES: usize = 128 << 20;
+const UNTRUSTED_PAUSE: Duration = Duration::from_millis(200);
 
 /// What the agent holds for one object, as far as this stream knows.
 #[derive(Default)]
@@ -53,6 +56,8 @@ struct Stream {
     seat: Seat,
     meter: Arc<Meter>,
     credential: Credential,
+    /// The agent looks before it deletes, and knows every kind of cascade.
+    is_careful: bool,
     /// `None` until the inventory is whole. No order is sent before that.
     held: Mutex<Option<HashMap<ObjectKey, Held>>>,
 }
@@ -76,6 +81,7 @@ pub(super) async fn open(
     }
     let (caller, renews) =
         (caller(&credential, &hello.cluster, hello.member_uid.clone()), can(CAPABILITY_RENEWAL));
+    let is_careful = can(CAPABILITY_CAREFUL_REMOVAL);
     let agent = Agent {
         version: tidy(&hello.agent_version),
         certificate_expiry: credential.facts.expiry,
@@ -107,7 +113,8 @@ pub(super) async fn open(
     };
 
     let ((outbound, receiver), links) = (mpsc::channel(2), connection.links.clone());
-    let stream = Stream { gateway, hub, seat, meter, credential, held: Mutex::default() };
+    let stream =
+        Stream { gateway, hub, seat, meter, credential, is_careful, held: Mutex::default() };
     links.send_modify(|links| *links += 1);
     tokio::spawn(async move {
         let why = tokio::select! {
@@ -324,6 +331,10 @@ impl Stream {
 
     async fn next_orders(&self, synced: &mut bool) -> Orders {
         loop {
+            // A cache that is behind may still hold an order that has been withdrawn.
+            while !self.hub.state.lock().trust.trusts(WORK.plural) {
+                tokio::time::sleep(UNTRUSTED_PAUSE).await;
+            }
             let (mut orders, drained) = self.take_offers();
             orders.synced = drained && !std::mem::replace(synced, true);
             if orders.synced || !orders.orders.is_empty() || !orders.unknown.is_empty() {
@@ -349,6 +360,11 @@ impl Stream {
                 }
                 continue;
             };
+            if !self.is_careful && needs_careful_agent(&work.spec) {
+                self.link(|link| link.tell(&work, News::awaiting_upgrade(&work)));
+                self.hub.queues.add_work(&work);
+                continue;
+            }
             let (mut order, held) = (wire::order(&work), all_held.entry(key).or_default());
             if order.digest == held.order_digest && !offer.force {
                 continue;

@@ -46,7 +46,8 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
 
     let (kinds, selected) = {
         let state = hub.state.lock();
-        let Some(kinds) = readings(&state, &policy) else { return Next::Done };
+        let kinds = state.staleness().and_then(|_| readings(&state, &policy));
+        let Some(kinds) = kinds else { return Next::Done };
         let selected =
             state.selected_by(&policy).into_iter().filter(|(_, template)| !template.deleting);
         let with_binding = selected.map(|(key, template)| {
@@ -77,7 +78,11 @@ pub(crate) async fn update_override(hub: Arc<Hub>, name: Name) -> Next {
     let (policy, status) = {
         let state = hub.state.lock();
         let Some(policy) = state.overrides.get(&name).cloned() else { return Next::Done };
-        if state.kinds.is_loading() {
+        let is_loading = |key| {
+            state.versions(key).next().is_none()
+                && state.kinds.versions_of(key).any(|kind| kind.reading == Reading::Loading)
+        };
+        if state.staleness() != Some(None) || state.placed(&name.namespace).any(is_loading) {
             return Next::Retry;
         }
         let is_selected = |key: &&_| {

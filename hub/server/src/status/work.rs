@@ -63,7 +63,7 @@ pub(crate) async fn update(hub: Arc<Hub>, name: Name) -> Next {
         let removed = withheld.is_some()
             || status.report.as_ref().is_some_and(|report| report.state == CopyState::Removed);
         let dependencies = if removed && may_delete {
-            hub.state.lock().dependencies(work)
+            hub.state.lock().dependencies(&Work { status: status.clone(), ..(**work).clone() })
         } else {
             BTreeSet::new()
         };
@@ -150,9 +150,9 @@ fn is_awaited(hub: &Hub, work: &Work, dependencies: &BTreeSet<ObjectKey>) -> boo
     let situations: Vec<_> =
         dependencies.iter().map(|key| hub.state.lock().situation(key, hub.clock.read())).collect();
     situations.iter().any(|situation| {
-        situation
-            .as_ref()
-            .is_none_or(|situation| plan(situation).works.contains_key(work.cluster()))
+        situation.as_ref().is_none_or(|situation| {
+            situation.stale.is_some() || plan(situation).works.contains_key(work.cluster())
+        })
     })
 }
 

@@ -6,7 +6,7 @@ use towline_api::object::NamespacedName;
 use towline_api::policy::Policy;
 use towline_api::selectors::ResourceSelector;
 
-use crate::matching::{Rank, governing, is_reserved, label_mismatch, merit, rank};
+use crate::matching::{Rank, is_reserved, label_mismatch, merit, rank};
 use crate::situation::Situation;
 use crate::template::Template;
 use crate::view::policy_title;
@@ -45,8 +45,7 @@ pub(super) fn contest(situation: &Situation, bound: Option<&NamespacedName>) -> 
     let best = |policy: &Policy| {
         situation.versions.iter().filter_map(|template| rank(policy, template)).max()
     };
-    let winner = governing(&situation.policies, &situation.versions)
-        .and_then(|(policy, _)| Some((policy, best(policy)?)));
+    let winner = situation.governing().and_then(|(policy, _)| Some((policy, best(policy)?)));
     let contender = |policy: &Policy| {
         let governs = winner.is_some_and(|(winner, _)| winner.reference() == policy.reference());
         let why = match (best(policy), winner) {

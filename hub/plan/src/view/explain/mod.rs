@@ -23,7 +23,7 @@ use super::reasons::{DEPENDENCY_NOT_READY, remedy};
 use super::snapshot::Snapshot;
 use crate::conditions::some_of;
 use crate::copies::{Standing, target};
-use crate::matching::{governing, is_reserved};
+use crate::matching::is_reserved;
 use crate::needs::needs;
 use crate::placement::{Plan, plan};
 use crate::schedule::account::Account;
@@ -67,7 +67,8 @@ pub struct Choice {
 pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
     let situation = snapshot.situation(key);
     let (plan, binding) = (plan(&situation), situation.binding.as_deref());
-    let template = governing(&situation.policies, &situation.versions)
+    let template = situation
+        .governing()
         .map(|(_, template)| template)
         .or(situation.template().map(|template| &**template));
     let api_version = template.map(|template| template.manifest.api_version());
@@ -91,7 +92,10 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
     };
 
     let account = template.zip(spec).filter(|(_, spec)| {
-        spec.has_own_rules() && spec.rules.scheduler_name.is_towline() && !spec.towline.remove
+        spec.has_own_rules()
+            && spec.rules.scheduler_name.is_towline()
+            && !spec.towline.remove
+            && !spec.follows_workloads()
     });
     let mut account = account.map_or_else(Account::default, |(template, spec)| {
         let schedule =
@@ -188,13 +192,18 @@ fn choices(
     let choice = |name: &str| {
         let (target, copy) =
             (targets.iter().find(|target| target.name == name), copies.remove(name));
-        let users = needs.get(name).map(|need| {
+        let users = needs.get(name).filter(|need| need.is_dependency()).map(|need| {
             some_of(need.by.iter().map(|user| format!("{} {}", user.kind, user.name)), ", ")
         });
         let follows = situation.contents_on.contains(name);
         let stays = copy.as_ref().is_some_and(|copy| copy.state != State::Leaving);
         let why = match (target, &users, account.reasons.remove(name)) {
             (None, Some(users), _) => format!("it is a dependency of {users} there"),
+            (None, None, _) if needs.contains_key(name) => "it supports a workload there".into(),
+            _ if spec.is_some_and(BindingSpec::follows_workloads) => match target {
+                Some(_) => "it goes where its policy's workloads do".into(),
+                None => "its policy has no workload there".into(),
+            },
             (None, _, _) if follows => "it has objects of this Namespace".into(),
             (_, _, Some(why)) => why,
             _ if target.is_some() || stays => "the binding names it".into(),
@@ -208,7 +217,7 @@ fn choices(
         };
         Choice {
             name: name.into(),
-            chosen: target.is_some() || users.is_some() || follows || stays,
+            chosen: target.is_some() || needs.contains_key(name) || follows || stays,
             why,
             replicas: target.and_then(|target| target.replicas),
             arithmetic: account.sums.remove(name),

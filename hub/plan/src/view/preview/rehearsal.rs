@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use towline_api::binding::Binding;
 use towline_api::cluster::{ApiEnablement, ApiResource};
 use towline_api::keys::FINALIZER;
 use towline_api::object::{Object, ObjectKey};
-use towline_api::work::{CopyState, Report, Work};
+use towline_api::work::{CopyState, ManifestStatus, Report, Work};
 
 use crate::fleet::trouble;
 use crate::names::{binding_name, execution_namespace, work_name};
@@ -81,6 +81,10 @@ impl Rehearsal {
         let mut kin = BTreeSet::from([key.clone()]);
         kin.extend((!key.namespace.is_empty()).then(|| ObjectKey::of_namespace(&key.namespace)));
         kin.extend(self.snapshot.dependencies_of(key).cloned());
+        // One whose template was not read would seem to be missing.
+        let is_read = |other: &ObjectKey| self.snapshot.templates.contains_key(other);
+        let others = self.snapshot.users_of(key).cloned().chain(self.snapshot.kin_of(key));
+        kin.extend(others.filter(is_read));
         kin
     }
 
@@ -134,7 +138,7 @@ impl Rehearsal {
             return false;
         }
         if plan.changes_binding(&situation) {
-            snapshot.bindings.remove(key);
+            snapshot.remove_binding(key);
             if let Some(spec) = plan.binding {
                 let binding: Binding = written(
                     situation.binding.as_ref(),
@@ -142,7 +146,7 @@ impl Rehearsal {
                     binding_name(key, |_| false),
                     spec,
                 );
-                snapshot.bindings.insert(key.clone(), Arc::new(binding));
+                snapshot.add_binding(binding);
             }
         }
         for (cluster, change) in plan.works {
@@ -155,9 +159,7 @@ impl Rehearsal {
                         *spec,
                     ));
                 }
-                WorkChange::Delete => {
-                    drop(snapshot.works.entry(key.clone()).or_default().remove(&cluster))
-                }
+                WorkChange::Delete => snapshot.remove_work(key, &cluster),
             }
         }
         if let Some(marks) = plan.marks {
@@ -185,7 +187,7 @@ impl Rehearsal {
                     if work.spec.preserve_resources_on_deletion || work.only_compares() {
                         self.released.insert((key.clone(), work.cluster().into()));
                     }
-                    snapshot.works.entry(key.clone()).or_default().remove(work.cluster());
+                    snapshot.remove_work(key, work.cluster());
                     continue;
                 }
                 (true, _) => CopyState::Removed,
@@ -199,8 +201,9 @@ impl Rehearsal {
                 state,
                 message: String::new(),
             };
-            let news =
-                News::Told(Box::new(Told { report, seen: Default::default(), repair: None }));
+            let running = json!({"active": 1, "readyReplicas": work.spec.towline.replicas});
+            let seen = ManifestStatus { status: Some(running), ..ManifestStatus::default() };
+            let news = News::Told(Box::new(Told { report, seen, repair: None }));
             // So long ago that any minReadySeconds has passed.
             let status = work_status(
                 work,

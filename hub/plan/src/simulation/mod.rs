@@ -1,0 +1,7 @@
+//! Whole applications, run through the real planning code and checked against a model of what each
+//! member really has. `PROPTEST_CASES=10000` runs more histories.
+
+mod histories;
+mod hub;
+mod members;
+mod scenarios;
