@@ -16,7 +16,7 @@ use crate::marks::{is_karmadas_key, mark, placed_by_karmada};
 use crate::memory::{Checked, Memory};
 use crate::reconcile::{Failure, is_namespace, prerequisite_account};
 use crate::watches::{Watched, name_of};
-use crate::writer::{Run, Writer, has_repeated_keys, invalid_fields};
+use crate::writer::{Run, Writer, has_repeated_keys, has_version_clash, invalid_fields};
 use crate::{Agent, manifest, remove};
 
 /// One pass over one object.
@@ -72,8 +72,11 @@ pub(crate) async fn converge(
             id.kind
         )));
     }
-    let writer =
-        Writer { api: watched.served.api(&agent.client, &id.namespace), name: id.name.clone() };
+    let writer = Writer {
+        api: watched.served.api(&agent.client, &id.namespace),
+        name: id.name.clone(),
+        turn: agent.turn.clone(),
+    };
     let live = watched.live.as_deref().cloned();
     let mut attempt =
         Attempt { agent, id, task, watched, order, memory, writer, object, live, next: Next::Done };
@@ -228,7 +231,7 @@ impl Attempt<'_> {
             self.update(&live).await?;
             return self.applied().await;
         }
-        self.memory.uid_is_sure = true;
+        self.memory.sure_of = Some(live.age);
 
         let repairable = self.check(Some(&live)).await?;
         let marks_are_off = !live.labelled || live.applied_hash != *hash;
@@ -402,13 +405,19 @@ impl Attempt<'_> {
     /// The whole object, which must still be what the decisions so far were made on.
     pub(crate) async fn object(&mut self) -> Result<&Value, Failure> {
         if self.object.is_none() {
-            let gist = |live: &Option<Live>| {
-                live.as_ref().map(|live| (live.uid.clone(), live.content_hash.clone()))
-            };
-            let before = gist(&self.live);
+            let before = self.live.clone();
             self.fetch().await?;
-            if gist(&self.live) != before {
-                return Err(Failure::Overtaken);
+            match (before, &mut self.live) {
+                // A read can show one version otherwise than a watch or a write's answer did, since
+                // defaults are put in and taken out on the way. It is still that version.
+                (Some(before), Some(read))
+                    if read.uid == before.uid
+                        && (read.resource_version == before.resource_version
+                            || read.content_hash == before.content_hash) =>
+                {
+                    read.content_hash = before.content_hash;
+                }
+                _ => return Err(Failure::Overtaken),
             }
         }
         self.object.as_ref().ok_or(Failure::Overtaken)
@@ -421,12 +430,12 @@ impl Attempt<'_> {
         }
         prerequisite_account(self.agent, self.id, &body).await?;
         // If the answer is lost, the new object must still be recognised.
-        let was_sure = std::mem::take(&mut self.memory.uid_is_sure);
+        let was_sure = self.memory.sure_of.take();
         match self.writer.create(body).await {
             Ok(answer) => self.took(answer),
             Err(error) if error.is_not_found() => return Err(Failure::Missing(error.to_string())),
             Err(error) => {
-                self.memory.uid_is_sure = was_sure && error.is_conflict();
+                self.memory.sure_of = was_sure.filter(|_| error.is_conflict());
                 return Err(error.into());
             }
         }
@@ -441,7 +450,10 @@ impl Attempt<'_> {
         // A refusal may quote a Secret's present values, which must be known to be hidden.
         if clean && !live.merged && self.ignored().is_empty() && self.id.kind != "Secret" {
             match self.writer.apply(self.body(None)?, &live.uid).await {
-                Err(error) if has_repeated_keys(&error) || !invalid_fields(&error).is_empty() => {}
+                Err(error)
+                    if has_repeated_keys(&error)
+                        || has_version_clash(&error)
+                        || !invalid_fields(&error).is_empty() => {}
                 outcome => {
                     self.took(outcome?);
                     return Ok(());
@@ -520,8 +532,9 @@ impl Attempt<'_> {
         stored.baseline = content(&answer).to_string().as_bytes().into();
         stored.uid = answer["metadata"]["uid"].as_str().unwrap_or_default().into();
         (stored.applied_hash, stored.ending) = (self.order.manifest_hash.clone(), None);
-        (self.memory.uid_is_sure, self.memory.checked) = (true, None);
         self.see(answer);
+        (self.memory.sure_of, self.memory.checked) =
+            (self.live.as_ref().map(|live| live.age), None);
     }
 
     fn see(&mut self, answer: Value) {

@@ -195,6 +195,10 @@ async fn check_rights(client: &Client, options: &Options) -> Result<(), Fault> {
             ["list", "watch"].map(|verb| (verb, group, resource, ""))
         }),
     );
+    let lease = ["get", "list", "watch", "create", "patch"];
+    needs.extend(lease.map(|verb| (verb, "coordination.k8s.io", "leases", own)));
+    let scopes = options.scopes();
+    needs.extend(scopes.iter().map(|scope| ("list", "", "persistentvolumeclaims", scope.as_str())));
     for (verb, group, resource, namespace) in needs {
         if !asks(verb, group, resource, namespace).await? {
             let place = if namespace.is_empty() {
@@ -208,7 +212,7 @@ async fn check_rights(client: &Client, options: &Options) -> Result<(), Fault> {
             ));
         }
     }
-    let (scopes, mut anything) = (options.scopes(), true);
+    let mut anything = true;
     for namespace in &scopes {
         anything &= asks("patch", "*", "*", namespace).await?;
     }

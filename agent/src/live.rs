@@ -1,6 +1,7 @@
 //! An object on the member, reduced to what is worth caching. Its content is kept only as a hash,
 //! and read again when that changes.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
@@ -19,6 +20,7 @@ use crate::marks::{
 pub(crate) struct Live {
     pub(crate) uid: String,
     pub(crate) resource_version: String,
+    pub(crate) age: Age,
     /// The API server's record shows that an agent wrote this object, under this identity.
     pub(crate) marked: bool,
     pub(crate) made_by_kubernetes: bool,
@@ -37,6 +39,14 @@ pub(crate) struct Live {
     health: (Health, String),
     /// `None` if it is too large to report.
     status: Option<Vec<u8>>,
+}
+
+/// Puts objects of one name in the order in which they were made. Times are whole seconds, so within
+/// one, the resource version decides.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Age {
+    created: Timestamp,
+    version: u64,
 }
 
 /// The whole object, or if it is nested too deeply for that, its metadata and who wrote it.
@@ -81,6 +91,10 @@ impl Live {
         Self {
             uid: text(&metadata["uid"]),
             resource_version: text(&metadata["resourceVersion"]),
+            age: Age {
+                created: text(&metadata["creationTimestamp"]).parse().unwrap_or(Timestamp::MAX),
+                version: text(&metadata["resourceVersion"]).parse().unwrap_or(u64::MAX),
+            },
             marked: ours().next().is_some()
                 && metadata["annotations"][OBJECT_ANNOTATION] == identity_hash(id),
             made_by_kubernetes: is_made_by_kubernetes(&id.group, &id.kind, metadata),

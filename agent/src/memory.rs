@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use towline_proto::v1::{Ending, Finding};
 
-use crate::live::Live;
+use crate::live::{Age, Live};
 
 /// This many repairs of one change are made at once. After that, they are spaced out.
 const PROMPT_REPAIRS: u32 = 5;
@@ -67,9 +67,9 @@ impl std::fmt::Debug for Stored {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Memory {
     pub(crate) stored: Stored,
-    /// This process has seen the object with that UID, so no other is its own. A UID from the store
-    /// may be behind.
-    pub(crate) uid_is_sure: bool,
+    /// This process has seen the object with that UID, so no later one is its own. A UID from the
+    /// store may be behind.
+    pub(crate) sure_of: Option<Age>,
     /// What `stored.finding` was found for. While it stays the same, there is nothing to compare.
     pub(crate) checked: Option<Checked>,
     /// By the path that is fought over.
@@ -87,9 +87,12 @@ pub(crate) struct Checked {
 }
 
 impl Memory {
+    /// Anyone can copy the marks onto a new object. But one that is older than the agent's own can
+    /// only have come back with a restored etcd.
     pub(crate) fn owns(&self, live: &Live) -> bool {
+        let is_later = self.sure_of.is_some_and(|own| live.age >= own);
         live.uid == self.stored.uid
-            || live.marked && !self.uid_is_sure && live.uid != self.stored.foreign_uid
+            || live.marked && !is_later && live.uid != self.stored.foreign_uid
     }
 
     /// Keeps the time at which the object first differed, and the time at which it last changed how.
@@ -196,6 +199,40 @@ mod tests {
         assert_eq!(repair(&mut memory.clone(), "/spec/other").await, 0);
         tokio::time::advance(CALM).await;
         assert_eq!(repair(&mut memory, "/spec/replicas").await, 0);
+    }
+
+    #[test]
+    fn an_older_object_with_the_marks_is_the_agents_own_and_a_later_one_is_not() {
+        let id = towline_proto::v1::ObjectId::default();
+        let live = |uid: &str, second: u32, version: &str, manager: &str| {
+            let mut object = serde_json::json!({"metadata": {
+                "uid": uid,
+                "creationTimestamp": format!("2026-01-01T00:00:0{second}Z"),
+                "resourceVersion": version,
+                "managedFields": [{"manager": manager}],
+            }});
+            crate::marks::mark(&mut object, &id, "hash", &[]).unwrap();
+            Live::new(&id, &object)
+        };
+        let memory = Memory {
+            stored: Stored {
+                uid: "own".into(),
+                foreign_uid: "foreign".into(),
+                ..Stored::default()
+            },
+            sure_of: Some(live("own", 5, "50", "towline").age),
+            ..Memory::default()
+        };
+        for (uid, second, version, manager, owns) in [
+            ("restored", 4, "900", "towline", true),
+            ("restored", 5, "40", "towline", true),
+            ("copied", 5, "60", "towline", false),
+            ("copied", 6, "10", "towline", false),
+            ("theirs", 4, "40", "kubectl", false),
+            ("foreign", 4, "40", "towline", false),
+        ] {
+            assert_eq!(memory.owns(&live(uid, second, version, manager)), owns, "{uid} {version}");
+        }
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! The agent's metrics.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use towline_proto::v1::{Health, Outcome, Report};
 use towline_runtime::monitor::{Metrics, Monitored};
 
@@ -18,18 +19,40 @@ fn state(report: Option<&Report>) -> &'static str {
     }
 }
 
-impl Monitored for Agent {
-    /// It has joined and read its store. It works without the hub, so the link is no part of this.
+/// `None` while the agent starts, and then the acting agent, or nothing while it stands by.
+#[derive(Default)]
+pub(crate) struct Role(Mutex<Option<Weak<Agent>>>);
+
+impl Role {
+    pub(crate) fn act(&self, agent: &Arc<Agent>) {
+        *self.0.lock() = Some(Arc::downgrade(agent));
+    }
+
+    pub(crate) fn stand_by(&self) {
+        *self.0.lock() = Some(Weak::new());
+    }
+}
+
+impl Monitored for Role {
+    /// The agent works without the hub, so the link is no part of this. One that stands by is ready,
+    /// or a rolling update would never stop the other.
     fn is_ready(&self) -> bool {
-        true
+        self.0.lock().is_some()
     }
 
     fn measure(&self, metrics: &mut Metrics) {
-        metrics.gauge(
-            "agent_connected",
-            "1 while the link is up",
-            self.connected.load(Ordering::Relaxed),
-        );
+        let Some(agent) = self.0.lock().as_ref().map(Weak::upgrade) else { return };
+        let connected = agent.as_ref().is_some_and(|agent| agent.turn.is_linked());
+        metrics.gauge("agent_connected", "1 while the link is up", connected);
+        metrics.gauge("agent_standing_by", "1 while another agent acts", agent.is_none());
+        if let Some(agent) = agent {
+            agent.measure(metrics);
+        }
+    }
+}
+
+impl Agent {
+    fn measure(&self, metrics: &mut Metrics) {
         let count = |wanted| self.holdings.count(|report| state(report) == wanted);
         metrics.gauges(
             "agent_objects",

@@ -33,8 +33,7 @@ impl Agent {
         if let Some(served) = served {
             let start = || Observer {
                 names: HashSet::new(),
-                task: tokio::spawn(self.clone().keep_observing(scope.clone(), served.clone()))
-                    .abort_handle(),
+                task: self.spawn(self.clone().keep_observing(scope.clone(), served.clone())),
             };
             let known = observers.contains_key(&scope);
             // It may have changed between being read and being named here.

@@ -22,6 +22,10 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_SETBACKS: u32 = 8;
 /// How long a stored order waits for the hub, which knows better, to confirm or replace it.
 const HUB_FIRST: Duration = Duration::from_secs(2);
+/// The wave of webhooks, admission policies and APIServices.
+const BLOCKING: u8 = 5;
+/// How often a new one of those sees whether the rest has started.
+const AFTER_THE_REST: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -74,18 +78,19 @@ pub(crate) fn wave(id: &ObjectId) -> u8 {
         | (_, "NetworkPolicy" | "IngressClass") => 2,
         ("rbac.authorization.k8s.io", "Role" | "ClusterRole") => 2,
         ("rbac.authorization.k8s.io", _) => 3,
-        ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 5,
+        ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => BLOCKING,
         _ => 4,
     }
 }
 
-/// Namespaces take turns, after the cluster-wide objects that they may need.
+/// Namespaces take turns, after the cluster-wide objects that they may need. Mending or removing a
+/// webhook never waits behind the writes that it is holding up.
 pub(crate) fn lane(id: &ObjectId) -> Lane {
-    Lane::named(&id.namespace).in_tier(match wave(id) {
-        0..=3 if id.namespace.is_empty() => 0,
-        5 => 2,
-        _ => 1,
-    })
+    match wave(id) {
+        BLOCKING => Lane::named(BLOCKING).in_tier(0),
+        0..=3 if id.namespace.is_empty() => Lane::named(&id.namespace).in_tier(0),
+        _ => Lane::named(&id.namespace).in_tier(1),
+    }
 }
 
 pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
@@ -102,6 +107,11 @@ pub(crate) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
         && agent.holdings.is_pending(&namespace_id(&id.namespace))
     {
         return Next::Retry;
+    }
+
+    let is_new = task.order.intent() == Intent::Apply && task.memory.stored.uid.is_empty();
+    if wave(&id) == BLOCKING && is_new && agent.queue.depth() > 0 {
+        return Next::After(AFTER_THE_REST);
     }
 
     let (mut memory, mut object) = (task.memory.clone(), None);

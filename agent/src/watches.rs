@@ -88,7 +88,7 @@ impl Agent {
                     return Ok(None);
                 };
                 let start = || {
-                    tokio::spawn(self.clone().watch(scope.clone(), served.clone()));
+                    self.spawn(self.clone().watch(scope.clone(), served.clone()));
                     Kind {
                         served,
                         sight: watch::Sender::new(Sight::Starting),

@@ -1,5 +1,7 @@
 //! The requests that read and write one object. Nothing here decides whether to.
 
+use std::sync::Arc;
+
 use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Resource};
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use towline_runtime::api::{ApiError, call, found};
 use crate::drift::fields::Managers;
 use crate::drift::merge_patch;
 use crate::marks::{FIELD_MANAGER, REPAIR_MANAGER};
+use crate::turn::Turn;
 
 /// No object has this resource version. An apply that asks for it creates a missing object and
 /// conflicts with an existing one, in one request and with no race.
@@ -22,12 +25,22 @@ pub(crate) enum Run {
 pub(crate) struct Writer {
     pub(crate) api: Api<DynamicObject>,
     pub(crate) name: String,
+    pub(crate) turn: Arc<Turn>,
 }
 
 /// Apply refuses a list in which two items have one key, such as a repeated variable. Other writes
 /// accept it.
 pub(crate) fn has_repeated_keys(error: &ApiError) -> bool {
     error.code().is_some() && error.to_string().contains("duplicate entries for key")
+}
+
+/// Apply reads the object in each version that a manager is on record with, and fails if one of those
+/// lacks a field that the object has.
+pub(crate) fn has_version_clash(error: &ApiError) -> bool {
+    let text = error.to_string();
+    error.code().is_some()
+        && text.contains("failed to convert")
+        && text.contains("field not declared in schema")
 }
 
 /// The fields that made the server find an object invalid.
@@ -64,6 +77,9 @@ impl Writer {
     }
 
     async fn patch(&self, patch: Patch<Value>, manager: &str, run: Run) -> Result<Value, ApiError> {
+        if run == Run::Real {
+            self.turn.confirm().await?;
+        }
         let force = matches!(patch, Patch::Apply(_));
         let params = PatchParams {
             field_manager: Some(manager.into()),
@@ -109,7 +125,12 @@ impl Writer {
         body["metadata"]["uid"] = object["metadata"]["uid"].clone();
         guard(&mut body, object);
         if !merged {
-            match self.patch(Patch::Apply(body.clone()), FIELD_MANAGER, run).await {
+            let mut outcome = self.patch(Patch::Apply(body.clone()), FIELD_MANAGER, run).await;
+            if run == Run::Real && outcome.as_ref().is_err_and(has_version_clash) {
+                guard(&mut body, &self.move_managers(object).await?);
+                outcome = self.patch(Patch::Apply(body.clone()), FIELD_MANAGER, run).await;
+            }
+            match outcome {
                 Err(error) if has_repeated_keys(&error) => {}
                 outcome => return outcome,
             }
@@ -118,6 +139,15 @@ impl Writer {
         managers.keep_others_in_lists(&mut body, object);
         managers.null_stale_fields(&mut body);
         self.patch(Patch::Merge(body), FIELD_MANAGER, run).await
+    }
+
+    /// Puts every manager on record with the version in which the object was read. A field has
+    /// reached a version that lacks it, so no conversion lies between them, and paths mean the same.
+    async fn move_managers(&self, object: &Value) -> Result<Value, ApiError> {
+        let mut moved = object.clone();
+        moved["metadata"]["managedFields"] =
+            Managers::of(object).in_version(&object["apiVersion"]).into();
+        self.edit(object, object, &moved, Run::Real).await
     }
 
     /// Changes the object as it was read from one state to another, which apply cannot.

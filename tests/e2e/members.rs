@@ -274,3 +274,187 @@ fn an_object_that_is_too_deep_or_whose_version_is_retired_can_be_deleted() {
     remove(fleet, ns, &buoy, "TemplateDeleted");
     assert_eq!(names("buoys.v2.retired.example.com"), "");
 }
+
+#[test]
+fn an_edit_that_needs_a_newer_version_arrives() {
+    let (fleet, ns) = (shared(), "newer-version");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    install(member, two_versions("newer.example.com", true));
+    let buoy = |version: &str, spec: Value| {
+        object(&format!("newer.example.com/{version}"), "Buoy", ns, "buoy", json!({"spec": spec}))
+    };
+    let copy = at("buoys.newer.example.com", ns, "buoy");
+    send(fleet, ns, &[&buoy("v1", json!({"depth": 1}))]);
+    // Another manager is on record with the old version too.
+    let uid = member.patch(&copy, json!({"spec": {"note": "theirs"}}))["metadata"]["uid"].take();
+
+    for spec in [json!({"depth": 1, "lamp": "green"}), json!({"lamp": "red"})] {
+        send(fleet, ns, &[&buoy("v2", spec.clone())]);
+        let read = member.kubectl(&format!("-n {ns} get buoys.v2.newer.example.com buoy -o json"));
+        let read: Value = serde_json::from_str(&read).unwrap();
+        assert_eq!(read["spec"], with(spec, json!({"note": "theirs"})));
+        assert_eq!(read["metadata"]["uid"], uid);
+    }
+}
+
+#[test]
+fn a_service_that_a_watch_and_a_read_show_differently_is_still_edited() {
+    let (fleet, ns) = (shared(), "external-name");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    let external = json!({"type": "ExternalName", "externalName": "door.example.com"});
+    let internal = json!({"type": "ClusterIP"});
+    let mut uids = Vec::new();
+    for spec in [&internal, &external, &internal] {
+        let full = with(json!({"selector": {"app": "x"}, "ports": [{"port": 80}]}), spec.clone());
+        let service = |n| object("v1", "Service", ns, &format!("door-{n}"), json!({"spec": full}));
+        let services: Vec<_> = (0..20).map(service).collect();
+        send(fleet, ns, &services.iter().collect::<Vec<_>>());
+        let copies = member.list("services", ns);
+        assert!(copies.iter().all(|copy| copy["spec"]["type"] == spec["type"]));
+        uids.push(copies.iter().map(|copy| copy["metadata"]["uid"].clone()).collect::<Vec<_>>());
+    }
+    assert_eq!((uids[0].len(), &uids[0]), (20, &uids[2]));
+}
+
+/// Its Service does not exist, so it fails every write of these resources in the agent's namespace.
+fn dead_webhook(resources: &[&str]) -> Value {
+    let hook = json!({
+        "name": "dead.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": 1,
+        "clientConfig": {"service": {"namespace": "default", "name": "not-there"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "towline-system"}},
+        "rules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": resources}],
+    });
+    let (api_version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    object(api_version, kind, "", "dead", json!({"webhooks": [hook]}))
+}
+
+#[test]
+fn a_dead_webhook_blocks_no_removal_and_a_restart_brings_nothing_back() {
+    let (fleet, ns) = (exclusive(), "dead-webhook");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    let [first, second] = ["first", "second"].map(|name| config_map(ns, name));
+    let copy = |object| place_of("configmaps", object);
+    send(&fleet, ns, &[&first, &second]);
+    let restart = || {
+        fleet.stop("member1-agent");
+        fleet.start("member1-agent");
+    };
+    restart();
+    let block = |resources: &[&str], probe: &str| {
+        send(&fleet, ns, &[&dead_webhook(resources)]);
+        let write = format!("-n towline-system label --dry-run=server {probe} probe=true");
+        eventually(|| match member.try_kubectl(&write, "") {
+            Err(refusal) if refusal.contains("failed calling webhook") => Ok(()),
+            other => Err(format!("{other:?}")),
+        });
+    };
+
+    // The store still has the object, and the hub is not there to say otherwise.
+    block(&["secrets"], "secret/towline-agent-identity");
+    remove(&fleet, ns, &first, "TemplateDeleted");
+    fleet.stop("hub");
+    let logged = fleet.log("member1-agent").len();
+    restart();
+    eventually(|| {
+        let log = fleet.log("member1-agent").split_off(logged);
+        let (_, since) = log.split_once("could not be written when an object").ok_or(&log)?;
+        (since.matches("no link to the hub").count() >= 5).then_some(()).ok_or(log.clone())
+    });
+    assert!(member.get(&copy(&first)).is_null());
+    fleet.start("hub");
+
+    // Now the agent can record nothing at all, and not even take its Lease.
+    block(&["secrets", "leases"], "lease/towline-agent");
+    restart();
+    let work = order_removal(&fleet, ns, &second, "TemplateDeleted");
+    member.until_gone(&copy(&second));
+    remove(&fleet, ns, &dead_webhook(&[]), "TemplateDeleted");
+    let webhooks = "validatingwebhookconfigurations.admissionregistration.k8s.io";
+    assert!(member.get(&at(webhooks, "", "dead")).is_null());
+    fleet.hub.until_gone(&work);
+    member.until(&at("leases", "towline-system", "towline-agent"), |lease| {
+        !lease["metadata"]["annotations"].to_string().contains("stale")
+    });
+}
+
+#[test]
+fn a_second_agent_stands_by_and_one_that_was_frozen_undoes_nothing() {
+    let (fleet, ns) = (exclusive(), "two-agents");
+    let (member, lease) = (&fleet.members[0], at("leases", "towline-system", "towline-agent"));
+    member.apply(&[namespace(ns)]);
+    let [edited, gone] = ["edited", "gone"].map(|name| config_map(ns, name));
+    send(&fleet, ns, &[&edited, &gone]);
+    let [edited_copy, gone_copy] = [&edited, &gone].map(|object| place_of("configmaps", object));
+    let holder = || member.get(&lease)["spec"]["holderIdentity"].take();
+    let (first, uid) = (holder(), member.version(&edited_copy).0);
+
+    let mut command = std::process::Command::new(TOWLINE);
+    command.args(["agent", "--cluster=member1", "--hub"]).arg(fleet.sandbox.gateway());
+    command.arg("--kubeconfig").arg(&member.kubeconfig).env("RUST_LOG", "info");
+    let second = Running::start(command);
+    second.until_logged("standing by");
+    let settled = member.version(&lease);
+    fleet.heartbeats(14);
+    assert_eq!((holder(), member.version(&lease)), (first.clone(), settled));
+    assert!(!second.log().contains("connected to the hub"));
+
+    let frozen = fleet.pause(&["member1-agent"]);
+    second.until_logged("taking over");
+    send(&fleet, ns, &[&with(edited, colour("blue"))]);
+    remove(&fleet, ns, &gone, "TemplateDeleted");
+    let written = member.version(&edited_copy);
+    assert_eq!(written.0, uid);
+    let logged = fleet.log("member1-agent").len();
+    drop(frozen);
+    fleet.until_logged("member1-agent", logged, "standing by");
+    assert_eq!(fleet.metric("member1-agent", "towline_agent_standing_by"), Some(1.0));
+    assert_eq!((member.version(&edited_copy), member.get(&gone_copy)), (written, Value::Null));
+
+    // With no hub, it takes over from one that was killed, and goes by what that one stored.
+    let store = || json!(member.list("secrets", "towline-system"));
+    eventually(|| {
+        let before = store();
+        fleet.heartbeats(8);
+        (store() == before).then_some(()).ok_or("the store is still being written".into())
+    });
+    fleet.stop("hub");
+    drop(second);
+    member.patch(&edited_copy, colour("green"));
+    member.until(&edited_copy, |copy| copy["data"]["colour"] == "blue");
+    assert_eq!((holder(), member.get(&gone_copy)), (first, Value::Null));
+}
+
+#[test]
+fn a_restored_members_older_objects_are_still_the_agents_own() {
+    let (fleet, ns) = (throwaway("restored-member", &[]), "restored");
+    let member = &fleet.members[0];
+    member.apply(&[namespace(ns)]);
+    let (conf, copy) = (config_map(ns, "conf"), at("configmaps", ns, "conf"));
+    send(&fleet, ns, &[&conf]);
+    let older = member.version(&copy).0;
+
+    let [data, backup] =
+        ["members-etcd", "backup"].map(|name| fleet.sandbox.dir().join("data").join(name));
+    let frozen = fleet.pause(&["members-etcd"]);
+    outcome(std::process::Command::new("cp").arg("-a").arg(&data).arg(&backup), true);
+    drop(frozen);
+    remove(&fleet, ns, &conf, "TemplateDeleted");
+    send(&fleet, ns, &[&with(conf.clone(), colour("blue"))]);
+    assert_ne!(member.version(&copy).0, older);
+
+    ALL.iter().for_each(|name| fleet.kill(&format!("{name}-apiserver")));
+    fleet.stop("members-etcd");
+    std::fs::remove_dir_all(&data).unwrap();
+    std::fs::rename(&backup, &data).unwrap();
+    ["members-etcd", "member1-apiserver"].iter().for_each(|process| fleet.start(process));
+    let updated = member.until(&copy, |copy| copy["data"]["colour"] == "blue");
+    assert_eq!(updated["metadata"]["uid"], older);
+    remove(&fleet, ns, &conf, "TemplateDeleted");
+    assert!(member.get(&copy).is_null());
+}

@@ -298,6 +298,30 @@ impl<'a> Managers<'a> {
             .for_each(|tree| null_stale(body, tree));
     }
 
+    /// The entries, all in one API version. Those that differed only in that become one.
+    pub(crate) fn in_version(&self, api_version: &Value) -> Vec<Value> {
+        fn unite(tree: &mut Value, other: &Value) {
+            let (Some(steps), Some(others)) = (tree.as_object_mut(), other.as_object()) else {
+                return;
+            };
+            for (step, subtree) in others {
+                unite(steps.entry(step).or_insert_with(|| Map::new().into()), subtree);
+            }
+        }
+        let mut entries: Vec<Value> = Vec::new();
+        for entry in self.0.iter().filter(|entry| entry.is_object()) {
+            let is_same = |other: &&mut Value| {
+                ["manager", "operation", "subresource"].iter().all(|key| other[key] == entry[key])
+            };
+            match entries.iter_mut().find(is_same) {
+                Some(same) => unite(&mut same["fieldsV1"], &entry["fieldsV1"]),
+                None => entries.push(entry.clone()),
+            }
+        }
+        entries.iter_mut().for_each(|entry| entry["apiVersion"] = api_version.clone());
+        entries
+    }
+
     /// The entries with no other manager sharing a field of ours. A shared field would outlive its
     /// removal from the template.
     pub(crate) fn unshared(&self) -> Vec<Value> {

@@ -91,9 +91,9 @@ pub(crate) async fn maintain(agent: &Arc<Agent>) {
             Ok((timing, inbound, outbound)) => {
                 let began = Instant::now();
                 spare_token = None;
-                agent.connected.store(true, Ordering::Relaxed);
+                agent.turn.set_linked(true);
                 let ended = serve(agent, timing, inbound, outbound).await;
-                agent.connected.store(false, Ordering::Relaxed);
+                agent.turn.set_linked(false);
                 // Only a link that lasted earns a quick retry, or two agents with one identity
                 // would throw each other out without pause. The ceiling is set so that a hub that
                 // restarts is found again within its grace period.
@@ -111,6 +111,9 @@ pub(crate) async fn maintain(agent: &Arc<Agent>) {
             }
             Err(error) => error,
         };
+        if error.downcast_ref().is_some_and(|Refusal(status)| status.code() == Code::Aborted) {
+            agent.turn.note_ousting();
+        }
         if let Some(token) = spare_token.as_ref().filter(|_| is_shut_out(&error)) {
             let joined = join(&dialler, &agent.identity, token).await;
             spare_token.take_if(|_| joined.as_ref().err().is_none_or(anyhow::Error::is::<Refused>));

@@ -38,11 +38,9 @@ pub(crate) async fn remove(
 ) -> Result<Report, Failure> {
     let order = &task.order;
     agent.observe(id, None);
-    // Stored first, or a restart could bring the object back.
+    // Stored first, or a restart could bring the object back. If that fails, the object may be the
+    // very webhook that is in the way, so it goes all the same, and the hub keeps its order.
     let forgotten = agent.store.forget(&agent.holdings, id).await;
-    forgotten.map_err(|error| {
-        Failure::Refused(format!("the removal cannot be recorded in the agent's store: {error}"))
-    })?;
     let mut report = removed();
     if order.intent() != Intent::Forget {
         let target = Target::find(agent, id, &order.version).await?;
@@ -59,7 +57,12 @@ pub(crate) async fn remove(
     {
         return Ok(removing(format!("the deletion waits for the pod {pod} to stop")));
     }
-    Ok(report)
+    Ok(match forgotten {
+        Err(error) if report.outcome() == Outcome::Removed => removing(format!(
+            "the removal is carried out, but cannot be recorded in the agent's store yet: {error}"
+        )),
+        _ => report,
+    })
 }
 
 /// Leaves the agent's object in place, unmanaged.

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
+use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::Request;
-use kube::{Api, Client};
 use serde_json::{Value, json};
 use towline_proto::v1::{Cascade, ObjectId};
 use towline_runtime::api::{ApiError, Served, call, found};
@@ -22,7 +22,7 @@ pub(super) struct Target<'a> {
     pub(super) object: Value,
     pub(super) live: Live,
     served: Served,
-    client: &'a Client,
+    agent: &'a Agent,
 }
 
 /// A missing object is named in the answer. A missing version is not, and says nothing of the object.
@@ -42,7 +42,7 @@ impl<'a> Target<'a> {
         let read = async |served: Served| {
             let raw = call(served.api_of::<Raw>(client, &id.namespace).get(&id.name)).await?;
             let object = readable(&raw);
-            Ok::<_, ApiError>(Self { id, live: Live::new(id, &object), object, served, client })
+            Ok::<_, ApiError>(Self { id, live: Live::new(id, &object), object, served, agent })
         };
         if let Some(watched) = agent.watched(id, version).await? {
             match read(watched.served).await {
@@ -64,7 +64,7 @@ impl<'a> Target<'a> {
     }
 
     fn api(&self) -> Api<Raw> {
-        self.served.api_of(self.client, &self.id.namespace)
+        self.served.api_of(&self.agent.client, &self.id.namespace)
     }
 
     /// The annotations stay, and with them the record of who applied the object, so that it can be
@@ -76,6 +76,7 @@ impl<'a> Target<'a> {
         }}));
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        self.agent.turn.confirm().await?;
         let answer = found(call(self.api().patch(&self.id.name, &params, &unmarked)).await)?;
         answer.map(drop).ok_or(Failure::Overtaken)
     }
@@ -92,8 +93,9 @@ impl<'a> Target<'a> {
         let params = params.preconditions(Preconditions { uid, resource_version: None });
         let request = Request::new(self.api().resource_url()).delete(&self.id.name, &params);
         let request = request.map_err(|error| ApiError::from(kube::Error::BuildRequest(error)))?;
+        self.agent.turn.confirm().await?;
         // The answer is the object or a Status, which has no deletion time.
-        let answer = found(call(self.client.request::<Raw>(request)).await)?;
+        let answer = found(call(self.agent.client.request::<Raw>(request)).await)?;
         let metadata = answer.ok_or(Failure::Overtaken)?.metadata;
         Ok(metadata.deletion_timestamp.map(|_| metadata.finalizers.unwrap_or_default()))
     }

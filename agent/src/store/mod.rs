@@ -2,6 +2,7 @@
 
 pub(crate) mod format;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -18,10 +19,27 @@ pub(crate) use self::format::Record;
 use self::format::{BUCKETS, SECRET_TYPE, bucket_of, head_name};
 use crate::holdings::Holdings;
 use crate::marks::FIELD_MANAGER;
+use crate::turn::Turn;
 
 /// Changes are gathered until there has been none for `QUIET`, and for no longer than `GATHER`.
 const QUIET: Duration = Duration::from_secs(1);
 const GATHER: Duration = Duration::from_secs(3);
+/// How long an object waits for the store, which a dead webhook can hold up for minutes.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Whether the Lease says that a bucket is not to be believed.
+#[derive(Clone, Copy, PartialEq)]
+enum Stale {
+    No,
+    Yes,
+    /// A write of the Lease has not been answered.
+    Perhaps,
+}
+
+async fn promptly(write: impl Future<Output = Result<(), ApiError>>) -> Result<(), ApiError> {
+    let late = |_| Err(ApiError::Unreachable(format!("timed out after {PATIENCE:?}")));
+    timeout(PATIENCE, write).await.unwrap_or_else(late)
+}
 
 /// Which buckets are behind the holdings.
 #[derive(Default)]
@@ -46,20 +64,25 @@ pub(crate) struct Store {
     member_uid: String,
     /// For each bucket, the Secrets of its further parts. The lock is held while it is written.
     parts: [Mutex<Vec<String>>; BUCKETS],
+    stale: [Mutex<Stale>; BUCKETS],
+    turn: Arc<Turn>,
 }
 
 pub(crate) struct Loaded {
     pub(crate) records: Vec<Record>,
-    /// Buckets that were missing or damaged.
+    /// Buckets that were missing, damaged or stale.
     pub(crate) lost: Vec<usize>,
 }
 
 impl Store {
-    pub(crate) fn new(client: &Client, namespace: &str, member_uid: &str) -> Self {
+    pub(crate) fn new(client: &Client, namespace: &str, member_uid: &str, turn: Arc<Turn>) -> Self {
+        let stale = |bucket| if turn.stale.contains(&bucket) { Stale::Yes } else { Stale::No };
         Self {
             secrets: Api::namespaced(client.clone(), namespace),
             member_uid: member_uid.into(),
             parts: Default::default(),
+            stale: std::array::from_fn(|bucket| Mutex::new(stale(bucket))),
+            turn,
         }
     }
 
@@ -83,7 +106,11 @@ impl Store {
             parts.lock().await.extend(
                 secrets.iter().map(ResourceExt::name_any).filter(|name| name.starts_with(&prefix)),
             );
-            match format::decode(bucket, &self.member_uid, &secrets) {
+            let decoded = match self.turn.stale.contains(&bucket) {
+                true => Err(anyhow::anyhow!("it could not be written when an object was removed")),
+                false => format::decode(bucket, &self.member_uid, &secrets),
+            };
+            match decoded {
                 Ok(records) => loaded.records.extend(records),
                 Err(error) => {
                     if !secrets.is_empty() {
@@ -130,17 +157,50 @@ impl Store {
     }
 
     pub(crate) async fn record(&self, holdings: &Holdings, id: &ObjectId) -> Result<(), ApiError> {
-        self.flush_bucket(holdings, bucket_of(id)).await
+        promptly(self.flush_bucket(holdings, bucket_of(id))).await
     }
 
     /// Returns once no later start can find this object in the store. Removals that arrive together
     /// share one write.
     pub(crate) async fn forget(&self, holdings: &Holdings, id: &ObjectId) -> Result<(), ApiError> {
         let bucket = bucket_of(id);
-        if self.flush_bucket(holdings, bucket).await.is_err() {
-            // Where a quota or a webhook stops writes, no bucket is safer than a stale one.
+        let is_stale = *self.stale[bucket].lock().await == Stale::Yes;
+        if is_stale || promptly(self.flush_bucket(holdings, bucket)).await.is_ok() {
+            return Ok(());
+        }
+        // Where a quota or a webhook stops writes, no bucket is safer than a stale one.
+        if self.mark_stale(holdings, bucket).await.is_ok() {
+            return Ok(());
+        }
+        promptly(async {
             let _writing = self.parts[bucket].lock().await;
-            self.delete(&head_name(bucket)).await?;
+            self.delete(&head_name(bucket)).await
+        })
+        .await
+    }
+
+    async fn mark_stale(&self, holdings: &Holdings, bucket: usize) -> Result<(), ApiError> {
+        let mut stale = self.stale[bucket].lock().await;
+        if *stale != Stale::Yes {
+            *stale = Stale::Perhaps;
+            // The bucket's next write takes the mark off.
+            holdings.dirty.mark_bucket(bucket);
+            self.turn.set_stale(bucket, true).await?;
+            *stale = Stale::Yes;
+        }
+        Ok(())
+    }
+
+    /// For a bucket that has just been written. The mark stays if a removal may have come since.
+    async fn unmark_stale(&self, holdings: &Holdings, bucket: usize) -> Result<(), ApiError> {
+        let mut stale = self.stale[bucket].lock().await;
+        if *stale != Stale::No && !holdings.dirty.buckets[bucket].load(Ordering::SeqCst) {
+            *stale = Stale::Perhaps;
+            match self.turn.set_stale(bucket, false).await {
+                // With no Lease, or no right to it, no mark was made.
+                Err(error) if !matches!(error.code(), Some(403 | 404)) => return Err(error),
+                _ => *stale = Stale::No,
+            }
         }
         Ok(())
     }
@@ -171,6 +231,7 @@ impl Store {
             if *name != head_name(bucket) && !parts.contains(name) {
                 parts.push(name.clone());
             }
+            self.turn.confirm().await?;
             if found(call(self.secrets.replace(name, &params, secret)).await)?.is_none() {
                 call(self.secrets.create(&params, secret)).await?;
             }
@@ -179,11 +240,13 @@ impl Store {
             self.delete(&parts[stale]).await?;
             parts.swap_remove(stale);
         }
+        self.unmark_stale(holdings, bucket).await?;
         unfinished.0 = None;
         Ok(())
     }
 
     async fn delete(&self, name: &str) -> Result<(), ApiError> {
+        self.turn.confirm().await?;
         found(call(self.secrets.delete(name, &DeleteParams::default())).await).map(drop)
     }
 }

@@ -241,6 +241,14 @@ impl Links {
         }
     }
 
+    /// Of a link that is another replica's, this one knows only what the Cluster says.
+    pub(crate) fn is_linked(&self, cluster: &Cluster, replica: &str) -> bool {
+        if cluster.status.link.as_ref().is_some_and(|holder| holder.replica == replica) {
+            return self.links.lock().get(cluster.name()).is_some_and(|link| link.stream.is_some());
+        }
+        cluster.status.common.is_true(towline_api::status::READY, cluster.generation())
+    }
+
     pub(crate) fn connected(&self) -> usize {
         self.links.lock().values().filter(|link| link.stream.is_some()).count()
     }

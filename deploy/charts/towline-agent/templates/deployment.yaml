@@ -5,7 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-agent}
 spec:
-  # Two agents for one cluster would throw each other out.
+  # A second agent for one cluster would only stand by.
   replicas: 1
   strategy: {type: Recreate}
   selector:

@@ -204,15 +204,18 @@ impl hub_server::Hub for Connection {
         &self,
         request: Request<CheckRequest>,
     ) -> Result<Response<CheckResponse>, Status> {
-        let request = request.into_inner();
+        let (request, mut linked) = (request.into_inner(), false);
         if self.credential.is_none() {
             self.with_token(join::check(&self.gateway, request)).await?;
         } else {
             let caller = caller(self.credential()?, &request.cluster, request.member_uid);
             let cluster = self.gateway.hub.state.lock().cluster(&caller.cluster).cloned();
             admit(&caller, cluster.as_deref()).map_err(Status::permission_denied)?;
+            let hub = &self.gateway.hub;
+            linked = cluster.is_some_and(|cluster| hub.links.is_linked(&cluster, &hub.replica.id));
         }
         Ok(Response::new(CheckResponse {
+            linked,
             hub_version: crate::VERSION.into(),
             now: Timestamp::now().as_second(),
         }))
