@@ -49,8 +49,8 @@ pub(crate) struct Age {
     version: u64,
 }
 
-/// The whole object, or if it is nested too deeply for that, its metadata and who wrote it.
-pub(crate) fn readable(object: &Raw) -> Value {
+/// The whole object, or as an error if it is nested too deeply, its metadata and who wrote it.
+pub(crate) fn readable(object: &Raw) -> Result<Value, Value> {
     #[derive(Serialize, Deserialize)]
     struct Manager {
         manager: Option<String>,
@@ -61,7 +61,7 @@ pub(crate) fn readable(object: &Raw) -> Value {
     struct Metadata {
         managed_fields: Vec<Manager>,
     }
-    object.to_value().unwrap_or_else(|mut outline| {
+    object.to_value().map_err(|mut outline| {
         if let Ok(Metadata { managed_fields }) = object.field("metadata") {
             outline["metadata"]["managedFields"] = serde_json::json!(managed_fields);
         }
@@ -108,6 +108,17 @@ impl Live {
             ended: has_ended(&id.group, &id.kind, object),
             health: health(&id.group, &id.kind, object),
             status,
+        }
+    }
+
+    pub(crate) fn of_raw(id: &ObjectId, object: &Raw) -> Self {
+        match readable(object) {
+            Ok(whole) => Self::new(id, &whole),
+            Err(outline) => Self {
+                health: (Health::Unknown, "the object is nested too deeply to read".into()),
+                status: None,
+                ..Self::new(id, &outline)
+            },
         }
     }
 

@@ -16,7 +16,7 @@ use towline_runtime::raw::Raw;
 use towline_runtime::watch::Watcher;
 
 use crate::Agent;
-use crate::live::{Live, readable};
+use crate::live::Live;
 use crate::marks::MANAGED_LABEL;
 
 /// How long an object waits for its kind's first list before it does without.
@@ -67,7 +67,7 @@ fn id_of(kind: &GroupVersionKind, Name { namespace, name }: Name) -> ObjectId {
 
 fn reduce(kind: &GroupVersionKind, object: &Raw) -> (ObjectId, Live) {
     let id = id_of(kind, Name::new(object.namespace().unwrap_or_default(), object.name_any()));
-    let live = Live::new(&id, &readable(object));
+    let live = Live::of_raw(&id, object);
     (id, live)
 }
 

@@ -262,6 +262,7 @@ fn an_object_that_is_too_deep_or_whose_version_is_retired_can_be_deleted() {
         ))
     };
     patch(&format!(r#"{{"status":{deep},"metadata":{{"finalizers":["example.com/slow"]}}}}"#));
+    fleet.hub.until(&work_of(ns, &gear), |work| message(work, "Ready").contains("too deeply"));
     let work = order_removal(fleet, ns, &gear, "NoLongerWanted");
     fleet.hub.until(&work, |work| message(work, "Ready").contains("example.com/slow"));
     patch(r#"{"metadata":{"finalizers":null}}"#);

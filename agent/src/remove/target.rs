@@ -41,7 +41,7 @@ impl<'a> Target<'a> {
         let client = &agent.client;
         let read = async |served: Served| {
             let raw = call(served.api_of::<Raw>(client, &id.namespace).get(&id.name)).await?;
-            let object = readable(&raw);
+            let (Ok(object) | Err(object)) = readable(&raw);
             Ok::<_, ApiError>(Self { id, live: Live::new(id, &object), object, served, agent })
         };
         if let Some(watched) = agent.watched(id, version).await? {
