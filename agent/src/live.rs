@@ -1,6 +1,7 @@
 //! An object on the member, reduced to what is worth caching. Its content is kept only as a hash,
 //! and read again when that changes.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
@@ -19,6 +20,7 @@ use crate::marks::{
 pub(crate) struct Live {
     pub(crate) uid: String,
     pub(crate) resource_version: String,
+    pub(crate) age: Age,
     /// The API server's record shows that an agent wrote this object, under this identity.
     pub(crate) marked: bool,
     pub(crate) made_by_kubernetes: bool,
@@ -39,8 +41,16 @@ pub(crate) struct Live {
     status: Option<Vec<u8>>,
 }
 
-/// The whole object, or if it is nested too deeply for that, its metadata and who wrote it.
-pub(crate) fn readable(object: &Raw) -> Value {
+/// Puts objects of one name in the order in which they were made. Times are whole seconds, so within
+/// one, the resource version decides.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Age {
+    created: Timestamp,
+    version: u64,
+}
+
+/// The whole object, or as an error if it is nested too deeply, its metadata and who wrote it.
+pub(crate) fn readable(object: &Raw) -> Result<Value, Value> {
     #[derive(Serialize, Deserialize)]
     struct Manager {
         manager: Option<String>,
@@ -51,7 +61,7 @@ pub(crate) fn readable(object: &Raw) -> Value {
     struct Metadata {
         managed_fields: Vec<Manager>,
     }
-    object.to_value().unwrap_or_else(|mut outline| {
+    object.to_value().map_err(|mut outline| {
         if let Ok(Metadata { managed_fields }) = object.field("metadata") {
             outline["metadata"]["managedFields"] = serde_json::json!(managed_fields);
         }
@@ -81,6 +91,10 @@ impl Live {
         Self {
             uid: text(&metadata["uid"]),
             resource_version: text(&metadata["resourceVersion"]),
+            age: Age {
+                created: text(&metadata["creationTimestamp"]).parse().unwrap_or(Timestamp::MAX),
+                version: text(&metadata["resourceVersion"]).parse().unwrap_or(u64::MAX),
+            },
             marked: ours().next().is_some()
                 && metadata["annotations"][OBJECT_ANNOTATION] == identity_hash(id),
             made_by_kubernetes: is_made_by_kubernetes(&id.group, &id.kind, metadata),
@@ -94,6 +108,17 @@ impl Live {
             ended: has_ended(&id.group, &id.kind, object),
             health: health(&id.group, &id.kind, object),
             status,
+        }
+    }
+
+    pub(crate) fn of_raw(id: &ObjectId, object: &Raw) -> Self {
+        match readable(object) {
+            Ok(whole) => Self::new(id, &whole),
+            Err(outline) => Self {
+                health: (Health::Unknown, "the object is nested too deeply to read".into()),
+                status: None,
+                ..Self::new(id, &outline)
+            },
         }
     }
 
