@@ -21,6 +21,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::request::{End, LENGTH, Next, OpenRequest, digest};
 use crate::api::{ApiError, call};
 
+/// A busy server may take seconds to answer. A request that took longer than this may have been held,
+/// by a proxy or the network, until a restored server came up.
+const SLOWEST_ANSWER: Duration = Duration::from_secs(10);
 /// A server that has the event repeats it at once. One that lacks it may stay silent.
 const REPEAT_DEADLINE: Duration = Duration::from_secs(2);
 /// A server that ends each watch at once must not be asked without pause.
@@ -105,8 +108,9 @@ impl<K: Resource + Clone + DeserializeOwned> Follower<'_, K> {
             return Err(interrupted());
         }
         if end.rules_out_restore() {
+            let sent = Instant::now();
             let request = self.open(&self.version).await?;
-            if end.rules_out_restore() {
+            if sent.elapsed() < SLOWEST_ANSWER {
                 return Ok(request);
             }
         }

@@ -50,7 +50,7 @@ pub(super) struct End {
 
 impl End {
     /// Whether the server ended the request when it was asked to, and too little time has passed
-    /// since for a restore. Ask once the next request has been answered.
+    /// since for a restore.
     pub(super) fn rules_out_restore(&self) -> bool {
         self.on_time && self.seen_open.elapsed() < SHORTEST_RESTORE
     }

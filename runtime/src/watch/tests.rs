@@ -150,10 +150,14 @@ async fn a_pause_that_the_watch_outlasts_is_no_failure() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_that_is_held_for_as_long_as_a_restore_takes_does_not_resume() {
+async fn a_slow_answer_resumes_but_one_that_is_held_for_as_long_as_a_restore_takes_does_not() {
     assert_eq!(
-        after_list(&[&[Wait(20)], &[Delay(5), Edit(11, "a")]]).await,
-        ["20 watch from 10", "25 error 410"]
+        after_list(&[&[Wait(20)], &[Delay(9), Edit(11, "a"), Break]]).await,
+        ["20 watch from 10", "29 edit a", "29 the watch broke off"]
+    );
+    assert_eq!(
+        after_list(&[&[Wait(20)], &[Delay(10), Edit(11, "a")]]).await,
+        ["20 watch from 10", "30 error 410"]
     );
 }
 
