@@ -133,3 +133,49 @@ spec:
   policyName: towline-deletion-protection
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: towline-orphaning
+spec:
+  matchConditions:
+  - expression: >-
+      has(oldObject.metadata.deletionTimestamp) && 'orphan' in
+      oldObject.metadata.?finalizers.orValue([])
+    name: is-being-orphaned
+  matchConstraints:
+    excludeResourceRules:
+    - apiGroups:
+      - work.karmada.io
+      - cluster.karmada.io
+      - coordination.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - "*"
+    resourceRules:
+    - apiGroups:
+      - "*"
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - "*"
+  validations:
+  - expression: "'orphan' in object.metadata.?finalizers.orValue([]) || !('towline.dev/order-removal' in object.metadata.?finalizers.orValue([]))"
+    message: >-
+      the finalizer orphan stays until Towline has passed the order on, and has
+      dropped towline.dev/order-removal
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: towline-orphaning
+spec:
+  policyName: towline-orphaning
+  validationActions:
+  - Deny

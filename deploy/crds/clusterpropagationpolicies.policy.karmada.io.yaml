@@ -797,7 +797,7 @@ spec:
                         type: integer
                       mode:
                         default: Auto
-                        description: Auto moves nothing that uses a volume claim.
+                        description: Auto moves only what is known to hold no data, and to be safe to run twice.
                         enum:
                         - Auto
                         - Always

@@ -165,6 +165,11 @@ spec:
                     replicas:
                       format: int32
                       type: integer
+                    stopFirst:
+                      description: >-
+                        The workload must not run twice, so the new copy waits until the old one's pods
+                        are gone.
+                      type: boolean
                     suppressDeletion:
                       description: Set this to false to let the old copy go.
                       type: boolean
@@ -685,7 +690,9 @@ spec:
                   type: object
                 type: array
               rescheduleTriggeredAt:
-                description: Set this to a later time to have the template scheduled afresh.
+                description: >-
+                  Set this to a later time to have the template scheduled afresh, even if it
+                  holds data.
                 format: date-time
                 type: string
               resource:
@@ -833,13 +840,32 @@ spec:
                         type: integer
                       mode:
                         default: Auto
-                        description: Auto moves nothing that uses a volume claim.
+                        description: Auto moves only what is known to hold no data, and to be safe to run twice.
                         enum:
                         - Auto
                         - Always
                         - Never
                         type: string
                     type: object
+                  handover:
+                    description: The policy whose rules are here no longer governs the template.
+                    properties:
+                      deleted:
+                        description: It was deleted, so no other policy may remove a copy until it is activated.
+                        type: boolean
+                      from:
+                        description: The former policy, if it is known.
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            description: Absent for a cluster-scoped object.
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
                   home:
                     description: >-
                       Where the template was before failover. It is kept for as long as a move can be
@@ -897,7 +923,15 @@ spec:
                         type: array
                     type: object
                   pending:
-                    description: A hash of the Lazy policy's rules, while they differ from the ones here.
+                    description: A hash of the policy's rules, while they differ from the ones here.
+                    type: string
+                  placed:
+                    description: >-
+                      How a supporting object got its clusters, under a placement that chooses among
+                      them.
+                    enum:
+                    - WithWorkloads
+                    - Alone
                     type: string
                   policy:
                     description: >-
@@ -947,6 +981,16 @@ spec:
                         minimum: 0
                         type: integer
                     type: object
+                  strays:
+                    description: >-
+                      Clusters that it had before it followed its workloads, and keeps until its
+                      placement is edited.
+                    items:
+                      type: string
+                    type: array
+                  supporting:
+                    description: "What its CRD's or its own annotation says: it is a custom resource, but no workload."
+                    type: boolean
                 type: object
               workloadAffinityGroups:
                 description: Towline does not support workloadAffinityGroups.
@@ -1074,7 +1118,7 @@ spec:
                 format: int64
                 type: integer
               pendingChange:
-                description: What activating the Lazy policy would change.
+                description: What activating the policy would change.
                 type: string
               phase:
                 description: Sums the conditions up in one word.

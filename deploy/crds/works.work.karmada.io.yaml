@@ -144,8 +144,16 @@ spec:
                   followsContents:
                     description: A Namespace that is here only because objects in it are.
                     type: boolean
+                  keepsClaims:
+                    description: >-
+                      Scheduling has shrunk this StatefulSet's share, so its whenScaled is Retain
+                      here.
+                    type: boolean
+                  needsStatus:
+                    description: A custom resource that is not healthy until a controller has written its status.
+                    type: boolean
                   onlyRequired:
-                    description: It is here only because of those.
+                    description: It is here only because of the workloads that need it.
                     type: boolean
                   remove:
                     description: The order to remove the object from the member. Nothing else does that.
@@ -191,11 +199,29 @@ spec:
                   revision:
                     description: The binding's revision that this Work was made from.
                     type: string
+                  servesOrphan:
+                    description: >-
+                      Pods that it served were left running here, so scheduling releases it and does
+                      not delete it.
+                    type: boolean
                   servesUnmanaged:
                     description: >-
                       One of those was left running, unmanaged, so this is never deleted for their
                       sake.
                     type: boolean
+                  supports:
+                    description: One of the workloads that it supports here, if they are why it is here.
+                    properties:
+                      group:
+                        type: string
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
                   suppressDeletion:
                     description: >-
                       Failover has left it under purgeMode Never. This outlasts the binding's

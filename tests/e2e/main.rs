@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod api;
+mod applications;
 mod awkward;
 mod certificates;
 mod charts;
@@ -22,6 +23,7 @@ mod matching;
 mod members;
 mod monitoring;
 mod operating;
+mod orders;
 mod outages;
 mod overrides;
 mod ownership;

@@ -36,38 +36,6 @@ fn remove(fleet: &Fleet, ns: &str, object: &Value, reason: &str) {
     fleet.hub.until_gone(&order_removal(fleet, ns, object, reason));
 }
 
-fn claim(ns: &str, name: &str) -> Value {
-    let spec =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    object("v1", "PersistentVolumeClaim", ns, name, json!({"spec": spec}))
-}
-
-/// It deletes its claims when it is deleted.
-fn stateful_set(ns: &str, name: &str) -> Value {
-    let spec = json!({
-        "selector": {"matchLabels": {"app": name}},
-        "template": pod_template(name),
-        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim(ns, "")["spec"]}],
-        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
-    });
-    object("apps/v1", "StatefulSet", ns, name, json!({"spec": spec}))
-}
-
-fn owned_by(object: Value, owner: &Value) -> Value {
-    let reference = json!({
-        "apiVersion": owner["apiVersion"], "kind": owner["kind"],
-        "name": name_of(owner), "uid": owner["metadata"]["uid"],
-    });
-    with(object, json!({"metadata": {"ownerReferences": [reference]}}))
-}
-
-fn install(cluster: &Cluster, crd: Value) -> Ref {
-    let place = place_of("customresourcedefinitions", &crd);
-    cluster.apply(&[crd]);
-    cluster.until(&place, |crd| crd["status"]["conditions"].to_string().contains("Established"));
-    place
-}
-
 /// Waits until these are member1's orphans in the namespace, with these reasons.
 #[track_caller]
 fn until_orphans(fleet: &Fleet, ns: &str, expected: Value) {
@@ -87,7 +55,7 @@ fn a_removal_that_no_user_ordered_leaves_what_would_cost_a_claim() {
     let (fleet, ns) = (exclusive(), "spared");
     let member = &fleet.members[0];
     member.apply(&[namespace(ns)]);
-    install(member, definition("spared.example.com", "Database"));
+    member.install(definition("spared.example.com", "Database"));
     let database = object("spared.example.com/v1", "Database", ns, "db", json!({}));
     let [set, plain, harmless] =
         [stateful_set(ns, "set"), claim(ns, "plain"), config_map(ns, "harmless")];
@@ -182,7 +150,7 @@ fn what_is_stopped_first_is_removed_only_once_its_pods_are_gone() {
     let (fleet, ns) = (shared(), "stopped-first");
     let member = &fleet.members[0];
     member.apply(&[namespace(ns)]);
-    install(member, definition("stopped.example.com", "Runner"));
+    member.install(definition("stopped.example.com", "Runner"));
     let runner = object("stopped.example.com/v1", "Runner", ns, "runner", json!({}));
     let app = deployment(ns, "app", 1);
     send(fleet, ns, &[&app, &runner]);
@@ -248,8 +216,8 @@ fn an_object_that_is_too_deep_or_whose_version_is_retired_can_be_deleted() {
     let (fleet, ns) = (shared(), "undeletable");
     let member = &fleet.members[0];
     member.apply(&[namespace(ns)]);
-    install(member, definition("too-deep.example.com", "Gear"));
-    install(member, two_versions("retired.example.com", true));
+    member.install(definition("too-deep.example.com", "Gear"));
+    member.install(two_versions("retired.example.com", true));
     let gear = object("too-deep.example.com/v1", "Gear", ns, "gear", json!({}));
     let buoy = object("retired.example.com/v1", "Buoy", ns, "buoy", json!({}));
     send(fleet, ns, &[&gear, &buoy]);
@@ -281,7 +249,7 @@ fn an_edit_that_needs_a_newer_version_arrives() {
     let (fleet, ns) = (shared(), "newer-version");
     let member = &fleet.members[0];
     member.apply(&[namespace(ns)]);
-    install(member, two_versions("newer.example.com", true));
+    member.install(two_versions("newer.example.com", true));
     let buoy = |version: &str, spec: Value| {
         object(&format!("newer.example.com/{version}"), "Buoy", ns, "buoy", json!({"spec": spec}))
     };

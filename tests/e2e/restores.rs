@@ -41,11 +41,11 @@ fn shop(ns: &str) -> [Value; 4] {
     [namespace(ns), config_map(ns, "app"), deployment(ns, "app", 4), policy(ns, divided())]
 }
 
-fn until_orphans(fleet: &Fleet, count: usize) {
-    for member in ALL {
+fn until_orphans(fleet: &Fleet, counts: [u64; 3]) {
+    for (member, count) in ALL.into_iter().zip(counts) {
         fleet.hub.until(&at("clusters", "", member), |cluster| {
             is_ready(cluster)
-                && cluster["status"]["orphans"]["count"].as_u64().unwrap_or(0) == count as u64
+                && cluster["status"]["orphans"]["count"].as_u64().unwrap_or(0) == count
         });
     }
 }
@@ -74,9 +74,38 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
         std::fs::rename(&snapshot, data).unwrap();
     });
     fleet.until_copies(&settings, "/data/colour", json!(["red", "red", "red"]));
-    until_orphans(&fleet, 1);
+    until_orphans(&fleet, [1; 3]);
     until_ready();
     assert_eq!(fleet.uids(ns), before);
+
+    // These hold what the hub allocated, or a UID that a restore makes stale.
+    let token = json!({
+        "type": "kubernetes.io/service-account-token",
+        "metadata": {"annotations": {"kubernetes.io/service-account.name": "robot"}},
+    });
+    let more = [
+        object("v1", "ServiceAccount", "more", "robot", json!({})),
+        object("v1", "Secret", "more", "token", token),
+        with(service("more", "door"), json!({"spec": {"type": "NodePort"}})),
+        config_map("more", "owned"),
+    ];
+    fleet.send("more", &more, json!({}));
+    let places = [
+        ("serviceaccounts", "robot"),
+        ("secrets", "token"),
+        ("services", "door"),
+        ("configmaps", "owned"),
+    ]
+    .map(|(resource, name)| at(resource, "more", name));
+    fleet.hub.patch(&places[3], owned_by(json!({}), &fleet.hub.get(&places[2])));
+    let until_more_is_ready = || {
+        let all = at("propagationpolicies", "more", "all");
+        fleet.hub.until(&all, |policy| is_ready(policy) && policy["status"]["ready"] == 4);
+    };
+    until_more_is_ready();
+    let versions =
+        || places[2..].iter().map(|place| fleet.members[0].version(place)).collect::<Vec<_>>();
+    let (uids, untouched) = (fleet.members[0].uids(&places), versions());
 
     follow(&fleet, "## Back up as YAML");
     let (old, ca) = (
@@ -87,9 +116,28 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     follow(&fleet, "## Restore from YAML");
     fleet.start("hub");
     until_ready();
-    until_orphans(&fleet, 1);
+    until_orphans(&fleet, [1; 3]);
     assert_ne!(fleet.hub.version(&settings).0, old);
     assert_eq!(fleet.uids(ns), before);
+    until_more_is_ready();
+    assert_eq!((fleet.members[0].uids(&places), versions()), (uids.clone(), untouched.clone()));
+
+    // Restored as they are, two of them are deleted by the hub's own controllers, which is no order.
+    wipe(&fleet);
+    let backup = |name: &str| fleet.sandbox.dir().join(name).display().to_string();
+    fleet.hub.kubectl(&format!("create -f {}", backup("structure.yaml")));
+    fleet.hub.kubectl("wait --for=condition=Established crds --all");
+    fleet.hub.kubectl(&format!(
+        "create -f {} -f {}",
+        backup("cluster-wide.yaml"),
+        backup("namespaced.yaml")
+    ));
+    fleet.start("hub");
+    for name in ["token-secret", "owned-configmap"] {
+        fleet.hub.until(&binding("more", name), reason_is("Ready", "TemplateMissing"));
+    }
+    fleet.until_ready("more", "door-service");
+    assert_eq!((fleet.members[0].uids(&places), versions()), (uids, untouched));
 
     // An empty hub has a new CA, which no agent trusts.
     let clusters = fleet.hub.list("clusters", "");
@@ -105,7 +153,7 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     fleet.hub.delete(&place_of("secrets", &ca));
     fleet.hub.try_kubectl("create -f -", &list_of(&[clusters, vec![ca]].concat())).unwrap();
     fleet.start("hub");
-    until_orphans(&fleet, 4);
+    until_orphans(&fleet, [9, 4, 4]);
     assert_eq!(fleet.uids(ns), before);
 }
 

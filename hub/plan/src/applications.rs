@@ -297,19 +297,28 @@ impl Applications {
         let last = situation.stored_spec().and_then(BindingSpec::last_policy).cloned();
         let governing = situation.governing().map(|(policy, _)| policy.reference());
         let Some(own) = governing.or(last.clone()) else { return BTreeMap::new() };
-        let mut around = BTreeMap::new();
+        let (mut around, is_workload) = (BTreeMap::new(), situation.is_workload());
         if let Some(application) = self.by_id.get(&id(Some(own.clone()))) {
-            let seen = match situation.is_workload() {
+            let seen = match is_workload {
                 true => Application::support_on,
                 false => Application::workloads_on,
             };
             let clusters = application.clusters.keys();
             around.extend(clusters.map(|cluster| (cluster.clone(), seen(application, cluster))));
         }
-        // The workloads of its former policy, and those of none, keep it where it is.
-        let others = [last.filter(|last| *last != own).map(Some), Some(None)];
-        let others = others.into_iter().flatten().filter(|_| !situation.is_workload());
-        for application in others.filter_map(|policy| self.by_id.get(&id(policy))) {
+        // The workloads of its former policy, and those of none, keep it where it is. If that policy is
+        // not known, all do.
+        let handover = situation.stored_spec().and_then(|spec| spec.towline.handover.as_ref());
+        let holds = |policy: &Option<NamespacedName>| {
+            policy.is_none()
+                || *policy == last
+                || handover
+                    .is_some_and(|handover| handover.from.is_none() || handover.from == *policy)
+        };
+        let others = (self.by_id.range(id(None)..))
+            .take_while(|((namespace, _), _)| *namespace == situation.key.namespace && !is_workload)
+            .filter(|((_, policy), _)| policy.as_ref() != Some(&own) && holds(policy));
+        for (_, application) in others {
             for cluster in application.clusters.keys() {
                 let (theirs, presence) =
                     (application.workloads_on(cluster), around.entry(cluster.clone()).or_default());

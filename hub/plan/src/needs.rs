@@ -51,7 +51,8 @@ pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
             },
         );
     }
-    let own_policy = situation.stored_spec().and_then(BindingSpec::last_policy);
+    let settled = situation.stored_spec().filter(|spec| spec.towline.handover.is_none());
+    let own_policy = settled.and_then(BindingSpec::last_policy);
     for dependent in &situation.dependents {
         let (work, name) = (&dependent.work, LocalReference::to(dependent.work.key()));
         let need = needs.entry(work.cluster()).or_default();

@@ -259,6 +259,38 @@ impl Cluster {
         (field("uid"), field("resourceVersion"))
     }
 
+    /// Waits for the objects. Their UIDs stay equal only if none is deleted or made anew.
+    #[track_caller]
+    pub(crate) fn uids(&self, objects: &[Ref]) -> Vec<Value> {
+        let uid = |object| {
+            let mut metadata = self.until_present(object)["metadata"].take();
+            assert!(metadata["deletionTimestamp"].is_null(), "{object:?} is being deleted");
+            metadata["uid"].take()
+        };
+        objects.iter().map(uid).collect()
+    }
+
+    /// Applies a CRD, and waits until its kind is served.
+    pub(crate) fn install(&self, crd: Value) -> Ref {
+        let place = super::place_of("customresourcedefinitions", &crd);
+        self.apply(&[crd]);
+        self.until(&place, |crd| crd["status"]["conditions"].to_string().contains("Established"));
+        place
+    }
+
+    /// Makes volumes for the claims of this namespace.
+    pub(crate) fn offer_volumes(&self, ns: &str, count: usize) {
+        let spec = json!({"spec": {
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1Gi"},
+            "hostPath": {"path": "/data"},
+            "storageClassName": ns,
+        }});
+        let volume =
+            |n| super::object("v1", "PersistentVolume", "", &format!("{ns}-{n}"), spec.clone());
+        self.apply(&(0..count).map(volume).collect::<Vec<_>>());
+    }
+
     /// Keeps any workload in this namespace from becoming ready.
     pub(crate) fn forbid_pods(&self, ns: &str) -> Ref {
         let spec = json!({"spec": {"hard": {"pods": "0"}}});

@@ -48,6 +48,40 @@ pub(crate) fn job(ns: &str, name: &str, spec: Value) -> Value {
     object("batch/v1", "Job", ns, name, json!({"spec": with(json!({"template": template}), spec)}))
 }
 
+pub(crate) fn service(ns: &str, name: &str) -> Value {
+    object("v1", "Service", ns, name, json!({"spec": {"ports": [{"port": 80}]}}))
+}
+
+/// Of the storage class that has its namespace's name.
+pub(crate) fn claim(ns: &str, name: &str) -> Value {
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+        "storageClassName": ns,
+    });
+    object("v1", "PersistentVolumeClaim", ns, name, json!({"spec": spec}))
+}
+
+/// It deletes its claims when it is deleted.
+pub(crate) fn stateful_set(ns: &str, name: &str) -> Value {
+    let spec = json!({
+        "selector": {"matchLabels": {"app": name}},
+        "template": pod_template(name),
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim(ns, "")["spec"]}],
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
+    });
+    object("apps/v1", "StatefulSet", ns, name, json!({"spec": spec}))
+}
+
+/// `owner` is as it was read.
+pub(crate) fn owned_by(object: Value, owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    with(object, json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
 pub(crate) fn secret(ns: &str, name: &str, password: &str) -> Value {
     object("v1", "Secret", ns, name, json!({"stringData": {"password": password}}))
 }
@@ -80,6 +114,12 @@ pub(crate) fn definition(group: &str, kind: &str) -> Value {
         &format!("{plural}.{group}"),
         json!({"spec": spec}),
     )
+}
+
+pub(crate) fn definition_with_status(group: &str, kind: &str) -> Value {
+    let mut crd = definition(group, kind);
+    crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    crd
 }
 
 /// The policy `all`, which selects a namespace's Deployments and ConfigMaps unless `spec` says otherwise.

@@ -280,6 +280,20 @@ impl Fleet {
         })
     }
 
+    /// Waits until no cluster has a Work for this Namespace, or for an object in it.
+    #[track_caller]
+    pub(crate) fn until_works_are_gone(&self, ns: &str) {
+        eventually(|| {
+            let is_of_it = |work: &Value| {
+                let metadata = &work["spec"]["workload"]["manifests"][0]["metadata"];
+                metadata["namespace"] == ns
+                    || metadata["namespace"].is_null() && metadata["name"] == ns
+            };
+            let left = self.hub.list("works", "").into_iter().find(is_of_it);
+            left.map_or(Ok(()), |work| Err(format!("{work:#}")))
+        });
+    }
+
     /// Sends a new object through the hub and both agents. What was going to happen because of an
     /// earlier change has had its turn by the time this one is Ready.
     pub(crate) fn round_trip(&self, ns: &str) {
