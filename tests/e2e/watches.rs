@@ -148,17 +148,21 @@ fn a_restore_is_noticed_by_a_hub_or_agent_that_was_paused_throughout() {
         Store { fleet: &fleet, processes: &["hub-etcd", "hub-apiserver", "hub-controllers"] };
     store.snapshot();
 
-    // The restore takes the version backwards.
+    // The restore takes the version backwards, and takes back a placement.
     write_until(hub, write_until(hub, 0) + 150);
+    hub.patch(&at("propagationpolicies", ns, "all"), json!({"spec": on(&BOTH)}));
     let seen = version_of(&hub.patch(&settings, colour("blue")));
-    fleet.until_copies(&settings, "/data/colour", json!(["blue", null, null]));
+    fleet.until_copies(&settings, "/data/colour", json!(["blue", "blue", null]));
+    fleet.until_shares(ns, "app", json!([1, 1, null]));
     let before = fleet.uids(ns);
     let paused = fleet.pause(&["hub"]);
     store.restore();
     drop(paused);
     assert!(version_of(&hub.patch(&settings, colour("green"))) < seen);
-    fleet.until_copies(&settings, "/data/colour", json!(["green", null, null]));
+    fleet.until_copies(&settings, "/data/colour", json!(["green", "blue", null]));
     fleet.until_ready(ns, "app-configmap");
+    // The Deployment, the ConfigMap and their Namespace.
+    hub.until(&at("clusters", "", "member2"), |cluster| cluster["status"]["orphans"]["count"] == 3);
     assert_eq!(fleet.uids(ns), before);
 
     // The version has climbed past what the hub saw by the time that it looks.
@@ -168,7 +172,7 @@ fn a_restore_is_noticed_by_a_hub_or_agent_that_was_paused_throughout() {
     assert!(version_of(&hub.patch(&settings, colour("yellow"))) < seen);
     write_until(hub, seen + 1);
     drop(paused);
-    fleet.until_copies(&settings, "/data/colour", json!(["yellow", null, null]));
+    fleet.until_copies(&settings, "/data/colour", json!(["yellow", "blue", null]));
     fleet.until_ready(ns, "app-configmap");
     assert_eq!(fleet.uids(ns), before);
 
@@ -179,7 +183,7 @@ fn a_restore_is_noticed_by_a_hub_or_agent_that_was_paused_throughout() {
     };
     store.snapshot();
     hub.patch(&settings, colour("black"));
-    fleet.until_copies(&settings, "/data/colour", json!(["black", null, null]));
+    fleet.until_copies(&settings, "/data/colour", json!(["black", "blue", null]));
     fleet.until_ready(ns, "app-configmap");
     let paused = fleet.pause(&["member1-agent"]);
     let seen = write_until(member1, 0);
@@ -187,6 +191,6 @@ fn a_restore_is_noticed_by_a_hub_or_agent_that_was_paused_throughout() {
     assert_eq!(member1.get(&settings)["data"]["colour"], "yellow");
     write_until(member1, seen + 1);
     drop(paused);
-    fleet.until_copies(&settings, "/data/colour", json!(["black", null, null]));
+    fleet.until_copies(&settings, "/data/colour", json!(["black", "blue", null]));
     assert_eq!(fleet.uids(ns), before);
 }
