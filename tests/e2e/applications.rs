@@ -295,12 +295,13 @@ fn a_pruned_config_map_stays_where_a_halted_rollout_still_names_it_and_suspensio
         &objects,
         with(spec, json!({"suspension": {"dispatching": true}})),
     )]);
-    fleet.hub.until(&binding(ns, "new-configmap"), reason_is("Ready", "SuspendDispatching"));
-    let generation = fleet.hub.get(&binding(ns, "new-configmap"))["metadata"]["generation"].take();
+    fleet.until_work("member1", "Deployment", ns, "app", |work| {
+        work["spec"]["suspendDispatching"] == true
+    });
     fleet.hub.patch(&new, colour("blue"));
     fleet.hub.until(&binding(ns, "new-configmap"), |binding| {
-        binding["metadata"]["generation"] != generation
-            && condition(binding, "Ready")["status"] == "False"
+        message(binding, "Ready")
+            .contains("member1: it keeps the previous revision until dispatching resumes")
     });
     fleet.until_copies(&new, "/data/colour", json!(["red", "red", "red"]));
 }

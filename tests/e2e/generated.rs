@@ -180,7 +180,7 @@ fn the_troubleshooting_page_is_current() {
 /// The quoted words in CamelCase, outside tests and the views.
 fn quoted_names(folder: &Path, names: &mut BTreeSet<String>) {
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if ["view", "tests.rs", "testing.rs", "simulation.rs", "template_status"]
+        if ["view", "tests.rs", "testing.rs", "simulation.rs", "simulation", "template_status"]
             .iter()
             .any(|name| path.ends_with(name))
         {
@@ -202,12 +202,12 @@ fn quoted_names(folder: &Path, names: &mut BTreeSet<String>) {
 fn every_reason_that_the_hub_gives_is_on_the_troubleshooting_page_and_no_other() {
     let mut names = BTreeSet::new();
     quoted_names(&Path::new(ROOT).join("hub/plan/src"), &mut names);
-    let no_reasons = "True False Unknown Exists Always None Event Pod Job CronJob Deployment ReplicaSet StatefulSet DaemonSet ReplicationController \
+    let no_reasons = "True False Unknown Exists Always Never Delete Retain Recreate Succeeded None Event Pod Job CronJob Deployment ReplicaSet StatefulSet DaemonSet ReplicationController \
         Namespace Secret ConfigMap Service ServiceAccount PersistentVolume PersistentVolumeClaim ClusterRole Ingress OverridePolicy ClusterOverridePolicy \
         APIServerHealthy Connected Scheduled JSON YAML Degraded EvictionSuppressed Applied PhaseChanged ConditionChanged DriftRepaired EvictionStarted EvictionCancelled EvictionFinished FailedBack \
         ApplicationFailure ApplicationFailover TaintUntolerated TaintManager";
     names.retain(|name| !no_reasons.split_whitespace().any(|other| other == name));
-    names.extend(["NotObserved", "Reserved", "DependencyNotReady"].map(Into::into));
+    names.extend(["NotObserved".into()]);
     let listed: BTreeSet<String> = reasons::ALL
         .iter()
         .flat_map(|(_, entries)| *entries)

@@ -54,6 +54,8 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
         is_storage(key) && reason == RemoveReason::NamespaceDeleted
     };
 
+    let holding = situation.dependents.iter().filter(|dependent| holds(situation, dependent));
+    let held_on: BTreeSet<_> = holding.map(|dependent| dependent.work.cluster()).collect();
     let mut changes = BTreeMap::new();
     for (cluster, work) in situation.own_works() {
         let keep = preserve || protected || work.spec.preserve_resources_on_deletion;
@@ -63,7 +65,7 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
             reason == RemoveReason::TemplateDeleted
                 && !keep
                 && !only_compares
-                && held_for(situation, cluster).is_some()
+                && held_on.contains(cluster.as_str())
         };
         if !situation.fleet.contains_key(cluster) {
             changes.insert(cluster.clone(), WorkChange::Delete);
@@ -101,27 +103,32 @@ fn names(work: &Work, object: &ObjectKey) -> bool {
             && pod::dependencies(manifest.key(), &manifest.to_value()).contains(&object)
 }
 
-/// The workload for whose sake a deleted template's copy stays on this cluster: one that names it at
-/// an older revision, and is held there or has yet to get past it.
+/// Whether a deleted template's copy stays for this workload's sake: it names the object at an older
+/// revision, and is held there or has yet to get past it.
+fn holds(situation: &Situation, Dependent { work, binding, content_hash }: &Dependent) -> bool {
+    let (key, sent) = (&situation.key, &work.spec.towline);
+    let copy = situation.works.get(work.cluster()).filter(|copy| !copy.spec.towline.remove);
+    let Some(copy) = copy.filter(|_| !sent.remove) else { return false };
+    let is_behind = content_hash.as_ref().is_some_and(|hash| *hash != sent.content_hash)
+        || binding.as_ref().is_some_and(|binding| binding.spec.towline.revision != sent.revision);
+    let state = work.current_report().map(|report| report.state);
+    // Its old pods run until the new ones are healthy.
+    let has_old_pods = copy.spec.towline.required_by.contains(&LocalReference::to(work.key()))
+        && state != Some(CopyState::Healthy);
+    // Its Work has a revision that the member is not given, and the hub no longer has the one that runs.
+    let applied = &work.status.applied_revision;
+    let may_name_it = work.spec.suspend_dispatching
+        && state != Some(CopyState::Healthy)
+        && !applied.is_empty()
+        && *applied != sent.revision
+        && pod::can_name(key);
+    if names(work, key) { is_behind } else { has_old_pods || may_name_it }
+}
+
+/// The workload for whose sake a deleted template's copy stays on this cluster.
 pub(crate) fn held_for<'a>(situation: &'a Situation, cluster: &str) -> Option<&'a ObjectKey> {
-    let copy = situation.works.get(cluster).filter(|work| !work.spec.towline.remove)?;
-    let holds = |Dependent { work, binding, content_hash }: &&Dependent| {
-        let sent = &work.spec.towline;
-        if names(work, &situation.key) {
-            content_hash.as_ref().is_some_and(|hash| *hash != sent.content_hash)
-                || binding
-                    .as_ref()
-                    .is_some_and(|binding| binding.spec.towline.revision != sent.revision)
-        } else {
-            // Its old pods run until the new ones are healthy.
-            copy.spec.towline.required_by.contains(&LocalReference::to(work.key()))
-                && work.current_report().is_none_or(|report| report.state != CopyState::Healthy)
-        }
-    };
-    let there = |dependent: &&Dependent| {
-        dependent.work.cluster() == cluster && !dependent.work.spec.towline.remove
-    };
-    situation.dependents.iter().filter(there).find(holds).map(|dependent| dependent.work.key())
+    let mut there = situation.dependents.iter().filter(|other| other.work.cluster() == cluster);
+    there.find(|dependent| holds(situation, dependent)).map(|dependent| dependent.work.key())
 }
 
 /// What a new order to delete rests on. The hub reads these past its caches before it stores the order.

@@ -146,14 +146,9 @@ impl<'a> Gate<'a> {
             format!("the placement would take it off {names}, but the copy stays: {why}"),
         );
 
-        let placement = &spec.rules.placement;
-        if next.basis.divided && !is_move {
-            // It was only scaled down, and stays on the clusters that have no replica now.
-            let emptied = held.iter().map(|(name, ..)| ((*name).into(), Some(0)));
-            next.clusters.extend(emptied.map(|(name, replicas)| TargetCluster { name, replicas }));
-            next.clusters.sort_by(|a, b| a.name.cmp(&b.name));
-            return None;
-        } else if next.basis.divided || chooses(placement) {
+        // A workload that was only scaled down stays on its clusters, even with no replica.
+        let is_only_scaled = next.basis.divided && !is_move;
+        if next.basis.divided || chooses(&spec.rules.placement) {
             let mut kept = previous.clone();
             kept.clusters.retain(|target| !is_purged(&target.name));
             *next = resized(kept, self.template.replicas);
@@ -164,7 +159,7 @@ impl<'a> Gate<'a> {
             next.clusters.extend(staying);
             next.clusters.sort_by(|a, b| a.name.cmp(&b.name));
         }
-        Some(verdict)
+        (!is_only_scaled).then_some(verdict)
     }
 }
 

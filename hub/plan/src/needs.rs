@@ -8,6 +8,7 @@
 //! which is enough to keep it there if that workload's binding and Work are lost.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use towline_api::binding::{BindingSpec, RequiredBy, TargetCluster};
 use towline_api::drift::{ApplyStrategy, ApplyType, WhenToApply};
@@ -102,16 +103,18 @@ fn add_support<'a>(situation: &'a Situation, needs: &mut Needs<'a>) {
     }
 }
 
-/// Whether pods that it served on this cluster were left running, with no Work of their own.
-pub(crate) fn serves_orphan(situation: &Situation, work: &Work) -> bool {
-    let is_served = |other: &Work| {
-        other.cluster() == work.cluster()
-            && work.served().any(|name| *name == LocalReference::to(other.key()))
+/// The clusters where pods that it served were left running, with no Work of their own.
+pub(crate) fn orphans_served(situation: &Situation) -> BTreeSet<&str> {
+    let is_served = |other: &&Arc<Work>| {
+        let (copy, name) = (situation.works.get(other.cluster()), LocalReference::to(other.key()));
+        copy.is_some_and(|copy| copy.served().any(|served| *served == name))
     };
-    let mut dependents = situation.dependents.iter().map(|dependent| &dependent.work);
-    work.spec.towline.serves_orphan
-        || situation.application.get(work.cluster()).is_some_and(|presence| presence.left_running)
-        || dependents.any(|other| other.left_pods_running() && is_served(other))
+    let dependents = situation.dependents.iter().map(|dependent| &dependent.work);
+    let left = dependents.filter(|other| other.left_pods_running()).filter(is_served);
+    let noted = situation.works.values().filter(|work| work.spec.towline.serves_orphan);
+    let supported = situation.application.iter().filter(|(_, presence)| presence.left_running);
+    let clusters = left.chain(noted).map(|work| work.cluster());
+    clusters.chain(supported.map(|(cluster, _)| cluster.as_str())).collect()
 }
 
 impl Need<'_> {

@@ -11,18 +11,9 @@ const CONTAINER_LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralCo
 /// The volume sources that name a Secret in `secretRef`.
 const DRIVERS: [&str; 7] =
     ["cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos"];
-/// The volume sources that are made anew for each pod.
-const PASSING_VOLUMES: [&str; 9] = [
-    "configMap",
-    "csi",
-    "downwardAPI",
-    "emptyDir",
-    "ephemeral",
-    "gitRepo",
-    "image",
-    "projected",
-    "secret",
-];
+/// The volume sources that are made anew for each pod, with no volume claim.
+const PASSING_VOLUMES: [&str; 8] =
+    ["configMap", "csi", "downwardAPI", "emptyDir", "gitRepo", "image", "projected", "secret"];
 
 /// Where a built-in workload keeps its pod spec.
 pub(crate) fn spec_pointer(key: &ObjectKey) -> Option<&'static str> {
@@ -64,6 +55,13 @@ pub(crate) fn has_lasting_volume(key: &ObjectKey, object: &Value) -> bool {
     };
     let volumes = items(&spec(key, object)["volumes"]).filter_map(Value::as_object);
     !volumes.flat_map(|volume| volume.keys()).all(is_passing)
+}
+
+/// Whether it is of a kind that `dependencies` finds.
+pub(crate) fn can_name(key: &ObjectKey) -> bool {
+    ["ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim"]
+        .iter()
+        .any(|kind| key.is("", kind))
 }
 
 pub(crate) fn dependencies(key: &ObjectKey, object: &Value) -> BTreeSet<LocalReference> {

@@ -126,7 +126,14 @@ impl<'a> Renderer<'a> {
             Ok(rendered) => rendered,
             Err(why) => return Wanted::Withheld(Withheld::OverrideFailed(why)),
         };
-        strategy.when_to_take_over = rendered.take_over.or(strategy.when_to_take_over);
+        strategy.when_to_take_over = match rendered.take_over {
+            // `abort` is Karmada's default, under which its own objects are adopted. Only an explicit
+            // Never spares those.
+            Some(TakeOver::Never) => {
+                strategy.when_to_take_over.filter(|own| *own == TakeOver::Never)
+            }
+            annotated => annotated.or(strategy.when_to_take_over),
+        };
         if rendered.retains_replicas
             && !strategy.ignore_paths.iter().any(|path| path == "/spec/replicas")
         {

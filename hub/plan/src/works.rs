@@ -11,7 +11,7 @@ use towline_api::work::{RemoveReason, Work, WorkSpec};
 use crate::bind::Bound;
 use crate::fleet::trouble;
 use crate::kinds::{is_storage, may_own_claims};
-use crate::needs::{Needs, serves_orphan};
+use crate::needs::{Needs, orphans_served};
 use crate::placement::{Plan, WorkChange};
 use crate::proof::{has_taken_over, is_ready, lacking_support};
 use crate::render::{Wanted, Withheld, note_served, set_switches};
@@ -164,6 +164,7 @@ pub(crate) fn converge(
         return (changes, withheld);
     }
 
+    let orphans = orphans_served(situation);
     let targets = binding.map_or(&[][..], |binding| &binding.clusters);
     let is_current = |target: &&TargetCluster| {
         !changes.contains_key(&target.name) && !withheld.contains_key(&target.name)
@@ -184,8 +185,10 @@ pub(crate) fn converge(
         let is_kept = task(cluster).is_some_and(|task| task.suppress_deletion)
             && situation.fleet.get(cluster).is_some_and(|member| !member.traits.purged);
         let is_spare = runs_elsewhere || !may_be_last_that_runs(work);
+        let serves_orphan = orphans.contains(cluster.as_str());
+        let depart = |bound| departure(situation, work, bound, serves_orphan);
         let at_once = |bound, reason| {
-            let mut order = departure(situation, work, bound)?;
+            let mut order = depart(bound)?;
             order.towline.remove_reason = Some(reason);
             Some(order)
         };
@@ -198,12 +201,12 @@ pub(crate) fn converge(
             Some(bound) if is_direct(cluster) && !stops_first(cluster) => {
                 at_once(bound, RemoveReason::EvictedDirectly)
             }
-            Some(bound) if replaced && is_spare && !is_kept => departure(situation, work, bound),
+            Some(bound) if replaced && is_spare && !is_kept => depart(bound),
             Some(bound) => {
                 let mut spec = (remedies.remove(cluster))
                     .unwrap_or_else(|| waiting(situation, work, &bound.spec));
                 spec.towline.suppress_deletion = is_kept;
-                spec.towline.serves_orphan = serves_orphan(situation, work);
+                spec.towline.serves_orphan = serves_orphan;
                 Some(spec)
             }
             None => None,
@@ -231,6 +234,7 @@ fn send(
     breaking: Option<&String>,
 ) -> (Changes, BTreeMap<String, Withheld>) {
     let (mut changes, mut withheld) = (Changes::new(), BTreeMap::new());
+    let orphans = orphans_served(situation);
     for (cluster, wanted) in
         wanted.into_iter().filter(|(cluster, _)| situation.fleet.contains_key(cluster))
     {
@@ -272,7 +276,7 @@ fn send(
             }),
         };
         let Some(mut spec) = spec else { continue };
-        spec.towline.serves_orphan = stored.is_some_and(|work| serves_orphan(situation, work));
+        spec.towline.serves_orphan = orphans.contains(cluster.as_str());
         if stored.is_none_or(|work| work.spec != spec && !must_finish_removal(&work.spec)) {
             changes.insert(cluster, WorkChange::Write(Box::new(spec)));
         }
@@ -290,7 +294,12 @@ fn waiting(situation: &Situation, work: &Work, binding: &BindingSpec) -> WorkSpe
 }
 
 /// The same, once there is nothing to wait for.
-fn departure(situation: &Situation, work: &Work, bound: &Bound) -> Option<WorkSpec> {
+fn departure(
+    situation: &Situation,
+    work: &Work,
+    bound: &Bound,
+    serves_orphan: bool,
+) -> Option<WorkSpec> {
     let (binding, only_required) = (&bound.spec, work.spec.towline.only_required);
     let is_purged = situation.fleet.get(work.cluster()).is_some_and(|member| member.traits.purged);
     let reason = if is_purged && may_own_claims(work.spec.manifest()) {
@@ -308,7 +317,7 @@ fn departure(situation: &Situation, work: &Work, bound: &Bound) -> Option<WorkSp
         .filter(|other| other.cluster() == work.cluster());
     let preserve = binding.rules.preserve_resources_on_deletion
         || outlives_scheduling(work.key())
-        || serves_orphan(situation, work) && !is_purged
+        || serves_orphan && !is_purged
         || dependents.any(|other| other.spec.preserve_resources_on_deletion)
         || (only_required || work.spec.towline.remove) && work.spec.preserve_resources_on_deletion;
     let only_compares = binding.towline.rules.apply_strategy.only_compares();

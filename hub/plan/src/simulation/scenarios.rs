@@ -134,6 +134,35 @@ fn a_deleted_template_stays_where_a_workload_is_held_at_a_revision_that_names_it
 }
 
 #[test]
+fn a_deleted_template_stays_where_a_suspended_workload_may_still_name_it() {
+    let selected = [web(), config("conf")];
+    let mut hub = Hub::running(&selected, placing(on(&["a", "b"])));
+    let suspension = json!({"dispatchingOnClusters": {"clusterNames": ["b"]}});
+    hub.govern("own", &selected, json!({"placement": on(&["a", "b"]), "suspension": suspension}));
+    hub.apply(&manifest("apps/v1", "Deployment", "web", pods(4, "next")));
+    hub.run();
+    delete(&mut hub, &config("conf"));
+    hub.run();
+    assert_eq!(hub.holders(&config("conf")), "b");
+    hub.govern("own", &selected, placing(on(&["a", "b"])));
+    hub.run();
+    assert_eq!(hub.holders(&config("conf")), "");
+}
+
+#[test]
+fn scaling_down_does_not_empty_a_mislabelled_cluster() {
+    let mut placement = divided(&[("a", 1), ("b", 1)]);
+    placement["clusterAffinity"] = any_open()["clusterAffinity"].clone();
+    let mut store = store_with_claims();
+    store["spec"]["replicas"] = 4.into();
+    let mut hub = Hub::running(&[store], placing(placement));
+    hub.set_open("a", false);
+    hub.apply(&store_with_claims());
+    hub.run();
+    assert_eq!(hub.holders(&store_with_claims()), "a:1 b:1");
+}
+
+#[test]
 fn suspension_and_dependent_overrides_cover_dependencies() {
     for (field, value, reason) in [
         ("suspension", json!({"dispatching": true}), "SuspendDispatching"),
