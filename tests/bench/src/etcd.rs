@@ -1,15 +1,26 @@
 //! Direct access to a sandbox's etcd, through its JSON gateway.
 
-use anyhow::{Context, ensure};
+use std::convert::Infallible;
+
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::rig::{Rig, http};
+use crate::objects::{items, text};
+use crate::rig::{Rig, http, send};
 
 #[derive(Clone)]
 pub(crate) struct Etcd {
     address: String,
+}
+
+pub(crate) struct Write {
+    pub(crate) key: String,
+    pub(crate) revision: u64,
+    /// `None` for a deletion.
+    pub(crate) value: Option<Vec<u8>>,
 }
 
 /// The gateway writes 64-bit numbers as strings.
@@ -44,6 +55,32 @@ impl Etcd {
     pub(crate) async fn clear(&self, folder: &str) -> anyhow::Result<()> {
         let [from, until] = ['/', '0'].map(|last| STANDARD.encode(format!("{folder}{last}")));
         self.post("deleterange", json!({"key": from, "range_end": until})).await.map(drop)
+    }
+
+    /// Passes on every write from this revision on, in order. It fails rather than skip one.
+    pub(crate) async fn follow(
+        &self,
+        from: u64,
+        mut see: impl FnMut(Write) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Infallible> {
+        let watch =
+            json!({"create_request": {"key": "AA==", "range_end": "AA==", "start_revision": from}});
+        let connection = send(&self.address, "POST /v3/watch", &watch.to_string()).await?;
+        let mut lines = BufReader::new(connection).lines();
+        while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
+        while let Some(line) = lines.next_line().await? {
+            let result = serde_json::from_str::<Value>(&line)?["result"].take();
+            ensure!(result.is_object() && result["canceled"] != true, "etcd answered {line}");
+            for event in items(&result["events"]) {
+                let field = |name| STANDARD.decode(text(&event["kv"][name]));
+                see(Write {
+                    key: String::from_utf8(field("key")?)?,
+                    revision: number(&event["kv"]["mod_revision"])?,
+                    value: if event["type"] == "DELETE" { None } else { Some(field("value")?) },
+                })?;
+            }
+        }
+        bail!("etcd has ended the watch")
     }
 
     /// Drops the history, so that no watch or paged list can go on from before this revision.

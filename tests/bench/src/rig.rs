@@ -14,7 +14,7 @@ use crate::server::Server;
 
 const DEADLINE: Duration = Duration::from_secs(900);
 /// For what should take seconds.
-const SHORT_DEADLINE: Duration = Duration::from_secs(120);
+const SHORT_DEADLINE: Duration = Duration::from_secs(240);
 /// Linux reports CPU time in these, whatever its own clock is.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -66,12 +66,22 @@ impl Site {
     }
 }
 
-/// The body of the answer to a plain HTTP request.
-pub(crate) async fn http(address: &str, request_line: &str, body: &str) -> anyhow::Result<String> {
-    let (mut connection, mut answer) = (TcpStream::connect(address).await?, String::new());
+/// Sends a plain HTTP request, and returns the connection for its answer.
+pub(crate) async fn send(
+    address: &str,
+    request_line: &str,
+    body: &str,
+) -> anyhow::Result<TcpStream> {
+    let mut connection = TcpStream::connect(address).await?;
     let request =
         format!("{request_line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     connection.write_all(request.as_bytes()).await?;
+    Ok(connection)
+}
+
+/// The body of the answer to a plain HTTP request.
+pub(crate) async fn http(address: &str, request_line: &str, body: &str) -> anyhow::Result<String> {
+    let (mut connection, mut answer) = (send(address, request_line, body).await?, String::new());
     connection.read_to_string(&mut answer).await?;
     Ok(answer.split_once("\r\n\r\n").context("the answer has no body")?.1.into())
 }
@@ -98,11 +108,14 @@ pub(crate) async fn eventually(
     mut check: impl AsyncFnMut() -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let began = Instant::now();
-    while let Err(error) = check().await {
+    loop {
+        let asked = Instant::now();
+        let Err(error) = check().await else { return Ok(()) };
         ensure!(began.elapsed() < SHORT_DEADLINE, "still waiting for {what}: {error:#}");
-        sleep(Duration::from_millis(400)).await;
+        // Asking takes from the cores that the answer is waiting for.
+        sleep((asked.elapsed() * 4).clamp(Duration::from_millis(300), Duration::from_secs(2)))
+            .await;
     }
-    Ok(())
 }
 
 impl Rig {

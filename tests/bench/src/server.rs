@@ -8,9 +8,9 @@ use futures::{StreamExt, TryStreamExt};
 use http::{Method, Request};
 use kube::Client;
 use serde_json::Value;
-use towline_runtime::api::{ApiError, call, connect};
+use towline_runtime::api::{ApiError, call, connect, found};
 
-use crate::objects::{name_of, path_of};
+use crate::objects::{items, name_of, path_of, text};
 
 /// How many requests a bulk write has in flight.
 pub(crate) const CONCURRENCY: usize = 16;
@@ -41,6 +41,17 @@ impl Server {
 
     pub(crate) async fn get(&self, path: &str) -> Result<Value, ApiError> {
         self.send(Method::GET, path, "application/json", None).await
+    }
+
+    /// Each object with its `apiVersion` and `kind`. None if the kind is not served.
+    pub(crate) async fn list(&self, collection: &str) -> Result<Vec<Value>, ApiError> {
+        let list = found(self.get(collection).await)?.unwrap_or_default();
+        let mut objects = items(&list["items"]).to_vec();
+        for object in &mut objects {
+            object["apiVersion"] = list["apiVersion"].clone();
+            object["kind"] = text(&list["kind"]).trim_end_matches("List").into();
+        }
+        Ok(objects)
     }
 
     pub(crate) async fn create(&self, object: &Value) -> Result<Value, ApiError> {

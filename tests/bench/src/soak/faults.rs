@@ -1,19 +1,23 @@
 //! Which faults happen, and making them happen.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use fastrand::Rng;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use serde_json::Value;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
+use super::applications::{APPLICATIONS, Application, Id};
+use super::witness::Witness;
 use super::{HUBS, MEMBERS, NAMESPACE};
 use crate::etcd::Etcd;
-use crate::objects::{BINDINGS, is_ready, text, within};
+use crate::objects::{BINDINGS, CLUSTERS, is_ready, text, within};
 use crate::relay::{Flow, Relay};
-use crate::rig::{Rig, until};
+use crate::rig::{Rig, eventually};
 
 const AT_ONCE: usize = 3;
 
@@ -106,7 +110,12 @@ pub(super) fn draw(count: usize, random: &mut Rng) -> Vec<Fault> {
 }
 
 /// Faults overlap, but not on one target. It returns once the last is undone.
-pub(super) async fn inflict(rig: &Rig, relays: &[Relay], schedule: &[Fault]) -> anyhow::Result<()> {
+pub(super) async fn inflict(
+    rig: &Rig,
+    relays: &[Relay],
+    witness: &Witness,
+    schedule: &[Fault],
+) -> anyhow::Result<()> {
     let (mut running, mut busy) = (FuturesUnordered::new(), Vec::new());
     for (number, fault) in schedule.iter().enumerate() {
         while busy.len() >= AT_ONCE || busy.contains(&&fault.target) {
@@ -116,7 +125,7 @@ pub(super) async fn inflict(rig: &Rig, relays: &[Relay], schedule: &[Fault]) -> 
         tracing::info!(number, kind = fault.kind.name(), target = fault.target, lasts = ?fault.lasts, "a fault begins");
         busy.push(&fault.target);
         running.push(async move {
-            one(rig, relays, fault)
+            one(rig, relays, witness, fault)
                 .await
                 .with_context(|| format!("{fault:?}"))
                 .map(|()| &fault.target)
@@ -139,6 +148,7 @@ pub(super) async fn inflict(rig: &Rig, relays: &[Relay], schedule: &[Fault]) -> 
 async fn one(
     rig: &Rig,
     relays: &[Relay],
+    witness: &Witness,
     Fault { kind, target, lasts, .. }: &Fault,
 ) -> anyhow::Result<()> {
     let sandbox = &rig.sandbox;
@@ -166,33 +176,48 @@ async fn one(
             sleep(*lasts).await;
             relay.set(Flow::Open);
         }
-        Kind::Compact => {
-            let etcd = Etcd::of(rig, target)?;
-            etcd.compact(etcd.revision().await?).await?;
-        }
+        Kind::Compact => Etcd::of(rig, target)?.compact(witness.catch_up(target).await?).await?,
     }
     Ok(())
 }
 
-/// Holds a Deployment's agent still until the Deployment is on another member.
-pub(super) async fn force_failover(rig: &Rig) -> anyhow::Result<()> {
-    let address = format!("{}/moving-0-deployment", within(BINDINGS, NAMESPACE));
-    let home = async || {
-        let binding = rig.hub.get(&address).await?;
-        anyhow::Ok(
-            is_ready(&binding).then(|| text(&binding["spec"]["clusters"][0]["name"]).to_owned()),
-        )
-    };
-    let (often, mut first) = (Duration::from_millis(100), None);
-    until("Ready", often, async || {
-        first = home().await?;
-        Ok(first.is_some())
+async fn binding_of(rig: &Rig, application: &Application) -> anyhow::Result<Value> {
+    let Id { kind, name } = application.workload();
+    let address = format!("{}/{name}-{}", within(BINDINGS, NAMESPACE), kind.to_lowercase());
+    Ok(rig.hub.get(&address).await?)
+}
+
+/// One outage after another, for each member that has an application now.
+pub(super) async fn force_failovers(rig: &Rig) -> anyhow::Result<()> {
+    let mut homes = BTreeSet::new();
+    for application in &APPLICATIONS {
+        let binding = binding_of(rig, application).await?;
+        homes.insert(text(&binding["spec"]["clusters"][0]["name"]).to_owned());
+    }
+    for member in homes {
+        force_failover(rig, &member).await?;
+    }
+    Ok(())
+}
+
+/// Holds a member's agent still until every workload that may move is Ready on another member.
+async fn force_failover(rig: &Rig, member: &str) -> anyhow::Result<()> {
+    let agent = format!("{member}-agent");
+    rig.sandbox.set_paused(&agent, true)?;
+    eventually("a failover", async || {
+        ensure!(!is_ready(&rig.hub.get(&format!("{CLUSTERS}/{member}")).await?), "it is Ready");
+        for application in APPLICATIONS.iter().filter(|application| application.moves) {
+            let binding = binding_of(rig, application).await?;
+            ensure!(
+                is_ready(&binding) && binding["spec"]["clusters"][0]["name"] != member,
+                "{} has not left {member}: {}",
+                application.name,
+                binding["status"]["conditions"]
+            );
+        }
+        Ok(())
     })
     .await?;
-    let agent = format!("{}-agent", first.as_deref().unwrap_or_default());
-    rig.sandbox.set_paused(&agent, true)?;
-    until("a failover", often, async || Ok(home().await?.is_some_and(|now| Some(now) != first)))
-        .await?;
     rig.sandbox.set_paused(&agent, false)
 }
 

@@ -1,20 +1,27 @@
 //! The fault soak: two hub replicas and three real members, under a stream of changes and of faults.
 
+mod applications;
+mod clock;
+mod convergence;
 mod faults;
+mod history;
 mod judge;
+mod stored;
 mod traffic;
 mod witness;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::ensure;
 use fastrand::Rng;
-use tokio::time::{Instant, sleep};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 
+use self::traffic::Traffic;
 use self::witness::Witness;
-use crate::relay::relays;
-use crate::{Report, Site};
+use crate::relay::{Relay, relays};
+use crate::rig::{Rig, eventually};
+use crate::{Report, Site, operator};
 
 const NAMESPACE: &str = "soak";
 const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
@@ -26,7 +33,6 @@ const TIMERS: [&str; 4] = [
     "--eviction-toleration=1s",
     "--lease-duration=3s",
 ];
-const CONVERGENCE_DEADLINE: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,52 +49,55 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     (shape.hubs, shape.hub_args) = (HUBS.len(), TIMERS.map(Into::into).into());
     shape.agent_args = vec![format!("--hub={gateway}")];
     let rig = site.start(&shape).await?;
-    let (mut seeds, witness) = (Rng::with_seed(options.seed), Witness::start(&rig));
-    let mut traffic = traffic::Traffic::start(&rig.hub, &witness, seeds.fork()).await?;
-    converge(&rig, &witness).await?;
+    let _operators: JoinSet<()> = rig.members.iter().cloned().map(operator::run).collect();
+    let witness = Witness::start(&rig).await?;
 
-    // Faults may all be too short for a failover, so one is made certain.
-    faults::force_failover(&rig).await?;
-    converge(&rig, &witness).await?;
+    let mut report = Report::new(format!("Soak with seed {}", options.seed));
+    // The history is judged even if the fleet gets stuck, since it may show why.
+    let outcome = exercise(&rig, &relays, &witness, options, &mut report).await;
+    judge::judge(&witness.finish().await?).add_to(&mut report);
+    let failure = outcome.err().map(|error| format!("{error:#}"));
+    report.none_of("Failures to converge", failure.as_slice());
+    Ok(report)
+}
+
+async fn exercise(
+    rig: &Rig,
+    relays: &[Relay],
+    witness: &Witness,
+    options: &Options,
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let mut seeds = Rng::with_seed(options.seed);
+    let mut traffic = Traffic::start(rig, seeds.fork()).await?;
+    converge(rig).await?;
+
+    // Faults may all be too short for a failover, so every application is made to face one.
+    faults::force_failovers(rig).await?;
+    converge(rig).await?;
 
     let (began, schedule) = (Instant::now(), faults::draw(options.faults, &mut seeds));
     let (over, is_over) = tokio::sync::watch::channel(false);
     let inflict = async {
-        let outcome = faults::inflict(&rig, &relays, &schedule).await;
+        let outcome = faults::inflict(rig, relays, witness, &schedule).await;
         over.send_replace(true);
         outcome
     };
     let (inflicted, changes) = tokio::join!(inflict, traffic.flow(|| *is_over.borrow()));
     inflicted?;
-    let lasted = began.elapsed();
-    traffic.mend().await?;
-    let convergence = converge(&rig, &witness).await;
-
-    let mut report = Report::new(format!("Soak with seed {}, for {lasted:.0?}", options.seed));
     let mut kinds = BTreeMap::<_, usize>::new();
     schedule.iter().for_each(|fault| *kinds.entry(fault.kind.name()).or_default() += 1);
     let kinds: Vec<_> = kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-    report.note(&format!("{} faults", schedule.len()), kinds.join(", "));
+    report.note(&format!("{} faults in {:.0?}", schedule.len(), began.elapsed()), kinds.join(", "));
     report.some("Creates, edits and deletes on the hub", changes);
-    witness.conclude(&mut report).await;
-    report.note(
-        "Converged after the last fault",
-        convergence
-            .as_ref()
-            .map_or_else(|error| format!("{error:#}"), |took| format!("{took:.1?}")),
-    );
-    report.none("Failures to converge", convergence.is_err().into());
-    Ok(report)
+
+    traffic.mend().await?;
+    report.note("Converged after the last fault", format!("{:.1?}", converge(rig).await?));
+    Ok(())
 }
 
-async fn converge(rig: &crate::rig::Rig, witness: &Witness) -> anyhow::Result<Duration> {
+async fn converge(rig: &Rig) -> anyhow::Result<Duration> {
     let began = Instant::now();
-    while let Err(error) = witness.is_converged(rig).await {
-        ensure!(
-            began.elapsed() < CONVERGENCE_DEADLINE,
-            "after {CONVERGENCE_DEADLINE:?}: {error:#}"
-        );
-        sleep(Duration::from_millis(500)).await;
-    }
+    eventually("the fleet to converge", async || convergence::check(rig).await).await?;
     Ok(began.elapsed())
 }

@@ -1,7 +1,7 @@
-//! A user who keeps creating, editing and deleting templates.
+//! A user who keeps creating, editing and deleting templates, and now and then a policy.
 //!
-//! Each write carries a revision that is higher than all before it. ConfigMaps go to every member.
-//! Deployments go to one, so failover moves them, and some of their revisions can never be healthy.
+//! Each write carries a revision that is higher than all before it. Some of a workload's revisions
+//! can never be healthy.
 
 use std::time::Duration;
 
@@ -11,40 +11,46 @@ use tokio::time::sleep;
 use towline_runtime::api::{ApiError, found};
 
 use super::NAMESPACE;
-use super::judge::REVISION;
-use super::witness::Witness;
+use super::applications::{APPLICATIONS, Data, Id, REVISION, Role, pinned};
 use crate::objects::*;
-use crate::rig::until;
+use crate::operator;
+use crate::rig::{Rig, eventually};
 use crate::server::Server;
 
-const CONFIG_MAP_COUNT: usize = 24;
-const DEPLOYMENT_COUNT: usize = 8;
 const BETWEEN_CHANGES: Duration = Duration::from_millis(150);
+/// The policy of the pinned ConfigMaps is deleted once in so many changes, for a tenth of them.
+const POLICY_CYCLE: usize = 100;
 
 pub(super) struct Traffic<'a> {
     hub: &'a Server,
-    witness: &'a Witness,
     random: Rng,
     revision: u64,
     templates: Vec<Value>,
+    pinning: Value,
 }
 
 impl<'a> Traffic<'a> {
-    pub(super) async fn start(
-        hub: &'a Server,
-        witness: &'a Witness,
-        random: Rng,
-    ) -> anyhow::Result<Self> {
-        let pinned = (0..CONFIG_MAP_COUNT)
-            .map(|number| config_map(NAMESPACE, &format!("pinned-{number}"), "pinned"));
-        let moving = (0..DEPLOYMENT_COUNT)
-            .map(|number| deployment(NAMESPACE, &format!("moving-{number}"), "moving"));
-        let templates: Vec<_> = pinned.chain(moving).collect();
-        let anywhere = json!({"spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}]});
+    pub(super) async fn start(rig: &'a Rig, random: Rng) -> anyhow::Result<Self> {
+        let hub = &rig.hub;
+        for server in rig.members.iter().chain([hub]) {
+            server.create(&operator::definition()).await?;
+            eventually("the custom kind", async || Ok(server.get(DATABASES).await.map(drop)?))
+                .await?;
+        }
         hub.create(&namespace(NAMESPACE)).await?;
-        hub.create(&policy(&templates[0], json!({}))).await?;
-        hub.create(&policy(&templates[CONFIG_MAP_COUNT], anywhere)).await?;
-        let mut traffic = Self { hub, witness, random, revision: 0, templates };
+        let mut templates = pinned();
+        let pinning = policy(&templates[0], json!({}));
+        hub.create(&pinning).await?;
+        for application in &APPLICATIONS {
+            if application.data == Data::SharedClaim {
+                for member in &rig.members {
+                    member.create(&volume(NAMESPACE, application.name)).await?;
+                }
+            }
+            hub.create(&application.policy()).await?;
+            templates.extend(application.templates());
+        }
+        let mut traffic = Self { hub, random, revision: 0, templates, pinning };
         for number in 0..traffic.templates.len() {
             traffic.write(number, false).await?;
         }
@@ -53,15 +59,13 @@ impl<'a> Traffic<'a> {
 
     /// Returns how many changes the hub's API server accepted.
     pub(super) async fn flow(&mut self, is_over: impl Fn() -> bool) -> usize {
-        let mut changes = 0;
+        let (mut step, mut changes) = (0, 0);
         while !is_over() {
-            let (number, roll) = (self.random.usize(..self.templates.len()), self.random.u8(..20));
-            // A Deployment is deleted less often, so that it lives to be moved.
-            let deletes = roll < if number < CONFIG_MAP_COUNT { 4 } else { 1 };
-            let outcome = if deletes {
-                self.delete(number).await
-            } else {
-                self.write(number, roll >= 17).await
+            step += 1;
+            let outcome = match step % POLICY_CYCLE {
+                50 => self.hub.delete(&address_of(&self.pinning)).await.map(drop),
+                60 => self.hub.create(&self.pinning).await.map(drop),
+                _ => self.change_a_template().await,
             };
             changes += usize::from(outcome.is_ok());
             sleep(BETWEEN_CHANGES).await;
@@ -69,13 +73,31 @@ impl<'a> Traffic<'a> {
         changes
     }
 
-    /// Leaves no Deployment broken.
+    async fn change_a_template(&mut self) -> Result<(), ApiError> {
+        let (number, roll) = (self.random.usize(..self.templates.len()), self.random.u8(..20));
+        let template = &self.templates[number];
+        let deletes = match Id::of(template).role() {
+            Some(Role::Pinned) => roll < 5,
+            // Less often, so that it lives to be moved.
+            Some(Role::Workload(application)) => roll < 2 && application.data == Data::None,
+            _ => false,
+        };
+        if deletes {
+            return self.hub.delete(&address_of(template)).await.map(drop);
+        }
+        // A StatefulSet never gets past a pod that does not start.
+        let broken = roll >= 16 && template["kind"] != "StatefulSet";
+        self.write(number, broken).await
+    }
+
+    /// Leaves no workload broken or deleted, and no policy missing.
     pub(super) async fn mend(&mut self) -> anyhow::Result<()> {
-        for number in CONFIG_MAP_COUNT..self.templates.len() {
-            until("a last edit", BETWEEN_CHANGES, async || {
-                Ok(self.write(number, false).await.map(|()| true)?)
-            })
+        eventually("the policy", async || Ok(self.hub.apply(&self.pinning).await.map(drop)?))
             .await?;
+        for number in 0..self.templates.len() {
+            if let Some(Role::Workload(_)) = Id::of(&self.templates[number]).role() {
+                eventually("a last edit", async || Ok(self.write(number, false).await?)).await?;
+            }
         }
         Ok(())
     }
@@ -90,28 +112,16 @@ impl<'a> Traffic<'a> {
         }
         self.revision += 1;
         object["metadata"]["annotations"][REVISION] = self.revision.to_string().into();
-        match object.pointer_mut("/spec/template/spec/containers/0/image") {
-            Some(image) => {
-                *image = format!(
-                    "example.com/{}:{}",
-                    if broken { "broken" } else { "app" },
-                    self.revision
-                )
-                .into()
+        let image =
+            format!("example.com/{}:{}", if broken { "broken" } else { "app" }, self.revision);
+        for pointer in ["/spec/template/spec/containers/0/image", "/spec/image", "/data/value"] {
+            if let Some(field) = object.pointer_mut(pointer) {
+                *field = image.clone().into();
             }
-            None => object["data"]["value"] = self.revision.to_string().into(),
         }
-        let written = match stored {
-            Some(_) => self.hub.replace(&address, &object).await?,
-            None => self.hub.create(&object).await?,
-        };
-        self.witness.judge().saw_template(&written);
-        Ok(())
-    }
-
-    async fn delete(&self, number: usize) -> Result<(), ApiError> {
-        let template = &self.templates[number];
-        self.witness.judge().will_delete(name_of(template), self.revision);
-        self.hub.delete(&address_of(template)).await.map(drop)
+        match stored {
+            Some(_) => self.hub.replace(&address, &object).await.map(drop),
+            None => self.hub.create(&object).await.map(drop),
+        }
     }
 }

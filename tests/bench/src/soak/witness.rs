@@ -1,207 +1,115 @@
-//! Watches the hub and the members for the judge, and tells when all has converged.
+//! Records the history, straight from both etcds. So it misses no write while an API server is down.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use parking_lot::{Mutex, MutexGuard};
-use serde_json::Value;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
-use towline_runtime::api::found;
 
-use super::judge::{Claim, Judge, is_healthy, is_movable, objects, revision};
-use super::{HUBS, MEMBERS, NAMESPACE};
-use crate::Report;
-use crate::objects::*;
+use super::NAMESPACE;
+use super::history::History;
+use super::stored::decode;
+use crate::etcd::{Etcd, Write};
 use crate::rig::Rig;
-use crate::server::Server;
-use crate::watch::{Detail, follow};
 
-const KINDS: [(&str, &str, &str); 2] =
-    [(CONFIG_MAPS, "v1", "ConfigMap"), (DEPLOYMENTS, "apps/v1", "Deployment")];
+const ETCDS: [&str; 2] = ["hub-etcd", "members-etcd"];
+const BETWEEN_READINGS: Duration = Duration::from_millis(50);
+const CATCH_UP_DEADLINE: Duration = Duration::from_secs(120);
+/// Under a cluster's prefix in etcd, each followed by the soak's namespace.
+const FOLDERS: [&str; 7] = [
+    "configmaps",
+    "deployments",
+    "example.com/databases",
+    "persistentvolumeclaims",
+    "services/specs",
+    "statefulsets",
+    "work.karmada.io/resourcebindings",
+];
 
 pub(super) struct Witness {
-    judge: Arc<Mutex<Judge>>,
-    inquiries: Arc<Mutex<JoinSet<()>>>,
-    watches: JoinSet<()>,
+    history: Arc<Mutex<History>>,
+    /// For each etcd, the revision up to which its writes are recorded.
+    recorded: Vec<(Etcd, watch::Receiver<u64>)>,
+    /// None ends, unless it fails.
+    tasks: JoinSet<anyhow::Result<Infallible>>,
 }
 
-fn ours(collection: &str) -> String {
-    format!("{}?labelSelector={LABEL}", within(collection, NAMESPACE))
+fn is_judged(key: &str) -> bool {
+    let (folder, _name) = key.rsplit_once('/').unwrap_or_default();
+    let within_cluster = folder.splitn(3, '/').nth(2).unwrap_or_default();
+    let (folder, namespace) = within_cluster.rsplit_once('/').unwrap_or_default();
+    folder == "work.karmada.io/works" || namespace == NAMESPACE && FOLDERS.contains(&folder)
 }
 
-/// Asks until the member answers.
-async fn inquire(member: Server, judge: Arc<Mutex<Judge>>, claim: Claim) {
-    let collection = if is_movable(&claim.name) { DEPLOYMENTS } else { CONFIG_MAPS };
-    let address = format!("{}/{}", within(collection, NAMESPACE), claim.name);
-    loop {
-        if let Ok(found) = found(member.get(&address).await) {
-            return judge.lock().settle(&claim, found.as_ref());
+fn record(history: &Mutex<History>, write: Write) -> anyhow::Result<()> {
+    let Write { key, revision, value } = write;
+    match value {
+        _ if !is_judged(&key) => {}
+        Some(value) => {
+            let object = decode(&value).with_context(|| format!("decoding {key}"))?;
+            history.lock().put(&key, revision, &object);
         }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        None => history.lock().delete(&key, revision),
     }
+    Ok(())
 }
 
 impl Witness {
-    pub(super) fn start(rig: &Rig) -> Self {
-        let (judge, mut watches) = (Arc::<Mutex<Judge>>::default(), JoinSet::new());
-        let members: BTreeMap<_, _> = MEMBERS.into_iter().zip(rig.members.clone()).collect();
-        for (collection, api_version, kind) in KINDS {
-            for (name, member) in members.clone() {
-                let judge = judge.clone();
-                let see = move |sighting| {
-                    judge.lock().saw_copies(name, collection == DEPLOYMENTS, &sighting)
+    pub(super) async fn start(rig: &Rig) -> anyhow::Result<Self> {
+        let history = Arc::<Mutex<History>>::default();
+        let (mut tasks, mut recorded) = (JoinSet::new(), Vec::new());
+        for process in ETCDS {
+            let (etcd, history) = (Etcd::of(rig, process)?, history.clone());
+            let now = etcd.revision().await?;
+            let (progress, seen) = watch::channel(now);
+            recorded.push((etcd.clone(), seen));
+            tasks.spawn(async move {
+                let see = |write: Write| {
+                    let revision = write.revision;
+                    record(&history, write)?;
+                    progress.send_replace(revision);
+                    Ok(())
                 };
-                watches.spawn(follow(member, ours(collection), Detail::Whole, see));
+                etcd.follow(now + 1, see).await.with_context(|| format!("following {process}"))
+            });
+        }
+        let (hub, members) = (recorded[0].0.clone(), recorded[1].0.clone());
+        let clocked = history.clone();
+        tasks.spawn(async move {
+            loop {
+                let reading = (hub.revision().await?, members.revision().await?);
+                clocked.lock().clock.0.push(reading);
+                tokio::time::sleep(BETWEEN_READINGS).await;
             }
-            // For the writes whose answers were lost.
-            let judge = judge.clone();
-            watches.spawn(follow(
-                rig.hub.clone(),
-                ours(collection),
-                Detail::Whole,
-                move |sighting| {
-                    for mut template in objects(&sighting).iter().cloned() {
-                        (template["apiVersion"], template["kind"]) =
-                            (api_version.into(), kind.into());
-                        judge.lock().saw_template(&template);
-                    }
-                },
-            ));
-        }
-        let of_works = judge.clone();
-        watches.spawn(follow(rig.hub.clone(), WORKS.into(), Detail::Whole, move |sighting| {
-            of_works.lock().saw_works(&sighting)
-        }));
-
-        let inquiries = Arc::<Mutex<JoinSet<()>>>::default();
-        let (of_bindings, open) = (judge.clone(), inquiries.clone());
-        watches.spawn(follow(rig.hub.clone(), BINDINGS.into(), Detail::Whole, move |sighting| {
-            let claims = of_bindings.lock().saw_bindings(&sighting);
-            for claim in claims {
-                open.lock().spawn(inquire(
-                    members[claim.member.as_str()].clone(),
-                    of_bindings.clone(),
-                    claim,
-                ));
-            }
-        }));
-        Self { judge, inquiries, watches }
+        });
+        Ok(Self { history, recorded, tasks })
     }
 
-    pub(super) fn judge(&self) -> MutexGuard<'_, Judge> {
-        self.judge.lock()
+    /// Returns an etcd's present revision, once everything up to it is recorded.
+    pub(super) async fn catch_up(&self, process: &str) -> anyhow::Result<u64> {
+        let index = ETCDS.iter().position(|etcd| *etcd == process).context("no such etcd")?;
+        let (etcd, mut recorded) = self.recorded[index].clone();
+        let now = etcd.revision().await?;
+        let caught_up = recorded.wait_for(|recorded| *recorded >= now);
+        let is_caught_up =
+            tokio::time::timeout(CATCH_UP_DEADLINE, caught_up).await.is_ok_and(|seen| seen.is_ok());
+        ensure!(is_caught_up, "the history of {process} has broken off");
+        Ok(now)
     }
 
-    /// Every template is Ready at its revision, on exactly its clusters, and nothing else is left.
-    pub(super) async fn is_converged(&self, rig: &Rig) -> anyhow::Result<()> {
-        for process in HUBS
-            .map(String::from)
-            .into_iter()
-            .chain(MEMBERS.map(|member| format!("{member}-agent")))
-        {
-            ensure!(rig.sandbox.pid(&process)?.is_some(), "{process} has ended by itself");
+    /// Fails unless the history is complete.
+    pub(super) async fn finish(mut self) -> anyhow::Result<History> {
+        if let Some(ended) = self.tasks.try_join_next() {
+            ended??;
         }
-        let (templates, bindings) = (held(&rig.hub).await?, rig.hub.get(BINDINGS).await?);
-        let bindings = items(&bindings["items"]);
-        ensure!(
-            bindings.len() == templates.len(),
-            "{} bindings for {} templates",
-            bindings.len(),
-            templates.len()
-        );
-        let mut wanted = BTreeSet::new();
-        for binding in bindings {
-            let name = text(&binding["spec"]["resource"]["name"]);
-            let template = templates
-                .iter()
-                .find(|template| name_of(template) == name)
-                .with_context(|| format!("{name} has no template"))?;
-            ensure!(
-                template["metadata"]["deletionTimestamp"].is_null(),
-                "{name} is still being deleted"
-            );
-            ensure!(
-                is_ready(binding),
-                "{name} is not Ready: {}",
-                binding["status"]["aggregatedStatus"]
-            );
-            ensure!(
-                self.judge().bound(binding) == Some((revision(template), false)),
-                "{name} is bound at another revision"
-            );
-            let targets = items(&binding["spec"]["clusters"]);
-            ensure!(
-                targets.len() == if template["spec"].is_null() { MEMBERS.len() } else { 1 },
-                "{name} has {} targets",
-                targets.len()
-            );
-            wanted.extend(
-                targets.iter().map(|target| {
-                    (text(&target["name"]), name.to_owned(), revision(template), true)
-                }),
-            );
+        // Twice the members, so that they are recorded past the hub, and the hub past their deletions.
+        for process in ["members-etcd", "hub-etcd", "members-etcd"] {
+            self.catch_up(process).await?;
         }
-        let mut present = BTreeSet::new();
-        for (name, member) in MEMBERS.into_iter().zip(&rig.members) {
-            present.extend(
-                held(member)
-                    .await?
-                    .iter()
-                    .map(|copy| (name, name_of(copy).to_owned(), revision(copy), is_healthy(copy))),
-            );
-        }
-        ensure!(
-            present == wanted,
-            "the members differ in {:?}",
-            present.symmetric_difference(&wanted).collect::<Vec<_>>()
-        );
-        let (works, clusters) = (rig.hub.get(WORKS).await?, rig.hub.get(CLUSTERS).await?);
-        // Each member also has the Namespace.
-        ensure!(
-            items(&works["items"]).len() == wanted.len() + MEMBERS.len(),
-            "Works are left over"
-        );
-        let is_clean =
-            |cluster: &Value| is_ready(cluster) && cluster["status"]["orphans"]["count"] == 0;
-        ensure!(
-            items(&clusters["items"]).iter().all(is_clean),
-            "a cluster is not Ready, or has orphans"
-        );
-        Ok(())
+        self.tasks.shutdown().await;
+        Ok(std::mem::take(&mut *self.history.lock()))
     }
-
-    pub(super) async fn conclude(mut self, report: &mut Report) {
-        self.watches.shutdown().await;
-        let inquiries = std::mem::take(&mut *self.inquiries.lock());
-        let unanswered =
-            tokio::time::timeout(Duration::from_secs(60), inquiries.join_all()).await.is_err();
-        let totals = std::mem::take(&mut *self.judge.lock()).conclude();
-        report.some("New revisions seen on members", totals.updates);
-        report.some("Deletions seen on members", totals.deletions);
-        report.some("... of which after a failover", totals.moves);
-        report.some("Readies checked", totals.readies);
-        report.note(
-            "Readies and deletions that a gap in a watch left unchecked",
-            totals.unchecked + usize::from(unanswered),
-        );
-        for (what, found) in [
-            ("Deletions without an order", totals.unordered),
-            ("Copies given up before their replacement was healthy", totals.unreplaced),
-            ("Rollbacks", totals.rollbacks),
-            ("False Readies", totals.false_readies),
-        ] {
-            report.none(what, found.len());
-            found.iter().take(10).for_each(|violation| report.note("...", violation));
-        }
-    }
-}
-
-async fn held(server: &Server) -> anyhow::Result<Vec<Value>> {
-    let mut all = Vec::new();
-    for (collection, ..) in KINDS {
-        all.extend_from_slice(items(&server.get(&ours(collection)).await?["items"]));
-    }
-    Ok(all)
 }

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use towline_runtime::api::found;
 
 use super::fill::NAMESPACES;
 use crate::objects::*;
 use crate::rig::Rig;
-use crate::server::Server;
 
 /// What the applications consist of, on the hub and on the members.
 pub(super) const APPLICATION_KINDS: [&str; 17] = [
@@ -30,17 +28,6 @@ pub(super) const APPLICATION_KINDS: [&str; 17] = [
     "/apis/apps/v1/controllerrevisions",
     "/api/v1/pods",
 ];
-
-/// Every object of a collection, with its `apiVersion` and `kind`. None if the kind is not served.
-pub(super) async fn list(server: &Server, collection: &str) -> anyhow::Result<Vec<Value>> {
-    let list = found(server.get(collection).await)?.unwrap_or_default();
-    let mut objects = items(&list["items"]).to_vec();
-    for object in &mut objects {
-        object["apiVersion"] = list["apiVersion"].clone();
-        object["kind"] = text(&list["kind"]).trim_end_matches("List").into();
-    }
-    Ok(objects)
-}
 
 /// The namespace that an object is in, or is.
 pub(super) fn namespace_of(object: &Value) -> &str {
@@ -88,14 +75,14 @@ impl Census {
         let mut census = Self::default();
         for (index, member) in rig.members.iter().enumerate() {
             for collection in APPLICATION_KINDS {
-                for object in list(member, collection).await? {
+                for object in member.list(collection).await? {
                     if is_of_an_application(&object) {
                         census.add_copy(&format!("member{}", index + 1), object);
                     }
                 }
             }
         }
-        for binding in list(&rig.hub, BINDINGS).await? {
+        for binding in rig.hub.list(BINDINGS).await? {
             let (spec, extras) = (&binding["spec"], &binding["spec"]["towline"]);
             let decided = json!({
                 "metadata": {"uid": binding["metadata"]["uid"]},

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::json;
 use towline_runtime::api::found;
 
-use super::census::{Census, Keep, Place, list};
+use super::census::{Census, Keep, Place};
 use super::commands::towline;
 use super::fill::{self, SPARE};
 use super::{ABSENT, PRESENT};
@@ -29,7 +29,7 @@ pub(super) struct Checks<'a> {
 impl<'a> Checks<'a> {
     pub(super) async fn begin(rig: &'a Rig, mut report: Report) -> anyhow::Result<Self> {
         let before = Census::take(rig).await?;
-        let bindings = list(&rig.hub, BINDINGS).await?;
+        let bindings = rig.hub.list(BINDINGS).await?;
         let ready: Vec<_> =
             bindings.iter().filter(|binding| is_ready(binding)).map(address_of).collect();
         report.some("Objects on the members", before.count(|place| place.cluster != "hub"));

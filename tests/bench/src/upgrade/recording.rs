@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Context;
 use serde_json::Value;
 
-use super::census::{APPLICATION_KINDS, is_of_an_application, list, namespace_of};
+use super::census::{APPLICATION_KINDS, is_of_an_application, namespace_of};
 use super::expiry::extend_credentials;
 use crate::etcd::Etcd;
 use crate::objects::*;
@@ -68,7 +68,7 @@ impl Recording {
         for server in [&rig.hub].into_iter().chain(&rig.members) {
             let mut objects = Vec::new();
             for collection in APPLICATION_KINDS.into_iter().chain(TOWLINE_KINDS) {
-                objects.extend(list(server, collection).await?);
+                objects.extend(server.list(collection).await?);
             }
             objects.retain(|object| is_towlines(object) || is_of_an_application(object));
             for metadata in
