@@ -194,7 +194,8 @@ pub(crate) fn converge(
         };
         let next = match bound {
             _ if work.spec.towline.follows_contents => Some(release(work)),
-            _ if !awaits_replacement(work) => None,
+            // Once it is reported removed, what it needed is let go, so it must not be made again.
+            _ if !awaits_replacement(work) || work.is_removed() => None,
             Some(bound) if stops_first(cluster) && is_prepared => {
                 at_once(bound, RemoveReason::StoppedFirst)
             }
@@ -358,5 +359,26 @@ pub(crate) fn purge(situation: &Situation, plan: &mut Plan) {
                 ))),
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use towline_api::work::CopyState;
+
+    use crate::testing::{World, on};
+
+    #[test]
+    fn a_removal_that_has_been_carried_out_is_not_withdrawn() {
+        let mut world = World::new(&["a", "b"]);
+        world.place(on(&["a"]));
+        world.answer_all();
+        world.place(on(&["b"]));
+        world.report("b", CopyState::Healthy);
+        world.settle();
+        world.tell("a", CopyState::Removed);
+        world.report("b", CopyState::Unhealthy);
+        world.settle();
+        assert_eq!(world.works(), "a:delete b:4");
     }
 }
