@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use towline_runtime::api::ApiError;
@@ -12,8 +13,9 @@ use towline_runtime::api::ApiError;
 use crate::objects::{DATABASES, address_of, claim, items, name_of, text};
 use crate::server::Server;
 
-/// It polls, so a new Database is without a status for long enough to be seen so.
 const PERIOD: Duration = Duration::from_millis(500);
+/// A new Database has no status for this long, so that a hub which takes that for health is caught.
+const START_UP: SignedDuration = SignedDuration::from_secs(6);
 
 pub(crate) fn definition() -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
@@ -44,7 +46,9 @@ pub(crate) async fn run(member: Server) {
 async fn tend(member: &Server, database: &Value) -> Result<(), ApiError> {
     let metadata = &database["metadata"];
     let generation = &metadata["generation"];
-    if database["status"]["observedGeneration"] == *generation {
+    let created: Timestamp = text(&metadata["creationTimestamp"]).parse().unwrap_or_default();
+    let is_starting = Timestamp::now().duration_since(created) < START_UP;
+    if is_starting || database["status"]["observedGeneration"] == *generation {
         return Ok(());
     }
     let mut claim = claim(text(&metadata["namespace"]), &format!("data-{}", name_of(database)));

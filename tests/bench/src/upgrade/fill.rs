@@ -81,7 +81,17 @@ async fn place(rig: &Rig) -> anyhow::Result<()> {
     kubectl(rig, "wait --for=condition=Established crd/databases.example.com", "").await?;
     rig.members[1].create(&volume("ledger", "scans")).await?;
     kubectl(rig, "apply -f -", include_str!("applications.yaml")).await?;
-    kubectl(rig, "wait --for=condition=Ready pp,cpp --all -A --timeout=5m", "").await.map(drop)
+    kubectl(rig, "wait --for=condition=Ready pp,cpp --all -A --timeout=5m", "").await?;
+    // An earlier release may say Ready before the operator has acted.
+    eventually("the operator", async || {
+        let databases = rig.members[0].list(DATABASES).await?;
+        ensure!(
+            databases.iter().all(|database| database["status"].is_object()),
+            "it has not acted"
+        );
+        Ok(())
+    })
+    .await
 }
 
 async fn rotate_ca(rig: &Rig, members: &[&str]) -> anyhow::Result<()> {
