@@ -73,7 +73,6 @@ fn a_policy_that_moves_a_workload_makes_before_it_breaks() {
     let quota = new.forbid_pods(ns);
 
     fleet.hub.apply(&[policy(ns, on(&["member2"]))]);
-    old.until_gone(&at("configmaps", ns, "app"));
     let stuck = fleet
         .hub
         .until(&binding(ns, "app-deployment"), reason_is("Degraded", "ProgressDeadlineExceeded"));
@@ -82,9 +81,11 @@ fn a_policy_that_moves_a_workload_makes_before_it_breaks() {
         "the copy stays until its replacement is Ready on member2"
     );
     assert_eq!(old.version(&copy).0, before, "a deadline raises an alarm, and deletes nothing");
+    assert!(old.get(&at("configmaps", ns, "app")).is_object(), "it stays with its workload");
 
     new.delete(&quota);
     old.until_gone(&copy);
+    old.until_gone(&at("configmaps", ns, "app"));
     assert_eq!(new.get(&copy)["status"]["availableReplicas"], 1);
 
     // The Namespace is let go, not deleted, and is taken back without conflict.

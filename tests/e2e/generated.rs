@@ -202,7 +202,7 @@ fn quoted_names(folder: &Path, names: &mut BTreeSet<String>) {
 fn every_reason_that_the_hub_gives_is_on_the_troubleshooting_page_and_no_other() {
     let mut names = BTreeSet::new();
     quoted_names(&Path::new(ROOT).join("hub/plan/src"), &mut names);
-    let no_reasons = "True False Unknown Exists Always Never Delete Retain Recreate Succeeded None Event Pod Job CronJob Deployment ReplicaSet StatefulSet DaemonSet ReplicationController \
+    let no_reasons = "True False Unknown Exists Always Never Delete Retain Recreate Succeeded Failed Error Available Rescheduled Scheduler None Event Pod Job CronJob Deployment ReplicaSet StatefulSet DaemonSet ReplicationController \
         Namespace Secret ConfigMap Service ServiceAccount PersistentVolume PersistentVolumeClaim ClusterRole Ingress OverridePolicy ClusterOverridePolicy \
         APIServerHealthy Connected Scheduled JSON YAML Degraded EvictionSuppressed Applied PhaseChanged ConditionChanged DriftRepaired EvictionStarted EvictionCancelled EvictionFinished FailedBack \
         ApplicationFailure ApplicationFailover TaintUntolerated TaintManager";

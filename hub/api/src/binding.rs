@@ -208,6 +208,12 @@ pub struct BindingExtras {
     /// Clusters that it had before it followed its workloads, and keeps until its placement is edited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strays: Vec<String>,
+    /// Scheduling has shrunk a share of this StatefulSet, so a Work that is made again keeps its claims.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_claims: bool,
+    /// The template was deleted without its pods, so the next one goes to the same clusters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaned: bool,
     /// The template was deleted. The binding goes when its last copy has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub remove: bool,

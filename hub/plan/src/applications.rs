@@ -19,6 +19,11 @@ type Keys = BTreeSet<Arc<ObjectKey>>;
 /// A namespace and a policy. Workloads whose binding is lost have no policy, and may be anyone's.
 type Id = (String, Option<NamespacedName>);
 
+/// A Namespace, CRD or volume must be on a cluster before a workload can be, and scheduling deletes none.
+pub(crate) fn can_belong(key: &ObjectKey) -> bool {
+    !key.is_namespace() && !key.is_crd() && !key.is("", "PersistentVolume")
+}
+
 /// What the rest of an object's application has on one cluster.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Presence {
@@ -232,7 +237,7 @@ pub struct Applications {
 impl Applications {
     /// Returns the objects whose plan or status this may change.
     pub fn note_binding(&mut self, key: &ObjectKey, spec: Option<&BindingSpec>) -> Vec<ObjectKey> {
-        if key.namespace.is_empty() {
+        if !can_belong(key) {
             return Vec::new();
         }
         let (mut entry, new) = (self.take_entry(key), Membership::of(key, spec));
@@ -262,7 +267,7 @@ impl Applications {
         cluster: &str,
         work: Option<&Work>,
     ) -> Vec<ObjectKey> {
-        if key.namespace.is_empty() {
+        if !can_belong(key) {
             return Vec::new();
         }
         let (mut entry, new) = (self.take_entry(key), work.map(Parts::of));
@@ -296,7 +301,11 @@ impl Applications {
         let id = |policy| (situation.key.namespace.clone(), policy);
         let last = situation.stored_spec().and_then(BindingSpec::last_policy).cloned();
         let governing = situation.governing().map(|(policy, _)| policy.reference());
-        let Some(own) = governing.or(last.clone()) else { return BTreeMap::new() };
+        let own = governing.or(last.clone()).filter(|_| can_belong(&situation.key));
+        let Some(own) = own else { return BTreeMap::new() };
+        if situation.key.namespace.is_empty() && !situation.is_workload() {
+            return self.across_namespaces(&own);
+        }
         let (mut around, is_workload) = (BTreeMap::new(), situation.is_workload());
         if let Some(application) = self.by_id.get(&id(Some(own.clone()))) {
             let seen = match is_workload {
@@ -323,6 +332,24 @@ impl Applications {
                 let (theirs, presence) =
                     (application.workloads_on(cluster), around.entry(cluster.clone()).or_default());
                 presence.workload = presence.workload.take().or(theirs.workload);
+                presence.left_running |= theirs.left_running;
+            }
+        }
+        around
+    }
+
+    /// A cluster-scoped object supports its policy's workloads in every namespace. Its Work can name
+    /// none of them.
+    fn across_namespaces(&self, policy: &NamespacedName) -> BTreeMap<String, Presence> {
+        let mut around = BTreeMap::<_, Presence>::new();
+        for (_, application) in
+            self.by_id.iter().filter(|((_, other), _)| other.as_ref() == Some(policy))
+        {
+            for cluster in application.clusters.keys() {
+                let (theirs, presence) =
+                    (application.workloads_on(cluster), around.entry(cluster.clone()).or_default());
+                presence.targeted |= theirs.targeted;
+                presence.wanted |= theirs.wanted;
                 presence.left_running |= theirs.left_running;
             }
         }
@@ -374,6 +401,11 @@ impl Applications {
             Role::Workload => &application.supporting,
             Role::Supporting { .. } => &application.workloads,
         });
+        let has_cluster_scoped = *role == Role::Workload && !id.0.is_empty() && id.1.is_some();
+        let cluster_scoped =
+            self.by_id.get(&(String::new(), id.1.clone())).filter(|_| has_cluster_scoped);
+        let keys =
+            keys.chain(cluster_scoped.into_iter().flat_map(|application| &application.supporting));
         keys.map(|key| (**key).clone()).collect()
     }
 }

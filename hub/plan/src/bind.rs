@@ -15,7 +15,7 @@ use crate::activation::{
 use crate::conditions::{Verdict, some_of};
 use crate::failover::{Moves, fail_over, tasks};
 use crate::handover::{handover, must_wait};
-use crate::moving::Gate;
+use crate::moving::{Gate, losers};
 use crate::names::hash_of;
 use crate::needs::{Need, Needs, required_by};
 use crate::schedule::{Request, Schedule, chooses};
@@ -248,11 +248,14 @@ pub(crate) fn bind(
             .inspect(|_| spec.towline.rescheduled_for.clone_from(&spec.reschedule_triggered_at)),
     };
     let is_free = is_free && !follows;
+    if let (Ok((next, _)), true) = (&mut outcome, is_free) {
+        support::leave_drained(situation, &spec, next);
+    }
     let is_asked_for = is_ordered
         || Request::new(&spec.rules.placement, template, &situation.fleet, &previous).is_edited();
     let restrained = match &mut outcome {
         Ok((next, _)) if is_free && !is_asked_for => {
-            Gate::new(situation, template, &spec).restrain(&spec, &previous, next)
+            Gate::new(situation, template, &spec).restrain(&mut spec, &previous, next)
         }
         _ => None,
     };
@@ -275,6 +278,11 @@ pub(crate) fn bind(
     if scheduled.reason == WAITING_FOR_CLUSTERS {
         moves.wake_after = awaited(situation).map(|(_, left)| left).max();
     }
+    let is_shifted =
+        !losers(&previous, &schedule).is_empty() && !losers(&schedule, &previous).is_empty();
+    spec.towline.keeps_claims |= situation.key.is("apps", "StatefulSet")
+        && schedule.basis.divided
+        && (is_shifted || situation.works.values().any(|work| work.spec.towline.keeps_claims));
     spec.towline.replacements = replacements(situation, &previous, &schedule, needs);
     (spec.clusters, spec.towline.basis) = (schedule.clusters, schedule.basis);
     Ok(Bound { spec, scheduled, pending_change, moves })

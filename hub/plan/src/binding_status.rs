@@ -89,7 +89,11 @@ pub fn binding_status(
         unchecked if unchecked.truth == Truth::Unknown => writer.revise(DRIFTED, unchecked),
         checked => writer.set(DRIFTED, checked),
     }
-    let ready = if terminating {
+    let ready = if terminating && spec.towline.orphaned && leaving.is_empty() {
+        let message = "the template was deleted without its pods, and the next one goes to their clusters; \
+                       delete this binding to forget them";
+        Verdict::no("Removing", message)
+    } else if terminating {
         Verdict::no("Removing", format!("the template was deleted; {}", explain(&leaving)))
     } else if !plan.scheduled.holds() {
         plan.scheduled.with(Truth::False)

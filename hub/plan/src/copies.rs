@@ -172,7 +172,8 @@ fn waiting_for_removal(situation: &Situation, plan: &Plan, cluster: &str, from: 
         return format!("purgeMode is Directly, so the copy on {from} is removed first");
     }
     let first = format!("it must not run twice, so the copy on {from} is stopped first");
-    match lacking_support(situation, cluster) {
+    let lacking = situation.works.get(cluster).and_then(|work| lacking_dependency(situation, work));
+    match lacking.or_else(|| lacking_support(situation, cluster)) {
         Some(lack) => format!("{first}; before that, {}", lack.message),
         None => first,
     }

@@ -1,6 +1,7 @@
 //! What the deletion of a template orders on the members.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use towline_api::binding::BindingSpec;
 use towline_api::object::{LocalReference, NamespacedName, ObjectKey};
@@ -9,6 +10,7 @@ use towline_api::work::{CopyState, RemoveReason, Work};
 use crate::conditions::Verdict;
 use crate::kinds::is_storage;
 use crate::placement::{Plan, WorkChange, held};
+use crate::schedule::chooses;
 use crate::situation::{Dependent, Situation};
 use crate::template::Template;
 use crate::{pod, works};
@@ -74,26 +76,50 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
             changes.insert(cluster.clone(), WorkChange::Write(Box::new(order)));
         }
     }
+    let orphaned = match template {
+        Some(_) => reason == RemoveReason::TemplateOrphaned && key.group == "apps",
+        None => stored.is_some_and(|spec| spec.towline.orphaned),
+    };
     let verdict = Verdict::no("TemplateDeleted", "the template was deleted");
-    Plan { binding: closing(situation), works: changes, ..held(situation, verdict) }
+    Plan { binding: closing(situation, orphaned), works: changes, ..held(situation, verdict) }
 }
 
 /// Lets go of an object that Kubernetes made, which an earlier release may have placed.
 pub(crate) fn disowned(situation: &Situation) -> Plan {
-    let release = |(cluster, work): (&String, &std::sync::Arc<Work>)| {
+    let release = |(cluster, work): (&String, &Arc<Work>)| {
         let order = works::removal(work, RemoveReason::NoLongerWanted, true, false);
         Some((cluster.clone(), works::leave(situation, work, Some(order))?))
     };
     let verdict = Verdict::no("Reserved", "Kubernetes makes this object in every cluster");
     let works = situation.own_works().filter_map(release).collect();
-    Plan { binding: closing(situation), works, ..held(situation, verdict) }
+    Plan { binding: closing(situation, false), works, ..held(situation, verdict) }
 }
 
-fn closing(situation: &Situation) -> Option<BindingSpec> {
-    let mut spec =
-        situation.stored_spec().filter(|_| situation.own_works().next().is_some())?.clone();
-    (spec.towline.remove, spec.towline.replacements) = (true, Vec::new());
-    Some(spec)
+/// The binding stays while it has Works. Where pods were left and the next template could be scheduled
+/// away from them, it stays until that comes.
+fn closing(situation: &Situation, orphaned: bool) -> Option<BindingSpec> {
+    let mut spec = situation.stored_spec()?.clone();
+    let could_stray = spec.towline.basis.divided || chooses(&spec.rules.placement);
+    (spec.towline.remove, spec.towline.orphaned) = (true, orphaned);
+    spec.towline.replacements.clear();
+    (situation.own_works().next().is_some() || orphaned && could_stray).then_some(spec)
+}
+
+/// Orders removed the copies that were held back, now that another template has the deleted one's name.
+pub(crate) fn overtaken(situation: &Situation, template: &Template) -> Option<Plan> {
+    situation.stored_spec().filter(|spec| spec.towline.remove)?;
+    let is_other = |(_, work): &(&String, &Arc<Work>)| {
+        !work.spec.towline.remove && work.spec.towline.content_hash != template.content_hash
+    };
+    let order = |(cluster, work): (&String, &Arc<Work>)| {
+        let preserve = work.spec.preserve_resources_on_deletion;
+        let order = works::removal(work, RemoveReason::TemplateDeleted, preserve, false);
+        Some((cluster.clone(), works::leave(situation, work, Some(order))?))
+    };
+    let is_held = |(_, work): &(&String, &Arc<Work>)| !work.spec.towline.follows_contents;
+    let works: BTreeMap<_, _> =
+        situation.own_works().filter(is_held).filter(is_other).filter_map(order).collect();
+    (!works.is_empty()).then(|| Plan { works, ..deleted(situation, None) })
 }
 
 fn names(work: &Work, object: &ObjectKey) -> bool {

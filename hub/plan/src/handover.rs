@@ -1,10 +1,7 @@
 //! When a template passes from one policy to another, and whether that may cost a copy.
 
-use std::sync::Arc;
-
-use towline_api::binding::{BindingSpec, Handover};
+use towline_api::binding::{Basis, BindingSpec, Handover};
 use towline_api::policy::Policy;
-use towline_api::work::Work;
 
 use crate::activation::{is_activated, rules_hash};
 use crate::moving::{Gate, losers};
@@ -27,13 +24,14 @@ pub(crate) fn handover(
         // The binding was lost. Unless a Work shows this very placement, it may have held that back.
         // A Lazy policy finds that out by itself.
         let is_in_effect = |policy: &Policy| {
-            let chose = |(_, work): (&String, &Arc<Work>)| {
-                let placed =
-                    Schedule { basis: work.spec.towline.basis.clone(), clusters: Vec::new() };
+            let chose = |basis: &Basis| {
+                let placed = Schedule { basis: basis.clone(), clusters: Vec::new() };
                 !Request::new(&policy.spec.rules.placement, template, &situation.fleet, &placed)
                     .is_edited()
             };
-            policy.spec.activation_preference.is_some() || situation.copies().any(chose)
+            policy.spec.activation_preference.is_some()
+                || chose(&previous.basis)
+                || situation.copies().any(|(_, work)| chose(&work.spec.towline.basis))
         };
         return (!governing.is_some_and(is_in_effect))
             .then_some(Handover { from: None, deleted: true });
@@ -48,7 +46,7 @@ pub(crate) fn handover(
 }
 
 /// Whether the new policy's rules must wait for `towline activate`, because they would take a copy
-/// away. Neither deleting a policy nor adding another is an order to do that.
+/// or a dependency away, or start a second of what is meant to be one. Neither deleting a policy nor adding another is an order to do that.
 pub(crate) fn must_wait(
     situation: &Situation,
     template: &Template,
@@ -57,12 +55,18 @@ pub(crate) fn must_wait(
 ) -> bool {
     let Some(handover) = &spec.towline.handover else { return false };
     let (rules, previous) = (&policy.spec.rules, situation.previous(template));
+    let gate = Gate::new(situation, template, spec);
     if spec.towline.activate == rules_hash(policy)
         || is_activated(spec, policy)
         || !rules.scheduler_name.is_towline()
-        || !handover.deleted && !Gate::new(situation, template, spec).pins(&previous)
+        || !handover.deleted && !gate.pins(&previous)
     {
         return false;
+    }
+    let has_dependencies =
+        situation.copies().any(|(_, work)| !work.spec.towline.dependencies.is_empty());
+    if has_dependencies && !rules.propagate_deps {
+        return true;
     }
     let mut request = Request::new(&rules.placement, template, &situation.fleet, &previous);
     request.holders = situation.holders();
@@ -71,5 +75,8 @@ pub(crate) fn must_wait(
         None => request.schedule().map(|(next, _)| next),
     };
     // A placement that fits no cluster now would take the copies away as soon as it does.
-    next.map_or(true, |next| !losers(&previous, &next).is_empty())
+    next.map_or(true, |next| {
+        let starts_another = !losers(&next, &previous).is_empty() && !gate.may_run_twice();
+        starts_another || !losers(&previous, &next).is_empty()
+    })
 }

@@ -221,6 +221,9 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
             ),
         );
     }
+    if let Some(plan) = deletion::overtaken(situation, last_sent) {
+        return plan;
+    }
     if let Some(allocated) = restored::allocated(situation, last_sent) {
         let (template, claim) = (last_sent.clone(), last_sent.claim.clone());
         let marks = Marks { template, claim, finalizer: true, allocated: Some(allocated) };

@@ -9,6 +9,7 @@ use towline_api::work::{CopyState, ManifestStatus, Work};
 
 use crate::applications::Unapplied;
 use crate::fleet::trouble;
+use crate::kinds::is_custom;
 use crate::replicas;
 use crate::situation::Situation;
 
@@ -131,6 +132,24 @@ fn is_paused_job(work: &Work) -> bool {
     let is_paused =
         |job: Value| job["spec"]["suspend"] == true || replicas::count(work.key(), &job) == Some(0);
     work.key().is("batch", "Job") && is_paused(work.spec.manifest().to_value())
+}
+
+/// How a custom resource's status says that it has failed, if it does so without a Ready condition.
+pub(crate) fn reported_failure(work: &Work, seen: &ManifestStatus) -> Option<String> {
+    let status = seen.status.as_ref().filter(|_| is_custom(work.key()) && !work.only_compares())?;
+    let says = |kind: &str, truth: &str| {
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        conditions.any(|condition| condition["type"] == kind && condition["status"] == truth)
+    };
+    let phase = status["phase"].as_str().filter(|phase| ["Failed", "Error"].contains(phase));
+    let by_condition = [("Failed", "True"), ("Available", "False")]
+        .into_iter()
+        .find(|(kind, truth)| says(kind, truth))
+        .map(|(kind, truth)| format!("its condition {kind} is {truth}"));
+    phase
+        .map(|phase| format!("its phase is {phase}"))
+        .or(by_condition)
+        .filter(|_| !says("Ready", "True"))
 }
 
 /// Why an object in which the agent finds no fault is not healthy yet: nothing has acted on it.

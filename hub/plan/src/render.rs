@@ -195,7 +195,9 @@ impl<'a> Renderer<'a> {
                 spec.towline.dependencies.clear();
             }
             set_switches(situation, spec, binding, cluster, need);
-            if stored.is_some_and(|work| must_keep_claims(&work.spec, spec, binding)) {
+            if stored
+                .map_or(extras.keeps_claims, |work| must_keep_claims(&work.spec, spec, binding))
+            {
                 keep_claims(spec);
             }
         })

@@ -175,7 +175,8 @@ impl Situation {
             name: name.clone(),
             replicas: work.spec.towline.replicas,
         };
-        let mut previous = match self.standing_spec() {
+        let orphaned = self.stored_spec().filter(|spec| spec.towline.orphaned);
+        let mut previous = match self.standing_spec().or(orphaned) {
             Some(spec) => {
                 Schedule { clusters: spec.clusters.clone(), basis: spec.towline.basis.clone() }
             }

@@ -1,16 +1,18 @@
 //! Where a supporting object goes when its policy chooses among clusters: to its workloads' choice.
 
 use towline_api::binding::{BindingSpec, Placed, TargetCluster};
-use towline_api::cluster::Effect;
+use towline_api::cluster::{Effect, Taint};
 use towline_api::policy::Rules;
 
+use crate::applications::can_belong;
 use crate::conditions::Verdict;
+use crate::schedule::filter::tolerates;
 use crate::schedule::{Request, Schedule, chooses};
 use crate::situation::Situation;
 use crate::template::Template;
 
 fn may_follow(situation: &Situation, rules: &Rules) -> bool {
-    !situation.is_workload() && !situation.key.namespace.is_empty() && chooses(&rules.placement)
+    !situation.is_workload() && can_belong(&situation.key) && chooses(&rules.placement)
 }
 
 /// The clusters of its workloads. `None` if it is to be scheduled by itself.
@@ -63,4 +65,22 @@ pub(crate) fn follow(
     });
     let scheduled = Verdict::yes("Success", "the template goes wherever its policy's workloads do");
     Some((Schedule { clusters, basis }, scheduled))
+}
+
+/// Takes a supporting object off the drained clusters that its workloads have left. It needs no other
+/// cluster to take its place there.
+pub(crate) fn leave_drained(situation: &Situation, spec: &BindingSpec, next: &mut Schedule) {
+    let has_workload =
+        |name: &str| situation.application.get(name).is_some_and(|presence| presence.targeted);
+    let tolerations = &spec.rules.placement.cluster_tolerations;
+    let evicts = |taint: &Taint| {
+        taint.effect == Effect::NoExecute
+            && !tolerations.iter().any(|toleration| tolerates(toleration, taint))
+    };
+    let is_drained = |name: &str| {
+        situation.fleet.get(name).is_some_and(|member| member.traits.taints.iter().any(evicts))
+    };
+    if next.clusters.iter().any(|target| has_workload(&target.name)) {
+        next.clusters.retain(|target| has_workload(&target.name) || !is_drained(&target.name));
+    }
 }

@@ -12,7 +12,7 @@ use towline_api::work::{
 use crate::conditions::{Verdict, Writer, whole_seconds};
 use crate::drift::{describe, drifted};
 use crate::names::short_hash;
-use crate::proof::no_sign_of_life;
+use crate::proof::{no_sign_of_life, reported_failure};
 
 /// What an agent has said since the Work's status was stored.
 #[derive(Debug, Clone, PartialEq)]
@@ -78,9 +78,10 @@ fn informed(work: &Work, news: Option<&News>) -> WorkStatus {
     }
     if let (Some(report), Some(seen)) = (&mut status.report, status.manifest_statuses.first_mut())
         && report.state == CopyState::Healthy
-        && let Some(why) = no_sign_of_life(work, seen)
+        && let Some(verdict) = (reported_failure(work, seen).map(|why| (CopyState::Unhealthy, why)))
+            .or_else(|| no_sign_of_life(work, seen).map(|why| (CopyState::RollingOut, why)))
     {
-        (report.state, report.message) = (CopyState::RollingOut, why);
+        (report.state, report.message) = verdict;
         seen.health = report.state.health();
     }
     status

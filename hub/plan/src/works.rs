@@ -13,7 +13,7 @@ use crate::fleet::trouble;
 use crate::kinds::{is_storage, may_own_claims};
 use crate::needs::{Needs, orphans_served};
 use crate::placement::{Plan, WorkChange};
-use crate::proof::{has_taken_over, is_ready, lacking_support};
+use crate::proof::{has_taken_over, is_ready, lacks_anything};
 use crate::render::{Wanted, Withheld, note_served, set_switches};
 use crate::replicas;
 use crate::situation::Situation;
@@ -179,8 +179,14 @@ pub(crate) fn converge(
     let runs_elsewhere = (targets.iter().filter(is_current))
         .filter_map(|target| situation.works.get(&target.name))
         .any(|work| is_ready(situation, work));
-    let is_prepared =
-        targets.iter().all(|target| lacking_support(situation, &target.name).is_none());
+    // Nothing is stopped while it is known that its successor could not start.
+    let is_prepared = targets.iter().all(|target| {
+        withheld.get(&target.name).is_none_or(|why| matches!(why, Withheld::Purge(_)))
+            && situation
+                .works
+                .get(&target.name)
+                .is_some_and(|work| !lacks_anything(situation, work))
+    });
     for (cluster, work) in leaving {
         let is_kept = task(cluster).is_some_and(|task| task.suppress_deletion)
             && situation.fleet.get(cluster).is_some_and(|member| !member.traits.purged);
@@ -248,7 +254,20 @@ fn send(
             withheld.insert(cluster, Withheld::HandWritten(work.name().into()));
             continue;
         }
+        let is_stopping = |from: &str| {
+            binding.and_then(|spec| spec.eviction(from)).is_some_and(|task| task.stop_first)
+        };
+        let has_not_started = stored.is_none_or(|work| {
+            work.spec.towline.remove
+                || work.spec.suspend_dispatching && work.status.applied_revision.is_empty()
+        });
         let wanted = match (wanted, breaking) {
+            // Its Work is there, but suspended, so that its dependencies go ahead.
+            (Wanted::Spec(mut spec), Some(from)) if is_stopping(from) && has_not_started => {
+                withheld.insert(cluster.clone(), Withheld::Purge(from.clone()));
+                spec.suspend_dispatching = true;
+                Wanted::Spec(spec)
+            }
             (Wanted::Spec(spec), Some(from))
                 if stored.is_none_or(|work| work.spec.manifest() != spec.manifest()) =>
             {
@@ -278,7 +297,9 @@ fn send(
         };
         let Some(mut spec) = spec else { continue };
         spec.towline.serves_orphan = orphans.contains(cluster.as_str());
-        if stored.is_none_or(|work| work.spec != spec && !must_finish_removal(&work.spec)) {
+        // A Work that is reported removed is made anew, so that what it needs learns of its return.
+        let may_change = |work: &Work| !must_finish_removal(&work.spec) && !work.is_removed();
+        if stored.is_none_or(|work| work.spec != spec && may_change(work)) {
             changes.insert(cluster, WorkChange::Write(Box::new(spec)));
         }
     }

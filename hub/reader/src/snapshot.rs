@@ -71,7 +71,7 @@ impl Reader {
         self.add_template(&mut snapshot, key).await?;
         self.add_rules(&mut snapshot, (!key.namespace.is_empty()).then_some(&key.namespace))
             .await?;
-        if key.namespace.is_empty() {
+        if key.is_namespace() || key.is_crd() {
             binding(&self.client, key).await?.into_iter().for_each(|own| snapshot.add_binding(own));
         } else {
             // The rest of its application is among them.

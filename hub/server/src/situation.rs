@@ -104,7 +104,7 @@ impl State {
         };
         policy.spec.resource_selectors.iter().any(is_loading)
             || self.selected_by(policy).into_iter().any(|(key, template)| {
-                key.namespace == namespace
+                (namespace.is_empty() || key.namespace == namespace)
                     && !template.deleting
                     && self.binding_of(key).is_none()
                     && !self.write_errors.contains_key(key)

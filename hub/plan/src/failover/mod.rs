@@ -11,12 +11,12 @@ use std::time::Duration;
 use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::failover::{EvictionTask, Home, PurgeMode};
 use towline_api::status::EVICTION_SUPPRESSED;
-use towline_api::work::{CopyState, Work};
+use towline_api::work::CopyState;
 
 use self::cause::{Cause, Kind, cause};
 use crate::conditions::{Announcement, Verdict, some_of, whole_seconds};
 use crate::fleet::Member;
-use crate::moving::{Gate, Occasion, Passage};
+use crate::moving::{ENDED, Gate, JOB_ENDED, Occasion, Passage, RESCHEDULED, has_ended};
 use crate::names::hash_of;
 use crate::schedule::filter::tolerates;
 use crate::schedule::{Request, Schedule};
@@ -84,22 +84,6 @@ fn describe(causes: &[Cause]) -> String {
     some_of(causes.iter().map(|cause| format!("{} {}", cause.cluster, cause.words)), ", ")
 }
 
-/// Whether it is a Job or a bare Pod that has run to its end.
-fn has_ended(copy: &Work) -> bool {
-    let has_succeeded =
-        |status: &serde_json::Value| copy.key().is("", "Pod") && status["phase"] == "Succeeded";
-    let mut seen = copy.status.manifest_statuses.iter();
-    seen.any(|seen| seen.ended || seen.status.as_ref().is_some_and(has_succeeded))
-}
-
-/// Whether stopping it would cut a Job short.
-fn runs_a_job(copy: &Work) -> bool {
-    let mut statuses = copy.status.manifest_statuses.iter().filter_map(|seen| seen.status.as_ref());
-    copy.key().is("batch", "Job")
-        || copy.key().is("batch", "CronJob")
-            && statuses.any(|status| status["active"][0].is_object())
-}
-
 impl Mover<'_> {
     fn passage(&self, cluster: &str, occasion: Occasion) -> Passage {
         Gate::new(self.situation, self.template, self.spec).passage(cluster, occasion)
@@ -165,6 +149,7 @@ impl Mover<'_> {
         let is_healthy =
             copy.current_report().is_some_and(|report| report.state == CopyState::Healthy);
         task.purge_mode != PurgeMode::Never
+            && task.reason != RESCHEDULED
             && self.has_recovered(&task.from_cluster)
             && (is_healthy || task.reason != APPLICATION_FAILURE)
     }
@@ -286,13 +271,10 @@ impl Mover<'_> {
         let (reason, why) = match self.passage_for(cause) {
             _ if cause.toleration.is_none() => ("Tolerated", "the policy tolerates that for ever"),
             _ if copy.is_some_and(|copy| has_ended(copy)) && cause.kind != Kind::Application => {
-                ("JobEnded", "the Job has ended there, and would run again elsewhere")
+                (JOB_ENDED, ENDED)
             }
             _ if self.is_ordered => return None,
             Passage::Barred { reason, why } => return Some((reason, why)),
-            Passage::StopFirst if copy.is_some_and(|copy| runs_a_job(copy)) => {
-                ("JobRunning", "the Job is left to finish there")
-            }
             _ if cause.kind != Kind::Taint && is_outage() => (
                 "FleetOutage",
                 "more than 55% of the fleet is silent, so the fault may be the hub's",

@@ -3,11 +3,12 @@
 use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::status::READY;
-use towline_api::work::Work;
+use towline_api::work::{RemoveReason, Work};
 
 use super::{APPLICATION_FAILOVER, APPLICATION_FAILURE};
 use crate::conditions::{Announcement, Verdict, some_of};
 use crate::fleet::trouble;
+use crate::moving::stopping;
 use crate::names::hash_of;
 use crate::schedule::{Request, Schedule};
 use crate::situation::Situation;
@@ -39,7 +40,7 @@ fn copy<'a>(situation: &'a Situation, task: &EvictionTask) -> Option<&'a Work> {
     (work.is_from_template() && !work.spec.towline.only_required).then_some(work)
 }
 
-/// The tasks of a lost binding that wait for a user's word.
+/// The tasks of a lost binding that wait for a user's word, or for a copy to stop.
 pub(crate) fn remembered(situation: &Situation) -> Vec<EvictionTask> {
     let task = |(cluster, work): (&String, &std::sync::Arc<Work>)| EvictionTask {
         from_cluster: cluster.clone(),
@@ -50,11 +51,11 @@ pub(crate) fn remembered(situation: &Situation) -> Vec<EvictionTask> {
         suppress_deletion: true,
         ..EvictionTask::default()
     };
-    situation
-        .own_works()
-        .filter(|(_, work)| work.spec.towline.suppress_deletion)
-        .map(task)
-        .collect()
+    let kept = situation.own_works().filter(|(_, work)| work.spec.towline.suppress_deletion);
+    let stopped = (situation.own_works())
+        .filter(|(_, work)| work.spec.towline.remove_reason == Some(RemoveReason::StoppedFirst))
+        .map(|(cluster, work)| stopping(cluster, work.spec.towline.replicas));
+    kept.map(task).chain(stopped).collect()
 }
 
 /// A move needs somewhere to go. If the policy or the fleet has changed so that `outcome` is worse

@@ -362,7 +362,7 @@ fn the_templates_own_switches_beat_its_policy() {
     let [a, b] = ["a", "b"].map(|cluster| &world.situation.works[cluster].spec);
     assert_eq!(
         json!([a.towline.apply_strategy.when_to_take_over, a.towline.apply_strategy.ignore_paths]),
-        json!(["Never", ["/spec/replicas"]])
+        json!([null, ["/spec/replicas"]])
     );
     assert_eq!((a.suspend_dispatching, b.suspend_dispatching), (false, true));
 }

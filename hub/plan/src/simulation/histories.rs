@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
+use towline_api::binding::{BindingSpec, ClusterEntry};
 use towline_api::object::ObjectKey;
 use towline_api::status::Phase;
 
@@ -131,7 +132,7 @@ impl Simulation {
         ensure(!hub.is_stale || plan.is_settled(situation), || {
             "P1: a write on a stale view".into()
         })?;
-        let targets = |spec: Option<&towline_api::binding::BindingSpec>| -> BTreeSet<String> {
+        let targets = |spec: Option<&BindingSpec>| -> BTreeSet<String> {
             spec.iter().flat_map(|spec| &spec.clusters).map(|target| target.name.clone()).collect()
         };
         let (before, after) = (targets(situation.stored_spec()), targets(plan.binding.as_ref()));
@@ -171,14 +172,18 @@ impl Simulation {
     fn check_ready(&self) -> Result<(), String> {
         for object in &self.objects[..3] {
             let (key, hub) = (key(object), &self.hub);
-            let Some(binding) = hub.stored.bindings.get(&key) else { continue };
-            let is_current = |cluster: &str| {
-                hub.members[cluster].objects[&key]["spec"]["edit"] == object["spec"]["edit"]
+            if !hub.stored.bindings.contains_key(&key) {
+                continue;
+            }
+            let status = hub.status(&key);
+            let is_true = |copy: &ClusterEntry| {
+                let cluster = copy.cluster_name.as_str();
+                Self::runs(hub, cluster, &key)
+                    && hub.members[cluster].objects[&key]["spec"]["edit"] == object["spec"]["edit"]
             };
-            let mut targets = binding.spec.clusters.iter().map(|target| target.name.as_str());
-            let is_true =
-                targets.all(|cluster| Self::runs(hub, cluster, &key) && is_current(cluster));
-            ensure(is_true || hub.status(&key).common.phase != Phase::Ready, || {
+            let mut targets =
+                status.aggregated_status.iter().filter(|copy| copy.reason != "Removing");
+            ensure(status.common.phase != Phase::Ready || targets.all(is_true), || {
                 format!("P3: {key} is falsely Ready")
             })?;
         }

@@ -233,7 +233,7 @@ impl Hub {
         if plan.changes_binding(situation) {
             self.stored.remove_binding(key);
             if let Some(spec) = plan.binding {
-                let binding: Arc<Binding> = store(situation.binding.as_ref(), "shop", spec);
+                let binding: Arc<Binding> = store(situation.binding.as_ref(), &key.namespace, spec);
                 self.stored.add_binding((*binding).clone());
             }
         }

@@ -289,8 +289,7 @@ fn a_share_that_scheduling_shrinks_keeps_its_claims_and_one_that_the_user_scales
 
 #[test]
 fn what_must_not_run_twice_stays_in_an_outage_and_is_stopped_first_in_a_drain() {
-    let mut single = web();
-    single["spec"]["strategy"] = json!({"type": "Recreate"});
+    let single = single();
     let mut hub = Hub::running(&[single.clone(), job()], placing(in_order(&["a", "b"])));
     hub.set_silent("a", true);
     hub.wait();
@@ -514,4 +513,143 @@ fn a_stale_view_orders_nothing_and_an_order_names_its_grounds() {
     let grounds = grounds(&situation, &plan(&situation)).unwrap();
     assert_eq!(grounds.templates, [key(&conf), key(&web()), namespace].into());
     assert_eq!(Vec::from_iter(grounds.policies.iter().map(|policy| &policy.name)), ["own"]);
+}
+
+#[test]
+fn a_template_that_follows_an_orphaning_delete_goes_back_to_the_pods() {
+    let store = store_with_claims();
+    let mut hub = Hub::new(std::slice::from_ref(&store));
+    hub.set_silent("a", true);
+    hub.govern("own", std::slice::from_ref(&store), placing(in_order(&["a", "b"])));
+    hub.run();
+    hub.set_silent("a", false);
+    delete(&mut hub, &store);
+    hub.template(&key(&store)).finalizers.push("orphan".into());
+    hub.run();
+    assert_eq!(hub.holders(&store), "");
+    hub.apply(&store);
+    hub.run();
+    assert_eq!((hub.holders(&store), hub.reason(&store, READY)), ("b:2".into(), "Ready".into()));
+}
+
+#[test]
+fn a_successor_neither_drops_dependencies_nor_starts_a_second_job() {
+    let mut hub = Hub::running(&[web(), job()], with_dependencies(on(&["a"])));
+    hub.apply(&config("conf"));
+    hub.run();
+    hub.delete_policy("own");
+    hub.govern("without", &[web()], placing(on(&["a"])));
+    hub.govern("wider", &[job()], placing(on(&["a", "b"])));
+    hub.wait();
+    assert_eq!([hub.holders(&config("conf")), hub.holders(&job())], ["a", "a"]);
+}
+
+fn single() -> Value {
+    let mut single = web();
+    single["spec"]["strategy"] = json!({"type": "Recreate"});
+    single
+}
+
+#[test]
+fn a_label_moves_no_job_and_never_runs_a_single_instance_twice() {
+    let mut hub = Hub::running(&[single(), job()], placing(any_open()));
+    hub.set_open("a", false);
+    hub.settle();
+    hub.act("b");
+    hub.settle();
+    hub.stored.remove_binding(&key(&single()));
+    hub.settle();
+    hub.act("b");
+    assert_eq!(hub.holders(&single()), "a:4");
+    hub.run();
+    assert_eq!([hub.holders(&single()), hub.holders(&job())], ["b:4", "a"]);
+}
+
+#[test]
+fn nothing_is_stopped_for_a_successor_that_could_not_start_or_would_run_beside_it() {
+    for (preserves, refused) in [(false, "ConfigMap"), (true, "")] {
+        let mut policy = with_dependencies(in_order(&["a", "b"]));
+        policy["preserveResourcesOnDeletion"] = preserves.into();
+        let mut hub = Hub::running(&[single()], policy);
+        hub.apply(&config("conf"));
+        hub.member("b").refuses.insert(refused);
+        hub.set_drained("a", true);
+        hub.wait();
+        assert_eq!(hub.holders(&single()), "a:4");
+        hub.member("b").refuses.clear();
+        hub.run();
+        assert_eq!(hub.holders(&single()), if preserves { "a:4" } else { "b:4" });
+    }
+}
+
+#[test]
+fn a_drain_takes_the_supporting_objects_of_a_divided_workload_off_too() {
+    let mut hub = Hub::running(&[web(), service()], placing(divided(&[("a", 1), ("b", 1)])));
+    hub.set_drained("a", true);
+    hub.run();
+    assert_eq!([hub.holders(&web()), hub.holders(&service())], ["b:4", "b c"]);
+}
+
+#[test]
+fn a_cluster_scoped_object_stays_with_the_workloads_of_its_policy() {
+    let mut role = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "reader", json!({}));
+    role["metadata"]["namespace"] = "".into();
+    let all = [store_with_claims(), web(), role.clone()];
+    let mut hub = Hub::new(&all);
+    hub.govern("own", &all, placing(in_order(&["a", "b"])));
+    std::sync::Arc::make_mut(&mut hub.stored.policies[0]).metadata.namespace = None;
+    hub.run();
+    hub.set_drained("a", true);
+    hub.wait();
+    assert_eq!(all.each_ref().map(|object| hub.holders(object)), ["a:2", "b:4", "a b"]);
+}
+
+#[test]
+fn a_work_that_is_made_again_still_keeps_the_claims_of_a_shrunken_share() {
+    let mut store = store_with_claims();
+    store["spec"]["replicas"] = 4.into();
+    let stores = std::slice::from_ref(&store);
+    let mut hub = Hub::running(stores, placing(divided(&[("a", 1), ("b", 1)])));
+    hub.govern("own", stores, placing(divided(&[("a", 1), ("b", 3)])));
+    hub.settle();
+    hub.stored.remove_work(&key(&store), "a");
+    hub.run();
+    let spec = &hub.members["a"].objects[&key(&store)]["spec"];
+    assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
+}
+
+#[test]
+fn a_held_deletion_is_carried_out_before_another_template_takes_the_name() {
+    let policy = json!({"propagateDeps": true, "towline": {"rollout": {"maxUnavailable": 1}}});
+    let (mut hub, mut broken, mut conf) = (Hub::running(&[web()], policy), web(), config("conf"));
+    hub.apply(&conf);
+    hub.run();
+    (broken["spec"]["broken"], conf["spec"]["other"]) = (true.into(), true.into());
+    hub.apply(&broken);
+    delete(&mut hub, &conf);
+    hub.run();
+    assert_eq!(hub.holders(&conf), "b c");
+    hub.apply(&conf);
+    hub.settle();
+    assert_eq!(orders(&hub, &conf)[1..], [(Some(RemoveReason::TemplateDeleted), true); 2]);
+    hub.run();
+    assert_eq!(hub.members["c"].objects[&key(&conf)]["spec"], conf["spec"]);
+}
+
+#[test]
+fn a_status_that_reports_failure_counts() {
+    let hub = Hub::running(&[database()], placing(on(&["a"])));
+    let work = &hub.stored.works[&key(&database())]["a"];
+    let condition = |kind, status| json!({"type": kind, "status": status});
+    for (status, has_failed) in [
+        (json!({"phase": "Failed"}), true),
+        (json!({"conditions": [condition("Available", "False")]}), true),
+        (json!({"conditions": [condition("Failed", "True"), condition("Ready", "True")]}), false),
+        (json!({"phase": "Running"}), false),
+    ] {
+        let mut work = (**work).clone();
+        work.status.manifest_statuses[0].status = Some(status);
+        let judged = crate::work_status::work_status(&work, Default::default(), hub.clock.now);
+        assert_eq!(judged.common.is_true(READY, work.generation()), !has_failed);
+    }
 }
