@@ -922,6 +922,16 @@ spec:
                           type: string
                         type: array
                     type: object
+                  keepsClaims:
+                    description: >-
+                      Scheduling has shrunk a share of this StatefulSet, so a Work that is made again
+                      keeps its claims.
+                    type: boolean
+                  orphaned:
+                    description: >-
+                      The template was deleted without its pods, so the next one goes to the same
+                      clusters.
+                    type: boolean
                   pending:
                     description: A hash of the policy's rules, while they differ from the ones here.
                     type: string

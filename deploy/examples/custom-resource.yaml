@@ -4,6 +4,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: widgets.example.com
+  annotations:
+    # No controller writes a Widget's status, so it is healthy without one.
+    towline.dev/health: exists
 spec:
   group: example.com
   scope: Namespaced
