@@ -129,7 +129,7 @@ pub struct WorkExtras {
     /// A custom resource that is not healthy until a controller has written its status.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_status: bool,
-    /// Scheduling has shrunk this StatefulSet's share, so its whenScaled is Retain here.
+    /// Scheduling or an override has shrunk this StatefulSet, so its whenScaled is Retain here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeps_claims: bool,
     /// It is here only because of the workloads that need it.

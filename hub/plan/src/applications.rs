@@ -31,7 +31,9 @@ pub struct Presence {
     pub(crate) targeted: bool,
     /// A workload is scheduled here or has a copy that stays for now, so supporting objects are sent.
     pub(crate) wanted: bool,
-    /// A workload that has a copy here, even one on its way out.
+    /// A workload has a copy here, even one on its way out.
+    pub(crate) has_copy: bool,
+    /// One whose copy is not ordered removed.
     pub(crate) workload: Option<LocalReference>,
     /// A workload has left pods running here.
     pub(crate) left_running: bool,
@@ -192,7 +194,8 @@ impl Application {
         Presence {
             targeted,
             wanted: targeted || running.is_some(),
-            workload: running.or_else(|| last(Part::Going)),
+            has_copy: running.is_some() || last(Part::Going).is_some(),
+            workload: running,
             left_running: last(Part::LeftRunning).is_some(),
             ..Presence::default()
         }
@@ -331,6 +334,7 @@ impl Applications {
             for cluster in application.clusters.keys() {
                 let (theirs, presence) =
                     (application.workloads_on(cluster), around.entry(cluster.clone()).or_default());
+                presence.has_copy |= theirs.has_copy;
                 presence.workload = presence.workload.take().or(theirs.workload);
                 presence.left_running |= theirs.left_running;
             }
@@ -350,6 +354,7 @@ impl Applications {
                     (application.workloads_on(cluster), around.entry(cluster.clone()).or_default());
                 presence.targeted |= theirs.targeted;
                 presence.wanted |= theirs.wanted;
+                presence.has_copy |= theirs.has_copy;
                 presence.left_running |= theirs.left_running;
             }
         }

@@ -281,8 +281,8 @@ pub(crate) fn bind(
     let is_shifted =
         !losers(&previous, &schedule).is_empty() && !losers(&schedule, &previous).is_empty();
     spec.towline.keeps_claims |= situation.key.is("apps", "StatefulSet")
-        && schedule.basis.divided
-        && (is_shifted || situation.works.values().any(|work| work.spec.towline.keeps_claims));
+        && (is_shifted && schedule.basis.divided
+            || situation.works.values().any(|work| work.spec.towline.keeps_claims));
     spec.towline.replacements = replacements(situation, &previous, &schedule, needs);
     (spec.clusters, spec.towline.basis) = (schedule.clusters, schedule.basis);
     Ok(Bound { spec, scheduled, pending_change, moves })

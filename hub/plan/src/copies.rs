@@ -217,6 +217,15 @@ pub(crate) fn leaver<'a>(work: &'a Work, spec: &BindingSpec, situation: &Situati
         (false, _) if let Some(user) = work.served().next() => {
             format!("the copy stays until {} {} has gone", user.kind, user.name)
         }
+        (false, _)
+            if !spec.towline.remove
+                && situation
+                    .application
+                    .get(work.cluster())
+                    .is_some_and(|presence| presence.has_copy) =>
+        {
+            "the copy stays until its policy's workloads have gone".into()
+        }
         (false, _) if spec.eviction(work.cluster()).is_some_and(|task| task.suppress_deletion) => {
             "the copy stays until suppressDeletion is set to false on its eviction task".into()
         }

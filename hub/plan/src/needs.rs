@@ -4,8 +4,8 @@
 //! loses a name only when that workload is reported removed, or healthy without the dependency. Until
 //! then pods of any earlier revision may run, and so may the copy of a Work that is merely missing.
 //!
-//! A supporting object is needed wherever its policy has a workload. Its Work names just one of them,
-//! which is enough to keep it there if that workload's binding and Work are lost.
+//! A supporting object is needed wherever its policy has a workload. Its Work names just one of them.
+//! If that one's Work vanishes without a removal, its copy may still run, and the object is only released.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,6 +29,8 @@ pub(crate) struct Need<'a> {
     /// Those of them whose Work is at hand.
     pub(crate) dependents: Vec<&'a Dependent>,
     pub(crate) serves_unmanaged: bool,
+    /// Some workload that it supports has a copy here.
+    is_supporting: bool,
     /// A workload that it supports, and that has a copy here.
     pub(crate) supports: Option<LocalReference>,
     /// Some workload that needs it is not on its way out.
@@ -47,7 +49,6 @@ pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
             Need {
                 by: extras.required_by.iter().cloned().collect(),
                 serves_unmanaged: extras.serves_unmanaged,
-                supports: extras.supports.clone(),
                 ..Need::default()
             },
         );
@@ -69,7 +70,11 @@ pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
             known && work.is_removed() && work.spec.preserve_resources_on_deletion;
         let policy = dependent.binding.as_ref().and_then(|binding| binding.spec.last_policy());
         let has_parted = policy.zip(own_policy).is_some_and(|(theirs, own)| theirs != own);
-        need.supports.take_if(|supported| *supported == name && (work.is_removed() || has_parted));
+        let copy = situation.works.get(work.cluster()).filter(|copy| !copy.spec.towline.remove);
+        let is_named = copy.is_some_and(|copy| copy.spec.towline.supports.as_ref() == Some(&name));
+        if is_named && !work.is_removed() && !has_parted {
+            (need.supports, need.is_supporting) = (Some(name.clone()), true);
+        }
         if wants {
             need.by.insert(name);
             need.dependents.push(dependent);
@@ -81,7 +86,7 @@ pub(crate) fn needs(situation: &Situation) -> Needs<'_> {
     }
     add_support(situation, &mut needs);
     needs.retain(|cluster, need| {
-        (need.is_dependency() || need.supports.is_some() || need.is_lasting)
+        (need.is_dependency() || need.is_supporting || need.is_lasting)
             && situation.fleet.contains_key(*cluster)
     });
     needs
@@ -98,6 +103,7 @@ fn add_support<'a>(situation: &'a Situation, needs: &mut Needs<'a>) {
         if has_copy || presence.wanted && is_sent {
             let need = needs.entry(cluster).or_default();
             need.supports = need.supports.take().or(presence.workload.clone());
+            need.is_supporting |= presence.has_copy;
             need.is_lasting |= presence.wanted;
         }
     }
@@ -113,7 +119,17 @@ pub(crate) fn orphans_served(situation: &Situation) -> BTreeSet<&str> {
     let left = dependents.filter(|other| other.left_pods_running()).filter(is_served);
     let noted = situation.works.values().filter(|work| work.spec.towline.serves_orphan);
     let supported = situation.application.iter().filter(|(_, presence)| presence.left_running);
-    let clusters = left.chain(noted).map(|work| work.cluster());
+    let at_hand: BTreeSet<_> = (situation.dependents.iter())
+        .map(|Dependent { work, .. }| (work.cluster(), work.key()))
+        .collect();
+    let has_lost_its_workload = |work: &&Arc<Work>| {
+        let named =
+            work.spec.towline.supports.as_ref().map(|name| name.key(&situation.key.namespace));
+        named.is_some_and(|key| !at_hand.contains(&(work.cluster(), &key)))
+            && !situation.application.get(work.cluster()).is_some_and(|presence| presence.targeted)
+    };
+    let bereft = situation.works.values().filter(has_lost_its_workload);
+    let clusters = left.chain(noted).chain(bereft).map(|work| work.cluster());
     clusters.chain(supported.map(|(cluster, _)| cluster.as_str())).collect()
 }
 

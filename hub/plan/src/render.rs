@@ -206,13 +206,17 @@ impl<'a> Renderer<'a> {
 
 const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
 
-/// Whether a StatefulSet's share has ever shrunk here for another reason than that its user scaled it.
+/// Whether a StatefulSet has ever shrunk here for another reason than that its user scaled it: by its
+/// share, or by an override that no longer matches the cluster.
 fn must_keep_claims(old: &WorkSpec, new: &WorkSpec, binding: &BindingSpec) -> bool {
-    let (old, new) = (&old.towline, &new.towline);
-    let is_only_scaled = old.content_hash != new.content_hash
-        && old.basis == new.basis
+    let count =
+        |spec: &WorkSpec| replicas::count(spec.manifest().key(), &spec.manifest().to_value());
+    let is_only_scaled = old.towline.content_hash != new.towline.content_hash
+        && old.towline.basis == new.towline.basis
         && binding.towline.replacements.is_empty();
-    old.keeps_claims || new.basis.divided && new.replicas < old.replicas && !is_only_scaled
+    let shrinks = || old.manifest() != new.manifest() && count(new) < count(old);
+    old.towline.keeps_claims
+        || new.manifest().key().is("apps", "StatefulSet") && !is_only_scaled && shrinks()
 }
 
 fn keep_claims(spec: &mut WorkSpec) {

@@ -366,7 +366,9 @@ pub(crate) fn purge(situation: &Situation, plan: &mut Plan) {
         .iter()
         .filter(|(cluster, work)| is_purged(cluster) && !work.spec.towline.remove)
     {
-        let is_needed = work.spec.towline.follows_contents || work.served().next().is_some();
+        let is_needed = work.spec.towline.follows_contents
+            || work.served().next().is_some()
+            || situation.application.get(cluster).is_some_and(|presence| presence.has_copy);
         if !is_moving && !is_needed && !plan.works.contains_key(cluster) {
             let preserve =
                 work.spec.preserve_resources_on_deletion || outlives_scheduling(work.key());

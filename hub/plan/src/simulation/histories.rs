@@ -297,8 +297,8 @@ impl Simulation {
             .iter()
             .map(|object| (key(object), self.hub.status(&key(object))))
             .collect();
-        // What supports a workload stays with it even where that has lost its Work, and is an orphan.
-        let has_orphan = |cluster: &&str| {
+        // A dependency stays with a workload even where that has lost its Work, and is an orphan.
+        let has_orphan = |cluster: &str| {
             let works = self.hub.works_on(cluster);
             let is_orphan = |key: &ObjectKey| works.iter().all(|work| work.key() != key);
             self.hub.members[cluster].objects.keys().any(is_orphan)
@@ -307,7 +307,7 @@ impl Simulation {
             let mut copies = status.aggregated_status.iter();
             let is_settled = copies.all(|copy| {
                 copy.phase == Phase::Ready
-                    || key.group.is_empty() && has_orphan(&copy.cluster_name.as_str())
+                    || key.kind == "ConfigMap" && has_orphan(&copy.cluster_name)
             });
             ensure(status.common.phase == Phase::Ready && is_settled, || {
                 format!("{key} does not settle: {:?}", status.aggregated_status)

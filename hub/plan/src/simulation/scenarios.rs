@@ -1,5 +1,7 @@
 //! One history for each rule that keeps an application whole.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use towline_api::keys::{FINALIZER, HEALTH, RETAIN_REPLICAS, SUPPORTING};
 use towline_api::object::ObjectKey;
@@ -10,7 +12,7 @@ use super::hub::*;
 use crate::deletion::grounds;
 use crate::placement::{needs_careful_agent, plan};
 use crate::template::Template;
-use crate::testing::{divided, on};
+use crate::testing::{divided, object, on};
 
 fn placing(placement: Value) -> Value {
     json!({"placement": placement})
@@ -597,7 +599,7 @@ fn a_cluster_scoped_object_stays_with_the_workloads_of_its_policy() {
     let all = [store_with_claims(), web(), role.clone()];
     let mut hub = Hub::new(&all);
     hub.govern("own", &all, placing(in_order(&["a", "b"])));
-    std::sync::Arc::make_mut(&mut hub.stored.policies[0]).metadata.namespace = None;
+    Arc::make_mut(&mut hub.stored.policies[0]).metadata.namespace = None;
     hub.run();
     hub.set_drained("a", true);
     hub.wait();
@@ -652,4 +654,49 @@ fn a_status_that_reports_failure_counts() {
         let judged = crate::work_status::work_status(&work, Default::default(), hub.clock.now);
         assert_eq!(judged.common.is_true(READY, work.generation()), !has_failed);
     }
+}
+
+#[test]
+fn a_supporting_object_whose_workloads_work_has_vanished_is_released_and_not_stuck() {
+    let both = [web(), service()];
+    let mut hub = Hub::running(&both, placing(on(&["a"])));
+    hub.govern("own", &both, placing(on(&["b"])));
+    hub.settle();
+    hub.stored.remove_work(&key(&web()), "a");
+    hub.run();
+    assert_eq!((hub.holders(&service()), hub.works_on("a")), ("a b".into(), Vec::new()));
+}
+
+#[test]
+fn a_supporting_object_does_not_name_a_workload_that_may_be_gone_before_that_is_stored() {
+    let other = manifest("apps/v1", "Deployment", "other", pods(1, "conf"));
+    let all = [web(), other.clone(), service()];
+    let mut hub = Hub::running(&all, placing(on(&["a"])));
+    hub.govern("own", &all, placing(on(&["b"])));
+    hub.settle();
+    hub.act("b");
+    hub.settle();
+    let not_yet_reported = (*hub.stored.works[&key(&other)]["a"]).clone();
+    hub.act("a");
+    hub.stored.add_work(not_yet_reported);
+    hub.settle();
+    hub.stored.remove_work(&key(&other), "a");
+    hub.run();
+    assert_eq!(hub.holders(&service()), "b");
+}
+
+#[test]
+fn an_override_that_a_label_unmatches_costs_no_claim() {
+    let store = store_with_claims();
+    let mut hub = Hub::running(std::slice::from_ref(&store), placing(on(&["a"])));
+    let more =
+        json!({"plaintext": [{"path": "/spec/replicas", "operator": "replace", "value": 4}]});
+    let rule = json!({"targetCluster": any_open()["clusterAffinity"], "overriders": more});
+    hub.stored.overrides.push(Arc::new(object("shop", "more", json!({"overrideRules": [rule]}))));
+    hub.run();
+    assert_eq!(hub.holders(&store), "a:4");
+    hub.set_open("a", false);
+    hub.run();
+    let spec = &hub.members["a"].objects[&key(&store)]["spec"];
+    assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
 }
