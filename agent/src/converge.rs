@@ -228,6 +228,7 @@ impl Attempt<'_> {
             (stored.uid, stored.applied_hash, stored.baseline, stored.ending) =
                 (live.uid.clone(), hash.clone(), Vec::new(), None);
         } else if !known {
+            self.refuse_rollback_that_costs_claims().await?;
             self.update(&live).await?;
             return self.applied().await;
         }
@@ -253,6 +254,27 @@ impl Attempt<'_> {
             }
         }
         self.applied().await
+    }
+
+    /// The hub says that this revision was applied, and the object has another. So the hub has been
+    /// restored, and no user has asked for the change.
+    async fn refuse_rollback_that_costs_claims(&mut self) -> Result<(), Failure> {
+        let is_stateful_set = self.id.group == "apps" && self.id.kind == "StatefulSet";
+        if !self.order.was_applied || !is_stateful_set {
+            return Ok(());
+        }
+        let wanted = self.manifest()?["spec"].clone();
+        let has = self.object().await?["spec"]["replicas"].as_i64().unwrap_or(0);
+        let replicas = wanted["replicas"].as_i64().unwrap_or(has);
+        if replicas < has
+            && wanted["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
+        {
+            return Err(Failure::Refused(format!(
+                "going back to an earlier revision would scale it from {has} to {replicas} replicas, and delete \
+                 volume claims (whenScaled: Delete); set the replicas that you want, or make any other edit to go ahead"
+            )));
+        }
+        Ok(())
     }
 
     async fn when_foreign(&mut self, live: Live) -> Result<Report, Failure> {

@@ -59,6 +59,15 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
         || ["app-deployment", "app-configmap"].map(|name| fleet.until_ready(ns, name));
     until_ready();
 
+    let when_scaled = json!({"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    fleet.members[0].offer_volumes("grown", 2);
+    fleet.send(
+        "grown",
+        &[with(stateful_set("grown", "store"), json!({"spec": when_scaled}))],
+        json!({}),
+    );
+    fleet.until_ready("grown", "store-statefulset");
+
     // The hub keeps running through this restore, and sees resource versions go backwards.
     let snapshot = fleet.sandbox.dir().join("data/snapshot");
     with_store_stopped(&fleet, |data| {
@@ -68,11 +77,22 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     fleet.hub.apply(&[config_map(ns, "newer")]);
     fleet.until_ready(ns, "newer-configmap");
     fleet.until_copies(&settings, "/data/colour", json!(["blue", "blue", "blue"]));
-    let before = fleet.uids(ns);
+    let (before, store) = (fleet.uids(ns), at("statefulsets", "grown", "store"));
+    fleet.hub.patch(&store, scale(2));
+    let newer_claim = [at("persistentvolumeclaims", "grown", "data-store-1")];
+    let claim_before = fleet.members[0].uids(&newer_claim);
     with_store_stopped(&fleet, |data| {
         std::fs::remove_dir_all(data).unwrap();
         std::fs::rename(&snapshot, data).unwrap();
     });
+    fleet.hub.until(&binding("grown", "store-statefulset"), |binding| {
+        message(binding, "Ready").contains("would scale it from 2 to 1 replicas")
+    });
+    fleet.hub.patch(&store, scale(2));
+    fleet.until_ready("grown", "store-statefulset");
+    assert_eq!(fleet.members[0].uids(&newer_claim), claim_before);
+    fleet.hub.delete(&store);
+    fleet.until_works_are_gone("grown");
     fleet.until_copies(&settings, "/data/colour", json!(["red", "red", "red"]));
     until_orphans(&fleet, [1; 3]);
     until_ready();
