@@ -146,8 +146,8 @@ spec:
                     type: boolean
                   keepsClaims:
                     description: >-
-                      Scheduling has shrunk this StatefulSet's share, so its whenScaled is Retain
-                      here.
+                      Scheduling or an override has shrunk this StatefulSet, so its whenScaled is
+                      Retain here.
                     type: boolean
                   needsStatus:
                     description: A custom resource that is not healthy until a controller has written its status.

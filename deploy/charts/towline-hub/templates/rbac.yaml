@@ -10,7 +10,7 @@ metadata:
 rules:
   - apiGroups: [policy.karmada.io]
     resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [work.karmada.io]
     resources: [resourcebindings, clusterresourcebindings, works]
     verbs: [list, watch, create, update, delete]
@@ -44,7 +44,7 @@ rules:
     verbs: [create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection]
+    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection, towline-orphaning]
     verbs: [create, patch]
   {{- range .Values.rbac.rules }}
   - {{ toJson . }}
