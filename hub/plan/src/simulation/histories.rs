@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
-use towline_api::binding::{BindingSpec, ClusterEntry};
+use towline_api::binding::BindingSpec;
 use towline_api::object::ObjectKey;
 use towline_api::status::Phase;
 
@@ -176,13 +176,16 @@ impl Simulation {
                 continue;
             }
             let status = hub.status(&key);
-            let is_true = |copy: &ClusterEntry| {
-                let cluster = copy.cluster_name.as_str();
+            let is_true = |cluster: &str| {
                 Self::runs(hub, cluster, &key)
                     && hub.members[cluster].objects[&key]["spec"]["edit"] == object["spec"]["edit"]
             };
-            let mut targets =
-                status.aggregated_status.iter().filter(|copy| copy.reason != "Removing");
+            // The status speaks of the planned spec, and may not be Ready by leaving a cluster out.
+            let plan = (hub.planner)(&hub.situation(&key));
+            let planned = plan.binding.iter().flat_map(|spec| &spec.clusters);
+            let listed = status.aggregated_status.iter().filter(|copy| copy.reason != "Removing");
+            let mut targets = (planned.map(|target| target.name.as_str()))
+                .chain(listed.map(|copy| copy.cluster_name.as_str()));
             ensure(status.common.phase != Phase::Ready || targets.all(is_true), || {
                 format!("P3: {key} is falsely Ready")
             })?;
