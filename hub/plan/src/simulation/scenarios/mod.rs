@@ -1,0 +1,27 @@
+//! One history for each rule that keeps an application whole.
+
+mod deletion;
+mod handover;
+mod moving;
+mod proof;
+mod support;
+
+use serde_json::{Value, json};
+
+use crate::simulation::hub::*;
+
+fn placing(placement: Value) -> Value {
+    json!({"placement": placement})
+}
+
+fn with_dependencies(placement: Value) -> Value {
+    json!({"placement": placement, "propagateDeps": true})
+}
+
+fn job() -> Value {
+    manifest("batch/v1", "Job", "run", json!({"parallelism": 1}))
+}
+
+fn delete(hub: &mut Hub, object: &Value) {
+    hub.template(&key(object)).deleting = true;
+}

@@ -1,0 +1,86 @@
+//! A replacement proves itself.
+
+use serde_json::json;
+use towline_api::keys::{HEALTH, RETAIN_REPLICAS};
+use towline_api::status::READY;
+
+use super::{job, placing, with_dependencies};
+use crate::simulation::hub::*;
+use crate::testing::{divided, on};
+
+#[test]
+fn a_move_is_not_done_while_the_member_refuses_what_the_workload_needs() {
+    for (selected, kind) in [(vec![web()], "ConfigMap"), (vec![web(), service()], "Service")] {
+        let mut hub = Hub::running(&selected, with_dependencies(on(&["a"])));
+        hub.apply(&config("conf"));
+        hub.member("b").refuses.insert(kind);
+        hub.govern("own", &selected, with_dependencies(on(&["b"])));
+        hub.wait();
+        assert_eq!(hub.holders(&web()), "a:4 b:4");
+        assert_eq!(hub.reason(&web(), READY), "DependencyNotReady");
+        hub.member("b").refuses.clear();
+        hub.run();
+        assert_eq!([hub.holders(&web()), hub.holders(&config("conf"))], ["b:4", "b"]);
+    }
+}
+
+#[test]
+fn a_job_or_a_custom_resource_that_nothing_acts_on_replaces_nothing() {
+    for workload in [job(), database()] {
+        let workloads = std::slice::from_ref(&workload);
+        let mut hub = Hub::running(workloads, placing(on(&["a"])));
+        hub.member("b").is_broken = true;
+        hub.govern("own", workloads, placing(on(&["b"])));
+        hub.wait();
+        assert_eq!(hub.reason(&workload, READY), "Unhealthy");
+        assert!(!hub.stored.works[&key(&workload)]["a"].spec.towline.remove);
+    }
+    let (mut hub, mut declared) = (Hub::new(&[database()]), database());
+    hub.member("a").is_broken = true;
+    hub.govern("own", &[database()], placing(on(&["a"])));
+    hub.run();
+    assert!(
+        hub.status(&key(&declared)).common.message(READY).contains("towline.dev/health: exists")
+    );
+    declared["metadata"]["annotations"] = json!({HEALTH: "exists"});
+    hub.apply(&declared);
+    hub.run();
+    assert_eq!(hub.reason(&declared, READY), "Ready");
+}
+
+#[test]
+fn a_share_counts_as_taken_over_only_when_its_replicas_run() {
+    let mut retained = web();
+    retained["metadata"]["labels"] = json!({RETAIN_REPLICAS: "true"});
+    let mut hub = Hub::running(&[retained], placing(divided(&[("a", 1), ("b", 1)])));
+    hub.set_silent("a", true);
+    hub.pass(1000);
+    hub.settle();
+    hub.act("b");
+    let mut work = (*hub.stored.works[&key(&web())]["b"]).clone();
+    work.status.manifest_statuses[0].status = Some(json!({"readyReplicas": 2}));
+    hub.stored.add_work(work);
+    hub.settle();
+    assert!(!hub.stored.works[&key(&web())]["a"].spec.towline.remove);
+    assert!(hub.status(&key(&web())).common.message(READY).contains("runs 2 of the 4 replicas"));
+    hub.run();
+    assert!(hub.stored.works[&key(&web())]["a"].spec.towline.remove);
+}
+
+#[test]
+fn a_status_that_reports_failure_counts() {
+    let hub = Hub::running(&[database()], placing(on(&["a"])));
+    let work = &hub.stored.works[&key(&database())]["a"];
+    let condition = |kind, status| json!({"type": kind, "status": status});
+    for (status, has_failed) in [
+        (json!({"phase": "Failed"}), true),
+        (json!({"conditions": [condition("Available", "False")]}), true),
+        (json!({"conditions": [condition("Failed", "True"), condition("Ready", "True")]}), false),
+        (json!({"phase": "Running"}), false),
+    ] {
+        let mut work = (**work).clone();
+        work.status.manifest_statuses[0].status = Some(status);
+        let judged = crate::work_status::work_status(&work, Default::default(), hub.clock.now);
+        assert_eq!(judged.common.is_true(READY, work.generation()), !has_failed);
+    }
+}
