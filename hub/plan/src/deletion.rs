@@ -108,17 +108,16 @@ fn closing(situation: &Situation, orphaned: bool) -> Option<BindingSpec> {
 /// Orders removed the copies that were held back, now that another template has the deleted one's name.
 pub(crate) fn overtaken(situation: &Situation, template: &Template) -> Option<Plan> {
     situation.stored_spec().filter(|spec| spec.towline.remove)?;
-    let is_other = |(_, work): &(&String, &Arc<Work>)| {
-        !work.spec.towline.remove && work.spec.towline.content_hash != template.content_hash
+    let is_held = |(_, work): &(&String, &Arc<Work>)| {
+        let extras = &work.spec.towline;
+        !extras.remove && !extras.follows_contents && extras.content_hash != template.content_hash
     };
     let order = |(cluster, work): (&String, &Arc<Work>)| {
         let preserve = work.spec.preserve_resources_on_deletion;
         let order = works::removal(work, RemoveReason::TemplateDeleted, preserve, false);
         Some((cluster.clone(), works::leave(situation, work, Some(order))?))
     };
-    let is_held = |(_, work): &(&String, &Arc<Work>)| !work.spec.towline.follows_contents;
-    let works: BTreeMap<_, _> =
-        situation.own_works().filter(is_held).filter(is_other).filter_map(order).collect();
+    let works: BTreeMap<_, _> = situation.own_works().filter(is_held).filter_map(order).collect();
     (!works.is_empty()).then(|| Plan { works, ..deleted(situation, None) })
 }
 

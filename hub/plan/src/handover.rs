@@ -46,7 +46,8 @@ pub(crate) fn handover(
 }
 
 /// Whether the new policy's rules must wait for `towline activate`, because they would take a copy
-/// or a dependency away, or start a second of what is meant to be one. Neither deleting a policy nor adding another is an order to do that.
+/// or a dependency away, or start a second of what is meant to be one. Neither deleting a policy nor
+/// adding another is an order to do that.
 pub(crate) fn must_wait(
     situation: &Situation,
     template: &Template,

@@ -6,7 +6,7 @@ use towline_api::policy::Rules;
 
 use crate::applications::can_belong;
 use crate::conditions::Verdict;
-use crate::schedule::filter::tolerates;
+use crate::schedule::filter::is_tolerated;
 use crate::schedule::{Request, Schedule, chooses};
 use crate::situation::Situation;
 use crate::template::Template;
@@ -72,10 +72,8 @@ pub(crate) fn follow(
 pub(crate) fn leave_drained(situation: &Situation, spec: &BindingSpec, next: &mut Schedule) {
     let has_workload =
         |name: &str| situation.application.get(name).is_some_and(|presence| presence.targeted);
-    let tolerations = &spec.rules.placement.cluster_tolerations;
     let evicts = |taint: &Taint| {
-        taint.effect == Effect::NoExecute
-            && !tolerations.iter().any(|toleration| tolerates(toleration, taint))
+        taint.effect == Effect::NoExecute && !is_tolerated(&spec.rules.placement, taint)
     };
     let is_drained = |name: &str| {
         situation.fleet.get(name).is_some_and(|member| member.traits.taints.iter().any(evicts))

@@ -18,7 +18,7 @@ use crate::conditions::{Announcement, Verdict, some_of, whole_seconds};
 use crate::fleet::Member;
 use crate::moving::{ENDED, Gate, JOB_ENDED, Occasion, Passage, RESCHEDULED, has_ended};
 use crate::names::hash_of;
-use crate::schedule::filter::tolerates;
+use crate::schedule::filter::is_tolerated;
 use crate::schedule::{Request, Schedule};
 use crate::situation::Situation;
 use crate::template::Template;
@@ -120,12 +120,7 @@ impl Mover<'_> {
     }
 
     fn tolerates_taints(&self, member: &Member) -> bool {
-        let tolerations = &self.spec.rules.placement.cluster_tolerations;
-        member
-            .traits
-            .taints
-            .iter()
-            .all(|taint| tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+        member.traits.taints.iter().all(|taint| is_tolerated(&self.spec.rules.placement, taint))
     }
 
     /// Whether nothing would move the copy off this cluster again.

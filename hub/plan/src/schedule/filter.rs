@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use towline_api::cluster::Taint;
-use towline_api::placement::{SpreadField, Toleration};
+use towline_api::placement::{Placement, SpreadField, Toleration};
 use towline_api::selectors::{Affinity, FieldOperator, FieldRequirement};
 
 use super::Request;
@@ -79,6 +79,10 @@ pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
         && (toleration.operator == "Exists" || toleration.value == taint.value)
 }
 
+pub(crate) fn is_tolerated(placement: &Placement, taint: &Taint) -> bool {
+    placement.cluster_tolerations.iter().any(|toleration| tolerates(toleration, taint))
+}
+
 /// Every filter but affinity. A cluster that has the template already is not asked about its taints
 /// or APIs, so that an outage moves nothing by itself.
 pub(super) fn by_state(request: &Request, name: &str, member: &Member) -> Option<Rejection> {
@@ -91,10 +95,7 @@ pub(super) fn by_state(request: &Request, name: &str, member: &Member) -> Option
         return Some(Rejection::Evicting);
     }
     if !request.has_already(name) {
-        let tolerated = |taint: &Taint| {
-            placement.cluster_tolerations.iter().any(|toleration| tolerates(toleration, taint))
-        };
-        if let Some(taint) = traits.taints.iter().find(|taint| !tolerated(taint)) {
+        if let Some(taint) = traits.taints.iter().find(|taint| !is_tolerated(placement, taint)) {
             return Some(Rejection::Taint(taint.key.clone()));
         }
         if !traits.serves(manifest.api_version(), &manifest.key().kind) {

@@ -11,7 +11,7 @@ use super::contest::contest;
 use crate::fleet::Traits;
 use crate::matching::{override_rank, rank};
 use crate::schedule::account::judge_all;
-use crate::schedule::filter::{by_affinity, tolerates};
+use crate::schedule::filter::{by_affinity, is_tolerated};
 use crate::template::Template;
 use crate::view::overview::{Outlook, Placement};
 use crate::view::snapshot::Snapshot;
@@ -90,9 +90,7 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
     };
     let judge = |cluster: &str, traits: &Traits| {
         let why = judge_all(placement, cluster, traits)?;
-        match traits.taints.iter().find(|taint| {
-            !placement.cluster_tolerations.iter().any(|toleration| tolerates(toleration, taint))
-        }) {
+        match traits.taints.iter().find(|taint| !is_tolerated(placement, taint)) {
             Some(taint) => Err(format!("{why}, but the taint {} keeps new copies away", taint.key)),
             None => Ok(why),
         }
