@@ -1,8 +1,11 @@
+//! The `towline-agent` program.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use towline_runtime::{api, monitor, process};
+use towline_kube::api;
+use towline_process::{self as process, monitor};
 
 /// Connects this cluster to a Towline hub, and applies what the hub places on it
 #[derive(Parser)]

@@ -1,11 +1,16 @@
+//! The agent's flags.
+
+use std::sync::Arc;
+
 use anyhow::Context;
 use clap::ArgAction;
 use rustls::pki_types::ServerName;
+use towline_process::meter::Meter;
 use towline_proto::Token;
 use towline_proto::v1::ObjectId;
 
-use crate::link::Address;
-use crate::reconcile::namespace_of;
+use crate::dial::{Address, Dialler};
+use crate::object::namespace_of;
 
 #[derive(Clone, clap::Args)]
 pub struct Options {
@@ -42,22 +47,32 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 impl Options {
     pub(crate) fn token(&self) -> anyhow::Result<Token> {
         let given = self.token.as_deref().filter(|token| !token.is_empty());
-        Ok(given
-            .context("this agent has not joined a hub yet, so it needs --token or TOWLINE_TOKEN")?
-            .parse()?)
+        let missing = "this agent has not joined a hub yet, so it needs --token or TOWLINE_TOKEN";
+        Ok(given.context(missing)?.parse()?)
     }
 
-    /// A confined agent may look at its Namespaces, which is enough to use them.
+    pub(crate) fn dialler(&self, meter: Arc<Meter>) -> Dialler {
+        let server_name = self.server_name.clone();
+        Dialler { addresses: self.hub.clone(), failures: 0, server_name, meter }
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
+        !self.confine.is_empty()
+    }
+
+    /// Whether the object is within the agent's confinement. The Namespace objects of those
+    /// namespaces are: the agent may read them, which is enough to use them.
     pub(crate) fn allows(&self, id: &ObjectId) -> bool {
-        self.confine.is_empty() || self.confine.contains(namespace_of(id))
+        !self.is_confined() || self.confine.contains(namespace_of(id))
     }
 
     /// The namespace in which this object's kind is watched. Empty is the whole cluster.
     pub(crate) fn scope_of<'a>(&self, id: &'a ObjectId) -> &'a str {
-        if self.confine.is_empty() { "" } else { &id.namespace }
+        if self.is_confined() { &id.namespace } else { "" }
     }
 
+    /// Every namespace in which kinds are watched.
     pub(crate) fn scopes(&self) -> Vec<String> {
-        if self.confine.is_empty() { vec![String::new()] } else { self.confine.clone() }
+        if self.is_confined() { self.confine.clone() } else { vec![String::new()] }
     }
 }

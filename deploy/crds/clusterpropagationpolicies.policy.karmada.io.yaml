@@ -60,8 +60,8 @@ spec:
             properties:
               activationPreference:
                 description: >-
-                  Lazy keeps a change to this policy from each template until that is edited, or
-                  `towline activate`.
+                  With Lazy, a change to this policy reaches a template only when that template
+                  is edited, or on `towline activate`.
                 enum:
                 - Lazy
                 type: string
@@ -76,14 +76,16 @@ spec:
                 - Overwrite
                 type: string
               dependentOverrides:
-                description: Override policies, of this policy's scope, that must exist before it acts.
+                description: >-
+                  The names of override policies, in this policy's scope, that must exist before
+                  this policy acts.
                 items:
                   type: string
                 type: array
               failover:
                 description: >-
-                  Failover from a failed cluster is on without this. Nothing moves unless another
-                  cluster can take over.
+                  Further failover settings. Failover from a failed cluster is on even without
+                  them. Nothing moves unless another cluster can take over.
                 properties:
                   application:
                     description: Also move a copy that stays unhealthy on a cluster that is Ready.
@@ -92,7 +94,7 @@ spec:
                         properties:
                           tolerationSeconds:
                             default: 300
-                            description: How long it may be unhealthy.
+                            description: How long the copy may be unhealthy before it is moved.
                             format: int32
                             minimum: 0
                             type: integer
@@ -104,7 +106,7 @@ spec:
                         type: integer
                       purgeMode:
                         default: Gracefully
-                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        description: "When the old copy is removed. Directly: as soon as a replacement is scheduled. Gracefully: once the replacement is Ready. Never: only when a user says so."
                         enum:
                         - Directly
                         - Gracefully
@@ -127,7 +129,7 @@ spec:
                     properties:
                       purgeMode:
                         default: Gracefully
-                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        description: "When the old copy is removed. Directly: as soon as a replacement is scheduled. Gracefully: once the replacement is Ready. Never: only when a user says so."
                         enum:
                         - Directly
                         - Gracefully
@@ -234,8 +236,8 @@ spec:
                           type: object
                         overflowAffinities:
                           description: >-
-                            Further sets of clusters, each of which takes what those before it have no room
-                            for.
+                            Further sets of clusters. Each takes the replicas that the sets before it have
+                            no room for.
                           items:
                             description: A set of clusters. Every stated part must hold.
                             properties:
@@ -434,7 +436,7 @@ spec:
                           - Exists
                           type: string
                         tolerationSeconds:
-                          description: How long a NoExecute taint is borne. Absent means for ever.
+                          description: How long a NoExecute taint is tolerated. Absent means for ever.
                           format: int64
                           type: integer
                         value:
@@ -466,14 +468,16 @@ spec:
                         description: Absent means equal weights.
                         properties:
                           dynamicWeight:
-                            description: Weigh clusters by how many more replicas fit. The list is then ignored.
+                            description: >-
+                              Weigh clusters by how many more replicas fit on them. staticWeightList is then
+                              ignored.
                             enum:
                             - AvailableReplicas
                             type: string
                           staticWeightList:
                             description: >-
-                              A cluster weighs as much as its largest matching entry. One that no entry
-                              matches gets no replicas, unless that is true of all.
+                              A cluster gets the largest weight among the entries that match it. A cluster
+                              that no entry matches gets no replicas, unless no entry matches any cluster.
                             items:
                               properties:
                                 targetCluster:
@@ -578,7 +582,7 @@ spec:
                           minimum: 0
                           type: integer
                         spreadByField:
-                          description: Absent means cluster. Zone and provider only turn down clusters that have none.
+                          description: "Absent means cluster. Zone and provider do not spread: they only exclude clusters that lack that field."
                           enum:
                           - cluster
                           - region
@@ -622,8 +626,8 @@ spec:
               preemption:
                 default: Never
                 description: >-
-                  Always takes the named templates from a policy of lower priority, or from a
-                  cluster-wide one.
+                  With Always, this policy takes the templates that it names from a policy of
+                  lower priority, or from a cluster-wide one.
                 enum:
                 - Always
                 - Never
@@ -633,13 +637,15 @@ spec:
                 type: boolean
               priority:
                 default: 0
-                description: Among policies of one kind that select an unclaimed template, the largest wins.
+                description: >-
+                  Among policies of one kind that select an unclaimed template, the one with the
+                  highest priority wins.
                 format: int32
                 type: integer
               propagateDeps:
                 description: >-
-                  Send the ConfigMaps, Secrets, accounts and claims that a workload names
-                  wherever it goes.
+                  Send the ConfigMaps, Secrets, ServiceAccounts and PersistentVolumeClaims that a
+                  workload names to each of its clusters.
                 type: boolean
               resourceSelectors:
                 description: The templates that this policy selects. One selector that matches is enough.
@@ -724,8 +730,8 @@ spec:
                 type: string
               suspension:
                 description: >-
-                  While dispatching is suspended nothing is applied or repaired. Status and
-                  deletion go on.
+                  While dispatching is suspended, nothing is applied or repaired. Status is still
+                  reported, and deletions still happen.
                 properties:
                   dispatching:
                     type: boolean
@@ -737,7 +743,7 @@ spec:
                         type: array
                     type: object
                   scheduling:
-                    description: "On a binding only: leave its clusters as they are."
+                    description: "On a binding only: suspend scheduling, so that its clusters stay as they are."
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -751,7 +757,9 @@ spec:
                     properties:
                       comparisonOption:
                         default: PartialComparison
-                        description: FullComparison also reports what others added. It does not remove that.
+                        description: >-
+                          FullComparison also reports the fields that others added to the object. It does
+                          not remove them.
                         enum:
                         - PartialComparison
                         - FullComparison
@@ -774,7 +782,7 @@ spec:
                       whenToApply:
                         default: Always
                         description: >-
-                          Always puts drift right. IfNotDrifted reports it and leaves it, until the
+                          Always repairs drift. IfNotDrifted reports drift and leaves it, until the
                           template changes.
                         enum:
                         - Always
@@ -791,7 +799,9 @@ spec:
                   failover:
                     properties:
                       failbackAfterSeconds:
-                        description: Move back once the cluster has been Ready for this long. Absent means stay.
+                        description: >-
+                          Move back once the original cluster has been Ready for this long. Absent means
+                          never move back.
                         format: int32
                         minimum: 0
                         type: integer
@@ -825,7 +835,9 @@ spec:
                           rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
                       minReadySeconds:
                         default: 0
-                        description: How long a cluster must stay Ready before it counts.
+                        description: >-
+                          How long a cluster must stay Ready with the change before it no longer counts
+                          towards maxUnavailable.
                         format: int32
                         minimum: 0
                         type: integer
@@ -911,7 +923,9 @@ spec:
                     format: int64
                     type: integer
                   resourceVersion:
-                    description: Times are in whole seconds. This says what came first within one.
+                    description: >-
+                      The policy's resourceVersion at that time. Times are in whole seconds, so this
+                      orders changes within one second.
                     type: string
                   time:
                     description: >-
@@ -939,7 +953,9 @@ spec:
                 type: integer
               pendingActivation:
                 default: 0
-                description: How many of those this generation has yet to be activated for.
+                description: >-
+                  How many of the matched templates wait for this generation of the policy to be
+                  activated.
                 format: int32
                 type: integer
               phase:
@@ -951,7 +967,7 @@ spec:
                 type: string
               ready:
                 default: 0
-                description: How many of those are Ready under this generation of the policy.
+                description: How many of the matched templates are Ready under this generation of the policy.
                 format: int32
                 type: integer
             type: object

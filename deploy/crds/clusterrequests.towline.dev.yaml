@@ -63,7 +63,7 @@ spec:
                 description: The UID of the member's kube-system namespace.
                 type: string
               tokenID:
-                description: The token that the agent showed.
+                description: The ID of the join token that the agent presented.
                 type: string
             required:
             - clusterName

@@ -84,8 +84,8 @@ spec:
                 type: string
               failover:
                 description: >-
-                  Failover from a failed cluster is on without this. Nothing moves unless another
-                  cluster can take over.
+                  Further failover settings. Failover from a failed cluster is on even without
+                  them. Nothing moves unless another cluster can take over.
                 properties:
                   application:
                     description: Also move a copy that stays unhealthy on a cluster that is Ready.
@@ -94,7 +94,7 @@ spec:
                         properties:
                           tolerationSeconds:
                             default: 300
-                            description: How long it may be unhealthy.
+                            description: How long the copy may be unhealthy before it is moved.
                             format: int32
                             minimum: 0
                             type: integer
@@ -106,7 +106,7 @@ spec:
                         type: integer
                       purgeMode:
                         default: Gracefully
-                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        description: "When the old copy is removed. Directly: as soon as a replacement is scheduled. Gracefully: once the replacement is Ready. Never: only when a user says so."
                         enum:
                         - Directly
                         - Gracefully
@@ -122,7 +122,7 @@ spec:
                     properties:
                       purgeMode:
                         default: Gracefully
-                        description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                        description: "When the old copy is removed. Directly: as soon as a replacement is scheduled. Gracefully: once the replacement is Ready. Never: only when a user says so."
                         enum:
                         - Directly
                         - Gracefully
@@ -144,6 +144,9 @@ spec:
                         package offers.
                       format: date-time
                       type: string
+                    failedRevision:
+                      description: The revision with which the copy was unhealthy, if that is why it is moved.
+                      type: string
                     fromCluster:
                       type: string
                     message:
@@ -153,7 +156,7 @@ spec:
                       type: string
                     purgeMode:
                       default: Gracefully
-                      description: "When the old copy is removed: as soon as an alternative is scheduled, once that is Ready, or when a user says so."
+                      description: "When the old copy is removed. Directly: as soon as a replacement is scheduled. Gracefully: once the replacement is Ready. Never: only when a user says so."
                       enum:
                       - Directly
                       - Gracefully
@@ -171,7 +174,9 @@ spec:
                         are gone.
                       type: boolean
                     suppressDeletion:
-                      description: Set this to false to let the old copy go.
+                      description: >-
+                        While this is true the old copy is kept. Set it to false to have the copy
+                        removed.
                       type: boolean
                   required:
                   - fromCluster
@@ -268,8 +273,8 @@ spec:
                           type: object
                         overflowAffinities:
                           description: >-
-                            Further sets of clusters, each of which takes what those before it have no room
-                            for.
+                            Further sets of clusters. Each takes the replicas that the sets before it have
+                            no room for.
                           items:
                             description: A set of clusters. Every stated part must hold.
                             properties:
@@ -468,7 +473,7 @@ spec:
                           - Exists
                           type: string
                         tolerationSeconds:
-                          description: How long a NoExecute taint is borne. Absent means for ever.
+                          description: How long a NoExecute taint is tolerated. Absent means for ever.
                           format: int64
                           type: integer
                         value:
@@ -500,14 +505,16 @@ spec:
                         description: Absent means equal weights.
                         properties:
                           dynamicWeight:
-                            description: Weigh clusters by how many more replicas fit. The list is then ignored.
+                            description: >-
+                              Weigh clusters by how many more replicas fit on them. staticWeightList is then
+                              ignored.
                             enum:
                             - AvailableReplicas
                             type: string
                           staticWeightList:
                             description: >-
-                              A cluster weighs as much as its largest matching entry. One that no entry
-                              matches gets no replicas, unless that is true of all.
+                              A cluster gets the largest weight among the entries that match it. A cluster
+                              that no entry matches gets no replicas, unless no entry matches any cluster.
                             items:
                               properties:
                                 targetCluster:
@@ -612,7 +619,7 @@ spec:
                           minimum: 0
                           type: integer
                         spreadByField:
-                          description: Absent means cluster. Zone and provider only turn down clusters that have none.
+                          description: "Absent means cluster. Zone and provider do not spread: they only exclude clusters that lack that field."
                           enum:
                           - cluster
                           - region
@@ -645,11 +652,11 @@ spec:
                 type: boolean
               propagateDeps:
                 description: >-
-                  Send the ConfigMaps, Secrets, accounts and claims that a workload names
-                  wherever it goes.
+                  Send the ConfigMaps, Secrets, ServiceAccounts and PersistentVolumeClaims that a
+                  workload names to each of its clusters.
                 type: boolean
               replicaRequirements:
-                description: What one replica asks for.
+                description: The resources that one replica requests.
                 properties:
                   resourceRequest:
                     additionalProperties:
@@ -663,8 +670,8 @@ spec:
                 type: integer
               requiredBy:
                 description: >-
-                  The bindings that have this object as a dependency, up to 100. It goes to their
-                  clusters too.
+                  The bindings that have this object as a dependency, up to 100. The object is
+                  sent to their clusters too.
                 items:
                   description: A reference to an object whose kind is known.
                   properties:
@@ -691,8 +698,8 @@ spec:
                 type: array
               rescheduleTriggeredAt:
                 description: >-
-                  Set this to a later time to have the template scheduled afresh, even if it
-                  holds data.
+                  Set this to a later time to have the template scheduled again from scratch,
+                  even if it holds data.
                 format: date-time
                 type: string
               resource:
@@ -707,7 +714,7 @@ spec:
                   namespace:
                     type: string
                   resourceVersion:
-                    description: The template's version when its content was last taken.
+                    description: The template's resourceVersion when the hub last read its content.
                     type: string
                   uid:
                     type: string
@@ -733,8 +740,8 @@ spec:
                 type: string
               suspension:
                 description: >-
-                  While dispatching is suspended nothing is applied or repaired. Status and
-                  deletion go on.
+                  While dispatching is suspended, nothing is applied or repaired. Status is still
+                  reported, and deletions still happen.
                 properties:
                   dispatching:
                     type: boolean
@@ -746,7 +753,7 @@ spec:
                         type: array
                     type: object
                   scheduling:
-                    description: "On a binding only: leave its clusters as they are."
+                    description: "On a binding only: suspend scheduling, so that its clusters stay as they are."
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -760,14 +767,16 @@ spec:
                     description: Set this to the value of pending to activate that change, and no later one.
                     type: string
                   activatedByRequest:
-                    description: The rules here came by such a request.
+                    description: The binding's rules were activated through the activate field.
                     type: boolean
                   applyStrategy:
                     description: How the agent writes an object, and what it does when the member's copy differs.
                     properties:
                       comparisonOption:
                         default: PartialComparison
-                        description: FullComparison also reports what others added. It does not remove that.
+                        description: >-
+                          FullComparison also reports the fields that others added to the object. It does
+                          not remove them.
                         enum:
                         - PartialComparison
                         - FullComparison
@@ -790,7 +799,7 @@ spec:
                       whenToApply:
                         default: Always
                         description: >-
-                          Always puts drift right. IfNotDrifted reports it and leaves it, until the
+                          Always repairs drift. IfNotDrifted reports drift and leaves it, until the
                           template changes.
                         enum:
                         - Always
@@ -806,22 +815,22 @@ spec:
                     type: object
                   basis:
                     description: >-
-                      How the clusters were chosen. Works carry it too, so that a lost binding moves
-                      nothing.
+                      How the clusters were chosen. Each Work has a copy of this, so that a lost
+                      binding is rebuilt without moving anything.
                     properties:
                       affinityName:
                         description: The affinity term in use.
                         type: string
                       divided:
-                        description: Each cluster has a share of the replicas, rather than all.
+                        description: The replicas are divided, so each cluster runs a share of them and not all.
                         type: boolean
                       placementHash:
                         description: A hash of the placement, without the affinity terms that are not in use.
                         type: string
                       tiesGoToLast:
                         description: >-
-                          The last cluster by name wins a tie. The template's first UID decided this, so
-                          that a restore with new UIDs moves nothing.
+                          When clusters tie, the last one by name wins. This was derived from the
+                          template's first UID, and is stored so that a restore with new UIDs moves nothing.
                         type: boolean
                     type: object
                     x-kubernetes-map-type: atomic
@@ -829,12 +838,16 @@ spec:
                     description: A hash of the template's user content.
                     type: string
                   dormant:
-                    description: No policy's placement was ever copied here, so the clusters stay as they are.
+                    description: >-
+                      No policy's placement has ever been copied to this binding, so its clusters
+                      stay as they are.
                     type: boolean
                   failover:
                     properties:
                       failbackAfterSeconds:
-                        description: Move back once the cluster has been Ready for this long. Absent means stay.
+                        description: >-
+                          Move back once the original cluster has been Ready for this long. Absent means
+                          never move back.
                         format: int32
                         minimum: 0
                         type: integer
@@ -848,10 +861,14 @@ spec:
                         type: string
                     type: object
                   handover:
-                    description: The policy whose rules are here no longer governs the template.
+                    description: >-
+                      Set when the policy that this binding's rules came from no longer governs the
+                      template.
                     properties:
                       deleted:
-                        description: It was deleted, so no other policy may remove a copy until it is activated.
+                        description: >-
+                          The former policy was deleted. No other policy may remove a copy until that
+                          policy is activated for this template.
                         type: boolean
                       from:
                         description: The former policy, if it is known.
@@ -873,29 +890,29 @@ spec:
                     properties:
                       away:
                         default: []
-                        description: The clusters that it was moved off, and has not gone back to.
+                        description: The clusters that the template was moved off, and has not gone back to.
                         items:
                           type: string
                         type: array
                       basis:
                         default: {}
                         description: >-
-                          How the clusters were chosen. Works carry it too, so that a lost binding moves
-                          nothing.
+                          How the clusters were chosen. Each Work has a copy of this, so that a lost
+                          binding is rebuilt without moving anything.
                         properties:
                           affinityName:
                             description: The affinity term in use.
                             type: string
                           divided:
-                            description: Each cluster has a share of the replicas, rather than all.
+                            description: The replicas are divided, so each cluster runs a share of them and not all.
                             type: boolean
                           placementHash:
                             description: A hash of the placement, without the affinity terms that are not in use.
                             type: string
                           tiesGoToLast:
                             description: >-
-                              The last cluster by name wins a tie. The template's first UID decided this, so
-                              that a restore with new UIDs moves nothing.
+                              When clusters tie, the last one by name wins. This was derived from the
+                              template's first UID, and is stored so that a restore with new UIDs moves nothing.
                             type: boolean
                         type: object
                         x-kubernetes-map-type: atomic
@@ -914,31 +931,33 @@ spec:
                         type: array
                       placementHash:
                         default: ""
-                        description: Of the whole placement. A change to that forgets the home.
+                        description: A hash of the whole placement. If the placement changes, this record is dropped.
                         type: string
                       unhealthyOn:
-                        description: Those of them where it was itself unhealthy. It never fails back to these.
+                        description: >-
+                          The clusters in away on which the copy itself was unhealthy. It never fails
+                          back to these.
                         items:
                           type: string
                         type: array
                     type: object
                   keepsClaims:
                     description: >-
-                      Scheduling has shrunk a share of this StatefulSet, so a Work that is made again
-                      keeps its claims.
+                      Scheduling has reduced a cluster's share of this StatefulSet. A Work that is
+                      recreated therefore keeps the volume claims of the removed replicas.
                     type: boolean
                   orphaned:
                     description: >-
-                      The template was deleted without its pods, so the next one goes to the same
-                      clusters.
+                      The template was deleted with --cascade=orphan, so its pods still run. A new
+                      template of the same name goes to the same clusters.
                     type: boolean
                   pending:
-                    description: A hash of the policy's rules, while they differ from the ones here.
+                    description: >-
+                      A hash of the policy's rules. It is set while they differ from this binding's,
+                      which means that a change waits for activation.
                     type: string
                   placed:
-                    description: >-
-                      How a supporting object got its clusters, under a placement that chooses among
-                      them.
+                    description: "How a supporting object got its clusters, when the placement chooses among clusters: WithWorkloads if it follows its policy's workloads, Alone if the policy places none."
                     enum:
                     - WithWorkloads
                     - Alone
@@ -957,7 +976,9 @@ spec:
                     - name
                     type: object
                   remove:
-                    description: The template was deleted. The binding goes when its last copy has.
+                    description: >-
+                      The template was deleted. The binding is deleted once its last copy has been
+                      removed.
                     type: boolean
                   replacements:
                     description: >-
@@ -971,7 +992,7 @@ spec:
                     format: date-time
                     type: string
                   revision:
-                    description: A hash of that content and of the policy's rules.
+                    description: A hash of the template's user content and of the policy's rules.
                     type: string
                   rollout:
                     description: Absent means all clusters at once.
@@ -986,20 +1007,24 @@ spec:
                           rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
                       minReadySeconds:
                         default: 0
-                        description: How long a cluster must stay Ready before it counts.
+                        description: >-
+                          How long a cluster must stay Ready with the change before it no longer counts
+                          towards maxUnavailable.
                         format: int32
                         minimum: 0
                         type: integer
                     type: object
                   strays:
                     description: >-
-                      Clusters that it had before it followed its workloads, and keeps until its
-                      placement is edited.
+                      Clusters that a supporting object was on before it began to follow its
+                      workloads. It stays on them until its placement is edited.
                     items:
                       type: string
                     type: array
                   supporting:
-                    description: "What its CRD's or its own annotation says: it is a custom resource, but no workload."
+                    description: >-
+                      The template is a custom resource that is not a workload, as the annotation
+                      towline.dev/supporting says on it or on its CRD.
                     type: boolean
                 type: object
               workloadAffinityGroups:
@@ -1019,8 +1044,8 @@ spec:
             properties:
               aggregatedStatus:
                 description: >-
-                  One entry per cluster, by name. Past 200 clusters or 512 KiB it holds the
-                  worst, and the Works hold the rest.
+                  One entry per cluster, sorted by name. Past 200 clusters or 512 KiB it holds
+                  only those in the worst state; read the Works for the rest.
                 items:
                   properties:
                     applied:
@@ -1031,7 +1056,7 @@ spec:
                       description: Why the phase is not Ready.
                       type: string
                     appliedRevision:
-                      description: The revision that was last applied there.
+                      description: The revision that was last applied on this cluster.
                       type: string
                     clusterName:
                       type: string
@@ -1059,6 +1084,30 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                   required:
                   - clusterName
+                  type: object
+                type: array
+              blockedMoves:
+                description: >-
+                  The clusters that failover or a drain would move the copy off, but cannot, up
+                  to 200.
+                items:
+                  properties:
+                    cause:
+                      description: "Why the copy should leave: a NoExecute taint, a cluster that is not Ready, or its own health."
+                      enum:
+                      - Taint
+                      - ClusterNotReady
+                      - Unhealthy
+                      type: string
+                    clusterName:
+                      type: string
+                    reason:
+                      description: "Why the copy stays: a reason of the EvictionSuppressed condition."
+                      type: string
+                  required:
+                  - cause
+                  - clusterName
+                  - reason
                   type: object
                 type: array
               conditions:
@@ -1138,14 +1187,18 @@ spec:
                 - Terminating
                 type: string
               placementStatuses:
-                description: The clusters whose copy differs from the template, within the same bounds.
+                description: >-
+                  The clusters whose copy differs from the template, within the same limits as
+                  aggregatedStatus.
                 items:
                   properties:
                     clusterName:
                       type: string
                     diffedPlacements:
                       items:
-                        description: How one copy differs from the template. Its Work also has this as a patch.
+                        description: >-
+                          How one copy differs from the template. The copy's Work also has these
+                          differences as a patch.
                         properties:
                           firstDiffedObservedTime:
                             description: >-
@@ -1164,8 +1217,8 @@ spec:
                           observedDiffs:
                             items:
                               description: >-
-                                One field that differs. Strings are bare and other values JSON; an absent side
-                                is left out.
+                                One field that differs. A string is shown without quotes, and any other value
+                                as JSON. The side that lacks the field is left out.
                               properties:
                                 path:
                                   description: A JSON pointer. A missing object is "/".
@@ -1212,7 +1265,9 @@ spec:
                       type: array
                     driftedPlacements:
                       items:
-                        description: How one copy differs from the template. Its Work also has this as a patch.
+                        description: >-
+                          How one copy differs from the template. The copy's Work also has these
+                          differences as a patch.
                         properties:
                           firstDriftedObservedTime:
                             description: >-
@@ -1231,8 +1286,8 @@ spec:
                           observedDrifts:
                             items:
                               description: >-
-                                One field that differs. Strings are bare and other values JSON; an absent side
-                                is left out.
+                                One field that differs. A string is shown without quotes, and any other value
+                                as JSON. The side that lacks the field is left out.
                               properties:
                                 path:
                                   description: A JSON pointer. A missing object is "/".
@@ -1285,7 +1340,7 @@ spec:
                 description: The revision that this status describes.
                 type: string
               schedulerObservedGeneration:
-                description: The last generation that was scheduled, and when.
+                description: The binding's last generation that was scheduled. lastScheduledTime says when.
                 format: int64
                 type: integer
               schedulerObservingAffinityName:
@@ -1301,7 +1356,7 @@ spec:
                     type: integer
                   drifted:
                     default: 0
-                    description: Has drift that is not put right, or under ReportDiff, a diff.
+                    description: Has drift that is not repaired, or under ReportDiff, a diff.
                     format: int32
                     type: integer
                   failed:
@@ -1335,12 +1390,14 @@ spec:
                     type: integer
                   targets:
                     default: 0
-                    description: Clusters that should have a copy. The next six counts add up to this.
+                    description: >-
+                      Clusters that should have a copy. It is the sum of ready, progressing,
+                      degraded, drifted, failed and unreachable.
                     format: int32
                     type: integer
                   unreachable:
                     default: 0
-                    description: Out of touch, so nothing is known.
+                    description: The cluster is unreachable, so the copy's state is unknown.
                     format: int32
                     type: integer
                 type: object

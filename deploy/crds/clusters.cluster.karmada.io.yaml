@@ -46,7 +46,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A member of the fleet. Deleting it shuts its agent out, and leaves its
+          A member of the fleet. Deleting it revokes its agent's access, and leaves its
           workloads running.
         properties:
           metadata:
@@ -58,7 +58,7 @@ spec:
             type: object
           spec:
             description: >-
-              A member of the fleet. Deleting it shuts its agent out, and leaves its
+              A member of the fleet. Deleting it revokes its agent's access, and leaves its
               workloads running.
             properties:
               apiEndpoint:
@@ -128,7 +128,9 @@ spec:
                 - message: Towline's members only dial out, so syncMode must be Pull
                   rule: self == 'Pull'
               taints:
-                description: They keep away what does not tolerate them, unless it is there already.
+                description: >-
+                  An object that does not tolerate these taints is not scheduled to this cluster,
+                  unless it is there already.
                 items:
                   properties:
                     effect:
@@ -218,7 +220,7 @@ spec:
                   type: object
                 type: array
               certificateAuthority:
-                description: The SHA-256 of the CA that signed that certificate.
+                description: The SHA-256 of the CA that signed the agent's certificate.
                 type: string
               certificateExpiry:
                 description: When the agent's certificate expires.
@@ -279,13 +281,13 @@ spec:
               kubernetesVersion:
                 type: string
               lastHeartbeatTime:
-                description: Set only while the cluster is silent.
+                description: When the agent was last heard from. Set only while the cluster is silent.
                 format: date-time
                 type: string
               link:
                 description: >-
-                  The hub replica that the agent last connected to. While its Lease exists, only
-                  it writes the status of this Cluster and of its Works.
+                  The hub replica that the agent last connected to. While that replica's Lease
+                  exists, no other replica writes the status of this Cluster or of its Works.
                 properties:
                   epoch:
                     description: Rises with each connection.
@@ -299,8 +301,8 @@ spec:
                 type: object
               membership:
                 description: >-
-                  The hub's copy of spec.id and spec.towline, from which it puts back what an
-                  update left out.
+                  The hub's copy of spec.id and spec.towline. The hub restores them from here
+                  when an update leaves them out.
                 properties:
                   id:
                     description: As in spec.id.
@@ -377,25 +379,27 @@ spec:
                 - Terminating
                 type: string
               resourceSummary:
-                description: Written when what is free has changed by more than 2%.
+                description: >-
+                  The cluster's capacity. It is updated when the free amount of a resource has
+                  changed by more than 2%.
                 properties:
                   allocatable:
                     additionalProperties:
                       type: string
                     default: {}
-                    description: What all nodes offer.
+                    description: The allocatable resources of all nodes.
                     type: object
                   allocated:
                     additionalProperties:
                       type: string
                     default: {}
-                    description: What the pods on them ask for.
+                    description: The requests of the pods that are on a node.
                     type: object
                   allocating:
                     additionalProperties:
                       type: string
                     default: {}
-                    description: What the pods that wait for a node ask for.
+                    description: The requests of the pods that wait for a node.
                     type: object
                 type: object
             type: object

@@ -39,27 +39,27 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Changes that the copies on some clusters get.
+        description: Changes that are made to the copies on some clusters.
         properties:
           metadata:
             type: object
           spec:
-            description: Changes that the copies on some clusters get.
+            description: Changes that are made to the copies on some clusters.
             properties:
               overrideRules:
-                description: They run in order.
+                description: The rules, which run in order.
                 items:
                   properties:
                     overriders:
                       description: >-
-                        They run in the order image, command, args, labels, annotations, field,
-                        plaintext.
+                        The changes to make. They run in the order image, command, args, labels,
+                        annotations, field, plaintext.
                       properties:
                         annotationsOverrider:
                           items:
                             description: >-
-                              Add sets keys, replace changes only those that exist, and remove goes by key
-                              alone.
+                              Changes labels or annotations. Add sets keys, replace changes only keys that
+                              exist, and remove deletes keys whatever their value.
                             properties:
                               operator:
                                 enum:
@@ -189,8 +189,8 @@ spec:
                                 type: string
                               predicate:
                                 description: >-
-                                  Absent means every container, but no init container, of a built-in workload
-                                  other than a CronJob.
+                                  Which image to change. Absent means that of every container, but no init
+                                  container, of a built-in workload other than a CronJob.
                                 properties:
                                   path:
                                     description: A JSON pointer to the image.
@@ -209,8 +209,8 @@ spec:
                         labelsOverrider:
                           items:
                             description: >-
-                              Add sets keys, replace changes only those that exist, and remove goes by key
-                              alone.
+                              Changes labels or annotations. Add sets keys, replace changes only keys that
+                              exist, and remove deletes keys whatever their value.
                             properties:
                               operator:
                                 enum:
@@ -329,14 +329,14 @@ spec:
                 type: array
               overriders:
                 description: >-
-                  They run in the order image, command, args, labels, annotations, field,
-                  plaintext.
+                  The changes to make. They run in the order image, command, args, labels,
+                  annotations, field, plaintext.
                 properties:
                   annotationsOverrider:
                     items:
                       description: >-
-                        Add sets keys, replace changes only those that exist, and remove goes by key
-                        alone.
+                        Changes labels or annotations. Add sets keys, replace changes only keys that
+                        exist, and remove deletes keys whatever their value.
                       properties:
                         operator:
                           enum:
@@ -466,8 +466,8 @@ spec:
                           type: string
                         predicate:
                           description: >-
-                            Absent means every container, but no init container, of a built-in workload
-                            other than a CronJob.
+                            Which image to change. Absent means that of every container, but no init
+                            container, of a built-in workload other than a CronJob.
                           properties:
                             path:
                               description: A JSON pointer to the image.
@@ -486,8 +486,8 @@ spec:
                   labelsOverrider:
                     items:
                       description: >-
-                        Add sets keys, replace changes only those that exist, and remove goes by key
-                        alone.
+                        Changes labels or annotations. Add sets keys, replace changes only keys that
+                        exist, and remove deletes keys whatever their value.
                       properties:
                         operator:
                           enum:
@@ -525,7 +525,7 @@ spec:
                     type: array
                 type: object
               resourceSelectors:
-                description: Absent means every template within the policy's reach.
+                description: The templates to change. Absent means every template in the policy's scope.
                 items:
                   properties:
                     apiVersion:
@@ -732,7 +732,9 @@ spec:
                     format: int64
                     type: integer
                   resourceVersion:
-                    description: Times are in whole seconds. This says what came first within one.
+                    description: >-
+                      The policy's resourceVersion at that time. Times are in whole seconds, so this
+                      orders changes within one second.
                     type: string
                   time:
                     description: >-
@@ -760,7 +762,9 @@ spec:
                 type: integer
               pendingActivation:
                 default: 0
-                description: How many of those this generation has yet to be activated for.
+                description: >-
+                  How many of the matched templates wait for this generation of the policy to be
+                  activated.
                 format: int32
                 type: integer
               phase:
@@ -772,7 +776,7 @@ spec:
                 type: string
               ready:
                 default: 0
-                description: How many of those are Ready under this generation of the policy.
+                description: How many of the matched templates are Ready under this generation of the policy.
                 format: int32
                 type: integer
             type: object

@@ -53,7 +53,7 @@ spec:
                 description: On removal, leave the object in place, unmanaged.
                 type: boolean
               suspendDispatching:
-                description: Apply and repair nothing. Status and removal go on.
+                description: Apply and repair nothing. Status is still reported, and a removal still happens.
                 type: boolean
               towline:
                 default: {}
@@ -64,7 +64,9 @@ spec:
                     properties:
                       comparisonOption:
                         default: PartialComparison
-                        description: FullComparison also reports what others added. It does not remove that.
+                        description: >-
+                          FullComparison also reports the fields that others added to the object. It does
+                          not remove them.
                         enum:
                         - PartialComparison
                         - FullComparison
@@ -87,7 +89,7 @@ spec:
                       whenToApply:
                         default: Always
                         description: >-
-                          Always puts drift right. IfNotDrifted reports it and leaves it, until the
+                          Always repairs drift. IfNotDrifted reports drift and leaves it, until the
                           template changes.
                         enum:
                         - Always
@@ -103,30 +105,30 @@ spec:
                     type: object
                   basis:
                     description: >-
-                      How the clusters were chosen. Works carry it too, so that a lost binding moves
-                      nothing.
+                      How the clusters were chosen. Each Work has a copy of this, so that a lost
+                      binding is rebuilt without moving anything.
                     properties:
                       affinityName:
                         description: The affinity term in use.
                         type: string
                       divided:
-                        description: Each cluster has a share of the replicas, rather than all.
+                        description: The replicas are divided, so each cluster runs a share of them and not all.
                         type: boolean
                       placementHash:
                         description: A hash of the placement, without the affinity terms that are not in use.
                         type: string
                       tiesGoToLast:
                         description: >-
-                          The last cluster by name wins a tie. The template's first UID decided this, so
-                          that a restore with new UIDs moves nothing.
+                          When clusters tie, the last one by name wins. This was derived from the
+                          template's first UID, and is stored so that a restore with new UIDs moves nothing.
                         type: boolean
                     type: object
                     x-kubernetes-map-type: atomic
                   contentHash:
-                    description: The binding's, at that revision.
+                    description: The binding's contentHash at that revision.
                     type: string
                   dependencies:
-                    description: What must be on this cluster for as long as this object is.
+                    description: The objects that must be on this cluster for as long as this object is.
                     items:
                       description: An object in the same namespace.
                       properties:
@@ -142,21 +144,27 @@ spec:
                       type: object
                     type: array
                   followsContents:
-                    description: A Namespace that is here only because objects in it are.
+                    description: >-
+                      The object is a Namespace that is on this cluster only because objects in it
+                      are.
                     type: boolean
                   keepsClaims:
                     description: >-
-                      Scheduling or an override has shrunk this StatefulSet, so its whenScaled is
-                      Retain here.
+                      Scheduling or an override has reduced this StatefulSet's replicas, so its
+                      whenScaled is set to Retain on this cluster, which keeps their volume claims.
                     type: boolean
                   needsStatus:
-                    description: A custom resource that is not healthy until a controller has written its status.
+                    description: >-
+                      The object is a custom resource that is not healthy until a controller has
+                      written its status.
                     type: boolean
                   onlyRequired:
-                    description: It is here only because of the workloads that need it.
+                    description: The object is on this cluster only because workloads there need it.
                     type: boolean
                   remove:
-                    description: The order to remove the object from the member. Nothing else does that.
+                    description: >-
+                      The order to remove the object from the member. The agent removes an object
+                      only on this order.
                     type: boolean
                   removeReason:
                     description: >-
@@ -178,7 +186,7 @@ spec:
                     format: int32
                     type: integer
                   requiredBy:
-                    description: What has this object as a dependency on this cluster.
+                    description: The workloads on this cluster that have this object as a dependency.
                     items:
                       description: An object in the same namespace.
                       properties:
@@ -194,23 +202,27 @@ spec:
                       type: object
                     type: array
                   resized:
-                    description: It waits in a rollout, and was given more replicas of the revision that it has.
+                    description: >-
+                      This cluster waits for its turn in a rollout, and was meanwhile given more
+                      replicas of the revision that it has.
                     type: boolean
                   revision:
                     description: The binding's revision that this Work was made from.
                     type: string
                   servesOrphan:
                     description: >-
-                      Pods that it served were left running here, so scheduling releases it and does
-                      not delete it.
+                      Pods that used this object were left running on this cluster. So scheduling
+                      releases the object, and does not delete it.
                     type: boolean
                   servesUnmanaged:
                     description: >-
-                      One of those was left running, unmanaged, so this is never deleted for their
-                      sake.
+                      A workload that required this object was left running, unmanaged. So this
+                      object is not deleted when its dependents are removed.
                     type: boolean
                   supports:
-                    description: One of the workloads that it supports here, if they are why it is here.
+                    description: >-
+                      One of the workloads that this object supports on this cluster. Set only if
+                      they are the reason why it is here.
                     properties:
                       group:
                         type: string
@@ -224,8 +236,8 @@ spec:
                     type: object
                   suppressDeletion:
                     description: >-
-                      Failover has left it under purgeMode Never. This outlasts the binding's
-                      eviction task.
+                      Failover has left this copy in place, under purgeMode Never. This stays set
+                      after the binding's eviction task is gone.
                     type: boolean
                 type: object
               workload:
@@ -311,7 +323,7 @@ spec:
                   manifestHash:
                     type: string
                   since:
-                    description: Absent if it has been reported unhealthy since.
+                    description: Since when it has been healthy. Absent if it was later reported unhealthy.
                     format: date-time
                     type: string
                 required:
@@ -319,7 +331,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               lastRepair:
-                description: The latest drift that the agent put right.
+                description: The latest drift that the agent repaired.
                 properties:
                   count:
                     description: How many repairs the agent remembers making.
@@ -347,7 +359,9 @@ spec:
                       description: How the member's object differs from the manifest.
                       properties:
                         contested:
-                          description: The same change keeps being made, so repairs are being spaced out.
+                          description: >-
+                            Something keeps making the same change, so the agent waits longer between
+                            repairs.
                           type: boolean
                         firstDiffedObservedTime:
                           description: >-
@@ -362,14 +376,16 @@ spec:
                             type: string
                           type: array
                         observationTime:
-                          description: When the differences last changed. Nothing is polled, so they have held since.
+                          description: >-
+                            When the differences last changed. The agent watches the object and does not
+                            poll, so they have been the same since.
                           format: date-time
                           type: string
                         observedDiffs:
                           items:
                             description: >-
-                              One field that differs. Strings are bare and other values JSON; an absent side
-                              is left out.
+                              One field that differs. A string is shown without quotes, and any other value
+                              as JSON. The side that lacks the field is left out.
                             properties:
                               path:
                                 description: A JSON pointer. A missing object is "/".
@@ -404,7 +420,9 @@ spec:
                       description: How the member's object differs from the manifest.
                       properties:
                         contested:
-                          description: The same change keeps being made, so repairs are being spaced out.
+                          description: >-
+                            Something keeps making the same change, so the agent waits longer between
+                            repairs.
                           type: boolean
                         firstDriftedObservedTime:
                           description: >-
@@ -419,14 +437,16 @@ spec:
                             type: string
                           type: array
                         observationTime:
-                          description: When the differences last changed. Nothing is polled, so they have held since.
+                          description: >-
+                            When the differences last changed. The agent watches the object and does not
+                            poll, so they have been the same since.
                           format: date-time
                           type: string
                         observedDrifts:
                           items:
                             description: >-
-                              One field that differs. Strings are bare and other values JSON; an absent side
-                              is left out.
+                              One field that differs. A string is shown without quotes, and any other value
+                              as JSON. The side that lacks the field is left out.
                             properties:
                               path:
                                 description: A JSON pointer. A missing object is "/".
@@ -458,7 +478,7 @@ spec:
                       - observedDrifts
                       type: object
                     ended:
-                      description: It is a Job that has ended, and is not run again.
+                      description: The object is a Job that has ended, and is not run again.
                       type: boolean
                     health:
                       default: Unknown
@@ -495,8 +515,8 @@ spec:
                       type: object
                     left:
                       description: >-
-                        The agent left it in place, as an orphan, because deleting it would have cost
-                        data.
+                        The agent left the object in place, as an orphan, because deleting it would
+                        have deleted data.
                       type: boolean
                     status:
                       description: The object's status on the member.
@@ -530,10 +550,14 @@ spec:
                 description: The agent's latest report, from which the conditions are derived.
                 properties:
                   digest:
-                    description: Lets a reconnecting agent skip a report that is already stored.
+                    description: >-
+                      A hash of the report, which lets a reconnecting agent skip a report that is
+                      already stored.
                     type: string
                   generation:
-                    description: The generation that it is about. It counts for no other.
+                    description: >-
+                      The Work's generation that the report is about. The report counts for no other
+                      generation.
                     format: int64
                     type: integer
                   message:
@@ -550,7 +574,9 @@ spec:
                     - Removed
                     type: string
                   workUID:
-                    description: The Work that it is about. A status restored from a backup names another.
+                    description: >-
+                      The UID of the Work that the report is about. In a status restored from a
+                      backup, it is not this Work's.
                     type: string
                 required:
                 - digest

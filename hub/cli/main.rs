@@ -1,30 +1,33 @@
-//! The `towline` command.
+//! The `towline` command. This file lists the commands, and hands each to its module.
+//!
+//! The first four folders hold the commands. They import the last two, and not each other.
+//!
+//! - `inspect/`: commands that only read the hub
+//! - `operate/`: commands that change where things run
+//! - `enrol/`: tokens, joining, approval and the CA
+//! - `local/`: the sandbox and the demo
+//! - `arguments/`: flags that commands share, and finding the objects that a user named
+//! - `terminal/`: printing results and errors
 
-mod activate;
-mod approval;
-mod ca;
-mod clusters;
-mod demo;
-mod failure;
-mod join;
-mod naming;
-mod output;
-mod page;
-mod prune;
-mod sandbox;
-mod show;
-mod token;
+mod arguments;
+mod enrol;
+mod inspect;
+mod local;
+mod operate;
+mod terminal;
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use towline_reader as hub;
-use towline_runtime::{monitor, process};
+use clap::{CommandFactory, Parser, Subcommand};
+use towline_process::{self as process, monitor};
 
-/// How often a command that waits looks again.
-const POLL: std::time::Duration = std::time::Duration::from_millis(200);
+use crate::arguments::{ClusterFlags, move_namespace_last};
+use crate::enrol::approval::{self, Answer, answer};
+use crate::enrol::{ca, join, token};
+use crate::inspect::{diff, explain, preview, status, ui, wait};
+use crate::local::{demo, sandbox};
+use crate::operate::{activate, cordon, drain, prune, remove};
+use crate::terminal::{failure, say};
 
 /// Places Kubernetes resources on member clusters that only dial out
 #[derive(Parser)]
@@ -38,37 +41,20 @@ struct Arguments {
     command: Command,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Finding the cluster")]
-struct ClusterFlags {
-    /// A kubeconfig (default: KUBECONFIG, ~/.kube/config, then the pod's own account)
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context to use in that kubeconfig
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
-}
-
-impl ClusterFlags {
-    async fn connect(&self) -> anyhow::Result<kube::Client> {
-        towline_runtime::api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
-    }
-}
-
 #[derive(Subcommand)]
 enum Command {
     /// Show clusters and placements at a glance, trouble first
-    Status(show::status::Options),
+    Status(status::Options),
     /// Say why a template is where it is and what it waits for, or what a policy or cluster holds
-    Explain(show::explain::Options),
+    Explain(explain::Options),
     /// Show how copies differ from their templates. Exits 0 for none, 1 for some, 2 for an error
-    Diff(show::diff::Options),
+    Diff(diff::Options),
     /// Show what applying some files would do on the clusters, and write nothing
-    Preview(show::preview::Options),
+    Preview(preview::Options),
     /// Wait until a template's current revision is Ready on all its clusters
-    Wait(show::wait::Options),
+    Wait(wait::Options),
     /// Serve a read-only console on this machine
-    Ui(show::ui::Options),
+    Ui(ui::Options),
     /// Start a fleet on this machine, place an application on it, and clean up
     Demo(demo::Options),
     /// Run a real fleet on this machine
@@ -94,13 +80,13 @@ enum Command {
     /// Let a Lazy policy's pending change reach templates, without editing them
     Activate(activate::Options),
     /// Place nothing new on a cluster
-    Cordon(clusters::Named),
+    Cordon(cordon::Options),
     /// Undo a cordon or a drain
-    Uncordon(clusters::Named),
+    Uncordon(cordon::Options),
     /// Move what can be moved off a cluster, and list what cannot
-    Drain(clusters::Drain),
+    Drain(drain::Options),
     /// Take a cluster out of the fleet. Its workloads keep running, unless --purge is given
-    Remove(clusters::Remove),
+    Remove(remove::Options),
     /// List what agents hold and the hub does not know, and remove it once confirmed
     Prune(prune::Options),
     /// Manage the tokens with which clusters join
@@ -113,32 +99,13 @@ enum Command {
     Completion { shell: clap_complete::Shell },
 }
 
-/// Prints a line. A closed pipe is the reader's choice, and no error.
-fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-/// The same for a line that holds users' or members' text, on which a terminal must not act.
-fn say_plainly(line: impl std::fmt::Display) {
-    say(page::visible(line));
-}
-
-/// Drops `work`, and with it whatever it started, on Ctrl-C or SIGTERM.
-async fn unless_interrupted<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let interrupted = process::interrupted()?;
-    tokio::select! {
-        outcome = work => outcome,
-        () = interrupted => anyhow::bail!("interrupted"),
-    }
-}
-
 fn main() -> ExitCode {
-    let Arguments { logging, cluster, command } =
-        match Arguments::try_parse_from(naming::namespace_last(std::env::args_os())) {
-            Ok(arguments) => arguments,
-            Err(error) => return failure::usage(&error),
-        };
-    // What runs for long ends with its whole cause, in its log's format.
+    let parsed = Arguments::try_parse_from(move_namespace_last(std::env::args_os()));
+    let Arguments { logging, cluster, command } = match parsed {
+        Ok(arguments) => arguments,
+        Err(error) => return failure::report_usage(&error),
+    };
+    // A long-running command writes a log, so its last error goes there, in the log's format.
     let has_log = matches!(
         command,
         Command::Demo(_)
@@ -147,28 +114,29 @@ fn main() -> ExitCode {
             | Command::Agent { .. }
             | Command::Doctor(_)
     );
+    // `diff` exits with 1 when it finds a difference.
     let failed = ExitCode::from(if matches!(command, Command::Diff(_)) { 2 } else { 1 });
     process::run(&logging, async move {
-        run(&cluster, command).await.or_else(|error| match has_log {
-            true => Err(error),
-            false => {
+        match run(&cluster, command).await {
+            Err(error) if !has_log => {
                 failure::report(&error);
                 Ok(failed)
             }
-        })
+            outcome => outcome,
+        }
     })
 }
 
 async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCode> {
     let client = cluster.connect();
     match command {
-        Command::Status(options) => show::status::run(&client.await?, options).await?,
-        Command::Explain(options) => show::explain::run(&client.await?, options).await?,
-        Command::Diff(options) => return show::diff::run(&client.await?, options).await,
-        Command::Preview(options) => show::preview::run(cluster, options).await?,
-        Command::Wait(options) => show::wait::run(&client.await?, options).await?,
-        Command::Ui(options) => show::ui::run(&client.await?, options).await?,
-        Command::Demo(options) => unless_interrupted(demo::run(options)).await?,
+        Command::Status(options) => status::run(&client.await?, options).await?,
+        Command::Explain(options) => explain::run(&client.await?, options).await?,
+        Command::Diff(options) => return diff::run(&client.await?, options).await,
+        Command::Preview(options) => preview::run(cluster, options).await?,
+        Command::Wait(options) => wait::run(&client.await?, options).await?,
+        Command::Ui(options) => ui::run(&client.await?, options).await?,
+        Command::Demo(options) => sandbox::unless_interrupted(demo::run(options)).await?,
         Command::Sandbox(command) => sandbox::run(command, cluster).await?,
         Command::Hub(options) => towline_server::run(client.await?, options).await?,
         Command::Agent { options, monitor } => {
@@ -176,13 +144,13 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         }
         Command::Join(options) => join::run(cluster, options).await?,
         Command::Doctor(options) => towline_agent::doctor(client.await, &options).await?,
-        Command::Approve(options) => approval::answer(&client.await?, options, true).await?,
-        Command::Deny(options) => approval::answer(&client.await?, options, false).await?,
+        Command::Approve(options) => answer(&client.await?, options, Answer::Approve).await?,
+        Command::Deny(options) => answer(&client.await?, options, Answer::Deny).await?,
         Command::Activate(options) => activate::run(&client.await?, options).await?,
-        Command::Cordon(named) => clusters::cordon(&client.await?, named).await?,
-        Command::Uncordon(named) => clusters::uncordon(&client.await?, named).await?,
-        Command::Drain(options) => clusters::drain(&client.await?, options).await?,
-        Command::Remove(options) => clusters::remove(&client.await?, options).await?,
+        Command::Cordon(options) => cordon::cordon(&client.await?, options).await?,
+        Command::Uncordon(options) => cordon::uncordon(&client.await?, options).await?,
+        Command::Drain(options) => drain::run(&client.await?, options).await?,
+        Command::Remove(options) => remove::run(&client.await?, options).await?,
         Command::Prune(options) => prune::run(&client.await?, options).await?,
         Command::Token(command) => token::run(&client.await?, command).await?,
         Command::Ca(command) => ca::run(&client.await?, command).await?,

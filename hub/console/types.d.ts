@@ -1,4 +1,4 @@
-// What the console's server sends. The Rust types are in hub/plan/src/view and hub/reader/src/board.rs.
+// What the console's server sends. The Rust types are in hub/explain and hub/client/src/watch/state.rs.
 
 type State =
   | "Failed" | "Unscheduled" | "Unreachable" | "Drifted" | "Unhealthy" | "Progressing" | "Waiting" | "Leaving" | "Ready";

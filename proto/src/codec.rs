@@ -13,7 +13,7 @@ use tonic::Status;
 use tonic::codec::{DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 
-use crate::MAX_MESSAGE_ITEMS;
+use crate::limits::MAX_MESSAGE_ITEMS;
 use crate::v1::AgentMessage;
 
 const MAX_UNKNOWN_BYTES: usize = 16 << 10;
@@ -46,7 +46,9 @@ fn entries(mut bytes: &[u8], shape: &Shape) -> Result<usize, DecodeError> {
         let start = bytes;
         skip_field(wire_type, number, &mut bytes, DecodeContext::default())?;
         let known = shape.0.iter().find(|(known, _)| *known == number);
-        if let Some((_, field)) = known.filter(|_| wire_type == WireType::LengthDelimited) {
+        if let Some((_, field)) = known
+            && wire_type == WireType::LengthDelimited
+        {
             let mut inner = &start[..start.len() - bytes.len()];
             decode_varint(&mut inner)?;
             count += match field {
@@ -58,7 +60,8 @@ fn entries(mut bytes: &[u8], shape: &Shape) -> Result<usize, DecodeError> {
     Ok(count)
 }
 
-pub(crate) fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In, Status> {
+/// Decodes one message. One from an agent is first checked against the limits on its lists.
+pub fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In, Status> {
     let malformed = |error: DecodeError| Status::invalid_argument(error.to_string());
     let from_agent = TypeId::of::<In>() == TypeId::of::<AgentMessage>();
     if from_agent && entries(bytes, &AGENT_MESSAGE).map_err(malformed)? > MAX_MESSAGE_ITEMS {
@@ -76,15 +79,10 @@ pub(crate) fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In
     Ok(message)
 }
 
+#[derive(Default)]
 pub(crate) struct Codec<Out, In>(PhantomData<(Out, In)>);
 
-impl<Out, In> Default for Codec<Out, In> {
-    fn default() -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<Out: Message + 'static, In: Message + Default + 'static> tonic::codec::Codec
+impl<Out: Message + Default + 'static, In: Message + Default + 'static> tonic::codec::Codec
     for Codec<Out, In>
 {
     type Encode = Out;

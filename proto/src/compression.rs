@@ -33,11 +33,7 @@ fn compress_large(mut messages: Bytes) -> Bytes {
     let mut packed = BytesMut::new();
     while let Some(length) = messages.get(1..PREFIX_BYTES).map(|mut length| length.get_u32()) {
         let whole = messages.split_to(messages.len().min(PREFIX_BYTES + length as usize));
-        let message = Some(&whole[PREFIX_BYTES..]).filter(|message| message.len() >= LEAST_BYTES);
-        match message
-            .and_then(|message| zstd::bulk::compress(message, LEVEL).ok())
-            .filter(|smaller| smaller.len() < length as usize)
-        {
+        match compress_one(&whole[PREFIX_BYTES..]) {
             Some(smaller) => {
                 packed.put_u8(1);
                 packed.put_u32(smaller.len() as u32);
@@ -47,6 +43,14 @@ fn compress_large(mut messages: Bytes) -> Bytes {
         }
     }
     packed.freeze()
+}
+
+/// `None` if the message is small, or would not shrink.
+fn compress_one(message: &[u8]) -> Option<Vec<u8>> {
+    if message.len() < LEAST_BYTES {
+        return None;
+    }
+    zstd::bulk::compress(message, LEVEL).ok().filter(|smaller| smaller.len() < message.len())
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ impl Token {
 
     /// What the hub stores in place of the secret.
     pub fn secret_hash(&self) -> String {
-        crate::fingerprint(self.secret.as_bytes())
+        crate::hash::fingerprint(self.secret.as_bytes())
     }
 
     /// The whole token, secret included.
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     fn token() -> Token {
-        Token::new([1; 6], [0xab; 24], crate::fingerprint(b"ca"))
+        Token::new([1; 6], [0xab; 24], crate::hash::fingerprint(b"ca"))
     }
 
     #[test]

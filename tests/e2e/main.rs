@@ -1,44 +1,11 @@
 //! End-to-end tests, on real API servers. They are one binary, so that they can share fleets.
+//!
+//! Each folder but `harness` holds the tests of one subject. They import only the harness.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
-mod api;
-mod applications;
-mod awkward;
-mod certificates;
-mod charts;
-mod console;
-mod deletion;
-mod dependencies;
-mod doctor;
-mod drift;
-mod failover;
-mod firewall;
-mod generated;
+mod access;
+mod delivery;
+mod faults;
 mod harness;
-mod joining;
-mod lazy;
-mod limits;
-mod load;
-mod matching;
-mod members;
-mod monitoring;
-mod operating;
-mod orders;
-mod outages;
-mod overrides;
-mod ownership;
-mod placement;
-mod previews;
-mod refusals;
-mod released;
-mod replicas;
-mod restores;
-mod rollouts;
-mod sandbox;
-mod scheduling;
-mod showing;
-mod standalone;
-mod status;
-mod switches;
-mod template_status;
-mod watches;
+mod no_cluster;
+mod tools;

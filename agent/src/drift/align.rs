@@ -21,13 +21,16 @@ pub(super) fn align(ours: &[Value], theirs: &[Value]) -> Vec<Option<usize>> {
         free.remove(&None);
         for (pair, item) in pairs.iter_mut().zip(ours).filter(|(pair, _)| pair.is_none()) {
             *pair = free.get_mut(&identity(item)).and_then(VecDeque::pop_front);
-            pair.iter().for_each(|index| taken[*index] = true);
+            if let Some(index) = *pair {
+                taken[index] = true;
+            }
         }
     }
     let mut next = 0;
     for pair in &mut pairs {
         if pair.is_none() && taken.get(next) == Some(&false) {
-            (*pair, taken[next]) = (Some(next), true);
+            *pair = Some(next);
+            taken[next] = true;
         }
         next = pair.map_or(next, |index| index + 1);
     }

@@ -9,7 +9,7 @@ use super::align::counterparts;
 ///
 /// `refused` are the fields as the server names them, such as `spec.volumes[0].hostPath`. Their
 /// indexes are those of the refused object, so any index will do.
-pub(crate) fn without_clashes(live: &Value, manifest: &Value, refused: &[&str]) -> Value {
+pub fn without_clashes(live: &Value, manifest: &Value, refused: &[&str]) -> Value {
     let mut restored = live.clone();
     for field in refused {
         let steps: Vec<_> = field.split(['.', '[']).collect();
@@ -28,11 +28,11 @@ fn put_back(live: &mut Value, manifest: &Value, steps: &[&str]) {
         ([], live) if live.is_object() && !covers(live, manifest) => *live = manifest.clone(),
         ([_, rest @ ..], Value::Array(items)) => {
             let ours = counterparts(items, Some(manifest));
-            items
-                .iter_mut()
-                .zip(ours)
-                .filter_map(|(item, ours)| Some((item, ours?)))
-                .for_each(|(item, ours)| put_back(item, ours, rest));
+            for (item, ours) in items.iter_mut().zip(ours) {
+                if let Some(ours) = ours {
+                    put_back(item, ours, rest);
+                }
+            }
         }
         ([step, rest @ ..], live) => {
             if let (Some(live), Some(ours)) = (live.get_mut(*step), manifest.get(*step)) {

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
+use towline_diff::secret::{self, REDACTED};
+use towline_diff::{display, pointer};
 use towline_proto::v1::{Difference, Finding};
 
 use super::align::align;
-use super::fields::Managers;
-use super::pointer;
-use crate::marks::{FIELD_MANAGER, REPAIR_MANAGER};
-use crate::redact::REDACTED;
+use super::managers::Managers;
+use super::target::take_live_values;
+use crate::ownership::{FIELD_MANAGER, REPAIR_MANAGER};
 
 const WHOLE_OBJECT: &str = "/";
 const MAX_VALUE_BYTES: usize = 512;
@@ -50,51 +51,43 @@ fn compare<'a>(
                 }
             }
             let paired: BTreeSet<_> = pairs.iter().flatten().collect();
-            for (index, item) in
-                theirs.iter().enumerate().filter(|(index, _)| !paired.contains(index))
-            {
-                changes.push(Change {
-                    path: pointer::child(&path, index),
-                    hub: Some(item),
-                    member: None,
-                });
+            for (index, item) in theirs.iter().enumerate() {
+                if !paired.contains(&index) {
+                    let path = pointer::child(&path, index);
+                    changes.push(Change { path, hub: Some(item), member: None });
+                }
             }
         }
         _ => changes.push(Change { path, hub, member }),
     }
 }
 
-/// Tools copy a Secret's values into its annotations, so only its labels and type are shown.
-fn is_secret(object: &Value, path: &[String]) -> bool {
-    let public = matches!(
-        &path.iter().map(String::as_str).collect::<Vec<_>>()[..],
-        ["type" | "immutable"] | ["metadata", "labels", ..]
-    );
-    object["apiVersion"] == "v1" && object["kind"] == "Secret" && !public
+fn render(value: &Value) -> String {
+    let text = display(value);
+    if text.len() <= MAX_VALUE_BYTES {
+        return text;
+    }
+    let start = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
+    format!("{start}… (cut; {} bytes in all)", text.len())
 }
 
-fn render(value: &Value) -> String {
-    let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
-    match text.len() {
-        ..=MAX_VALUE_BYTES => text,
-        length => format!(
-            "{}… (cut; {length} bytes in all)",
-            &text[..text.floor_char_boundary(MAX_VALUE_BYTES)]
-        ),
-    }
+/// What to make of a value that only the agent is on record for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OwnFields {
+    Compare,
+    /// Take it to be as the agent's last write left it. This stands in for a missing baseline.
+    Trust,
 }
 
 /// How `live`, the content of `object`, differs from `target`. It has no times yet.
-///
-/// Without a baseline, `trust_own_fields` has the record of managers stand in for one: a value that
-/// we alone set is as our last write left it.
-pub(crate) fn finding(
+pub fn finding(
     object: &Value,
     live: &Value,
     target: &Value,
-    trust_own_fields: bool,
+    own_fields: OwnFields,
 ) -> Option<Finding> {
-    let (managers, mut target) = (Managers::of(object), target.clone());
+    let managers = Managers::of(object);
+    let mut target = target.clone();
     // These maps also hold the agent's marks, which the patch must leave.
     for map in ["annotations", "labels"].into_iter().filter(|map| live["metadata"][map].is_object())
     {
@@ -104,28 +97,26 @@ pub(crate) fn finding(
     }
     let mut changes = Vec::new();
     compare(Vec::new(), Some(live), Some(&target), &mut changes);
-    // Those maps are in the content for the marks' sake, so that one of them is empty means nothing.
+    // The marks alone can make those maps exist, so an empty one is no difference.
     changes.retain(|change| {
         change.path.len() > 2 || change.path.first().is_none_or(|step| step != "metadata")
     });
     let setters = |change: &Change| {
         if change.member.is_some() { managers.at(live, &change.path) } else { Vec::new() }
     };
-    let trusted =
-        changes.extract_if(.., |change| trust_own_fields && setters(change) == [FIELD_MANAGER]);
+    let trusted = changes.extract_if(.., |change| {
+        own_fields == OwnFields::Trust && setters(change) == [FIELD_MANAGER]
+    });
     let trusted: Vec<_> = trusted.map(|change| pointer::format(&change.path)).collect();
     if changes.is_empty() {
         return None;
     }
 
-    let others: BTreeSet<_> = changes
-        .iter()
-        .flat_map(setters)
-        .filter(|name| ![FIELD_MANAGER, REPAIR_MANAGER].contains(name))
-        .collect();
+    let mut others: BTreeSet<_> = changes.iter().flat_map(setters).collect();
+    others.retain(|name| ![FIELD_MANAGER, REPAIR_MANAGER].contains(name));
     let difference = |change: &Change| {
-        let show =
-            |value| if is_secret(object, &change.path) { REDACTED.into() } else { render(value) };
+        let is_hidden = secret::is_hidden(object, &change.path);
+        let show = |value| if is_hidden { REDACTED.into() } else { render(value) };
         Difference {
             path: pointer::format(&change.path),
             value_in_hub: change.hub.map(show),
@@ -133,24 +124,24 @@ pub(crate) fn finding(
         }
     };
     let mut patched = target.clone();
-    super::take_live_values(&mut patched, live, &trusted);
+    take_live_values(&mut patched, live, &trusted);
     let patch = json_patch::diff(live, &patched);
-    let leaks = patch.iter().any(|step| is_secret(object, &pointer::parse(step.path().as_str())));
+    let mut patched_paths = patch.iter().map(|step| pointer::parse(step.path().as_str()));
+    let leaks = patched_paths.any(|path| secret::is_hidden(object, &path));
+    let patch =
+        if leaks { String::new() } else { serde_json::to_string(&patch).unwrap_or_default() };
     let finding = Finding {
         differences: changes.iter().map(difference).collect(),
         managers: others.into_iter().map(Into::into).collect(),
-        patch: if leaks {
-            String::new()
-        } else {
-            serde_json::to_string(&patch).unwrap_or_default()
-        },
+        patch,
         generation: object["metadata"]["generation"].as_i64(),
         ..Finding::default()
     };
     Some(finding.bounded())
 }
 
-pub(crate) fn missing() -> Finding {
+/// The finding for an object that is not there.
+pub fn missing() -> Finding {
     let whole = Difference {
         path: WHOLE_OBJECT.into(),
         value_in_hub: Some("(the whole object)".into()),

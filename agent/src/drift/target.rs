@@ -3,21 +3,21 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use towline_diff::pointer;
 
 use super::align::{align, counterparts};
-use super::pointer;
 
 const MAX_STEPS: usize = 8;
 
 /// The documents of a comparison, as `content` gives them.
 #[derive(Clone, Copy)]
-pub(crate) struct Sides<'a> {
-    pub(crate) live: &'a Value,
-    pub(crate) manifest: &'a Value,
-    pub(crate) baseline: Option<&'a Value>,
+pub struct Sides<'a> {
+    pub live: &'a Value,
+    pub manifest: &'a Value,
+    pub baseline: Option<&'a Value>,
     /// `None` if the server refused the dry run. The baseline, or else the manifest, then stands in,
     /// and what it lacks says nothing.
-    pub(crate) proposed: Option<&'a Value>,
+    pub proposed: Option<&'a Value>,
 }
 
 /// One place in all four documents.
@@ -30,7 +30,7 @@ struct Place<'a> {
 }
 
 impl Sides<'_> {
-    pub(crate) fn target(self) -> Value {
+    pub fn target(self) -> Value {
         // Putting an item into a list can change which of several like items pair up.
         let mut target = self.step();
         for _ in 0..MAX_STEPS {
@@ -45,15 +45,12 @@ impl Sides<'_> {
 
     fn step(self) -> Value {
         let proposed = self.proposed.or(self.baseline).or(Some(self.manifest));
-        self.settle(Place {
-            live: Some(self.live),
-            manifest: Some(self.manifest),
-            baseline: self.baseline,
-            proposed,
-        })
-        .unwrap_or_default()
+        let Self { live, manifest, baseline, .. } = self;
+        let root = Place { live: Some(live), manifest: Some(manifest), baseline, proposed };
+        self.settle(root).unwrap_or_default()
     }
 
+    /// The target's value at one place, if it has one.
     fn settle(self, at: Place<'_>) -> Option<Value> {
         let unmoved = self.baseline.is_some() && at.live == at.baseline;
         match (at.live, at.proposed) {
@@ -71,7 +68,9 @@ impl Sides<'_> {
             (Some(Value::Array(live)), Some(Value::Array(proposed))) => {
                 Some(self.settle_list(at, live, proposed).into())
             }
-            (live, None) => live.filter(|_| self.proposed.is_none()).cloned(),
+            // Only a dry run can show that a write would remove a value.
+            (_, None) if self.proposed.is_some() => None,
+            (live, None) => live.cloned(),
             // The manifest asks for nothing here, so the value is the server's or a webhook's.
             (live, Some(_)) if at.manifest.is_none_or(Value::is_null) => live.cloned(),
             // The server drops an empty list, so the manifest's says nothing.
@@ -84,8 +83,8 @@ impl Sides<'_> {
 
     fn settle_list(self, at: Place<'_>, live: &[Value], proposed: &[Value]) -> Vec<Value> {
         let pairs = align(proposed, live);
-        let (in_manifest, in_baseline) =
-            (counterparts(proposed, at.manifest), counterparts(proposed, at.baseline));
+        let in_manifest = counterparts(proposed, at.manifest);
+        let in_baseline = counterparts(proposed, at.baseline);
         let live_in_baseline = counterparts(live, at.baseline);
         let mut items: Vec<(Option<usize>, Value)> = Vec::new();
         for (index, (pair, proposed)) in pairs.iter().zip(proposed).enumerate() {
@@ -99,18 +98,17 @@ impl Sides<'_> {
             items.extend(self.settle(place).map(|item| (*pair, item)));
         }
         // An order that the last real write gave is no drift, whatever a dry run makes of it.
-        let as_written = self.baseline.is_some() && is_in_order(live, at.baseline);
+        let written = at.baseline.and_then(Value::as_array);
+        let as_written =
+            written.is_some_and(|written| align(live, written).iter().flatten().is_sorted());
         if as_written && items.iter().all(|(pair, _)| pair.is_some()) {
             items.sort_by_key(|(pair, _)| *pair);
         }
         let paired: BTreeSet<_> = pairs.iter().flatten().collect();
         for (index, item) in live.iter().enumerate().filter(|(index, _)| !paired.contains(index)) {
-            if let Some(kept) = self.settle(Place {
-                live: Some(item),
-                manifest: None,
-                baseline: live_in_baseline[index],
-                proposed: None,
-            }) {
+            let baseline = live_in_baseline[index];
+            let place = Place { live: Some(item), manifest: None, baseline, proposed: None };
+            if let Some(kept) = self.settle(place) {
                 items.insert(index.min(items.len()), (None, kept));
             }
         }
@@ -118,21 +116,17 @@ impl Sides<'_> {
     }
 }
 
-fn is_in_order(items: &[Value], other: Option<&Value>) -> bool {
-    other
-        .and_then(Value::as_array)
-        .is_some_and(|other| align(items, other).into_iter().flatten().is_sorted())
-}
-
 /// Gives each field that was taken out of `full` to make `bare` the value that the server `refilled`
 /// it with, if any.
-pub(crate) fn keep_defaults(bare: &mut Value, full: &Value, refilled: &Value) {
+pub fn keep_defaults(bare: &mut Value, full: &Value, refilled: &Value) {
     match (bare, full) {
         (Value::Object(bare), Value::Object(full)) => {
             for (name, value) in full {
                 match (bare.get_mut(name), refilled.get(name)) {
                     (Some(kept), Some(refilled)) => keep_defaults(kept, value, refilled),
-                    (None, Some(refilled)) => drop(bare.insert(name.clone(), refilled.clone())),
+                    (None, Some(refilled)) => {
+                        bare.insert(name.clone(), refilled.clone());
+                    }
                     (_, None) => {}
                 }
             }
@@ -149,22 +143,23 @@ pub(crate) fn keep_defaults(bare: &mut Value, full: &Value, refilled: &Value) {
 }
 
 /// Gives `document` the values that `live` has at these pointers, whose list indexes are live's.
-pub(crate) fn take_live_values(document: &mut Value, live: &Value, pointers: &[String]) {
+pub fn take_live_values(document: &mut Value, live: &Value, pointers: &[String]) {
     fn take(document: &mut Value, live: &Value, path: &[String]) {
         match (document, live, path) {
-            (Value::Object(fields), _, [last]) => drop(match live.get(last) {
-                Some(value) => fields.insert(last.clone(), value.clone()),
-                None => fields.remove(last),
-            }),
+            (Value::Object(fields), _, [last]) => {
+                match live.get(last) {
+                    Some(value) => fields.insert(last.clone(), value.clone()),
+                    None => fields.remove(last),
+                };
+            }
             (Value::Object(fields), _, [step, rest @ ..]) => {
                 if let Some(value) = fields.get_mut(step) {
                     take(value, &live[step], rest);
                 }
             }
             (Value::Array(items), Value::Array(live), [step, rest @ ..]) => {
-                let index = step.parse::<usize>().ok();
-                if let Some((index, ours)) =
-                    index.and_then(|index| Some((index, (*align(live, items).get(index)?)?)))
+                if let Ok(index) = step.parse::<usize>()
+                    && let Some(&Some(ours)) = align(live, items).get(index)
                 {
                     take(&mut items[ours], &live[index], rest);
                 }

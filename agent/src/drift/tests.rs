@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 use towline_proto::v1::Finding;
 use towline_proto::{MAX_DIFFERENCES, MAX_FINDING_BYTES};
 
-use super::fields::Managers;
 use super::*;
 
 fn spec(spec: Value) -> Value {
@@ -24,7 +23,12 @@ fn check(
     proposed: Option<&Value>,
 ) -> Option<Finding> {
     let content = content(live);
-    finding(live, &content, &Sides { live: &content, manifest, baseline, proposed }.target(), false)
+    finding(
+        live,
+        &content,
+        &Sides { live: &content, manifest, baseline, proposed }.target(),
+        OwnFields::Compare,
+    )
 }
 
 /// Each difference as `path hub member`, with `-` for an absent side.
@@ -141,7 +145,7 @@ fn additions_are_what_people_added_and_name_who_did() {
         &object,
         &live,
         &Managers::of(&object).without_additions(&live, &ports(&[(80, "web")])),
-        false,
+        OwnFields::Compare,
     );
     assert_eq!(found.as_ref().unwrap().managers, ["editor"]);
     assert_eq!(listed(found), [r#"/spec/ports/1 - {"name":"debug","port":81}"#]);
@@ -158,7 +162,7 @@ fn without_a_baseline_a_value_that_we_alone_set_is_no_drift() {
             ("editor", json!({"f:spec": {"f:theirs": {}}})),
         ],
     );
-    let found = finding(&object, &live, &target, true);
+    let found = finding(&object, &live, &target, OwnFields::Trust);
     assert_eq!(
         found.as_ref().unwrap().patch,
         r#"[{"op":"replace","path":"/spec/theirs","value":2}]"#

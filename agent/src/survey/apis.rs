@@ -8,24 +8,22 @@ use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::{Api, Client};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
+use towline_kube::api::ApiError;
+use towline_kube::discovery::discover_all;
+use towline_kube::retry::Retry;
+use towline_kube::watch::{Watcher, touches};
 use towline_proto::MAX_KINDS;
 use towline_proto::v1::{ApiKind, Apis, Survey};
-use towline_runtime::api::ApiError;
-use towline_runtime::discovery::discover_all;
-use towline_runtime::retry::Retry;
-use towline_runtime::watch::{Watcher, touches};
 
-const GATHER: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 /// Discovery can lag a change, so it is read once more after this long.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
 
 pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
     let changed = Notify::new();
     let notice = async |resource: ApiResource| {
-        let (api, mut watcher) = (
-            Api::<PartialObjectMeta<DynamicObject>>::all_with(client.clone(), &resource),
-            Watcher::default(),
-        );
+        let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client.clone(), &resource);
+        let mut watcher = Watcher::default();
         loop {
             let error = touches(&api, |_| changed.notify_one()).await;
             tracing::debug!(kind = resource.kind, %error, "cannot watch for new APIs; trying again");
@@ -33,27 +31,23 @@ pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
         }
     };
     let look = async {
-        let (mut retry, mut settled) =
-            (Retry::new(Duration::from_millis(250), Duration::from_secs(60)), true);
+        let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(60));
+        let mut next_look = Duration::MAX;
         loop {
             let known = survey.borrow().apis.clone().unwrap_or_default();
-            match discover(client, known).await {
-                Ok(apis) => drop(
-                    survey
-                        .send_if_modified(|survey| survey.apis.replace(apis.clone()) != Some(apis)),
-                ),
+            let apis = match discover(client, known).await {
+                Ok(apis) => apis,
                 Err(error) => {
                     tracing::warn!(%error, "cannot list the member's APIs; trying again");
                     retry.wait().await;
                     continue;
                 }
-            }
+            };
+            survey.send_if_modified(|survey| survey.apis.replace(apis.clone()) != Some(apis));
             retry.reset();
-            settled =
-                timeout(if settled { Duration::MAX } else { SECOND_LOOK }, changed.notified())
-                    .await
-                    .is_err();
-            sleep(GATHER).await;
+            let has_changed = timeout(next_look, changed.notified()).await.is_ok();
+            next_look = if has_changed { SECOND_LOOK } else { Duration::MAX };
+            sleep(DEBOUNCE).await;
         }
     };
     tokio::join!(
@@ -70,7 +64,7 @@ async fn discover(client: &Client, known: Apis) -> Result<Apis, ApiError> {
         kind: served.kind,
         resource: served.resource,
     });
-    // An aggregated API that is down has not gone.
+    // An aggregated API that is down is still installed, so its known kinds stay.
     let down = known.kinds.into_iter().filter(|kind| found.stale.contains(&kind.group_version));
     let mut kinds: Vec<_> = served.chain(down).collect();
     kinds.truncate(MAX_KINDS);

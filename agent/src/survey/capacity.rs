@@ -12,14 +12,15 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
+use towline_kinds::PodSpec;
+use towline_kube::api::{ApiError, call};
+use towline_kube::cache::{Cache, Update};
+use towline_kube::raw::Raw;
+use towline_kube::retry::Retry;
+use towline_kube::watch::{Watcher, changes};
 use towline_proto::MAX_RESOURCES;
 use towline_proto::v1::{Capacity, Survey};
-use towline_resources::{PodSpec, Quantities, Resources};
-use towline_runtime::api::{ApiError, call};
-use towline_runtime::mirror::{Mirror, Update};
-use towline_runtime::raw::Raw;
-use towline_runtime::retry::Retry;
-use towline_runtime::watch::{Watcher, changes};
+use towline_quantity::{Quantities, Resources};
 
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const PAGE_SIZE: u32 = 100;
@@ -44,7 +45,7 @@ struct NodeCondition {
 #[derive(Default)]
 struct Tally {
     /// Whether each is ready, and what it offers.
-    nodes: Mutex<Mirror<(bool, Resources)>>,
+    nodes: Mutex<Cache<(bool, Resources)>>,
     /// `None` until they are counted.
     allocated: Mutex<Option<Resources>>,
     allocating: Mutex<Option<Resources>>,
@@ -54,7 +55,8 @@ struct Tally {
 pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
     let tally = Tally::default();
     let all = |resource| Api::<Raw>::all_with(client.clone(), &resource);
-    let (nodes, pods) = (all(ApiResource::erase::<Node>(&())), all(ApiResource::erase::<Pod>(&())));
+    let nodes = all(ApiResource::erase::<Node>(&()));
+    let pods = all(ApiResource::erase::<Pod>(&()));
     let note_node = |event| {
         tally.nodes.lock().update(Update::from_event(event, |node: Raw| {
             let status: NodeStatus = node.field("status").ok()?;
@@ -86,26 +88,26 @@ fn requests(pod: &Raw) -> Resources {
 
 impl Tally {
     fn sum(&self) -> Option<Capacity> {
-        let (allocated, allocating) =
-            (self.allocated.lock().clone()?, self.allocating.lock().clone()?);
-        let (nodes, mut capacity, mut allocatable) =
-            (self.nodes.lock(), Capacity::default(), Resources::default());
+        let allocated = self.allocated.lock().clone()?;
+        let allocating = self.allocating.lock().clone()?;
+        let nodes = self.nodes.lock();
+        let mut capacity = Capacity::default();
+        let mut allocatable = Resources::default();
         for (ready, offered) in nodes.iter().map(|(_, node)| &**node) {
             capacity.nodes += 1;
             capacity.ready_nodes += u32::from(*ready);
             allocatable.add(offered);
         }
-        [capacity.allocatable, capacity.allocated, capacity.allocating] =
-            [&allocatable, &allocated, &allocating]
-                .map(|resources| resources.quantities().into_iter().take(MAX_RESOURCES).collect());
+        let bounded = |resources: Resources| resources.quantities().into_iter().take(MAX_RESOURCES);
+        capacity.allocatable = bounded(allocatable).collect();
+        capacity.allocated = bounded(allocated).collect();
+        capacity.allocating = bounded(allocating).collect();
         nodes.is_listed().then_some(capacity)
     }
 
     async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Resources>>) {
-        let (fields, mut retry) = (
-            format!("{UNFINISHED},{selector}"),
-            Retry::new(Duration::from_millis(500), Duration::from_secs(60)),
-        );
+        let fields = format!("{UNFINISHED},{selector}");
+        let mut retry = Retry::new(Duration::from_millis(500), Duration::from_secs(60));
         loop {
             match self.count_and_follow(pods, &fields, total).await {
                 Ok(()) => retry.reset(),
@@ -124,11 +126,13 @@ impl Tally {
         fields: &str,
         total: &Mutex<Option<Resources>>,
     ) -> Result<(), ApiError> {
-        let (mut sum, mut params) =
-            (Resources::default(), ListParams::default().fields(fields).limit(PAGE_SIZE));
+        let mut sum = Resources::default();
+        let mut params = ListParams::default().fields(fields).limit(PAGE_SIZE);
         let version = loop {
             let page = call(pods.list(&params)).await?;
-            page.items.iter().for_each(|pod| sum.add(&requests(pod)));
+            for pod in &page.items {
+                sum.add(&requests(pod));
+            }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 break page.metadata.resource_version.unwrap_or_default();
@@ -151,10 +155,11 @@ impl Tally {
             }
             self.changed.notify_one();
         };
-        let (params, recount) = (WatchParams::default().fields(fields), async {
+        let params = WatchParams::default().fields(fields);
+        let recount = async {
             edited.notified().await;
             sleep(RECOUNT_AFTER).await;
-        });
+        };
         tokio::select! {
             error = changes(pods, &params, version, note) => Err(error),
             () = recount => Ok(()),

@@ -1,7 +1,7 @@
 //! Takes a sandbox down when its owner ends, even by SIGKILL.
 //!
 //! The guard is a small process that waits on a pipe from the owner. The pipe closes however the owner
-//! ends, and unless the word to keep the fleet came first, the guard ends every process.
+//! ends, and unless the owner wrote "keep" to it first, the guard ends every process.
 
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
@@ -10,7 +10,7 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
 
-use crate::Sandbox;
+use crate::record::Record;
 
 const KEEP: &[u8] = b"keep";
 
@@ -19,25 +19,17 @@ const KEEP: &[u8] = b"keep";
 pub struct Guard(Child);
 
 impl Guard {
-    pub(crate) fn post(towline: &Path, dir: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn spawn(towline: &Path, dir: &Path) -> anyhow::Result<Self> {
         let mut command = Command::new(towline);
-        command
-            .args(["sandbox", "guard", "--dir"])
-            .arg(dir)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .process_group(0);
+        command.args(["sandbox", "guard", "--dir"]).arg(dir);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0);
         command.spawn().map(Self).context("starting the sandbox's guard")
     }
 
     /// Leaves the fleet running.
     pub fn keep(mut self) -> anyhow::Result<()> {
-        self.0
-            .stdin
-            .as_mut()
-            .context("the guard has no pipe")?
-            .write_all(KEEP)
-            .context("dismissing the sandbox's guard")
+        let pipe = self.0.stdin.as_mut().context("the guard has no pipe")?;
+        pipe.write_all(KEEP).context("dismissing the sandbox's guard")
     }
 }
 
@@ -49,9 +41,9 @@ impl Drop for Guard {
 }
 
 /// The guard process itself.
-pub fn keep_guard(dir: &Path) -> anyhow::Result<()> {
-    let sandbox = Sandbox::open(dir)?;
+pub fn run_guard(dir: &Path) -> anyhow::Result<()> {
+    let record = Record::load(dir)?;
     let mut word = Vec::new();
     let _ = std::io::stdin().take(KEEP.len() as u64).read_to_end(&mut word);
-    if word == KEEP { Ok(()) } else { sandbox.down() }
+    if word == KEEP { Ok(()) } else { record.kill_all() }
 }

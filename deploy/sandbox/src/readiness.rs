@@ -1,125 +1,93 @@
-//! Waiting until a process serves.
+//! Waits until a process serves.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
-use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::{Api, Client};
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
-use towline_runtime::api::{ApiError, call, connect};
+use towline_kube::api::{ApiError, call, connect};
 
-use crate::credentials::admin_kubeconfig;
-use crate::process::Process;
+use crate::process::{Process, Readiness};
+use crate::record::Record;
+use crate::setup::credentials::admin_kubeconfig;
 
 const DEADLINE: Duration = Duration::from_secs(180);
 const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(100);
 const LOG_LINES_SHOWN: usize = 5;
+/// What an agent logs when it has connected, when an attempt has failed, and when the hub refused it.
+const AGENT_CONNECTED: &str = "connected to the hub";
+const AGENT_RETRIES: &str = "trying again";
+const AGENT_REFUSED: &str = "did not accept";
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Readiness {
-    EtcdHealthy(String),
-    ApiServer(String),
-    /// A cluster's controllers have made the default service account.
-    Controllers(String),
-    Listens(String),
-    Logs(String),
-    /// An agent has connected, and its Cluster is Ready. Without a hub, it need only have noticed.
-    Joined(String),
-}
-
-/// `logged` is where this run's part of the log begins.
-pub(crate) async fn wait(dir: &Path, process: &Process, logged: u64) -> anyhow::Result<()> {
-    let log = || {
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(process.log(dir));
-        let _ = file.and_then(|mut file| {
-            file.seek(SeekFrom::Start(logged)).and_then(|_| file.read_to_end(&mut bytes))
-        });
-        String::from_utf8_lossy(&bytes).into_owned()
-    };
+/// `log_start` is the offset at which this run's part of the log begins.
+pub(crate) async fn wait(record: &Record, process: &Process, log_start: u64) -> Result<()> {
+    let log = || process.read_log(&record.dir, log_start);
     let began = Instant::now();
-    loop {
-        let checked = timeout(CHECK_DEADLINE, check(dir, &process.readiness, &log)).await;
-        let trouble = match checked.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-            _ if !process.is_running(dir) => "ended".into(),
-            Ok(()) => return Ok(()),
-            Err(error) if began.elapsed() > DEADLINE => {
-                format!("is not serving after {DEADLINE:?} ({error:#})")
-            }
-            Err(_) => {
-                sleep(POLL).await;
-                continue;
-            }
+    let trouble = loop {
+        let checked = timeout(CHECK_DEADLINE, check(record, &process.readiness, &log)).await;
+        if !process.is_running(&record.dir) {
+            break "ended".into();
+        }
+        let Err(error) = checked.unwrap_or_else(|elapsed| Err(elapsed.into())) else {
+            return Ok(());
         };
-        let log = log();
-        let lines: Vec<_> = log.lines().filter(|line| !line.is_empty()).collect();
-        let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n  ");
-        bail!(
-            "{} {trouble}; the end of {} is:\n  {tail}",
-            process.name,
-            process.log(dir).display()
-        );
-    }
+        if began.elapsed() > DEADLINE {
+            break format!("is not serving after {DEADLINE:?} ({error:#})");
+        }
+        sleep(POLL).await;
+    };
+    let log = log();
+    let lines: Vec<_> = log.lines().filter(|line| !line.is_empty()).collect();
+    let tail = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n  ");
+    let path = process.log(&record.dir);
+    bail!("{} {trouble}; the end of {} is:\n  {tail}", process.name, path.display())
 }
 
-async fn client(dir: &Path, cluster: &str) -> anyhow::Result<Client> {
-    connect(Some(&admin_kubeconfig(dir, cluster)), None).await
+async fn get(dir: &Path, cluster: &str, path: &str) -> Result<String> {
+    let client = connect(Some(&admin_kubeconfig(dir, cluster)), None).await?;
+    Ok(call(client.request_text(http::Request::get(path).body(Vec::new())?)).await?)
 }
 
-async fn get(dir: &Path, cluster: &str, path: &str) -> anyhow::Result<String> {
-    Ok(call(client(dir, cluster).await?.request_text(http::Request::get(path).body(Vec::new())?))
-        .await?)
-}
-
-async fn check(dir: &Path, readiness: &Readiness, log: &impl Fn() -> String) -> anyhow::Result<()> {
+async fn check(record: &Record, readiness: &Readiness, log: &impl Fn() -> String) -> Result<()> {
+    let dir = &record.dir;
     match readiness {
         Readiness::EtcdHealthy(address) => {
-            let (mut connection, mut answer) = (TcpStream::connect(address).await?, String::new());
+            let mut connection = TcpStream::connect(address).await?;
             connection.write_all(b"GET /health HTTP/1.0\r\n\r\n").await?;
+            let mut answer = String::new();
             connection.read_to_string(&mut answer).await?;
             ensure!(answer.contains(r#""health":"true""#), "etcd is not healthy");
         }
         Readiness::ApiServer(cluster) => drop(get(dir, cluster, "/readyz").await?),
         Readiness::Controllers(cluster) => {
-            call(
-                Api::<ServiceAccount>::namespaced(client(dir, cluster).await?, "default")
-                    .get("default"),
-            )
-            .await?;
+            get(dir, cluster, "/api/v1/namespaces/default/serviceaccounts/default").await?;
         }
         Readiness::Listens(address) => drop(TcpStream::connect(address).await?),
         Readiness::Logs(line) => ensure!(log().contains(line), "it has not logged {line:?}"),
-        Readiness::Joined(cluster) if log().contains("connected to the hub") => {
-            let cluster = match get(
-                dir,
-                "hub",
-                &format!("/apis/cluster.karmada.io/v1alpha1/clusters/{cluster}"),
-            )
-            .await
-            {
-                Err(error) if matches!(error.downcast_ref(), Some(ApiError::Unreachable(_))) => {
-                    return Ok(());
-                }
-                answer => serde_json::from_str::<Value>(&answer?)?,
-            };
+        Readiness::Joined(cluster) => check_agent(record, cluster, &log()).await?,
+    }
+    Ok(())
+}
+
+/// An agent that has no hub, or that the hub refuses, counts as started once it has noticed.
+async fn check_agent(record: &Record, cluster: &str, log: &str) -> Result<()> {
+    if !log.contains(AGENT_CONNECTED) {
+        let mut hubs = record.processes.iter().filter(|process| process.role() == "hub");
+        let cannot_connect =
+            !hubs.any(|hub| hub.is_running(&record.dir)) || log.contains(AGENT_REFUSED);
+        ensure!(cannot_connect && log.contains(AGENT_RETRIES), "it has not connected");
+        return Ok(());
+    }
+    let path = format!("/apis/cluster.karmada.io/v1alpha1/clusters/{cluster}");
+    match get(&record.dir, "hub", &path).await {
+        Err(error) if matches!(error.downcast_ref(), Some(ApiError::Unreachable(_))) => {}
+        answer => {
+            let cluster: Value = serde_json::from_str(&answer?)?;
             ensure!(cluster["status"]["phase"] == "Ready", "its Cluster is not Ready");
-        }
-        Readiness::Joined(_) => {
-            let hub = crate::Sandbox::open(dir)?;
-            let mut hubs =
-                hub.record.processes.iter().filter(|process| crate::is_hub(&process.name));
-            let hub_is_down = !hubs.any(|process| process.is_running(dir));
-            ensure!(
-                log().contains("trying again") && (hub_is_down || log().contains("did not accept")),
-                "it has not connected"
-            );
         }
     }
     Ok(())

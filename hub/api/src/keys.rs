@@ -10,7 +10,7 @@ pub const SYSTEM_LABEL: &str = "karmada.io/system";
 pub const HUB_MANAGER: &str = "towline-hub";
 
 pub const TOWLINE_PREFIX: &str = "towline.dev/";
-/// On a bound template. It stays until the order to remove the copies is stored.
+/// The finalizer of a bound template. It stays until the order to remove the copies is stored.
 pub const FINALIZER: &str = "towline.dev/order-removal";
 /// `"true"` on a Namespace or CRD lets its deletion reach the members.
 pub const CASCADE: &str = "towline.dev/cascade";
@@ -43,11 +43,11 @@ pub const SKIP_NAMESPACE: &str = "namespace.karmada.io/skip-auto-propagation";
 
 /// `Always` on any object of the hub makes admission refuse its deletion.
 pub const DELETION_PROTECTED: &str = "resourcetemplate.karmada.io/deletion-protected";
-/// A label that hides a template from policies, unless it is empty.
+/// A template that has this label, with a value that is not empty, is hidden from policies.
 pub const CLAIMED_BY: &str = "resourcetemplate.karmada.io/claimed-by";
 /// `true` on a Deployment leaves its replica count to the member.
 pub const RETAIN_REPLICAS: &str = "resourcetemplate.karmada.io/retain-replicas";
-/// `abort` or `overwrite`, as an annotation on a template, beats its policy.
+/// `abort` or `overwrite`, as an annotation on a template, overrides its policy's setting.
 pub const CONFLICT_RESOLUTION: &str = "work.karmada.io/conflict-resolution";
 
 /// The taints of a cluster whose Ready condition is False, and Unknown.

@@ -2,27 +2,20 @@
 //! `spec.towline`, and the status that every kind shares.
 //!
 //! Doc comments on these types become the CRDs' descriptions, which `kubectl explain` shows.
+//!
+//! Each module imports only those below it:
+//!
+//! - `install/`: the CRDs and admission policies.
+//! - `kinds/`: the spec and status of each kind.
+//! - `fields/`: the groups of fields that several kinds share.
+//! - `keys`, `attributes`: fixed names, and helpers for the derive macros.
 
-pub mod admission;
-pub mod binding;
-pub mod cluster;
-pub mod crd;
-pub mod drift;
-pub mod failover;
+mod attributes;
+mod fields;
+mod install;
 pub mod keys;
-pub mod object;
-pub mod overrides;
-pub mod placement;
-pub mod policy;
-pub mod selectors;
-pub mod status;
-mod unsupported;
-pub mod work;
+mod kinds;
 
-const LABEL_KEY: &str =
-    r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
-const LABEL_VALUE: &str = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+pub use self::fields::{drift, failover, object, placement, selectors, status};
+pub use self::install::{admission, crd};
+pub use self::kinds::{binding, cluster, overrides, policy, work};

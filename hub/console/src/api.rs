@@ -1,4 +1,4 @@
-//! What the pages ask for. It is no contract: the pages come from the same program.
+//! The JSON endpoints behind the pages. They are no stable contract, since the pages come from the same program.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,42 +11,38 @@ use tokio::time::{sleep, timeout};
 use towline_api::cluster::Cluster;
 use towline_api::crd::CLUSTER;
 use towline_api::object::ObjectKey;
-use towline_plan::view::differences::differences;
-use towline_plan::view::explain::{explain, explain_cluster};
-use towline_reader::Reader;
-use towline_reader::live::Live;
+use towline_client::watch::FleetWatch;
+use towline_client::{self as hub, Reader};
+use towline_explain::differences::differences;
+use towline_explain::explain::{explain, explain_cluster};
 
-/// How long a question about the fleet waits for a change, and then for those that come with it.
-const PATIENCE: Duration = Duration::from_secs(20);
-const GATHERING: Duration = Duration::from_millis(200);
+/// How long a request for the fleet waits for a change.
+const LONG_POLL: Duration = Duration::from_secs(20);
+/// How long it then waits for more changes, to send them together.
+const DEBOUNCE: Duration = Duration::from_millis(200);
 /// A cluster's page has the details of this many copies that are not Ready.
 const MAX_DETAILED: usize = 50;
 
 pub(crate) struct Api {
     client: Client,
-    live: Live,
+    watch: FleetWatch,
 }
 
 impl Api {
     pub(crate) fn new(client: Client, namespace: &str) -> Self {
-        Self { live: Live::start(&client, namespace), client }
+        Self { watch: FleetWatch::start(&client, namespace), client }
     }
 
-    pub(crate) async fn answer(&self, question: &str, query: &str) -> (StatusCode, String) {
+    pub(crate) async fn answer(&self, endpoint: &str, query: &str) -> (StatusCode, String) {
         let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
         let field = |name: &str| query.get(name).map(|value| value.to_string()).unwrap_or_default();
-        let answer = match question {
-            "fleet" => {
-                return (StatusCode::OK, self.fleet(field("since").parse().unwrap_or(0)).await);
-            }
+        let since = field("since").parse().unwrap_or(0);
+        let answer = match endpoint {
+            "fleet" => return (StatusCode::OK, self.fleet(since).await),
             "workload" => {
-                self.workload(ObjectKey {
-                    group: field("group"),
-                    kind: field("kind"),
-                    namespace: field("namespace"),
-                    name: field("name"),
-                })
-                .await
+                let [group, kind, namespace, name] =
+                    ["group", "kind", "namespace", "name"].map(field);
+                self.workload(ObjectKey { group, kind, namespace, name }).await
             }
             "cluster" => self.cluster(&field("name")).await,
             _ => Ok(None),
@@ -54,7 +50,7 @@ impl Api {
         match answer {
             Ok(Some(body)) => (StatusCode::OK, body.to_string()),
             Ok(None) => (StatusCode::NOT_FOUND, "The hub has no such object.".into()),
-            Err(error) if towline_reader::is_forbidden(&error) => {
+            Err(error) if hub::is_forbidden(&error) => {
                 (StatusCode::FORBIDDEN, format!("{error:#}"))
             }
             Err(error) => (StatusCode::BAD_GATEWAY, format!("{error:#}")),
@@ -62,54 +58,51 @@ impl Api {
     }
 
     async fn fleet(&self, since: u64) -> String {
-        let mut board = self.live.board.clone();
-        let _ = timeout(PATIENCE, async {
-            board.wait_for(|board| board.version != since).await.map(drop)
-        })
-        .await;
+        let mut state = self.watch.state.clone();
+        let changed = async { state.wait_for(|state| state.version != since).await.map(drop) };
+        let _ = timeout(LONG_POLL, changed).await;
         if since > 0 {
-            sleep(GATHERING).await;
+            sleep(DEBOUNCE).await;
         }
-        let delta = board.borrow().since(since);
-        serde_json::to_string(&delta).unwrap_or_default()
+        let changes = state.borrow().since(since);
+        serde_json::to_string(&changes).unwrap_or_default()
     }
 
     async fn reader(&self) -> anyhow::Result<Reader> {
-        let fleet = self.live.board.borrow().fleet();
+        let fleet = self.watch.state.borrow().fleet();
         Ok(Reader { fleet, ..Reader::new(self.client.clone()).await? })
     }
 
     async fn workload(&self, key: ObjectKey) -> anyhow::Result<Option<Value>> {
-        let mut snapshot = self.reader().await?.template(&key).await?;
+        let snapshot = self.reader().await?.for_template(&key).await?;
         let Some(explanation) = explain(&snapshot, &key) else { return Ok(None) };
-        snapshot.narrow_to(&key);
-        let events = match snapshot.bindings().get(&key) {
-            Some(binding) => towline_reader::events(&self.client, binding).await,
+        let binding = snapshot.binding(&key);
+        let events = match binding {
+            Some(binding) => hub::events(&self.client, binding).await,
             None => Ok(Vec::new()),
         };
-        let (events, events_error) =
-            (events.as_ref().ok(), events.as_ref().err().map(ToString::to_string));
-        Ok(Some(
-            json!({"explanation": explanation, "differences": differences(&snapshot, None), "events": events, "eventsError": events_error}),
-        ))
+        Ok(Some(json!({
+            "explanation": explanation,
+            "differences": differences(&snapshot, binding, None),
+            "events": events.as_ref().ok(),
+            "eventsError": events.as_ref().err().map(ToString::to_string),
+        })))
     }
 
-    /// The page has the Ready copies from the fleet's rows.
+    /// Details only the copies that are not Ready. The page has the others from the fleet's rows.
     async fn cluster(&self, name: &str) -> anyhow::Result<Option<Value>> {
-        let cluster: Option<Cluster> =
-            towline_reader::get(&self.client, &CLUSTER, "", name).await?;
+        let cluster: Option<Cluster> = hub::get(&self.client, &CLUSTER, "", name).await?;
         let Some(cluster) = cluster else { return Ok(None) };
-        let (troubled, mut bindings) = (self.live.board.borrow().troubled_on(name), Vec::new());
-        for key in troubled.iter().take(MAX_DETAILED) {
-            bindings.extend(
-                towline_reader::binding(&self.client, key).await.context("reading a binding")?,
-            );
+        let not_ready = self.watch.state.borrow().not_ready_on(name);
+        let mut bindings = Vec::new();
+        for key in not_ready.iter().take(MAX_DETAILED) {
+            bindings.extend(hub::binding(&self.client, key).await.context("reading a binding")?);
         }
-        let snapshot = self.reader().await?.differing(bindings).await?;
-        let (explanation, omitted) =
-            (explain_cluster(&snapshot, &cluster), troubled.len().saturating_sub(MAX_DETAILED));
-        Ok(Some(
-            json!({"explanation": explanation, "differences": differences(&snapshot, Some(name)), "omitted": omitted}),
-        ))
+        let snapshot = self.reader().await?.for_differences(bindings).await?;
+        Ok(Some(json!({
+            "explanation": explain_cluster(&snapshot, &cluster),
+            "differences": differences(&snapshot, snapshot.bindings(), Some(name)),
+            "omitted": not_ready.len().saturating_sub(MAX_DETAILED),
+        })))
     }
 }

@@ -1,7 +1,9 @@
 //! A read-only web console, on loopback, that reads the hub with the user's own kubeconfig.
+//!
+//! This file serves HTTP. `access` checks each request, and `api` answers the pages in `assets/`.
 
+mod access;
 mod api;
-mod gate;
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -16,10 +18,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use towline_runtime::net;
+use towline_process::net;
 
+use self::access::Access;
 use self::api::Api;
-use self::gate::Gate;
 
 const MAX_CONNECTIONS: usize = 128;
 const HEADER_DEADLINE: Duration = Duration::from_secs(30);
@@ -46,11 +48,7 @@ const ASSETS: &[(&str, &str)] = assets!(
 
 pub struct Console {
     listener: TcpListener,
-    site: Arc<Site>,
-}
-
-struct Site {
-    gate: Gate,
+    access: Access,
     api: Api,
 }
 
@@ -58,22 +56,26 @@ impl Console {
     /// Port 0 takes a free one. An empty namespace shows all of them.
     pub async fn open(client: Client, namespace: &str, port: u16) -> anyhow::Result<Self> {
         let listener = net::listen(SocketAddr::from((Ipv4Addr::LOCALHOST, port))).await?;
-        let gate = Gate::new(listener.local_addr().context("finding the console's port")?.port())?;
-        Ok(Self { listener, site: Arc::new(Site { gate, api: Api::new(client, namespace) }) })
+        let access =
+            Access::new(listener.local_addr().context("finding the console's port")?.port())?;
+        Ok(Self { listener, access, api: Api::new(client, namespace) })
     }
 
-    /// With the token.
+    /// The URL to open, with its token.
     pub fn address(&self) -> String {
-        self.site.gate.address()
+        self.access.address()
     }
 
     pub async fn serve(self) -> Infallible {
+        let console = Arc::new(self);
         let mut connections = JoinSet::new();
         loop {
-            let ((tcp, _), site) = (net::accept(&self.listener).await, self.site.clone());
+            let (tcp, _) = net::accept(&console.listener).await;
+            let console = console.clone();
             let service = service_fn(move |request: Request<_>| {
-                let (site, request) = (site.clone(), request.map(drop));
-                async move { Ok::<_, Infallible>(site.answer(&request).await) }
+                let console = console.clone();
+                let request = request.map(drop);
+                async move { Ok::<_, Infallible>(console.answer(&request).await) }
             });
             while connections.try_join_next().is_some() {}
             if connections.len() < MAX_CONNECTIONS {
@@ -83,16 +85,14 @@ impl Console {
             }
         }
     }
-}
 
-impl Site {
     async fn answer(&self, request: &Request<()>) -> Response<String> {
         const PLAIN: &str = "text/plain; charset=utf-8";
-        let (status, content_type, body) = match self.gate.admit(request) {
+        let (status, content_type, body) = match self.access.check(request) {
             Err((status, why)) => (status, PLAIN, format!("{why}\n")),
-            Ok(path) if let Some(question) = path.strip_prefix("api/") => {
-                let (status, body) =
-                    self.api.answer(question, request.uri().query().unwrap_or_default()).await;
+            Ok(path) if let Some(endpoint) = path.strip_prefix("api/") => {
+                let query = request.uri().query().unwrap_or_default();
+                let (status, body) = self.api.answer(endpoint, query).await;
                 (status, if status.is_success() { "application/json" } else { PLAIN }, body)
             }
             Ok(path) => match ASSETS.iter().find(|(name, _)| *name == path || path.is_empty()) {

@@ -7,9 +7,8 @@ use towline_api::cluster::{
 };
 use towline_api::status::{APPROVED, READY, RequestPhase, Time, Truth};
 
-use crate::conditions::{Verdict, Writer};
-use crate::fleet::Labels;
-use crate::names::{is_label, short_hash};
+use crate::model::{Labels, Reason, Verdict, is_label, short_hash};
+use crate::status::conditions::Conditions;
 
 /// What the hub stores of a join token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -71,51 +70,45 @@ impl Grant {
                 holder.whole_spec().towline.key_fingerprint == request.key_fingerprint
                     && holder.status.link.is_none()
             });
-        if let Some(spent) = self.spent(request, now).filter(|_| !waiting && !undelivered) {
+        if !waiting
+            && !undelivered
+            && let Some(spent) = self.spent(request, now)
+        {
             return spent;
         }
         let name = &request.cluster_name;
         if holder.is_none() && earlier.is_some_and(was_served) {
-            return Verdict::no(
-                "ClusterRemoved",
-                format!(
-                    "cluster {name} was removed after it joined with this token; it needs a new one"
-                ),
+            let message = format!(
+                "cluster {name} was removed after it joined with this token; it needs a new one"
             );
+            return Verdict::no(Reason::ClusterRemoved, message);
         }
         let allowed = self.allows(request, holder, twin);
         let approval =
             earlier.map(|earlier| earlier.status.common.truth(APPROVED, earlier.generation()));
         match approval.unwrap_or(Truth::Unknown) {
             _ if !allowed.holds() || !self.require_approval => allowed,
-            Truth::True => Verdict::yes("GrantedByOperator", "an operator approved this cluster"),
+            Truth::True => {
+                Verdict::yes(Reason::GrantedByOperator, "an operator approved this cluster")
+            }
             Truth::False => denial(),
-            Truth::Unknown => Verdict::unknown(
-                "AwaitingApproval",
-                format!(
-                    "the request waits for `towline approve {}` on the hub",
-                    request_name(request)
-                ),
-            ),
+            Truth::Unknown => {
+                let name = request_name(request);
+                let message = format!("the request waits for `towline approve {name}` on the hub");
+                Verdict::unknown(Reason::AwaitingApproval, message)
+            }
         }
     }
 
     fn spent(&self, request: &ClusterRequestSpec, now: Timestamp) -> Option<Verdict> {
         if now >= self.expires.0 {
-            Some(Verdict::no(
-                "TokenExpired",
-                format!("the join token expired at {}", self.expires.0),
-            ))
-        } else if self.used_by.len() >= self.uses as usize
-            && !self.used_by.contains(&request_name(request))
-        {
-            Some(Verdict::no(
-                "TokenUsedUp",
-                format!("the join token is used up: it allowed {} join(s)", self.uses),
-            ))
-        } else {
-            None
+            let message = format!("the join token expired at {}", self.expires.0);
+            return Some(Verdict::no(Reason::TokenExpired, message));
         }
+        let is_repeated = self.used_by.contains(&request_name(request));
+        let is_used_up = self.used_by.len() >= self.uses as usize && !is_repeated;
+        let message = format!("the join token is used up: it allowed {} join(s)", self.uses);
+        is_used_up.then(|| Verdict::no(Reason::TokenUsedUp, message))
     }
 
     fn allows(
@@ -127,33 +120,27 @@ impl Grant {
         let name = &request.cluster_name;
         let named = self.clusters.contains(name);
         if !named && !self.clusters.is_empty() {
-            return Verdict::no(
-                "NameNotAllowed",
-                format!("the join token does not allow the name {name}"),
-            );
+            let message = format!("the join token does not allow the name {name}");
+            return Verdict::no(Reason::NameNotAllowed, message);
         }
         if let Some(twin) = twin {
-            return Verdict::no(
-                "MemberAlreadyJoined",
-                format!("this member has already joined as {twin}"),
-            );
+            let message = format!("this member has already joined as {twin}");
+            return Verdict::no(Reason::MemberAlreadyJoined, message);
         }
         let free = holder.is_none_or(|holder| {
             let spec = holder.whole_spec();
-            let (key, id) = (&spec.towline.key_fingerprint, &spec.id);
             // A member's UID is no secret, so only a token made for this very name replaces a key, or
             // takes up a Cluster, and its labels, that an operator made in advance.
-            let key_allowed = *key == request.key_fingerprint || named;
-            key_allowed && (id.is_empty() || *id == request.member_uid) && !holder.is_deleting()
+            let key_allowed = spec.towline.key_fingerprint == request.key_fingerprint || named;
+            let member_allowed = spec.id.is_empty() || spec.id == request.member_uid;
+            key_allowed && member_allowed && !holder.is_deleting()
         });
         if free {
-            Verdict::yes(
-                "GrantedByToken",
-                format!("token {} allows this cluster", request.token_id),
-            )
+            let message = format!("token {} allows this cluster", request.token_id);
+            Verdict::yes(Reason::GrantedByToken, message)
         } else {
             let remedy = "choose another, or delete that Cluster; its own member can join again with a token that names it";
-            Verdict::no("NameInUse", format!("the name {name} is in use: {remedy}"))
+            Verdict::no(Reason::NameInUse, format!("the name {name} is in use: {remedy}"))
         }
     }
 }
@@ -183,7 +170,7 @@ pub fn check_label(key: &str, value: &str) -> Result<(), String> {
 }
 
 fn denial() -> Verdict {
-    Verdict::no("DeniedByOperator", "an operator denied this request")
+    Verdict::no(Reason::DeniedByOperator, "an operator denied this request")
 }
 
 pub fn request_status(
@@ -196,21 +183,23 @@ pub fn request_status(
         Truth::False => RequestPhase::Denied,
         Truth::Unknown => RequestPhase::Pending,
     };
-    let writer = Writer::new(&request.status.common, request.generation(), now);
-    ClusterRequestStatus { common: writer.finish(phase, verdict.with(verdict.holds().into())) }
+    let conditions = Conditions::new(&request.status.common, request.generation(), now);
+    let common = conditions.finish_in(phase, verdict.with(verdict.holds().into()));
+    ClusterRequestStatus { common }
 }
 
 /// The status with an operator's answer. An approval is carried out when the agent next asks.
 pub fn answered(request: &ClusterRequest, approve: bool, now: Timestamp) -> ClusterRequestStatus {
-    let mut writer = Writer::new(&request.status.common, request.generation(), now);
+    let mut conditions = Conditions::new(&request.status.common, request.generation(), now);
     let common = if approve {
-        writer
-            .set(APPROVED, Verdict::yes("ApprovedByOperator", "an operator approved this request"));
-        let waiting = Verdict::no("AwaitingAgent", "approved; the agent has yet to ask again");
-        writer.finish(RequestPhase::Pending, waiting)
+        let message = "an operator approved this request";
+        conditions.set(APPROVED, Verdict::yes(Reason::ApprovedByOperator, message));
+        let waiting =
+            Verdict::no(Reason::AwaitingAgent, "approved; the agent has yet to ask again");
+        conditions.finish_in(RequestPhase::Pending, waiting)
     } else {
-        writer.set(APPROVED, denial());
-        writer.finish(RequestPhase::Denied, denial())
+        conditions.set(APPROVED, denial());
+        conditions.finish_in(RequestPhase::Denied, denial())
     };
     ClusterRequestStatus { common }
 }
@@ -235,12 +224,9 @@ pub struct Caller {
 
 /// Name, member and key must all be the ones that joined.
 pub fn admit(caller: &Caller, cluster: Option<&Cluster>) -> Result<(), String> {
-    let name = &caller.cluster;
-    if caller.claimed_cluster != *name {
-        return Err(format!(
-            "the certificate is for cluster {name}, not for {}",
-            caller.claimed_cluster
-        ));
+    let Caller { cluster: name, claimed_cluster, .. } = caller;
+    if claimed_cluster != name {
+        return Err(format!("the certificate is for cluster {name}, not for {claimed_cluster}"));
     }
     match cluster.filter(|cluster| !cluster.is_deleting()).map(Cluster::whole_spec) {
         None => Err(format!("cluster {name} is not in the fleet; {}", how_to_rejoin(name))),
@@ -296,7 +282,7 @@ mod tests {
             |key, second| used.spent(&request("m", key), at(second)).map(|verdict| verdict.reason);
         assert_eq!(
             [reason("k", 9), reason("k", 10), reason("other", 9)],
-            [None, Some("TokenExpired"), Some("TokenUsedUp")]
+            [None, Some(Reason::TokenExpired), Some(Reason::TokenUsedUp)]
         );
     }
 
@@ -305,20 +291,20 @@ mod tests {
         let reason = |names: &[&str], member, key| {
             grant(names).allows(&request(member, key), Some(&east()), None).reason
         };
-        assert_eq!(reason(&[], "m", "k"), "GrantedByToken");
-        assert_eq!(reason(&["east"], "m", "new"), "GrantedByToken");
-        assert_eq!(reason(&[], "m", "new"), "NameInUse");
-        assert_eq!(reason(&["east"], "other", "new"), "NameInUse");
-        assert_eq!(reason(&["west"], "m", "k"), "NameNotAllowed");
+        assert_eq!(reason(&[], "m", "k"), Reason::GrantedByToken);
+        assert_eq!(reason(&["east"], "m", "new"), Reason::GrantedByToken);
+        assert_eq!(reason(&[], "m", "new"), Reason::NameInUse);
+        assert_eq!(reason(&["east"], "other", "new"), Reason::NameInUse);
+        assert_eq!(reason(&["west"], "m", "k"), Reason::NameNotAllowed);
         let prepared = object("", "east", json!({}));
         assert_eq!(
             [grant(&[]), grant(&["east"])]
                 .map(|grant| grant.allows(&request("m", "k"), Some(&prepared), None).reason),
-            ["NameInUse", "GrantedByToken"]
+            [Reason::NameInUse, Reason::GrantedByToken]
         );
         assert_eq!(
             grant(&[]).allows(&request("m", "k"), None, Some("west")).reason,
-            "MemberAlreadyJoined"
+            Reason::MemberAlreadyJoined
         );
     }
 
@@ -361,7 +347,7 @@ mod tests {
             assert!(admits(&dropped, "m", "k"));
             assert!(!admits(&dropped, "m", "new") && !admits(&dropped, "other", "k"));
             let stranger = grant(&["east"]).allows(&request("other", "new"), Some(&dropped), None);
-            assert_eq!(stranger.reason, "NameInUse");
+            assert_eq!(stranger.reason, Reason::NameInUse);
         }
         let replaced = updated(json!({"id": "m", "towline": {"keyFingerprint": "new"}}));
         assert!(admits(&replaced, "m", "new") && !admits(&replaced, "m", "k"));
@@ -382,11 +368,13 @@ mod tests {
         let decide = |earlier: Option<&ClusterRequest>, second| {
             grant.decide(&request("m", "k"), Records { earlier, ..Records::default() }, at(second))
         };
-        assert_eq!(decide(None, 10).reason, "TokenExpired");
+        assert_eq!(decide(None, 10).reason, Reason::TokenExpired);
         let pending = after(None, |new| request_status(new, decide(None, 9), at(9)));
         assert_eq!(pending.status.common.phase, RequestPhase::Pending);
-        assert_eq!(decide(Some(&pending), 99).reason, "AwaitingApproval");
-        for (approve, reason) in [(true, "GrantedByOperator"), (false, "DeniedByOperator")] {
+        assert_eq!(decide(Some(&pending), 99).reason, Reason::AwaitingApproval);
+        for (approve, reason) in
+            [(true, Reason::GrantedByOperator), (false, Reason::DeniedByOperator)]
+        {
             let decided = after(Some(&pending), |pending| answered(pending, approve, at(99)));
             assert_eq!(decide(Some(&decided), 99).reason, reason);
         }
@@ -395,24 +383,27 @@ mod tests {
     #[test]
     fn a_removed_cluster_cannot_come_back_with_the_token_that_it_used() {
         let served =
-            after(None, |new| request_status(new, Verdict::yes("GrantedByToken", ""), at(1)));
+            after(None, |new| request_status(new, Verdict::yes(Reason::GrantedByToken, ""), at(1)));
         let reason = |holder: Option<&Cluster>| {
             let records = Records { holder, earlier: Some(&served), twin: None };
             grant(&[]).decide(&request("m", "k"), records, at(2)).reason
         };
-        assert_eq!([reason(Some(&east())), reason(None)], ["GrantedByToken", "ClusterRemoved"]);
+        assert_eq!(
+            [reason(Some(&east())), reason(None)],
+            [Reason::GrantedByToken, Reason::ClusterRemoved]
+        );
     }
 
     #[test]
     fn a_lost_answer_is_repeated_past_the_tokens_expiry_until_the_agent_connects() {
         let served =
-            after(None, |new| request_status(new, Verdict::yes("GrantedByToken", ""), at(9)));
+            after(None, |new| request_status(new, Verdict::yes(Reason::GrantedByToken, ""), at(9)));
         let mut connected = east();
         connected.status.link = Some(Default::default());
         let reason = |holder| {
             let records = Records { holder: Some(&holder), earlier: Some(&served), twin: None };
             grant(&[]).decide(&request("m", "k"), records, at(99)).reason
         };
-        assert_eq!([east(), connected].map(reason), ["GrantedByToken", "TokenExpired"]);
+        assert_eq!([east(), connected].map(reason), [Reason::GrantedByToken, Reason::TokenExpired]);
     }
 }

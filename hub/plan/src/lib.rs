@@ -1,56 +1,42 @@
 //! The hub's decisions, as pure functions of stored state. There is no I/O, clock or async here:
 //! callers pass in what they have seen and what time it is, and carry out what comes back.
 //!
-//! [`placement::plan`] decides everything about one template: it binds it (`matching`, `activation`,
-//! `bind`, `schedule`, `failover`), renders each cluster's Work (`render`, `overrides`, `rollout`), and orders
-//! removals (`works`, `deletion`). `moving` and `handover` say whether a copy may change cluster, and
-//! `proof` whether its replacement runs. `needs`, `support` and `applications` keep an application together.
-//! The `*_status` modules decide what each kind of object should say about itself.
+//! The [`index`] builds one template's `Situation`, and [`placement::plan`] turns that into a `Plan`.
+//! Each folder imports only those below it:
 //!
-//! [`view`] puts those same functions' results into words, for the command line and the console.
+//! | Folder | Decides |
+//! |---|---|
+//! | [`join`] | whether an agent may join or connect |
+//! | [`pacing`] | how long a write or a plan is put off |
+//! | [`index`] | what each stored change affects |
+//! | [`status`] | what each kind of object says about itself |
+//! | [`placement`] | one template's whole plan, from the stages below |
+//! | [`removal`] | whether a copy is kept, released or deleted |
+//! | `rollout` | which clusters get a change now |
+//! | [`render`] | each cluster's manifest, with its share and overrides |
+//! | [`binding`] | which of its policy's rules are in effect, and its clusters |
+//! | `failover` | moving off a cluster that failed, and back |
+//! | [`schedule`] | which clusters, how many replicas, and what may move at all |
+//! | [`application`] | what a workload needs beside it, and whether it is shown to run |
+//! | [`select`] | what policies and affinities select |
+//! | [`model`] | nothing: it has the types |
 
-pub mod activation;
-pub mod applications;
-mod bind;
-pub mod binding_status;
-pub mod cluster_status;
-pub mod conditions;
-mod copies;
-pub mod deletion;
-pub mod drift;
+pub mod application;
+pub mod binding;
 mod failover;
-pub mod fleet;
-mod handover;
+pub mod index;
 pub mod join;
-pub mod kinds;
-pub mod matching;
-pub mod moving;
-pub mod names;
-mod needs;
-mod overrides;
+pub mod model;
+pub mod pacing;
 pub mod placement;
-mod pod;
-pub mod policy_status;
-pub mod proof;
-mod prune;
-mod render;
-mod replicas;
-mod restored;
+pub mod removal;
+pub mod render;
 mod rollout;
-mod schedule;
-pub mod situation;
-mod support;
-pub mod template;
-mod template_status;
-pub mod view;
-pub mod work_status;
-mod works;
+pub mod schedule;
+pub mod select;
+pub mod status;
 
 #[cfg(test)]
 mod simulation;
-#[cfg(test)]
-mod testing;
-
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub use overrides::internals;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;

@@ -1,3 +1,5 @@
+//! The flags of `towline hub`.
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -39,7 +41,7 @@ pub struct Options {
     #[arg(long, default_value = "10m", value_parser = duration, value_name = "DURATION")]
     pub(crate) progress_deadline: Duration,
     #[command(flatten)]
-    pub(crate) monitor: towline_runtime::monitor::Options,
+    pub(crate) monitor: towline_process::monitor::Options,
 }
 
 impl Options {
@@ -49,27 +51,20 @@ impl Options {
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
+        let Self { heartbeat_interval: interval, heartbeat_grace: grace, .. } = *self;
+        ensure!(interval.as_millis() >= 50, "--heartbeat-interval must be at least 50ms");
         ensure!(
-            self.heartbeat_interval >= Duration::from_millis(50),
-            "--heartbeat-interval must be at least 50ms"
-        );
-        ensure!(
-            self.heartbeat_grace > self.heartbeat_interval,
-            "--heartbeat-grace ({:?}) must be longer than --heartbeat-interval ({:?})",
-            self.heartbeat_grace,
-            self.heartbeat_interval
+            grace > interval,
+            "--heartbeat-grace ({grace:?}) must be longer than --heartbeat-interval ({interval:?})"
         );
         ensure!(self.eviction_rate >= 0.001, "--eviction-rate must be at least 0.001");
-        ensure!(
-            self.lease_duration >= Duration::from_secs(1),
-            "--lease-duration must be at least 1s"
-        );
+        ensure!(self.lease_duration.as_secs() >= 1, "--lease-duration must be at least 1s");
         ensure!(
             self.certificate_lifetime >= Duration::from_secs(6),
             "--certificate-lifetime must be at least 6s"
         );
         ensure!(
-            self.replica_name.as_deref().is_none_or(towline_plan::names::is_label),
+            self.replica_name.as_deref().is_none_or(towline_plan::model::is_label),
             "--replica-name must be 1 to 63 lowercase letters, digits and inner hyphens"
         );
         Ok(())

@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use serde_json::{Value, from_value, json};
-use towline_plan::fleet::Member;
+use towline_agent::drift::{OwnFields, Sides, content, finding};
+use towline_plan::model::{Member, Situation, Template};
 use towline_plan::placement::plan;
-use towline_plan::situation::Situation;
-use towline_plan::template::Template;
 
 fn deployment(variables: usize) -> Value {
     let env: Vec<_> = (0..variables)
@@ -64,12 +63,15 @@ fn diffing(criterion: &mut Criterion) {
         let (manifest, mut live) = (deployment(size), deployment(size));
         live["spec"]["template"]["spec"]["containers"][0]["env"][size / 2]["value"] = "off".into();
         let diff = || {
-            towline_agent::internals::diff(
-                black_box(&live),
-                &manifest,
-                Some(&manifest),
-                Some(&manifest),
-            )
+            let current = content(black_box(&live));
+            let manifest = &content(&manifest);
+            let sides = Sides {
+                live: &current,
+                manifest,
+                baseline: Some(manifest),
+                proposed: Some(manifest),
+            };
+            finding(&live, &current, &sides.target(), OwnFields::Compare)
         };
         assert_eq!(diff().unwrap().differences.len(), 1);
         group.bench_function(BenchmarkId::new("variables", size), |bencher| bencher.iter(diff));
@@ -82,7 +84,7 @@ fn hashing(criterion: &mut Criterion) {
         let (object, json) = (deployment(size), deployment(size).to_string());
         group.throughput(Throughput::Bytes(json.len() as u64));
         group.bench_function(BenchmarkId::new("manifest", json.len()), |bencher| {
-            bencher.iter(|| towline_proto::manifest_hash(black_box(json.as_bytes())));
+            bencher.iter(|| towline_proto::ManifestId::of(black_box(json.as_bytes())));
         });
         group.bench_function(BenchmarkId::new("template", json.len()), |bencher| {
             bencher.iter(|| Template::new(black_box(object.clone())));

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use clap::Parser;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
-use towline_runtime::monitor;
+use towline_process::monitor;
 use tracing::Instrument;
 
 use crate::member::{Discovery, Member};

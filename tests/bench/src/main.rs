@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use towline_bench::{Site, fleet, growth, pair, reconnects, soak, upgrade};
-use towline_runtime::process;
+use towline_process as process;
 
 /// Measures Towline on a sandbox. Exits 1 if a target is missed
 #[derive(Parser)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use towline_runtime::api::ApiError;
+use towline_kube::api::ApiError;
 
 use crate::objects::{DATABASES, address_of, claim, items, name_of, text};
 use crate::server::Server;

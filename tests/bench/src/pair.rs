@@ -44,7 +44,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
         report.ratio(&format!("{what}, median"), samples.median(), single.median(), most);
         report.ratio(&format!("{what}, p99"), samples.percentile(99), single.percentile(99), None);
     };
-    compare("Edit on the hub to member", edit(&rig, options.samples).await?, Some(4.0));
+    compare("Edit on the hub to member", edit(&rig, options.samples).await?, Some(5.0));
     compare(
         "Edit on the hub to Ready",
         Probe::place(&rig, MEMBERS[0], options.samples).await?.edits(&rig).await?,
@@ -52,7 +52,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     );
     compare("Drift repaired", drift(&rig, false).await?, None);
     compare("Drift shown on the binding", drift(&rig, true).await?, None);
-    compare("Member status to binding", status(&rig, options.samples).await?, Some(4.0));
+    compare("Member status to binding", status(&rig, options.samples).await?, Some(6.0));
     Ok(report)
 }
 

@@ -41,7 +41,7 @@ impl Relay {
         task.spawn(async move {
             let mut connections = JoinSet::new();
             loop {
-                let (near, _) = towline_runtime::net::accept(&listener).await;
+                let (near, _) = towline_process::net::accept(&listener).await;
                 while connections.try_join_next().is_some() {}
                 connections.spawn(carry(near, dir.clone(), replica, seen.clone()));
             }

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::{Method, Request};
 use kube::Client;
 use serde_json::Value;
-use towline_runtime::api::{ApiError, call, connect, found};
+use towline_kube::api::{ApiError, call, connect, found};
 
 use crate::objects::{items, name_of, path_of, text};
 

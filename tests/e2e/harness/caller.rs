@@ -58,6 +58,12 @@ impl Caller {
         Self { identity: None, ..self.clone() }
     }
 
+    pub(crate) fn without_capability(&self, lacking: &str) -> Self {
+        let mut caller = self.clone();
+        caller.hello.capabilities.retain(|capability| capability != lacking);
+        caller
+    }
+
     pub(crate) fn with_certificate(&self, certificate: String, key: String) -> Self {
         Self { identity: Some(Identity::from_pem(certificate, key)), ..self.clone() }
     }

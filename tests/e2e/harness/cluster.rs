@@ -1,59 +1,20 @@
 //! One API server, as a test sees it.
 
-use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use http::Method;
 use kube::Client;
 use serde_json::{Value, json};
-use towline_runtime::api::{call, connect, found};
+use towline_kube::api::{call, connect, found};
 use towline_sandbox::Sandbox;
 
-use super::{block_on, eventually, text};
-
-/// Where an object is.
-#[derive(Debug, Clone)]
-pub(crate) struct Ref {
-    collection: String,
-    name: String,
-}
-
-/// `resource` is a plural; for a custom resource, `plural.group`. The namespace may be empty.
-pub(crate) fn at(resource: &str, namespace: &str, name: &str) -> Ref {
-    let (plural, api) = match resource {
-        "deployments" | "statefulsets" | "daemonsets" | "replicasets" => {
-            (resource, "apis/apps/v1".into())
-        }
-        "jobs" | "cronjobs" => (resource, "apis/batch/v1".into()),
-        "roles" | "clusterroles" => (resource, "apis/rbac.authorization.k8s.io/v1".into()),
-        "leases" => (resource, "apis/coordination.k8s.io/v1".into()),
-        "customresourcedefinitions" => (resource, "apis/apiextensions.k8s.io/v1".into()),
-        _ => match (
-            towline_api::crd::ALL.iter().find(|kind| kind.plural == resource),
-            resource.split_once('.'),
-        ) {
-            (Some(kind), _) => (resource, format!("apis/{}", kind.api_version())),
-            (None, Some((plural, group))) => (plural, format!("apis/{group}/v1")),
-            (None, None) => (resource, "api/v1".into()),
-        },
-    };
-    let scope =
-        if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-    Ref { collection: format!("/{api}{scope}/{plural}"), name: name.into() }
-}
-
-impl Ref {
-    fn path(&self) -> String {
-        format!("{}/{}", self.collection, self.name)
-    }
-}
-
-pub(crate) fn list_of(objects: &[Value]) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
-}
+use super::fixtures::{list_of, namespace, object, ref_to, without_managed_fields};
+use super::paths::{Ref, at};
+use super::programs::{TOWLINE, run_with_input, text};
+use super::waiting::{block_on, eventually};
 
 pub(crate) struct Cluster {
     pub(crate) kubeconfig: PathBuf,
@@ -118,7 +79,7 @@ impl Cluster {
     /// A new join token, from a hub.
     #[track_caller]
     pub(crate) fn token(&self, terms: &[&str]) -> String {
-        let mut create = Command::new(super::TOWLINE);
+        let mut create = Command::new(TOWLINE);
         let output = create
             .args(["token", "create"])
             .args(terms)
@@ -137,15 +98,7 @@ impl Cluster {
             .arg("--cache-dir")
             .arg(self.kubeconfig.with_file_name("data").join("kubectl"));
         command.env("KUBECONFIG", &self.kubeconfig).current_dir(env!("CARGO_MANIFEST_DIR"));
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        let output = child.wait_with_output().unwrap();
-        if output.status.success() { Ok(text(&output)) } else { Err(text(&output)) }
+        run_with_input(&mut command, input)
     }
 
     #[track_caller]
@@ -235,9 +188,7 @@ impl Cluster {
     pub(crate) fn until(&self, object: &Ref, done: impl Fn(&Value) -> bool) -> Value {
         eventually(|| match self.get(object) {
             state if done(&state) => Ok(state),
-            state => {
-                Err(format!("{} is {:#}", object.path(), super::without_managed_fields(state)))
-            }
+            state => Err(format!("{} is {:#}", object.path(), without_managed_fields(state))),
         })
     }
 
@@ -272,7 +223,7 @@ impl Cluster {
 
     /// Applies a CRD, and waits until its kind is served.
     pub(crate) fn install(&self, crd: Value) -> Ref {
-        let place = super::place_of("customresourcedefinitions", &crd);
+        let place = ref_to("customresourcedefinitions", &crd);
         self.apply(&[crd]);
         self.until(&place, |crd| crd["status"]["conditions"].to_string().contains("Established"));
         place
@@ -286,18 +237,14 @@ impl Cluster {
             "hostPath": {"path": "/data"},
             "storageClassName": ns,
         }});
-        let volume =
-            |n| super::object("v1", "PersistentVolume", "", &format!("{ns}-{n}"), spec.clone());
+        let volume = |n| object("v1", "PersistentVolume", "", &format!("{ns}-{n}"), spec.clone());
         self.apply(&(0..count).map(volume).collect::<Vec<_>>());
     }
 
     /// Keeps any workload in this namespace from becoming ready.
     pub(crate) fn forbid_pods(&self, ns: &str) -> Ref {
         let spec = json!({"spec": {"hard": {"pods": "0"}}});
-        self.apply(&[
-            super::namespace(ns),
-            super::object("v1", "ResourceQuota", ns, "no-pods", spec),
-        ]);
+        self.apply(&[namespace(ns), object("v1", "ResourceQuota", ns, "no-pods", spec)]);
         let quota = at("resourcequotas", ns, "no-pods");
         self.until(&quota, |quota| quota["status"]["hard"].is_object());
         quota

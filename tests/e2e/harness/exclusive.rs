@@ -1,4 +1,4 @@
-//! Fleets with short heartbeats, whose processes a test may stop.
+//! Fleets whose processes a test may stop. Unless it says otherwise, their heartbeats are short.
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use super::{Fleet, block_on, eventually, own_sandbox};
+use super::{Fleet, block_on, eventually, lock_own_sandbox};
 
 pub(crate) const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
 
@@ -15,7 +15,7 @@ pub(crate) struct Exclusive {
     _turn: MutexGuard<'static, ()>,
 }
 
-/// For one test at a time. It is whole again for each.
+/// A fleet that one test at a time has to itself. Processes that the last test left stopped are started first.
 pub(crate) fn exclusive() -> Exclusive {
     static FLEET: LazyLock<Arc<Fleet>> =
         LazyLock::new(|| Fleet::up("exclusive", 1, &HEARTBEATS).into());
@@ -35,18 +35,25 @@ pub(crate) fn exclusive() -> Exclusive {
     Exclusive { fleet: FLEET.clone(), _turn: turn }
 }
 
-/// For a test that needs an empty fleet, or leaves one beyond repair.
+/// A new fleet, for a test that needs an empty one, or leaves one beyond repair.
 pub(crate) fn throwaway(name: &str, hub_args: &[&str]) -> Exclusive {
     replicated(name, 1, hub_args)
 }
 
 /// The same, with this many replicas of the hub.
 pub(crate) fn replicated(name: &str, hubs: usize, hub_args: &[&str]) -> Exclusive {
-    let turn = own_sandbox();
+    let turn = lock_own_sandbox();
     Exclusive {
         fleet: Fleet::up(name, hubs, &[&HEARTBEATS, hub_args].concat()).into(),
         _turn: turn,
     }
+}
+
+/// A new fleet for a test whose load could make short heartbeats or the hub's Lease expire.
+pub(crate) fn throwaway_with_long_timers(name: &str) -> Exclusive {
+    let turn = lock_own_sandbox();
+    let timers = ["--heartbeat-grace=10m", "--lease-duration=5m"];
+    Exclusive { fleet: Fleet::up(name, 1, &timers).into(), _turn: turn }
 }
 
 impl Deref for Exclusive {
@@ -79,16 +86,18 @@ impl Exclusive {
         self.sandbox.kill(process).unwrap();
     }
 
-    /// Freezes processes until the result is dropped. Their connections go dark without closing.
+    /// Freezes processes until the result is dropped. Their connections stay open, and carry nothing.
     pub(crate) fn pause(&self, processes: &[&str]) -> impl Drop + use<> {
-        let (fleet, names) =
-            (self.fleet.clone(), processes.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let fleet = self.fleet.clone();
+        let names: Vec<_> = processes.iter().map(ToString::to_string).collect();
         assert!(
             names.iter().all(|name| fleet.sandbox.pid(name).unwrap().is_some()),
             "not all of {names:?} run"
         );
         let set = move |paused| {
-            names.iter().for_each(|name| fleet.sandbox.set_paused(name, paused).unwrap())
+            for name in &names {
+                fleet.sandbox.set_paused(name, paused).unwrap();
+            }
         };
         set(true);
         Undo(move || set(false))
@@ -115,7 +124,7 @@ impl Exclusive {
         })
     }
 
-    /// Waits for this many of member3's heartbeats, by the health check that each makes.
+    /// Waits for this many of member3's heartbeats. Each checks its API server's `/readyz`, which counts the requests.
     #[track_caller]
     pub(crate) fn heartbeats(&self, count: u64) {
         let checks = || self.members[2].health_checks();

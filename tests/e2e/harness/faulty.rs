@@ -1,5 +1,5 @@
-//! A way to a real API server on which the lists and watches of one resource fail, or
-//! connections go dark.
+//! A proxy in front of a real API server. It can refuse the lists and watches of one resource, or drop a
+//! connection's traffic without closing it.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -20,6 +20,7 @@ use super::{Cluster, block_on, eventually};
 
 #[derive(Default)]
 struct State {
+    /// The end of the path whose GETs are refused, and the status code that they get.
     fault: Option<(String, u16)>,
     refused: usize,
     ends_watches_early: bool,
@@ -31,10 +32,10 @@ struct State {
 #[derive(Default)]
 struct Connection {
     last_request: Mutex<Uri>,
-    darken: Notify,
+    blackhole: Notify,
 }
 
-pub(crate) struct Faulty {
+pub(crate) struct FaultyProxy {
     url: String,
     state: Arc<Mutex<State>>,
     task: JoinHandle<()>,
@@ -68,11 +69,11 @@ async fn answer(
     Ok(client.send(Request::from_parts(parts, body.collect().await?.to_bytes().into())).await?)
 }
 
-impl Faulty {
-    pub(crate) fn before(cluster: &Cluster) -> Self {
+impl FaultyProxy {
+    pub(crate) fn in_front_of(cluster: &Cluster) -> Self {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, state) =
-            (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<State>>::default());
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let state = Arc::<Mutex<State>>::default();
         let (client, shared) = (cluster.client.clone(), state.clone());
         let serve = async move {
             while let Ok((tcp, _)) = listener.accept().await {
@@ -90,7 +91,7 @@ impl Faulty {
                         http1::Builder::new().serve_connection(TokioIo::new(tcp), service);
                     tokio::select! {
                         served = &mut serving => served,
-                        () = connection.darken.notified() => std::future::pending().await,
+                        () = connection.blackhole.notified() => std::future::pending().await,
                     }
                 });
             }
@@ -98,14 +99,14 @@ impl Faulty {
         Self { url, state, task: block_on(async { Some(tokio::spawn(serve)) }).unwrap() }
     }
 
-    /// Points a kubeconfig here.
+    /// Points a kubeconfig at this proxy.
     pub(crate) fn divert(&self, config: &mut Value) {
         config["clusters"][0]["cluster"] = json!({"server": self.url});
         config["users"][0]["user"] = json!({});
     }
 
     /// Refuses to list this resource from now on.
-    pub(crate) fn refuse(&self, resource: &str, code: u16) {
+    pub(crate) fn refuse_lists(&self, resource: &str, code: u16) {
         self.state.lock().unwrap().fault = Some((format!("/{resource}"), code));
     }
 
@@ -125,57 +126,66 @@ impl Faulty {
 
     /// Cuts every open watch, and returns once this resource has been refused twice.
     #[track_caller]
-    pub(crate) fn fail(&self, resource: &str, code: u16) {
+    pub(crate) fn break_watches(&self, resource: &str, code: u16) {
         *self.state.lock().unwrap() =
             State { fault: Some((format!("/{resource}"), code)), ..State::default() };
+        self.until_refused(2);
+    }
+
+    /// Waits until this many more requests have been refused.
+    #[track_caller]
+    pub(crate) fn until_refused(&self, more: usize) {
+        let refused = || self.state.lock().unwrap().refused;
+        let wanted = refused() + more;
         eventually(|| {
-            (self.state.lock().unwrap().refused >= 2)
-                .then_some(())
-                .ok_or(format!("nobody lists {resource}"))
+            if refused() >= wanted { Ok(()) } else { Err("nobody lists the resource".into()) }
         });
     }
 
     /// The connections that are open now, idle ones too, carry nothing more and never close. New ones
     /// work. This is what a NAT does when it loses its table.
     #[track_caller]
-    pub(crate) fn darken(&self) {
-        self.darken_where(|_| true);
+    pub(crate) fn blackhole(&self) {
+        self.blackhole_where(|_| true);
     }
 
     /// The same, only for the watches on one resource.
     #[track_caller]
-    pub(crate) fn darken_watches(&self, resource: &str) {
-        self.darken_where(|uri| {
+    pub(crate) fn blackhole_watches(&self, resource: &str) {
+        self.blackhole_where(|uri| {
             uri.path().ends_with(&format!("/{resource}"))
                 && uri.query().is_some_and(|query| query.contains("watch=true"))
         });
     }
 
     #[track_caller]
-    fn darken_where(&self, is_chosen: impl Fn(&Uri) -> bool) {
+    fn blackhole_where(&self, is_chosen: impl Fn(&Uri) -> bool) {
         eventually(|| {
             let state = self.state.lock().unwrap();
             let open = state.open.iter().filter_map(Weak::upgrade);
             let chosen: Vec<_> =
                 open.filter(|open| is_chosen(&open.last_request.lock().unwrap())).collect();
-            chosen.iter().for_each(|connection| connection.darken.notify_one());
+            for connection in &chosen {
+                connection.blackhole.notify_one();
+            }
             if chosen.is_empty() { Err("there is no such connection".into()) } else { Ok(()) }
         });
     }
 
     /// Ends every connection, and takes no more.
-    pub(crate) fn cut(&self) {
+    pub(crate) fn shut_down(&self) {
         self.task.abort();
         eventually(|| self.task.is_finished().then_some(()).ok_or("it still listens".into()));
         self.state.lock().unwrap().connections.abort_all();
     }
 
-    pub(crate) fn mend(&self) {
+    /// Stops refusing.
+    pub(crate) fn recover(&self) {
         self.state.lock().unwrap().fault = None;
     }
 }
 
-impl Drop for Faulty {
+impl Drop for FaultyProxy {
     fn drop(&mut self) {
         self.task.abort();
     }

@@ -1,8 +1,11 @@
 //! Objects to apply, and questions to ask of them.
 
-use serde_json::{Value, json};
+use std::path::Path;
 
-use super::{Ref, at};
+use serde_json::{Value, json};
+use towline_bench::upgrade::Recording;
+
+use super::paths::{Ref, at};
 
 /// An object with the given top-level fields. The namespace may be empty.
 pub(crate) fn object(api_version: &str, kind: &str, ns: &str, name: &str, fields: Value) -> Value {
@@ -24,6 +27,10 @@ pub(crate) fn with(mut base: Value, more: Value) -> Value {
         }
         other => other,
     }
+}
+
+pub(crate) fn list_of(objects: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
 }
 
 pub(crate) fn namespace(name: &str) -> Value {
@@ -188,12 +195,18 @@ pub(crate) fn tolerating(seconds: u64, spec: Value) -> Value {
     with(spec, json!({"placement": {"clusterTolerations": [toleration]}}))
 }
 
+/// What the first release stored. `tests/upgrade` recorded it, with that release's program.
+pub(crate) fn recording() -> Recording {
+    Recording::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/released/8da96e9"))
+        .unwrap()
+}
+
 pub(crate) fn binding(ns: &str, name: &str) -> Ref {
     at(if ns.is_empty() { "clusterresourcebindings" } else { "resourcebindings" }, ns, name)
 }
 
 /// Where an object of the hub's own kinds, as it was read, lives.
-pub(crate) fn place_of(resource: &str, object: &Value) -> Ref {
+pub(crate) fn ref_to(resource: &str, object: &Value) -> Ref {
     at(
         resource,
         object["metadata"]["namespace"].as_str().unwrap_or_default(),

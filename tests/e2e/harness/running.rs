@@ -27,9 +27,8 @@ impl Running {
     #[track_caller]
     pub(crate) fn until_logged(&self, part: &str) -> String {
         eventually(|| {
-            Some(self.log())
-                .filter(|log| log.contains(part))
-                .ok_or(format!("{part:?} is not logged"))
+            let log = self.log();
+            if log.contains(part) { Ok(log) } else { Err(format!("{part:?} is not logged")) }
         })
     }
 }

@@ -51,11 +51,10 @@ pub(crate) fn several<T>(
 }
 
 pub(crate) fn pointer(bytes: &mut Unstructured) -> Result<String> {
-    let escaped = |step: String| format!("/{}", step.replace('~', "~0").replace('/', "~1"));
     if bytes.ratio(1, 16)? {
         bytes.arbitrary()
     } else {
-        Ok(several(bytes, word)?.into_iter().map(escaped).collect())
+        Ok(towline_diff::pointer::format(&several(bytes, word)?))
     }
 }
 
@@ -75,11 +74,13 @@ fn fields(bytes: &mut Unstructured, depth: u8) -> Result<Map<String, Value>> {
 
 /// With an identity, and otherwise anything.
 pub(crate) fn object(bytes: &mut Unstructured) -> Result<Value> {
-    let ((api_version, kind), mut object) =
-        (*bytes.choose(&KINDS)?, Value::from(fields(bytes, 5)?));
+    let (api_version, kind) = *bytes.choose(&KINDS)?;
+    let mut object = Value::from(fields(bytes, 5)?);
     object["metadata"] = fields(bytes, 2)?.into();
-    (object["metadata"]["namespace"], object["metadata"]["name"]) = ("shop".into(), "cart".into());
-    (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+    object["metadata"]["namespace"] = "shop".into();
+    object["metadata"]["name"] = "cart".into();
+    object["apiVersion"] = api_version.into();
+    object["kind"] = kind.into();
     Ok(object)
 }
 
@@ -120,4 +121,9 @@ pub(crate) fn owned(bytes: &mut Unstructured, document: &Value) -> Result<Value>
         tree.insert(step, owned(bytes, item)?);
     }
     Ok(tree.into())
+}
+
+/// All the bytes that are left.
+pub(crate) fn rest<'a>(bytes: &mut Unstructured<'a>) -> Result<&'a [u8]> {
+    bytes.bytes(bytes.len())
 }

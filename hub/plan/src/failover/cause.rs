@@ -2,114 +2,105 @@
 
 use std::time::Duration;
 
-use towline_api::binding::BindingSpec;
+use towline_api::binding::MoveCause;
 use towline_api::cluster::{Effect, Taint};
 use towline_api::keys::{NOT_READY, UNREACHABLE};
 use towline_api::status::AVAILABLE;
 use towline_api::work::CopyState;
 
-use crate::schedule::filter::tolerates;
-use crate::situation::Situation;
+use crate::model::{Member, seconds};
+use crate::schedule::subject::Subject;
+use crate::select::clusters::tolerates;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// A NoExecute taint, which is an operator's word.
-    Taint,
-    Outage,
-    Application,
-}
-
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Cause<'a> {
     pub(super) cluster: &'a str,
-    pub(super) kind: Kind,
-    /// What is wrong, as it follows the cluster's name.
-    pub(super) words: String,
-    /// `None` if the policy bears it for ever.
+    pub(super) kind: MoveCause,
+    /// The key of the taint behind it, if there is one.
+    taint: &'a str,
+    /// `None` if the policy tolerates it for ever.
     pub(super) toleration: Option<Duration>,
     lasted: Duration,
 }
 
 impl Cause<'_> {
     /// How much of the toleration is left.
-    pub(super) fn left(&self) -> Option<Duration> {
+    pub(super) fn time_left(&self) -> Option<Duration> {
         self.toleration.map(|toleration| toleration.saturating_sub(self.lasted))
     }
 }
 
-fn seconds(seconds: i64) -> Duration {
-    Duration::from_secs(seconds.try_into().unwrap_or(0))
-}
-
-/// The shortest that the policy names for this taint, else for ever if it tolerates it, else `otherwise`.
-fn toleration(spec: &BindingSpec, taint: &Taint, otherwise: Duration) -> Option<Duration> {
-    let mut matching = spec
-        .rules
-        .placement
-        .cluster_tolerations
-        .iter()
-        .filter(|toleration| tolerates(toleration, taint))
-        .peekable();
-    match matching.peek() {
-        None => Some(otherwise),
-        Some(_) => {
-            matching.filter_map(|toleration| toleration.toleration_seconds).min().map(seconds)
+impl std::fmt::Display for Cause<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { cluster, taint, .. } = self;
+        match self.kind {
+            MoveCause::Taint => write!(f, "{cluster} has the NoExecute taint {taint}"),
+            MoveCause::ClusterNotReady => write!(f, "{cluster} is not Ready"),
+            MoveCause::Unhealthy => write!(f, "{cluster} has an unhealthy copy"),
         }
     }
 }
 
-/// The most pressing one, if there is any.
-pub(super) fn cause<'a>(
-    situation: &Situation,
-    spec: &BindingSpec,
+/// The most pressing cause, if there is any.
+pub(super) fn cause<'a>(subject: Subject<'a>, cluster: &str) -> Option<Cause<'a>> {
+    let (cluster, member) = subject.situation.fleet.get_key_value(cluster)?;
+    let taints = member.traits.taints.iter();
+    let by_taints = taints.filter_map(|taint| by_taint(subject, cluster, member, taint));
+    let all = by_taints.chain(by_health(subject, cluster, member));
+    all.min_by_key(|cause| {
+        (cause.time_left().unwrap_or(Duration::MAX), cause.kind != MoveCause::Taint)
+    })
+}
+
+fn by_taint<'a>(
+    subject: Subject,
     cluster: &'a str,
+    member: &Member,
+    taint: &'a Taint,
 ) -> Option<Cause<'a>> {
-    let (member, clock) = (situation.fleet.get(cluster)?, &situation.clock);
-    let of_taint = |taint: &Taint| match taint.effect {
-        Effect::NoExecute => Some(Cause {
-            cluster,
-            kind: Kind::Taint,
-            words: format!("has the NoExecute taint {}", taint.key),
-            toleration: toleration(spec, taint, Duration::ZERO),
-            lasted: taint
-                .time_added
-                .as_ref()
-                .map_or(Duration::ZERO, |added| clock.elapsed(added.0)),
-        }),
-        Effect::NoSchedule => {
-            [NOT_READY, UNREACHABLE].contains(&taint.key.as_str()).then(|| Cause {
-                cluster,
-                kind: Kind::Outage,
-                words: "is not Ready".into(),
-                toleration: toleration(
-                    spec,
-                    &Taint::new(&taint.key, Effect::NoExecute),
-                    clock.toleration,
-                ),
-                lasted: clock.lasted(member),
-            })
+    let clock = &subject.situation.clock;
+    let (kind, toleration, lasted) = match taint.effect {
+        Effect::NoExecute => {
+            let lasted = taint.time_added.as_ref().map_or(Duration::ZERO, |at| clock.elapsed(at.0));
+            (MoveCause::Taint, toleration(subject, taint, Duration::ZERO), lasted)
         }
+        // The hub's own taints are NoSchedule, but policies tolerate them as NoExecute, as in Karmada.
+        Effect::NoSchedule if [NOT_READY, UNREACHABLE].contains(&taint.key.as_str()) => {
+            let evicting = Taint::new(&taint.key, Effect::NoExecute);
+            let toleration = toleration(subject, &evicting, clock.toleration);
+            (MoveCause::ClusterNotReady, toleration, clock.lasted(member))
+        }
+        Effect::NoSchedule => return None,
     };
-    let of_application = || {
-        let (rules, work) =
-            (spec.rules.failover.application.as_ref()?, situation.works.get(cluster)?);
-        let report = work
-            .current_report()
-            .filter(|report| matches!(report.state, CopyState::RollingOut | CopyState::Unhealthy));
-        let unhealthy = work.status.common.condition(AVAILABLE).filter(|available| {
-            available.status == "False" && report.is_some() && member.trouble.is_none()
-        })?;
-        Some(Cause {
-            cluster,
-            kind: Kind::Application,
-            words: "has an unhealthy copy".into(),
-            toleration: Some(seconds(rules.decision_conditions.toleration_seconds.into())),
-            // The stored time is cut to a whole second.
-            lasted: clock
-                .elapsed(unhealthy.last_transition_time.0)
-                .saturating_sub(Duration::from_secs(1)),
-        })
-    };
-    let all = member.traits.taints.iter().filter_map(of_taint).chain(of_application());
-    all.min_by_key(|cause| (cause.left().unwrap_or(Duration::MAX), cause.kind != Kind::Taint))
+    Some(Cause { cluster, kind, taint: &taint.key, toleration, lasted })
+}
+
+fn by_health<'a>(subject: Subject, cluster: &'a str, member: &Member) -> Option<Cause<'a>> {
+    let rules = subject.rules.failover.application.as_ref()?;
+    let copy = subject.situation.copy(cluster)?;
+    let available = copy.status.common.condition(AVAILABLE)?;
+    let is_unhealthy = matches!(copy.state(), Some(CopyState::RollingOut | CopyState::Unhealthy));
+    if !is_unhealthy || available.status != "False" || !member.is_ready() {
+        return None;
+    }
+    let lasted = subject.situation.clock.elapsed(available.last_transition_time.0);
+    Some(Cause {
+        cluster,
+        kind: MoveCause::Unhealthy,
+        taint: "",
+        toleration: Some(seconds(rules.decision_conditions.toleration_seconds)),
+        // The stored time is cut to a whole second.
+        lasted: lasted.saturating_sub(Duration::from_secs(1)),
+    })
+}
+
+/// The shortest time that the policy names for this taint. `None` if it tolerates it with no limit,
+/// and `otherwise` if it does not mention it.
+fn toleration(subject: Subject, taint: &Taint, otherwise: Duration) -> Option<Duration> {
+    let all = subject.rules.placement.cluster_tolerations.iter();
+    let matching: Vec<_> = all.filter(|toleration| tolerates(toleration, taint)).collect();
+    if matching.is_empty() {
+        return Some(otherwise);
+    }
+    matching.iter().filter_map(|toleration| toleration.toleration_seconds).min().map(seconds)
 }

@@ -5,19 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::{ClusterCopy, Plan, Situation, WorkChange, why_not_ready};
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 use towline_api::binding::Binding;
 use towline_api::status::Phase;
-use towline_api::work::{CopyState, RemoveReason, Work};
+use towline_api::work::CopyState;
 
-use crate::fleet::trouble;
-use crate::placement::{Plan, WorkChange, plan};
-use crate::situation::Situation;
+use crate::placement::plan;
+use crate::removal::order::Removal;
+use crate::status::work::ReportUpdate;
 use crate::testing::{World, deployment, divided, news, on, room_for, seeded};
-use crate::work_status::News;
-use crate::works::removal;
 
 const FLEET: [&str; 4] = ["a", "b", "c", "d"];
 
@@ -89,9 +88,9 @@ struct Simulation {
     /// The manifest that each member runs.
     members: BTreeMap<&'static str, String>,
     /// Each agent's latest report, and the Work that it answers.
-    reports: BTreeMap<&'static str, (Work, CopyState)>,
+    reports: BTreeMap<&'static str, (ClusterCopy, CopyState)>,
     /// The latest that has reached the hub.
-    heard: BTreeMap<&'static str, (Work, CopyState)>,
+    heard: BTreeMap<&'static str, (ClusterCopy, CopyState)>,
     /// For each cluster, the shares from when it was last a target, of those that have been ever since.
     last_as_target: BTreeMap<String, Shares>,
     /// Clusters that a user's own change has taken from the targets.
@@ -142,7 +141,7 @@ impl Simulation {
     }
 
     fn is_silent(&self, cluster: &str) -> bool {
-        trouble(&self.world.situation.fleet, cluster).is_some()
+        why_not_ready(&self.world.situation.fleet, cluster).is_some()
     }
 
     /// By the model alone: it is in touch, and said that it is healthy with the template as it is now.
@@ -150,7 +149,7 @@ impl Simulation {
         let mut wanted = self.template.clone();
         wanted["spec"]["replicas"] = replicas.into();
         let said = self.heard.get(cluster).is_some_and(|(work, state)| {
-            *state == CopyState::Healthy && work.spec.manifest().to_value() == wanted
+            *state == CopyState::Healthy && work.spec.manifest.to_value() == wanted
         });
         said && !self.is_silent(cluster) && self.members.contains_key(cluster)
     }
@@ -160,8 +159,8 @@ impl Simulation {
         for _ in 0..8 {
             let (before, mut plan) = (self.shares(), (self.planner)(&self.world.situation));
             let is_new_order = |(cluster, change): (&String, &WorkChange)| {
-                let ordered = matches!(change, WorkChange::Write(spec) if spec.towline.remove);
-                (ordered && !self.world.situation.works[cluster].spec.towline.remove)
+                let ordered = matches!(change, WorkChange::Write(spec) if spec.is_removal());
+                (ordered && !self.world.situation.copies[cluster].spec.is_removal())
                     .then(|| cluster.clone())
             };
             let mut orders: Vec<_> = plan.works.iter().filter_map(is_new_order).collect();
@@ -176,7 +175,7 @@ impl Simulation {
             let dropped = self
                 .world
                 .situation
-                .works
+                .copies
                 .keys()
                 .chain(before.keys())
                 .filter(|name| !shares.contains_key(*name));
@@ -226,33 +225,33 @@ impl Simulation {
         else {
             return;
         };
-        let news: News = news(&answered, state);
+        let news: ReportUpdate = news(&answered, state);
         self.heard.insert(cluster, (answered, state));
         self.world.judge(cluster, Some(&news));
-        self.world.situation.works.retain(|_, work| !work.is_removed());
+        self.world.situation.copies.retain(|_, work| !work.is_removed());
     }
 
     fn act(&mut self, cluster: &'static str, healthy: bool) {
         let Some(work) =
-            self.world.situation.works.get(cluster).filter(|_| !self.is_silent(cluster))
+            self.world.situation.copies.get(cluster).filter(|_| !self.is_silent(cluster))
         else {
             return;
         };
-        let state = match (work.spec.towline.remove, healthy) {
+        let state = match (work.spec.is_removal(), healthy) {
             (true, _) => CopyState::Removed,
             (false, true) => CopyState::Healthy,
             (false, false) => CopyState::RollingOut,
         };
         match state {
             CopyState::Removed => self.members.remove(cluster),
-            _ => self.members.insert(cluster, work.spec.manifest().json().into()),
+            _ => self.members.insert(cluster, work.spec.manifest.json().into()),
         };
         self.reports.insert(cluster, ((**work).clone(), state));
     }
 
     fn undergo(&mut self, happening: Happening) -> Result<(), TestCaseError> {
         let (mut by_user, is_moving) =
-            (false, self.world.situation.works.len() > self.shares().len());
+            (false, self.world.situation.copies.len() > self.shares().len());
         match happening {
             Happening::Silence(cluster, silent) => self.world.set_silent(cluster, silent),
             Happening::Drain(cluster, drained) => self.world.set_drained(cluster, drained),
@@ -275,7 +274,7 @@ impl Simulation {
             Happening::LoseBinding => {
                 (self.world.situation.binding, by_user) = (None::<Arc<Binding>>, is_moving)
             }
-            Happening::LoseWork(cluster) => drop(self.world.situation.works.remove(cluster)),
+            Happening::LoseWork(cluster) => drop(self.world.situation.copies.remove(cluster)),
             Happening::LosePolicy => {
                 let policies = std::mem::take(&mut self.world.situation.policies);
                 self.plan(false)?;
@@ -308,7 +307,7 @@ impl Simulation {
                 self.undergo(Happening::Act { cluster, healthy: true, arrives: true })
             })?;
             self.undergo(Happening::Wait(700))?;
-            let (status, works) = (self.world.status(), self.world.situation.works.len());
+            let (status, works) = (self.world.status(), self.world.situation.copies.len());
             if status.common.phase == Phase::Ready
                 && works == self.shares().len()
                 && self.world.binding().graceful_eviction_tasks.is_empty()
@@ -349,18 +348,15 @@ fn the_simulation_catches_an_eviction_on_timeout() {
             let is_late = situation.clock.elapsed(task.creation_timestamp.as_ref().unwrap().0)
                 > Duration::from_secs(600);
             if let Some(work) = situation
-                .works
+                .copies
                 .get(&task.from_cluster)
-                .filter(|work| is_late && !work.spec.towline.remove)
+                .filter(|work| is_late && !work.spec.is_removal())
             {
                 plan.works.insert(
                     task.from_cluster.clone(),
-                    WorkChange::Write(Box::new(removal(
-                        work,
-                        RemoveReason::NoLongerWanted,
-                        false,
-                        false,
-                    ))),
+                    WorkChange::Write(Box::new(
+                        Removal { preserve: false, ..Removal::RELEASE }.of(work),
+                    )),
                 );
             }
         }

@@ -1,117 +1,122 @@
-//! Ending a move that is done, or that has lost its destination.
+//! Eviction tasks, which record the moves that are under way: ending those that are done or have
+//! lost their destination, and making those of a lost binding again.
 
-use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::failover::{EvictionTask, PurgeMode};
-use towline_api::status::READY;
-use towline_api::work::{RemoveReason, Work};
+use towline_api::work::RemoveReason;
 
-use super::{APPLICATION_FAILOVER, APPLICATION_FAILURE};
-use crate::conditions::{Announcement, Verdict, some_of};
-use crate::fleet::trouble;
-use crate::moving::stopping;
-use crate::names::hash_of;
-use crate::schedule::{Request, Schedule};
-use crate::situation::Situation;
-use crate::template::Template;
+use crate::model::{
+    APPLICATION_FAILURE, ClusterCopy, EventReason, Evictions, Order, PlannedEvent, Revision, Role,
+    Schedule, Situation, hash_of, some_of, target,
+};
+use crate::schedule::gate::stop_first_task;
+use crate::schedule::scheduler::{Scheduled, schedule};
+use crate::schedule::subject::Subject;
 
-/// Drops the moves that have ended. It comes before scheduling, which keeps away from the rest.
-pub(crate) fn finish(situation: &Situation, spec: &mut BindingSpec) {
-    let is_ready = |work: &Work| work.status.common.is_true(READY, work.generation());
-    let all_ready = spec
-        .clusters
-        .iter()
-        .all(|target| situation.works.get(&target.name).is_some_and(|work| is_ready(work)));
-    spec.graceful_eviction_tasks.retain(|task| {
-        // Or a workload that is broken everywhere would be moved on, and on.
-        let unproven = task.reason == APPLICATION_FAILURE && !all_ready;
+/// The producer of the task that moves an unhealthy copy.
+pub(super) const APPLICATION_FAILOVER: &str = "ApplicationFailover";
+
+/// The binding's moves that have not ended. Scheduling keeps away from their clusters.
+pub(crate) fn unfinished(subject: Subject) -> Evictions {
+    let Subject { situation, binding, .. } = subject;
+    let mut targets = binding.clusters.iter();
+    // A copy that a rollout holds at an earlier revision proves nothing.
+    let is_proven =
+        |copy: &ClusterCopy| copy.is_ready() && copy.spec.revision == Revision::of(binding);
+    let all_ready = targets.all(|target| situation.copy(&target.name).is_some_and(is_proven));
+    let is_unfinished = |task: &&EvictionTask| {
+        // An unhealthy workload's task lasts until it is Ready elsewhere. Otherwise one that is
+        // broken everywhere would be moved from cluster to cluster.
+        let is_unproven = task.reason == APPLICATION_FAILURE && !all_ready;
         situation.fleet.contains_key(&task.from_cluster)
-            && (copy(situation, task).is_some() || unproven)
+            && (old_copy(situation, task).is_some() || is_unproven)
+    };
+    let tasks: Vec<_> =
+        binding.graceful_eviction_tasks.iter().filter(is_unfinished).cloned().collect();
+
+    let can_go_back =
+        !tasks.is_empty() || subject.own_rules.failover.failback_after_seconds.is_some();
+    let home = binding.towline.home.clone().filter(|home| {
+        can_go_back
+            && !subject.reschedule_ordered
+            && home.placement_hash == hash_of(&subject.rules.placement)
     });
-    let can_undo = !spec.graceful_eviction_tasks.is_empty()
-        || spec.towline.rules.failover.failback_after_seconds.is_some();
-    let afresh = spec.reschedule_triggered_at > spec.towline.rescheduled_for;
-    spec.towline.home.take_if(|home| {
-        !can_undo || afresh || home.placement_hash != hash_of(&spec.rules.placement)
-    });
+    Evictions { tasks, home }
 }
 
-fn copy<'a>(situation: &'a Situation, task: &EvictionTask) -> Option<&'a Work> {
-    let work = situation.works.get(&task.from_cluster)?;
-    (work.is_from_template() && !work.spec.towline.only_required).then_some(work)
+/// The copy that the task is moving, if it is still there for its own sake.
+fn old_copy<'a>(situation: &'a Situation, task: &EvictionTask) -> Option<&'a ClusterCopy> {
+    let copy = situation.copy(&task.from_cluster)?;
+    matches!(copy.spec.role, Role::Target | Role::NamespaceOfContents).then_some(copy)
 }
 
 /// The tasks of a lost binding that wait for a user's word, or for a copy to stop.
-pub(crate) fn remembered(situation: &Situation) -> Vec<EvictionTask> {
-    let task = |(cluster, work): (&String, &std::sync::Arc<Work>)| EvictionTask {
-        from_cluster: cluster.clone(),
+pub(crate) fn recovered_tasks(situation: &Situation) -> Vec<EvictionTask> {
+    let with_order = |order| situation.own_copies().filter(move |copy| copy.spec.order == order);
+    let retained = with_order(Order::Retain).map(|copy| EvictionTask {
+        from_cluster: copy.cluster().into(),
         reason: APPLICATION_FAILURE.into(),
         producer: APPLICATION_FAILOVER.into(),
         purge_mode: PurgeMode::Never,
-        replicas: work.spec.towline.replicas,
+        replicas: copy.spec.replicas,
         suppress_deletion: true,
         ..EvictionTask::default()
-    };
-    let kept = situation.own_works().filter(|(_, work)| work.spec.towline.suppress_deletion);
-    let stopped = (situation.own_works())
-        .filter(|(_, work)| work.spec.towline.remove_reason == Some(RemoveReason::StoppedFirst))
-        .map(|(cluster, work)| stopping(cluster, work.spec.towline.replicas));
-    kept.map(task).chain(stopped).collect()
+    });
+    let stopping = with_order(Order::Remove(Some(RemoveReason::StoppedFirst)));
+    let stopping = stopping.map(|copy| stop_first_task(copy.cluster(), copy.spec.replicas));
+    retained.chain(stopping).collect()
 }
 
-/// A move needs somewhere to go. If the policy or the fleet has changed so that `outcome` is worse
-/// for keeping away from the old clusters, they become targets again, and failover judges them anew.
-pub(crate) fn call_off(
-    situation: &Situation,
-    template: &Template,
-    spec: &mut BindingSpec,
-    previous: &Schedule,
-    outcome: &mut Result<(Schedule, Verdict), Verdict>,
-) -> Option<Announcement> {
-    let targets = match &*outcome {
-        _ if spec.graceful_eviction_tasks.is_empty() => return None,
-        // Every replica has a place, or nothing has changed.
-        Ok((next, _))
-            if next.basis.divided
-                || next.basis == previous.basis
-                    && next.clusters.len() >= previous.clusters.len() =>
-        {
-            return None;
-        }
-        Ok((next, _)) => next.clusters.len(),
-        Err(_) => 0,
-    };
-    let reopening = |silent_too: bool| {
-        let (open, barred): (Vec<_>, Vec<_>) =
-            spec.graceful_eviction_tasks.iter().partition(|task| {
-                silent_too || trouble(&situation.fleet, &task.from_cluster).is_none()
-            });
-        let mut before = previous.clone();
-        before.clusters.extend(open.iter().filter_map(|task| {
-            let replicas = copy(situation, task)?.spec.towline.replicas;
-            Some(TargetCluster { name: task.from_cluster.clone(), replicas })
-        }));
-        let mut request = Request::new(&spec.rules.placement, template, &situation.fleet, &before);
-        request.holders = situation.holders();
-        request.barred.extend(barred.iter().map(|task| task.from_cluster.as_str()));
-        request.schedule().ok().filter(|(next, _)| next.clusters.len() > targets)
-    };
-    // Replicas that run are not handed back to a silent cluster.
-    let (next, scheduled) =
-        reopening(true).filter(|(next, _)| !next.basis.divided).or_else(|| reopening(false))?;
+pub(crate) struct CalledOff {
+    pub(crate) scheduled: Scheduled,
+    pub(crate) evictions: Evictions,
+    pub(crate) event: PlannedEvent,
+}
 
-    let is_target = |name: &String| next.clusters.iter().any(|target| target.name == *name);
-    let ended = spec.graceful_eviction_tasks.extract_if(.., |task| is_target(&task.from_cluster));
+/// A move needs somewhere to go. If the policy or the fleet has changed so that `next` is worse for
+/// keeping away from the old clusters, they become targets again, and failover judges them anew.
+/// `next` is `None` if nothing could be scheduled.
+pub(crate) fn call_off(
+    subject: Subject,
+    evictions: &Evictions,
+    previous: &Schedule,
+    next: Option<&Schedule>,
+) -> Option<CalledOff> {
+    // Every replica has a place, or nothing has changed.
+    let is_enough = |next: &Schedule| {
+        next.basis.divided
+            || next.basis == previous.basis && next.clusters.len() >= previous.clusters.len()
+    };
+    if evictions.tasks.is_empty() || next.is_some_and(is_enough) {
+        return None;
+    }
+    let situation = subject.situation;
+    let targets_so_far = next.map_or(0, |next| next.clusters.len());
+    let reopening = |may_reopen: &dyn Fn(&str) -> bool| {
+        let (reopened, avoided): (Vec<_>, Vec<_>) =
+            evictions.tasks.iter().partition(|task| may_reopen(&task.from_cluster));
+        let mut before = previous.clone();
+        for copy in reopened.iter().filter_map(|task| old_copy(situation, task)) {
+            before.clusters.push(target(copy.cluster(), copy.spec.replicas));
+        }
+        let mut request = subject.request(&before).avoiding(avoided);
+        request.holders = situation.holders();
+        schedule(&request).ok().filter(|better| better.schedule.clusters.len() > targets_so_far)
+    };
+    // A silent cluster may be a target again, but replicas that run are not handed back to one.
+    let scheduled = reopening(&|_| true)
+        .filter(|better| !better.schedule.basis.divided)
+        .or_else(|| reopening(&|cluster| situation.is_in_touch(cluster)))?;
+
+    let is_target = |name: &str| scheduled.schedule.target(name).is_some();
+    let mut evictions = evictions.clone();
+    let ended = evictions.tasks.extract_if(.., |task| is_target(&task.from_cluster));
     let names = some_of(ended.map(|task| task.from_cluster), ", ");
-    if let Some(home) = &mut spec.towline.home {
+    if let Some(home) = &mut evictions.home {
         home.away.retain(|name| !is_target(name));
         home.unhealthy_on.retain(|name| !is_target(name));
     }
-    *outcome = Ok((next, scheduled));
-    Some(Announcement {
-        reason: "EvictionCancelled",
-        message: format!(
-            "the copy stays on {names}, because no other cluster takes its place any more"
-        ),
-        warning: false,
-    })
+    let message =
+        format!("the copy stays on {names}, because no other cluster takes its place any more");
+    let event = PlannedEvent { reason: EventReason::EvictionCancelled, message, warning: false };
+    Some(CalledOff { scheduled, evictions, event })
 }

@@ -1,8 +1,11 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use towline_api::binding::MoveCause;
+use towline_api::work::CopyState;
 
-use super::*;
+use crate::model::{Reason, Verdict};
 use crate::placement::plan;
 use crate::testing::{World, deployment, divided, on, room_for, traits};
 
@@ -44,7 +47,7 @@ fn answered(world: &mut World) -> String {
     world.works()
 }
 
-fn suppressed(world: &World) -> Option<&'static str> {
+fn suppressed(world: &World) -> Option<Reason> {
     plan(&world.situation).moves.suppressed.filter(Verdict::holds).map(|verdict| verdict.reason)
 }
 
@@ -89,7 +92,7 @@ fn with_no_alternative_nothing_changes_and_edits_wait_for_the_cluster() {
         let before = world.works();
         assert_eq!(
             (lose(&mut world, &["a"]), suppressed(&world)),
-            (before, Some("NoAlternativeCluster"))
+            (before, Some(Reason::NoAlternativeCluster))
         );
         world.edit(deployment(9));
         world.settle();
@@ -110,7 +113,7 @@ fn an_alternative_must_have_room_and_have_been_ready_for_a_whole_toleration() {
     world.wait(200);
     assert_eq!(
         (suppressed(&world), plan(&world.situation).wake_after),
-        (Some("NoAlternativeCluster"), Some(Duration::from_secs(100)))
+        (Some(Reason::NoAlternativeCluster), Some(Duration::from_secs(100)))
     );
     world.wait(100);
     assert_eq!(world.works(), "a:2 b:2 c:4");
@@ -151,7 +154,7 @@ fn a_fleet_outage_starts_no_eviction_unless_a_taint_orders_it() {
     let mut world = placed(one_cluster());
     assert_eq!(
         (lose(&mut world, &["a", "b", "c"]).as_str(), suppressed(&world)),
-        ("a:6", Some("FleetOutage"))
+        ("a:6", Some(Reason::FleetOutage))
     );
     taint(&mut world, "a");
     assert_eq!(world.works(), "a:6 d:6");
@@ -178,7 +181,10 @@ fn the_policys_toleration_beats_the_hubs() {
         placed(placement)
     };
     let mut never = tolerating("cluster.karmada.io/unreachable", None);
-    assert_eq!((lose(&mut never, &["a"]).as_str(), suppressed(&never)), ("a:6", Some("Tolerated")));
+    assert_eq!(
+        (lose(&mut never, &["a"]).as_str(), suppressed(&never)),
+        ("a:6", Some(Reason::Tolerated))
+    );
     let (mut quick, mut drained) =
         (tolerating("cluster.karmada.io/unreachable", Some(10)), tolerating("drain", Some(10)));
     quick.set_silent("a", true);
@@ -204,8 +210,8 @@ fn the_mode_says_whether_a_volume_claim_may_be_left_behind() {
     stateful["spec"]["template"] =
         json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}});
     for (mode, works, reason) in [
-        ("Auto", "a:6", Some("UsesVolumeClaim")),
-        ("Never", "a:6", Some("FailoverDisabled")),
+        ("Auto", "a:6", Some(Reason::UsesVolumeClaim)),
+        ("Never", "a:6", Some(Reason::FailoverDisabled)),
         ("Always", "a:6 b:6", None),
     ] {
         let mut world = of(
@@ -257,7 +263,7 @@ fn a_workload_that_is_broken_everywhere_does_not_tour_the_fleet() {
         world.wait(1000);
         assert_eq!(
             (world.works().as_str(), suppressed(&world)),
-            (expected, Some("ReplacementUnhealthy"))
+            (expected, Some(Reason::ReplacementUnhealthy))
         );
         assert_eq!(answered(&mut world), if purge_mode == "Directly" { "b:6" } else { "a:6" });
     }
@@ -313,7 +319,7 @@ fn a_move_that_loses_its_destination_is_called_off() {
 
         assert_eq!(
             (world.works().as_str(), suppressed(&world)),
-            ("a:6 b:6 c:6", Some("NoAlternativeCluster"))
+            ("a:6 b:6 c:6", Some(Reason::NoAlternativeCluster))
         );
         regain(&mut world, "a");
         assert_eq!(answered(&mut world), format!("a:6 {}:6", pinned[1]));
@@ -388,8 +394,8 @@ fn evicting_a_rollouts_first_victim_frees_no_budget() {
     world.settle();
     assert_eq!(lose(&mut world, &["a"]), "a:2 b:3 c:3");
     world.answer_all();
-    let works = world.situation.works.values();
-    assert_eq!(works.filter(|work| work.spec.manifest().json().contains("bad")).count(), 1);
+    let works = world.situation.copies.values();
+    assert_eq!(works.filter(|work| work.spec.manifest.json().contains("bad")).count(), 1);
 }
 
 #[test]
@@ -408,4 +414,40 @@ fn a_flapping_cluster_moves_nothing() {
         world.wait(if silent { 299 } else { 1 });
     }
     assert_eq!(world.situation.binding.unwrap().generation(), written);
+}
+
+/// Stores the status, and starts every timer again, as a restart of the hub does.
+fn restart(world: &mut World) {
+    let status = world.status();
+    Arc::make_mut(world.situation.binding.as_mut().unwrap()).status = status;
+    world.situation.clock.awake_for = Duration::ZERO;
+}
+
+#[test]
+fn a_restart_keeps_the_reason_why_a_copy_stays_only_for_the_cluster_that_it_is_about() {
+    let mut world = World::placed_on(&["east", "us-east"]);
+    world.set_silent("us-east", true);
+    world.wait(301);
+    let before = world.status();
+    let blocked = &before.blocked_moves[..];
+    assert!(
+        matches!(blocked, [one] if one.cluster_name == "us-east" && one.cause == MoveCause::ClusterNotReady)
+    );
+
+    restart(&mut world);
+    assert_eq!(world.status(), before);
+
+    world.set_silent("us-east", false);
+    world.set_silent("east", true);
+    assert_eq!((suppressed(&world), world.status().blocked_moves), (None, Vec::new()));
+}
+
+#[test]
+fn a_restart_keeps_a_stored_reason_that_lists_no_clusters() {
+    let mut world = World::placed_on(&["a", "b"]);
+    world.set_silent("a", true);
+    world.wait(301);
+    restart(&mut world);
+    Arc::make_mut(world.situation.binding.as_mut().unwrap()).status.blocked_moves.clear();
+    assert_eq!(suppressed(&world), Some(Reason::NoAlternativeCluster));
 }

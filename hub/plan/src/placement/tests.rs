@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use towline_api::status::Phase;
 use towline_api::work::CopyState;
 
 use super::*;
-use crate::template::MAX_DEPTH;
+use crate::model::{MAX_DEPTH, default_spec};
 use crate::testing::{World, deployment, divided, on, seeded};
 
 fn on_a_of_three() -> World {
@@ -41,9 +43,9 @@ fn a_divided_job_shares_its_completions() {
     world.place(divided(&[("a", 2), ("b", 1)]));
     let specs: Vec<_> = world
         .situation
-        .works
+        .copies
         .values()
-        .map(|work| work.spec.manifest().to_value()["spec"].take())
+        .map(|work| work.spec.manifest.to_value()["spec"].take())
         .collect();
     assert_eq!(
         specs,
@@ -64,7 +66,7 @@ fn a_jobs_completions_add_up_whatever_its_parallelism_does() {
         world.edit(job(4));
         world.settle();
         let completions = ["a", "b"].map(|cluster| {
-            world.situation.works[cluster].spec.manifest().to_value()["spec"]["completions"].take()
+            world.situation.copies[cluster].spec.manifest.to_value()["spec"]["completions"].take()
         });
         assert_eq!(completions, expected);
     }
@@ -91,11 +93,11 @@ fn absence_is_never_an_order() {
         |world| world.situation.versions.clear(),
         |world| world.situation.policies.clear(),
         |world| world.situation.binding = None,
-        |world| world.situation.works.clear(),
+        |world| world.situation.copies.clear(),
         |world| world.situation.fleet = Arc::default(),
         |world| world.situation.unreadable = Some("forbidden".into()),
         |world| world.place(on(&["typo"])),
-        |world| (world.situation.swept_away, world.template().deleting) = (true, true),
+        |world| (world.situation.deleted_with_crd, world.template().deleting) = (true, true),
     ];
     for (index, lose) in losses.into_iter().enumerate() {
         let mut world = World::placed_on(&["a", "b"]);
@@ -237,7 +239,7 @@ fn a_template_nested_too_deeply_is_not_sent() {
     world.place(on(&["a"]));
     assert_eq!(
         (world.works().as_str(), plan(&world.situation).scheduled.reason),
-        ("", "InvalidTemplate")
+        ("", Reason::InvalidTemplate)
     );
 }
 
@@ -245,7 +247,7 @@ fn a_template_nested_too_deeply_is_not_sent() {
 fn a_closing_namespace_cannot_turn_preserving_into_deleting() {
     let mut world = World::new(&["a"]);
     world.govern(json!({"preserveResourcesOnDeletion": true}));
-    (world.situation.namespace_closed, world.situation.binding) = (true, None);
+    (world.situation.namespace_deleting, world.situation.binding) = (true, None);
     world.govern(json!({}));
     delete_template(&mut world);
     assert_eq!(world.works(), "a:release");
@@ -300,7 +302,8 @@ fn a_job_made_again_is_removed_first() {
 #[test]
 fn a_work_that_a_person_wrote_is_not_a_bindings_to_remove() {
     let mut world = World::placed_on(&["a", "b"]);
-    Arc::make_mut(world.situation.works.get_mut("b").unwrap()).spec.towline = WorkExtras::default();
+    let spec = &mut Arc::make_mut(world.situation.copies.get_mut("b").unwrap()).spec;
+    *spec = default_spec(spec.manifest.clone(), Role::HandWritten);
     world.place(on(&["a"]));
     delete_template(&mut world);
     assert_eq!(world.works(), "a:delete b:4");
@@ -310,14 +313,14 @@ fn a_work_that_a_person_wrote_is_not_a_bindings_to_remove() {
 fn a_successor_takes_over_without_touching_a_manifest() {
     let mut world = World::placed_on(&["a"]);
     let (manifest, mut successor) =
-        (world.situation.works["a"].spec.manifest().clone(), world.situation.policies.remove(0));
+        (world.situation.copies["a"].spec.manifest.clone(), world.situation.policies.remove(0));
     world.settle();
     Arc::make_mut(&mut successor).metadata.name = Some("successor".into());
     world.situation.policies.push(successor);
     world.settle();
     assert_eq!(world.template().claim.as_ref().unwrap().name, "successor");
     assert_eq!(
-        (world.situation.works["a"].spec.manifest(), world.status().common.phase),
+        (&world.situation.copies["a"].spec.manifest, world.status().common.phase),
         (&manifest, Phase::Ready)
     );
 }
@@ -327,7 +330,7 @@ fn a_policy_acts_only_once_its_overrides_exist() {
     let mut world = World::new(&["a"]);
     world.govern(json!({"dependentOverrides": ["tuning"]}));
     for (namespace, expected) in [("", ""), ("shop", "a:4")] {
-        assert_eq!(plan(&world.situation).scheduled.reason, "WaitingForOverrides");
+        assert_eq!(plan(&world.situation).scheduled.reason, Reason::WaitingForOverrides);
         world.situation.overrides.push(Arc::new(crate::testing::object(
             namespace,
             "tuning",
@@ -344,7 +347,7 @@ fn another_scheduler_sets_the_clusters() {
     world.govern(json!({"schedulerName": "theirs"}));
     assert_eq!(
         (world.works().as_str(), plan(&world.situation).scheduled.reason),
-        ("", "OtherScheduler")
+        ("", Reason::OtherScheduler)
     );
     world.binding().clusters =
         serde_json::from_value(json!([{"name": "b", "replicas": 3}])).unwrap();
@@ -359,12 +362,12 @@ fn the_templates_own_switches_beat_its_policy() {
     template["metadata"]["labels"]["resourcetemplate.karmada.io/retain-replicas"] = "true".into();
     let mut world = World::of(template, &["a", "b"]);
     world.govern(json!({"conflictResolution": "Overwrite", "suspension": {"dispatchingOnClusters": {"clusterNames": ["b"]}}}));
-    let [a, b] = ["a", "b"].map(|cluster| &world.situation.works[cluster].spec);
+    let [a, b] = ["a", "b"].map(|cluster| &world.situation.copies[cluster].spec);
     assert_eq!(
-        json!([a.towline.apply_strategy.when_to_take_over, a.towline.apply_strategy.ignore_paths]),
+        json!([a.apply_strategy.when_to_take_over, a.apply_strategy.ignore_paths]),
         json!([null, ["/spec/replicas"]])
     );
-    assert_eq!((a.suspend_dispatching, b.suspend_dispatching), (false, true));
+    assert_eq!((a.suspended, b.suspended), (false, true));
 }
 
 #[test]
@@ -411,7 +414,7 @@ proptest! {
     #[test]
     fn no_history_loses_the_last_copy_or_gives_a_false_ready(history in prop::collection::vec(happening(), 0..40)) {
         let mut world = on_a_of_three();
-        let running = |world: &World, cluster: &str, healthy| (world.situation.works[cluster].spec.manifest().clone(), healthy);
+        let running = |world: &World, cluster: &str, healthy| (world.situation.copies[cluster].spec.manifest.clone(), healthy);
         let mut members = BTreeMap::from([("a", running(&world, "a", true))]);
         for happening in history {
             match happening {
@@ -420,8 +423,8 @@ proptest! {
                 Happening::Scale(replicas) => world.edit(deployment(replicas)),
                 Happening::Silence(cluster, silent) => world.set_trouble(cluster, silent.then_some("silent")),
                 Happening::LoseBinding => world.situation.binding = None,
-                Happening::Answer(cluster, healthy) => match world.situation.works.get(cluster) {
-                    Some(work) if work.spec.towline.remove => {
+                Happening::Answer(cluster, healthy) => match world.situation.copies.get(cluster) {
+                    Some(work) if work.spec.is_removal() => {
                         members.remove(cluster);
                         world.report(cluster, CopyState::Removed);
                     }
@@ -437,7 +440,7 @@ proptest! {
             if world.status().common.phase == Phase::Ready {
                 for target in &world.situation.binding.as_ref().unwrap().spec.clusters {
                     let (manifest, healthy) = &members[target.name.as_str()];
-                    prop_assert!(*healthy && world.situation.fleet[&target.name].trouble.is_none());
+                    prop_assert!(*healthy && world.situation.fleet[&target.name].is_ready());
                     prop_assert_eq!(manifest.to_value()["spec"]["replicas"].as_i64(), target.replicas.map(i64::from));
                 }
             }

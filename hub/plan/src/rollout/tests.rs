@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use towline_api::status::Phase;
 
 use super::*;
+use crate::model::why_not_ready;
+use crate::status::work::{WorkFacts, work_status};
 use crate::testing::{World, at, deployment, divided, seeded};
-use crate::work_status::{Context, work_status};
 
 const FLEET: [&str; 5] = ["a", "b", "c", "d", "e"];
 
@@ -28,19 +29,19 @@ fn one_at_a_time() -> World {
 }
 
 fn version_on(world: &World, cluster: &str) -> u64 {
-    world.situation.works[cluster].spec.manifest().to_value()["spec"]["version"].as_u64().unwrap()
+    world.situation.copies[cluster].spec.manifest.to_value()["spec"]["version"].as_u64().unwrap()
 }
 
 /// Each cluster's version, once the plan has settled.
 fn versions(world: &mut World) -> String {
     world.settle();
-    world.situation.works.keys().map(|cluster| version_on(world, cluster).to_string()).collect()
+    world.situation.copies.keys().map(|cluster| version_on(world, cluster).to_string()).collect()
 }
 
 #[test]
 fn a_percentage_is_rounded_up() {
     let of = |max, targets| {
-        budget(&serde_json::from_value(json!({"maxUnavailable": max})).unwrap(), targets)
+        max_unavailable(&serde_json::from_value(json!({"maxUnavailable": max})).unwrap(), targets)
     };
     assert_eq!(
         [of(json!("25%"), 6), of(json!("1%"), 3), of(json!("100%"), 3), of(json!(2), 9)],
@@ -80,8 +81,8 @@ fn a_hiccup_on_a_waiting_cluster_lets_a_fix_in_but_no_revision_that_is_failing()
 
     ["a", "c"].iter().for_each(|cluster| world.report(cluster, CopyState::RollingOut));
     assert_eq!(versions(&mut world), "331");
-    let late = Arc::make_mut(world.situation.works.get_mut("c").unwrap());
-    late.status = work_status(late, Context { overdue: true, ..Context::default() }, at(0));
+    let late = Arc::make_mut(world.situation.copies.get_mut("c").unwrap());
+    late.status = work_status(late, WorkFacts { overdue: true, ..WorkFacts::default() }, at(0));
     assert_eq!(versions(&mut world), "333");
 }
 
@@ -148,7 +149,7 @@ proptest! {
                 }
                 1 | 2 => world.set_trouble(cluster, (step == 1).then_some("silent")),
                 3 => world.situation.binding = None,
-                _ if trouble(&world.situation.fleet, cluster).is_some() => {}
+                _ if why_not_ready(&world.situation.fleet, cluster).is_some() => {}
                 _ => {
                     members.insert(cluster, (version_on(&world, cluster), step != 4));
                     world.report(cluster, if step == 4 { CopyState::RollingOut } else { CopyState::Healthy });
@@ -157,7 +158,7 @@ proptest! {
             world.wait(4);
             let unavailable = FLEET.iter().filter(|c| version_on(&world, c) == latest as u64 && members[*c] != (latest as u64, true)).count();
             for (cluster, before) in FLEET.into_iter().zip(before).filter(|(cluster, before)| version_on(&world, cluster) != *before) {
-                prop_assert!(trouble(&world.situation.fleet, cluster).is_none(), "{cluster} jumped the queue in silence");
+                prop_assert!(why_not_ready(&world.situation.fleet, cluster).is_none(), "{cluster} jumped the queue in silence");
                 prop_assert!(members[cluster] == (before, false) || unavailable <= allowed, "{cluster} was updated past the budget");
             }
         }

@@ -3,11 +3,9 @@
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
-use crate::names::fnv1a;
-
-/// A cluster's claim on the next replica.
+/// How strongly a cluster is owed the next replica.
 #[derive(PartialEq, Eq)]
-struct Claim {
+struct Quotient {
     weight: u128,
     received: u128,
     /// Lower wins a tie.
@@ -15,7 +13,7 @@ struct Claim {
     index: usize,
 }
 
-impl Ord for Claim {
+impl Ord for Quotient {
     /// Compares weight / (2 × received + 1) without dividing.
     fn cmp(&self, other: &Self) -> Ordering {
         (self.weight * (2 * other.received + 1))
@@ -25,41 +23,36 @@ impl Ord for Claim {
     }
 }
 
-impl PartialOrd for Claim {
+impl PartialOrd for Quotient {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-/// The template's UID decides which end wins ties, so that odd replicas do not all land on the same
-/// cluster.
-pub(crate) fn ties_go_to_last(uid: &str) -> bool {
-    !uid.is_empty() && !fnv1a(uid).is_multiple_of(2)
-}
-
 /// Divides `total` by `weights`, which are in order of cluster name.
 pub(crate) fn divide(total: i32, weights: &[i64], ties_go_to_last: bool) -> Vec<i32> {
     let wide = |n: i64| u128::try_from(n).unwrap_or(0);
-    let (total, sum) = (wide(total.into()), weights.iter().copied().map(wide).sum::<u128>());
+    let total = wide(total.into());
+    let sum: u128 = weights.iter().copied().map(wide).sum();
     // Every cluster is sure to get this much, which keeps a count of two billion from being dealt
     // one at a time.
     let sure = total.saturating_sub(weights.len() as u128);
-    let mut claims: BinaryHeap<Claim> = (weights.iter().copied().map(wide).enumerate())
+    let mut quotients: BinaryHeap<Quotient> = (weights.iter().copied().map(wide).enumerate())
         .filter(|(_, weight)| *weight > 0)
-        .map(|(index, weight)| Claim {
+        .map(|(index, weight)| Quotient {
             weight,
             received: (weight * sure / sum).saturating_sub(1),
             precedence: if ties_go_to_last { weights.len() - index } else { index },
             index,
         })
         .collect();
-    for _ in claims.iter().map(|claim| claim.received).sum()..total {
-        let Some(mut strongest) = claims.peek_mut() else { break };
+    for _ in quotients.iter().map(|quotient| quotient.received).sum()..total {
+        let Some(mut strongest) = quotients.peek_mut() else { break };
         strongest.received += 1;
     }
     let mut shares = vec![0; weights.len()];
-    for claim in claims {
-        shares[claim.index] = i32::try_from(claim.received).unwrap_or(i32::MAX);
+    for quotient in quotients {
+        shares[quotient.index] = i32::try_from(quotient.received).unwrap_or(i32::MAX);
     }
     shares
 }
@@ -69,6 +62,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::ties_go_to_last;
     use crate::testing::seeded;
 
     const EVEN: bool = false;
@@ -97,9 +91,9 @@ mod tests {
     proptest! {
         #![proptest_config(seeded())]
 
-        /// Each step gives exactly one replica to the strongest claim, which is the definition.
+        /// Each step gives exactly one replica to the strongest quotient, which is the definition.
         #[test]
-        fn one_more_replica_goes_to_the_strongest_claim(
+        fn one_more_replica_goes_to_the_strongest_quotient(
             total in 0..5000,
             weights in prop::collection::vec(1..1000i64, 1..12),
         ) {

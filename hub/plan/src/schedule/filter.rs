@@ -1,38 +1,33 @@
 //! Which clusters may have a template at all.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::fmt;
 
-use towline_api::cluster::Taint;
-use towline_api::placement::{Placement, SpreadField, Toleration};
-use towline_api::selectors::{Affinity, FieldOperator, FieldRequirement};
+use towline_api::placement::{AffinityTerm, SpreadField};
 
-use super::Request;
-use crate::fleet::{Member, Traits};
-use crate::matching::labels_match;
+use super::candidate::Candidate;
+use super::request::{Demand, Request};
+use crate::model::Member;
+use crate::select::clusters::{Mismatch, mismatch, takes, untolerated};
 
 /// The first filter that turns a cluster down.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rejection {
-    Excluded,
-    NotNamed,
-    Labels,
-    Fields,
+pub enum Rejection {
+    Affinity(Mismatch),
     Evicting,
     Purged,
+    /// Failover does not trust it yet.
     Unsteady,
     Taint(String),
     Api,
+    /// It lacks this field.
     Spread(&'static str),
 }
 
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Excluded => f.write_str("in exclude"),
-            Self::NotNamed => f.write_str("not in clusterNames"),
-            Self::Labels => f.write_str("not matching labelSelector"),
-            Self::Fields => f.write_str("not matching fieldSelector"),
+            Self::Affinity(mismatch) => mismatch.fmt(f),
             Self::Taint(key) => write!(f, "with the untolerated taint {key}"),
             Self::Evicting => f.write_str("being moved off"),
             Self::Purged => f.write_str("being removed"),
@@ -43,79 +38,99 @@ impl fmt::Display for Rejection {
     }
 }
 
-pub(super) fn meets(requirement: &FieldRequirement, traits: &Traits) -> bool {
-    let listed =
-        traits.field(requirement.key).iter().any(|value| requirement.values.contains(value));
-    listed == (requirement.operator == FieldOperator::In)
+#[derive(Default)]
+pub struct Filtered<'a> {
+    /// Best first.
+    pub candidates: Vec<Candidate<'a>>,
+    pub rejected: Vec<(&'a str, Rejection)>,
 }
 
-pub(crate) fn by_affinity(affinity: &Affinity, name: &str, traits: &Traits) -> Option<Rejection> {
-    let lists = |names: &[String]| names.iter().any(|listed| listed == name);
-    let holds = |requirement| meets(requirement, traits);
-    if lists(&affinity.exclude) {
-        Some(Rejection::Excluded)
-    } else if !affinity.cluster_names.is_empty() && !lists(&affinity.cluster_names) {
-        Some(Rejection::NotNamed)
-    } else if affinity
-        .label_selector
-        .as_ref()
-        .is_some_and(|selector| !labels_match(selector, &traits.labels))
-    {
-        Some(Rejection::Labels)
-    } else if affinity
-        .field_selector
-        .as_ref()
-        .is_some_and(|selector| !selector.match_expressions.iter().all(holds))
-    {
-        Some(Rejection::Fields)
-    } else {
-        None
+/// Sorts the fleet into the clusters that this affinity term could use, and the rest.
+pub fn filter<'a>(request: &Request<'a>, term: &AffinityTerm) -> Filtered<'a> {
+    let mut filtered = Filtered::default();
+    for (name, member) in request.fleet {
+        match candidate(request, term, name, member) {
+            Ok(candidate) => filtered.candidates.push(candidate),
+            Err(rejection) => filtered.rejected.push((name, rejection)),
+        }
     }
+    filtered.candidates.sort_by_key(|candidate| {
+        (candidate.tier, Reverse(candidate.score()), Reverse(candidate.available()))
+    });
+    filtered
 }
 
-pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    (toleration.effect.is_empty() || toleration.effect == format!("{:?}", taint.effect))
-        && (toleration.key.is_empty() || toleration.key == taint.key)
-        && (toleration.operator == "Exists" || toleration.value == taint.value)
+fn candidate<'a>(
+    request: &Request,
+    term: &AffinityTerm,
+    name: &'a str,
+    member: &'a Member,
+) -> Result<Candidate<'a>, Rejection> {
+    let mut tier = 0;
+    if let Some(mismatch) = mismatch(&term.primary.affinity, name, &member.traits) {
+        let mut overflows = term.overflow_affinities.iter();
+        match overflows.position(|overflow| takes(&overflow.affinity, name, &member.traits)) {
+            // Only replicas can overflow.
+            Some(index) if request.template.replicas.is_some() => tier = index + 1,
+            _ => return Err(Rejection::Affinity(mismatch)),
+        }
+    }
+    check_state(request, name, member)?;
+    let share = request.share(name);
+    let fits = replicas_that_fit(request, member);
+    let free = match request.allowance {
+        Some(allowance) => allowance(name, fits),
+        None => Some(fits.unwrap_or(0)),
+    };
+    if free.is_none() && share.is_none() {
+        return Err(Rejection::Unsteady);
+    }
+    Ok(Candidate { name, member, tier, share, free: free.unwrap_or(0) })
 }
 
-pub(crate) fn is_tolerated(placement: &Placement, taint: &Taint) -> bool {
-    placement.cluster_tolerations.iter().any(|toleration| tolerates(toleration, taint))
+/// `None` if the cluster has not said what it has free.
+fn replicas_that_fit(request: &Request, member: &Member) -> Option<i64> {
+    if request.template.replicas.is_none_or(|replicas| replicas <= 0) {
+        return Some(i32::MAX.into());
+    }
+    // What a cluster out of touch last had free is no reason to send it more.
+    if !member.is_ready() {
+        return Some(0);
+    }
+    Some(member.free.as_ref()?.pods_that_fit(&request.template.requests))
 }
 
-/// Every filter but affinity. A cluster that has the template already is not asked about its taints
-/// or APIs, so that an outage moves nothing by itself.
-pub(super) fn by_state(request: &Request, name: &str, member: &Member) -> Option<Rejection> {
-    let (placement, traits, manifest) =
-        (request.placement, &member.traits, &request.template.manifest);
+/// Every filter but affinity.
+fn check_state(request: &Request, name: &str, member: &Member) -> Result<(), Rejection> {
+    let traits = &member.traits;
     if traits.purged {
-        return Some(Rejection::Purged);
+        return Err(Rejection::Purged);
     }
-    if request.barred.contains(name) {
-        return Some(Rejection::Evicting);
+    if request.evicting.contains(name) {
+        return Err(Rejection::Evicting);
     }
-    if !request.has_already(name) {
-        if let Some(taint) = traits.taints.iter().find(|taint| !is_tolerated(placement, taint)) {
-            return Some(Rejection::Taint(taint.key.clone()));
+    // A cluster that has the template is not asked about its taints or APIs, so that an outage
+    // moves nothing by itself. That includes a copy which was leaving, and is wanted whole again.
+    let has_copy = request.share(name).is_some()
+        || request.holders.contains(name) && matches!(request.demand(), Demand::Whole(_));
+    if !has_copy {
+        if let Some(taint) = untolerated(request.placement, traits).next() {
+            return Err(Rejection::Taint(taint.key.clone()));
         }
+        let manifest = &request.template.manifest;
         if !traits.serves(manifest.api_version(), &manifest.key().kind) {
-            return Some(Rejection::Api);
+            return Err(Rejection::Api);
         }
     }
-    let mut spread_by =
-        placement.spread_constraints.iter().filter_map(|constraint| constraint.spread_by_field);
-    let lacking = spread_by
-        .find(|by| by.cluster_field().is_some_and(|field| traits.field(field).is_empty()))?;
-    Some(Rejection::Spread(match lacking {
-        SpreadField::Region => "region",
-        SpreadField::Zone => "zone",
-        _ => "provider",
-    }))
-}
-
-/// Such as "2 not in clusterNames, 1 in exclude".
-pub(super) fn tally<'a>(rejections: impl Iterator<Item = &'a Rejection>) -> String {
-    let mut counts = BTreeMap::<_, usize>::new();
-    rejections.for_each(|why| *counts.entry(why).or_default() += 1);
-    counts.iter().map(|(why, count)| format!("{count} {why}")).collect::<Vec<_>>().join(", ")
+    let constraints = request.placement.spread_constraints.iter();
+    for by in constraints.filter_map(|constraint| constraint.spread_by_field) {
+        if by.cluster_field().is_some_and(|field| traits.field(field).is_empty()) {
+            return Err(Rejection::Spread(match by {
+                SpreadField::Region => "region",
+                SpreadField::Zone => "zone",
+                _ => "provider",
+            }));
+        }
+    }
+    Ok(())
 }

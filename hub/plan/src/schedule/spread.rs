@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use towline_api::placement::{Placement, SpreadConstraint, SpreadField};
 
-use super::{Candidate, Demand};
+use super::candidate::Candidate;
+use super::request::Demand;
 
 /// A region's room outweighs the score of any cluster in it.
 const PER_REPLICA: i64 = 1000;
@@ -36,18 +37,15 @@ pub(super) fn most_clusters(placement: &Placement) -> usize {
 }
 
 /// `candidates` are best first, and so is the result.
-pub(super) fn spread<'a>(
+pub fn spread<'a>(
     placement: &Placement,
     demand: Demand,
     candidates: Vec<Candidate<'a>>,
 ) -> Result<Vec<Candidate<'a>>, String> {
     let Some(clusters) = range(placement, SpreadField::Cluster) else { return Ok(candidates) };
-    if candidates.len() < clusters.min {
-        return Err(format!(
-            "{} clusters fit, and minGroups asks for {}",
-            candidates.len(),
-            clusters.min
-        ));
+    let count = candidates.len();
+    if count < clusters.min {
+        return Err(format!("{count} clusters fit, and minGroups asks for {}", clusters.min));
     }
     match range(placement, SpreadField::Region) {
         Some(regions) => by_region(regions, clusters, demand, &candidates),
@@ -66,21 +64,24 @@ fn by_cluster(
 ) -> Result<Vec<Candidate>, String> {
     let mut rest = picked.split_off(max.min(picked.len()));
     let Demand::Divided(total) = demand else { return Ok(picked) };
+    // While room is short, swap the worst picks for the roomiest of the rest.
     for index in (0..picked.len()).rev() {
         let roomiest = rest.iter_mut().min_by_key(|candidate| Reverse(candidate.available()));
-        if let Some(roomiest) = roomiest.filter(|other| {
-            room(&picked) < total.into() && other.available() > picked[index].available()
-        }) {
+        if let Some(roomiest) = roomiest
+            && room(&picked) < total.into()
+            && roomiest.available() > picked[index].available()
+        {
             std::mem::swap(roomiest, &mut picked[index]);
         }
     }
-    match room(&picked) {
-        room if room < total.into() => Err(format!(
-            "the roomiest {} clusters have room for {room} of {total} replicas",
-            picked.len()
-        )),
-        _ => Ok(picked),
+    let room = room(&picked);
+    if room < total.into() {
+        let count = picked.len();
+        return Err(format!(
+            "the roomiest {count} clusters have room for {room} of {total} replicas"
+        ));
     }
+    Ok(picked)
 }
 
 struct Region<'a> {
@@ -98,9 +99,9 @@ fn by_region<'a>(
     let region_of =
         |candidate: &Candidate<'a>| candidate.member.traits.region.as_deref().unwrap_or_default();
     let mut members = BTreeMap::<_, Vec<_>>::new();
-    candidates
-        .iter()
-        .for_each(|candidate| members.entry(region_of(candidate)).or_default().push(*candidate));
+    for candidate in candidates {
+        members.entry(region_of(candidate)).or_default().push(*candidate);
+    }
     if members.len() < regions.min {
         return Err(format!(
             "the clusters that fit are in {} regions, and minGroups asks for {}",
@@ -122,20 +123,26 @@ fn by_region<'a>(
         )
     })?;
 
-    let (mut chosen, mut size) = (Vec::new(), 0);
+    let mut chosen = Vec::new();
+    let mut size = 0;
     for region in best {
         if chosen.len() < regions.min || size < clusters.min {
             chosen.push(region.name);
             size += region.size;
         }
     }
+    // Each chosen region gives its best cluster, and the best of the others fill up to the maximum.
     let mut spare = clusters.max.saturating_sub(chosen.len());
-    let mut wanted = |candidate: &Candidate<'a>| match region_of(candidate) {
-        region if !chosen.contains(&region) => false,
-        region if members[region][0].name == candidate.name => true,
-        _ => spare.checked_sub(1).inspect(|left| spare = *left).is_some(),
-    };
-    Ok(candidates.iter().copied().filter(|candidate| wanted(candidate)).collect())
+    let mut picked = Vec::new();
+    for candidate in candidates.iter().filter(|candidate| chosen.contains(&region_of(candidate))) {
+        if members[region_of(candidate)][0].name == candidate.name {
+            picked.push(*candidate);
+        } else if spare > 0 {
+            spare -= 1;
+            picked.push(*candidate);
+        }
+    }
+    Ok(picked)
 }
 
 fn score(members: &[Candidate], regions: Range, clusters: Range, demand: Demand) -> i64 {
@@ -151,11 +158,8 @@ fn score(members: &[Candidate], regions: Range, clusters: Range, demand: Demand)
                 + PER_REPLICA * room(members).min(part)
         }
         Demand::Whole(replicas) => {
-            let able: Vec<_> = members
-                .iter()
-                .copied()
-                .filter(|member| member.available() >= replicas.unwrap_or(0).into())
-                .collect();
+            let mut able = members.to_vec();
+            able.retain(|member| member.available() >= replicas.unwrap_or(0).into());
             mean(&able) + PER_REPLICA * able.len() as i64
         }
     }
@@ -170,9 +174,8 @@ fn best_regions<'r, 'a>(
 ) -> Option<Vec<&'r Region<'a>>> {
     let count = max.min(all.len());
     let merit = |choice: &[&Region]| {
-        choice
-            .iter()
-            .fold((0, 0), |(score, size), region| (score + region.score, size + region.size))
+        let score: i64 = choice.iter().map(|region| region.score).sum();
+        (score, choice.iter().map(|region| region.size).sum::<usize>())
     };
     let first: Vec<_> = all[..count].iter().collect();
     if merit(&first).1 >= needed {

@@ -1,8 +1,11 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
+use towline_api::binding::TargetCluster;
 use towline_api::cluster::{Effect, Taint};
 
-use super::*;
+use super::request::Request;
+use super::scheduler::schedule;
+use crate::model::{Fleet, Member, Schedule, Template, Verdict};
 use crate::testing::{deployment, divided, fleet, room_for, seeded, traits};
 
 const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
@@ -43,7 +46,7 @@ impl Case {
             afresh: self.afresh,
             ..Request::new(&placement, &template, &self.fleet, &self.previous)
         };
-        request.schedule().map(|(schedule, _)| schedule)
+        schedule(&request).map(|scheduled| scheduled.schedule)
     }
 
     /// Such as `a2 b1`, or the failure. The result becomes the previous one.

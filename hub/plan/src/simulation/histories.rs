@@ -11,10 +11,10 @@ use towline_api::status::Phase;
 
 use super::hub::*;
 use super::members::has_claims;
-use crate::placement::{Plan, WorkChange, plan};
-use crate::situation::Situation;
+use crate::index::Index;
+use crate::model::{ClusterCopy, Plan, Situation, WorkChange};
+use crate::placement::plan;
 use crate::testing::{divided, on, seeded};
-use crate::view::snapshot::Snapshot;
 
 #[derive(Debug, Clone)]
 enum Happening {
@@ -72,7 +72,7 @@ fn history() -> impl Strategy<Value = (usize, Vec<Happening>)> {
 /// What a backup holds, and what the users had asked for by then.
 #[derive(Clone)]
 struct Backup {
-    stored: Snapshot,
+    stored: Index,
     objects: [Value; 5],
     may_move: BTreeSet<ObjectKey>,
 }
@@ -152,14 +152,14 @@ impl Simulation {
         }
 
         for (cluster, change) in &plan.works {
-            let (WorkChange::Write(spec), Some(stored)) = (change, situation.works.get(cluster))
+            let (WorkChange::Write(spec), Some(stored)) = (change, situation.copies.get(cluster))
             else {
                 continue;
             };
             if !spec.deletes() || stored.spec.deletes() || !situation.is_workload() {
                 continue;
             }
-            let reason = spec.towline.remove_reason.unwrap();
+            let reason = spec.remove_reason().unwrap();
             ensure(!reason.is_users_order(), || format!("P1: nobody ordered {reason:?}"))?;
             let has_run = stored.status.last_healthy.is_some();
             ensure(!has_run || after.iter().any(|other| Self::runs(hub, other, object)), || {
@@ -172,7 +172,7 @@ impl Simulation {
     fn check_ready(&self) -> Result<(), String> {
         for object in &self.objects[..3] {
             let (key, hub) = (key(object), &self.hub);
-            if !hub.stored.bindings.contains_key(&key) {
+            if hub.stored.bindings().of(&key).is_none() {
                 continue;
             }
             let status = hub.status(&key);
@@ -218,16 +218,16 @@ impl Simulation {
     }
 
     fn restore(&mut self, backup: Backup) {
-        let fleet = self.hub.stored.fleet.clone();
+        let fleet = self.hub.stored.fleet().clone();
         (self.hub.stored, self.objects, self.may_move) =
             (backup.stored, backup.objects, backup.may_move);
-        self.hub.stored.fleet = fleet;
+        self.hub.stored.set_fleet(fleet);
         self.hub.clock.awake_for = std::time::Duration::ZERO;
         // Agents that reconnect stand by no stored report.
         for work in FLEET.iter().flat_map(|cluster| self.hub.works_on(cluster)).collect::<Vec<_>>()
         {
             let status = Default::default();
-            self.hub.stored.add_work(towline_api::work::Work { status, ..(*work).clone() });
+            self.hub.stored.set_work(ClusterCopy { status, ..(*work).clone() }.into());
         }
     }
 
@@ -255,9 +255,9 @@ impl Simulation {
             Happening::EditPlacement(placement) => self.edit_placement(placement),
             Happening::DeletePolicy => hub.delete_policy("own"),
             Happening::Stale(is_stale) => hub.is_stale = is_stale,
-            Happening::LoseBinding(which) => hub.stored.remove_binding(&key(&self.objects[which])),
+            Happening::LoseBinding(which) => hub.lose_binding(&key(&self.objects[which])),
             Happening::LoseWork(which, cluster) => {
-                hub.stored.remove_work(&key(&self.objects[which]), cluster);
+                hub.lose_work(&key(&self.objects[which]), cluster);
             }
             Happening::BackUp => {
                 let (objects, may_move) = (self.objects.clone(), self.may_move.clone());

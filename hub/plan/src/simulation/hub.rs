@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::{
+    Clock, ClusterCopy, Definition, Fleet, Plan, Situation, Template, WorkChange, why_not_ready,
+};
 use serde_json::{Value, json};
 use towline_api::binding::{Binding, BindingSpec, BindingStatus};
 use towline_api::cluster::{Effect, Taint};
@@ -11,19 +14,14 @@ use towline_api::keys::{FINALIZER, UNREACHABLE};
 use towline_api::object::{Manifest, ObjectKey};
 use towline_api::policy::Policy;
 use towline_api::status::Time;
-use towline_api::work::{Report, Work};
+use towline_api::work::Report;
 
 use super::members::Member;
-use crate::binding_status::binding_status;
-use crate::fleet::{Clock, trouble};
-use crate::kinds::Definition;
-use crate::names::execution_namespace;
-use crate::placement::{Plan, WorkChange, plan};
-use crate::situation::Situation;
-use crate::template::Template;
-use crate::testing::{at, fleet, object, room_for, store, traits};
-use crate::view::snapshot::Snapshot;
-use crate::work_status::{Context, News, Told, work_status};
+use crate::index::Index;
+use crate::placement::plan;
+use crate::status::binding::binding_status;
+use crate::status::work::{AgentReport, ReportUpdate, WorkFacts, work_status};
+use crate::testing::{fleet, object, room_for, store, store_copy, traits};
 
 pub(super) const FLEET: [&str; 3] = ["a", "b", "c"];
 
@@ -78,7 +76,7 @@ pub(super) fn any_open() -> Value {
 
 #[derive(Clone)]
 pub(super) struct Hub {
-    pub(super) stored: Snapshot,
+    pub(super) stored: Index,
     pub(super) members: BTreeMap<&'static str, Member>,
     pub(super) clock: Clock,
     /// Its caches are not to be believed.
@@ -94,13 +92,18 @@ impl Hub {
             traits(&mut fleet, name).labels.insert("open".into(), "true".into());
         }
         let mut hub = Self {
-            stored: Snapshot::at(at(0)),
+            stored: Index::partial(),
             members: FLEET.map(|name| (name, Member::default())).into(),
             clock: Clock { toleration: Duration::from_secs(300), ..Clock::default() },
             is_stale: false,
             planner: plan,
         };
-        hub.stored.fleet = Arc::new(fleet);
+        hub.stored.set_fleet(Arc::new(fleet));
+        let versions = json!([{"name": "v1", "subresources": {"status": {}}}]);
+        let spec =
+            json!({"group": "example.com", "names": {"kind": "Database"}, "versions": versions});
+        let spec = serde_json::from_value(spec).unwrap();
+        hub.stored.set_definition(Arc::new(Definition { spec, ..Definition::default() }));
         objects.iter().for_each(|object| hub.apply(object));
         hub.pass(1000);
         hub
@@ -116,33 +119,64 @@ impl Hub {
 
     pub(super) fn apply(&mut self, object: &Value) {
         let mut template = Template::new(object.clone());
-        if let Some(old) = self.stored.templates.get(template.key()).and_then(|all| all.first()) {
+        if let Some(old) = self.stored.templates().versions(&key(object)).next() {
             (template.claim, template.finalizers) = (old.claim.clone(), old.finalizers.clone());
         }
-        self.stored.add_template(template);
+        self.stored.set_template(template.into());
     }
 
-    pub(super) fn template(&mut self, key: &ObjectKey) -> &mut Template {
-        Arc::make_mut(&mut self.stored.templates.get_mut(key).unwrap()[0])
+    pub(super) fn template(&self, key: &ObjectKey) -> Arc<Template> {
+        self.stored.templates().versions(key).next().unwrap().clone()
+    }
+
+    pub(super) fn edit_template(&mut self, key: &ObjectKey, edit: impl FnOnce(&mut Template)) {
+        let mut template = self.template(key);
+        edit(Arc::make_mut(&mut template));
+        self.stored.set_template(template);
+    }
+
+    pub(super) fn lose_template(&mut self, key: &ObjectKey) {
+        self.stored.remove_template(&self.template(key));
+    }
+
+    pub(super) fn lose_binding(&mut self, key: &ObjectKey) {
+        if let Some(binding) = self.stored.bindings().of(key).cloned() {
+            self.stored.remove_binding(&binding);
+        }
+    }
+
+    pub(super) fn lose_work(&mut self, key: &ObjectKey, cluster: &str) {
+        if let Some(work) = self.stored.works().on(cluster, key).cloned() {
+            self.stored.remove_work(&work);
+        }
+    }
+
+    pub(super) fn work(&self, object: &Value, cluster: &str) -> ClusterCopy {
+        (**self.stored.works().on(cluster, &key(object)).unwrap()).clone()
+    }
+
+    fn edit_fleet(&mut self, edit: impl FnOnce(&mut Fleet)) {
+        let mut fleet = self.stored.fleet().clone();
+        edit(Arc::make_mut(&mut fleet));
+        self.stored.set_fleet(fleet);
     }
 
     pub(super) fn govern(&mut self, name: &str, objects: &[Value], mut spec: Value) {
         let selector =
             |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"]});
         spec["resourceSelectors"] = objects.iter().map(selector).collect();
-        self.delete_policy(name);
-        self.stored.policies.push(Arc::new(object::<Policy>("shop", name, spec)));
+        self.stored.set_policy(Arc::new(object::<Policy>("shop", name, spec)));
     }
 
     pub(super) fn delete_policy(&mut self, name: &str) {
-        self.stored.policies.retain(|policy| policy.name() != name);
+        self.stored.remove_policy(&object("shop", name, json!({"resourceSelectors": []})));
     }
 
     pub(super) fn edit_binding(&mut self, key: &ObjectKey, edit: impl FnOnce(&mut BindingSpec)) {
-        if let Some(stored) = self.stored.bindings.get(key) {
+        if let Some(stored) = self.stored.bindings().of(key) {
             let mut binding = (**stored).clone();
             edit(&mut binding.spec);
-            self.stored.add_binding(binding);
+            self.stored.set_binding(binding.into());
         }
     }
 
@@ -163,21 +197,27 @@ impl Hub {
     }
 
     pub(super) fn is_silent(&self, cluster: &str) -> bool {
-        trouble(&self.stored.fleet, cluster).is_some()
+        why_not_ready(self.stored.fleet(), cluster).is_some()
     }
 
     fn set_taint(&mut self, cluster: &str, key: &str, effect: Effect, has: bool) {
         let time_added = Some(Time(self.clock.now));
-        let taints = &mut traits(Arc::make_mut(&mut self.stored.fleet), cluster).taints;
-        taints.retain(|taint| taint.key != key);
-        taints.extend(has.then(|| Taint { time_added, ..Taint::new(key, effect) }));
+        self.edit_fleet(|fleet| {
+            let taints = &mut traits(fleet, cluster).taints;
+            taints.retain(|taint| taint.key != key);
+            taints.extend(has.then(|| Taint { time_added, ..Taint::new(key, effect) }));
+        });
     }
 
     pub(super) fn set_silent(&mut self, cluster: &str, silent: bool) {
         if self.is_silent(cluster) != silent {
             self.set_taint(cluster, UNREACHABLE, Effect::NoSchedule, silent);
-            let member = Arc::make_mut(&mut self.stored.fleet).get_mut(cluster).unwrap();
-            (member.trouble, member.since) = (silent.then(|| "silent".into()), self.clock.uptime);
+            let uptime = self.clock.uptime;
+            self.edit_fleet(|fleet| {
+                let member = fleet.get_mut(cluster).unwrap();
+                member.not_ready = silent.then(|| "silent".into());
+                member.since = uptime;
+            });
             self.works_on(cluster).iter().for_each(|work| self.judge(work, None));
         }
     }
@@ -187,8 +227,9 @@ impl Hub {
     }
 
     pub(super) fn set_open(&mut self, cluster: &str, open: bool) {
-        let labels = &mut traits(Arc::make_mut(&mut self.stored.fleet), cluster).labels;
-        labels.insert("open".into(), open.to_string());
+        self.edit_fleet(|fleet| {
+            traits(fleet, cluster).labels.insert("open".into(), open.to_string());
+        });
     }
 
     pub(super) fn member(&mut self, cluster: &str) -> &mut Member {
@@ -196,61 +237,55 @@ impl Hub {
     }
 
     pub(super) fn situation(&self, key: &ObjectKey) -> Situation {
-        let versions = json!([{"name": "v1", "subresources": {"status": {}}}]);
-        let spec = json!({"group": key.group, "names": {"kind": key.kind}, "versions": versions});
-        let definition = match key.kind.as_str() {
-            "Database" => {
-                Definition { spec: serde_json::from_value(spec).unwrap(), ..Definition::default() }
-            }
-            _ => Definition::default(),
-        };
         Situation {
-            clock: self.clock.clone(),
             may_move: true,
             stale: self.is_stale.then(|| "a watch fails".into()),
-            definition: Some(Arc::new(definition)),
-            ..self.stored.situation(key)
+            ..self.stored.situation(key, self.clock.clone()).unwrap()
         }
     }
 
     /// Workloads first, as the hub takes them when they are new.
     pub(super) fn keys(&self) -> Vec<ObjectKey> {
-        let placed = self.stored.bindings.keys().chain(self.stored.works.keys());
-        let mut keys: Vec<_> = self.stored.templates.keys().chain(placed).cloned().collect();
+        let templates = self.stored.templates().iter().map(|template| template.key());
+        let mut keys: Vec<_> = templates.chain(self.stored.placed("")).cloned().collect();
         keys.sort_by(|a, b| b.cmp(a));
         keys.dedup();
         keys.retain(|key| !key.is_namespace());
         keys
     }
 
-    pub(super) fn works_on(&self, cluster: &str) -> Vec<Arc<Work>> {
-        self.stored.works.values().filter_map(|works| works.get(cluster)).cloned().collect()
+    pub(super) fn works_on(&self, cluster: &str) -> Vec<Arc<ClusterCopy>> {
+        self.stored.works().on_cluster(cluster).cloned().collect()
     }
 
     /// Stores one plan. Says whether it wrote anything.
     pub(super) fn store(&mut self, situation: &Situation, plan: Plan) -> bool {
         let (key, wrote) = (&situation.key, !plan.is_settled(situation));
         if plan.changes_binding(situation) {
-            self.stored.remove_binding(key);
+            self.lose_binding(key);
             if let Some(spec) = plan.binding {
-                let binding: Arc<Binding> = store(situation.binding.as_ref(), &key.namespace, spec);
-                self.stored.add_binding((*binding).clone());
+                let mut binding: Arc<Binding> =
+                    store(situation.binding.as_ref(), &key.namespace, spec);
+                Arc::make_mut(&mut binding).metadata.name =
+                    Some(self.stored.bindings().free_name(key).name);
+                self.stored.set_binding(binding);
             }
         }
         for (cluster, change) in plan.works {
-            self.stored.remove_work(key, &cluster);
+            self.lose_work(key, &cluster);
             if let WorkChange::Write(spec) = change {
-                let work: Arc<Work> =
-                    store(situation.works.get(&cluster), &execution_namespace(&cluster), *spec);
+                let mut work = store_copy(situation.copy(&cluster), &cluster, *spec);
+                work.metadata.name = Some(self.stored.works().free_name(&cluster, key).name);
                 self.judge(&work, None);
             }
         }
-        if let Some(marks) = plan.marks {
-            let template = self.template(key);
-            template.claim = marks.claim;
-            template.finalizers = Vec::from_iter(marks.finalizer.then(|| FINALIZER.into()));
-            if template.deleting {
-                self.stored.templates.remove(key);
+        if let Some(update) = plan.metadata {
+            self.edit_template(key, |template| {
+                template.claim = update.claim;
+                template.finalizers = Vec::from_iter(update.finalizer.then(|| FINALIZER.into()));
+            });
+            if update.template.deleting {
+                self.lose_template(key);
             }
         }
         wrote
@@ -281,7 +316,9 @@ impl Hub {
     fn drop_removed_works(&mut self) -> bool {
         let works = FLEET.iter().flat_map(|cluster| self.works_on(cluster));
         let removed: Vec<_> = works.filter(|work| work.is_removed() && !self.is_stale).collect();
-        removed.iter().for_each(|work| self.stored.remove_work(work.key(), work.cluster()));
+        for work in &removed {
+            self.stored.remove_work(work);
+        }
         !removed.is_empty()
     }
 
@@ -289,11 +326,14 @@ impl Hub {
         self.settle_checking(&self.keys(), |_, _, _| Ok(())).unwrap();
     }
 
-    fn judge(&mut self, work: &Work, news: Option<&News>) {
-        let trouble = trouble(&self.stored.fleet, work.cluster());
-        let status =
-            work_status(work, Context { news, trouble, ..Context::default() }, self.clock.now);
-        self.stored.add_work(Work { status, ..work.clone() });
+    fn judge(&mut self, work: &ClusterCopy, news: Option<&ReportUpdate>) {
+        let trouble = why_not_ready(self.stored.fleet(), work.cluster());
+        let status = work_status(
+            work,
+            WorkFacts { update: news, cluster_not_ready: trouble, ..WorkFacts::default() },
+            self.clock.now,
+        );
+        self.stored.set_work(ClusterCopy { status, ..work.clone() }.into());
     }
 
     /// The cluster's agent carries out its Works and reports. Says whether it had news.
@@ -304,7 +344,14 @@ impl Hub {
             let (work_uid, generation) = (work.uid().into(), work.generation());
             let (digest, message) = Default::default();
             let report = Report { work_uid, generation, digest, state, message };
-            self.judge(work, Some(&News::Told(Box::new(Told { report, seen, repair: None }))));
+            self.judge(
+                work,
+                Some(&ReportUpdate::Reported(Box::new(AgentReport {
+                    report,
+                    observed: seen,
+                    repair: None,
+                }))),
+            );
         }
         self.works_on(cluster) != before
     }

@@ -1,83 +1,119 @@
 //! Taking a cluster's link over from whichever replica held it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Api;
 use kube::api::{DynamicObject, ListParams};
-use tokio::time::{Instant, sleep, timeout};
+use kube::{Api, Client};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout, timeout_at};
 use tonic::Status;
 use towline_api::cluster::{Cluster, ClusterStatus, LinkHolder};
 use towline_api::crd::WORK;
+use towline_kube::api::{ApiError, call};
+use towline_kube::cache::Version;
 use towline_plan::join::{Caller, admit};
-use towline_plan::names::execution_namespace;
-use towline_runtime::api::{ApiError, call};
-use towline_runtime::mirror::Version;
+use towline_plan::model::execution_namespace;
 
-use super::{Gateway, unavailable};
-use crate::Hub;
+use super::wire::unavailable;
+use crate::links::{Assignment, Links};
+use crate::storage::store::Store;
+use crate::watch::WorkFeed;
 
+/// When a whole fleet reconnects, its writes must leave the API server room for the rest.
+const MAX_RUNNING: usize = 16;
 const MAX_CONFLICTS: usize = 5;
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(10);
 /// Well within the time for which an agent waits, so that no turn is spent on one that is giving up.
 const TURN_DEADLINE: Duration = Duration::from_secs(10);
 const PAGE_SIZE: u32 = 1000;
 
-/// Records this replica and the next epoch on the Cluster, by compare-and-swap.
-pub(super) async fn claim(gateway: &Gateway, caller: &Caller) -> Result<LinkHolder, Status> {
-    let Gateway { hub, claims, .. } = gateway;
-    if claims.available_permits() == 0 {
-        hub.links.note_crowd();
-    }
-    let turn = timeout(TURN_DEADLINE, claims.acquire()).await;
-    let _turn = turn.map_err(|_| Status::unavailable("many agents are connecting at once"))?;
-    let mut caught_up = false;
-    for _ in 0..MAX_CONFLICTS {
-        let cluster = hub.state.lock().cluster(&caller.cluster).cloned();
-        admit(caller, cluster.as_deref()).map_err(Status::permission_denied)?;
-        let Some(cluster) = cluster else { continue };
-        let before = cluster.status.link.clone().unwrap_or_default();
-        if before.replica != hub.replica.id && !std::mem::replace(&mut caught_up, true) {
-            catch_up(hub, &caller.cluster).await.map_err(unavailable)?;
-        }
-        let holder =
-            LinkHolder { replica: hub.replica.id.clone(), epoch: before.epoch.saturating_add(1) };
-        let status = ClusterStatus {
-            link: Some(holder.clone()),
-            membership: cluster.membership(),
-            ..cluster.status.clone()
-        };
-        match hub.save_status(&cluster, &status).await {
-            Ok(()) => return Ok(holder),
-            Err(error) if error.is_conflict() => {
-                drop(hub.fetch::<Cluster>(&caller.cluster).await.map_err(unavailable)?)
-            }
-            Err(error) => return Err(unavailable(error)),
-        }
-    }
-    Err(Status::unavailable("the Cluster keeps changing"))
+pub(crate) struct Claims {
+    clusters: Store<Cluster>,
+    works: Arc<WorkFeed>,
+    links: Arc<Links>,
+    running: Semaphore,
 }
 
-/// Another replica may have sent the agent what this one's watch has yet to bring. Sending from such
-/// a cache would roll an object back, or bring a deleted one back.
-async fn catch_up(hub: &Hub, cluster: &str) -> Result<(), ApiError> {
+impl Claims {
+    pub(crate) fn new(clusters: Store<Cluster>, works: Arc<WorkFeed>, links: Arc<Links>) -> Self {
+        Self { clusters, works, links, running: Semaphore::new(MAX_RUNNING) }
+    }
+
+    /// Records this replica and the next epoch on the Cluster, by compare-and-swap.
+    pub(crate) async fn claim(
+        &self,
+        caller: &Caller,
+        assignment: &mut watch::Receiver<Assignment>,
+    ) -> Result<LinkHolder, Status> {
+        if self.running.available_permits() == 0 {
+            self.links.note_queueing();
+        }
+        let permit = timeout(TURN_DEADLINE, self.running.acquire()).await;
+        let _permit =
+            permit.map_err(|_| Status::unavailable("many agents are connecting at once"))?;
+        let replica = &self.clusters.replica.id;
+        let mut has_caught_up = false;
+        for _ in 0..MAX_CONFLICTS {
+            let cluster = assignment.borrow().cluster.clone();
+            admit(caller, cluster.as_deref()).map_err(Status::permission_denied)?;
+            let Some(cluster) = cluster else { continue };
+            let before = cluster.status.link.clone().unwrap_or_default();
+            if before.replica != *replica && !has_caught_up {
+                self.catch_up(&caller.cluster, assignment).await.map_err(unavailable)?;
+                has_caught_up = true;
+            }
+            let holder =
+                LinkHolder { replica: replica.clone(), epoch: before.epoch.saturating_add(1) };
+            let status = ClusterStatus {
+                link: Some(holder.clone()),
+                membership: cluster.membership(),
+                ..cluster.status.clone()
+            };
+            match self.clusters.save_status(&cluster, &status).await {
+                Ok(()) => return Ok(holder),
+                Err(error) if error.is_conflict() => {
+                    self.clusters.fetch(&caller.cluster).await.map_err(unavailable)?;
+                }
+                Err(error) => return Err(unavailable(error)),
+            }
+        }
+        Err(Status::unavailable("the Cluster keeps changing"))
+    }
+
+    /// Another replica may have sent the agent what this one's watch has yet to bring. Sending from such
+    /// a cache would roll an object back, or bring a deleted one back.
+    async fn catch_up(
+        &self,
+        cluster: &str,
+        assignment: &mut watch::Receiver<Assignment>,
+    ) -> Result<(), ApiError> {
+        let (listed, version) = list_works(&self.clusters.client, cluster).await?;
+        let deadline = Instant::now() + CATCH_UP_DEADLINE;
+        let mut may_change = true;
+        while !self.works.has_reached(cluster, &listed, &version) {
+            if !may_change || Instant::now() > deadline {
+                let why = "this replica's watch on Works is behind";
+                return Err(ApiError::Unreachable(why.into()));
+            }
+            may_change = matches!(timeout_at(deadline, assignment.changed()).await, Ok(Ok(())));
+        }
+        Ok(())
+    }
+}
+
+/// The version of each of the cluster's Works, and of the list.
+async fn list_works(client: &Client, cluster: &str) -> Result<(Vec<Version>, String), ApiError> {
     let namespace = execution_namespace(cluster);
-    let works =
-        Api::<DynamicObject>::namespaced_with(hub.client.clone(), &namespace, &WORK.resource());
-    let (mut listed, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
-    let version = loop {
+    let works = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &WORK.resource());
+    let mut listed = Vec::new();
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    loop {
         let page = call(works.list_metadata(&params)).await?;
         listed.extend(page.items.iter().map(Version::of));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            break page.metadata.resource_version.unwrap_or_default();
+            return Ok((listed, page.metadata.resource_version.unwrap_or_default()));
         }
-    };
-    let began = Instant::now();
-    while !hub.state.lock().works.has_reached(&namespace, &listed, &version) {
-        if began.elapsed() > CATCH_UP_DEADLINE {
-            return Err(ApiError::Unreachable("this replica's watch on Works is behind".into()));
-        }
-        sleep(Duration::from_millis(10).max(began.elapsed() / 4)).await;
     }
-    Ok(())
 }

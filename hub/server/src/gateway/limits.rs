@@ -5,20 +5,22 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use prost::Message;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::Status;
+use towline_kube::rate_limit::RateLimiter;
 use towline_proto::v1::agent_message::Body;
 
-use crate::Hub;
-use crate::allowance::Allowance;
-
 /// Connections that are shaking hands, joining, or have yet to open their link.
-const MAX_WAITING: usize = 2048;
-const MAX_WAITING_PER_SOURCE: usize = 256;
+const MAX_PENDING: usize = 2048;
+const MAX_PENDING_PER_SOURCE: usize = 256;
+const MAX_JOINS: usize = 32;
 const KIB: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Limit {
+pub(super) enum Limit {
     Connections,
     Joins,
     Links,
@@ -27,22 +29,17 @@ pub(crate) enum Limit {
 }
 
 impl Limit {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Connections, Self::Joins, Self::Links, Self::Reports, Self::Size];
+    const ALL: [Self; 5] = [Self::Connections, Self::Joins, Self::Links, Self::Reports, Self::Size];
 
-    pub(crate) fn name(self) -> &'static str {
-        match self {
+    fn label(self) -> [(&'static str, &'static str); 1] {
+        let name = match self {
             Self::Connections => "connections",
             Self::Joins => "joins",
             Self::Links => "links",
             Self::Reports => "reports",
             Self::Size => "size",
-        }
-    }
-
-    pub(super) fn refuse(self, hub: &Hub, why: impl Into<String>) -> Status {
-        hub.meters.refused(self);
-        Status::resource_exhausted(why)
+        };
+        [("limit", name)]
     }
 }
 
@@ -60,79 +57,117 @@ impl Source {
 }
 
 #[derive(Default)]
-struct Waiting {
+struct Pending {
     total: usize,
     by_source: HashMap<Source, usize>,
 }
 
-/// One waiting connection's place, until this is dropped.
-pub(super) struct Place(Arc<Mutex<Waiting>>, Source);
+/// Counts one connection as pending, until this is dropped.
+pub(super) struct PendingSlot(Arc<Mutex<Pending>>, Source);
 
-impl Drop for Place {
+impl Drop for PendingSlot {
     fn drop(&mut self) {
-        let waiting = &mut *self.0.lock();
-        waiting.total -= 1;
-        if let Some(others) = waiting.by_source.remove(&self.1).filter(|count| *count > 1) {
-            waiting.by_source.insert(self.1, others - 1);
+        let pending = &mut *self.0.lock();
+        pending.total -= 1;
+        if let Some(count) = pending.by_source.remove(&self.1).filter(|count| *count > 1) {
+            pending.by_source.insert(self.1, count - 1);
         }
     }
 }
 
-pub(super) struct Limits {
-    waiting: Arc<Mutex<Waiting>>,
+pub(crate) struct Limits {
+    pending: Arc<Mutex<Pending>>,
+    running_joins: Semaphore,
     /// Only attempts that are refused stay counted.
-    pub(super) joins: Allowance<Source>,
-    pub(super) links: Allowance<String>,
-    reports: Allowance<String>,
-    kibibytes: Allowance<String>,
+    joins: RateLimiter<Source>,
+    links: RateLimiter<String>,
+    reports: RateLimiter<String>,
+    kibibytes: RateLimiter<String>,
     /// Each may cause a write to the Cluster, and scheduling.
-    surveys: Allowance<String>,
+    surveys: RateLimiter<String>,
+    pub(crate) refusals: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
+        let refusals = Family::default();
+        // Prometheus does not count a series that begins at 1 as having increased.
+        for limit in Limit::ALL {
+            drop(refusals.get_or_create(&limit.label()));
+        }
         Self {
-            waiting: Arc::default(),
-            joins: Allowance::new(1.0, 60),
-            links: Allowance::new(1.0, 30),
-            reports: Allowance::new(2000.0, 250_000),
-            kibibytes: Allowance::new(16.0 * 1024.0, 256 * 1024),
-            surveys: Allowance::new(5.0, 300),
+            pending: Arc::default(),
+            running_joins: Semaphore::new(MAX_JOINS),
+            joins: RateLimiter::new(1.0, 60),
+            links: RateLimiter::new(1.0, 30),
+            reports: RateLimiter::new(2000.0, 250_000),
+            kibibytes: RateLimiter::new(16.0 * 1024.0, 256 * 1024),
+            surveys: RateLimiter::new(5.0, 300),
+            refusals,
         }
     }
 }
 
 impl Limits {
-    pub(super) fn wait_in_line(&self, source: Source) -> Option<Place> {
-        let waiting = &mut *self.waiting.lock();
-        let ahead = waiting.by_source.get(&source).copied().unwrap_or(0);
-        (waiting.total < MAX_WAITING && ahead < MAX_WAITING_PER_SOURCE).then(|| {
-            waiting.total += 1;
-            waiting.by_source.insert(source, ahead + 1);
-            Place(self.waiting.clone(), source)
-        })
+    pub(super) fn refuse(&self, limit: Limit, why: impl Into<String>) -> Status {
+        self.refusals.get_or_create(&limit.label()).inc();
+        Status::resource_exhausted(why)
+    }
+
+    /// `None` if the connection is one too many.
+    pub(super) fn pending_slot(&self, source: Source) -> Option<PendingSlot> {
+        let pending = &mut *self.pending.lock();
+        let from_source = pending.by_source.get(&source).copied().unwrap_or(0);
+        if pending.total >= MAX_PENDING || from_source >= MAX_PENDING_PER_SOURCE {
+            self.refusals.get_or_create(&Limit::Connections.label()).inc();
+            return None;
+        }
+        pending.total += 1;
+        pending.by_source.insert(source, from_source + 1);
+        Some(PendingSlot(self.pending.clone(), source))
+    }
+
+    /// The permit is to be held while the call runs.
+    pub(super) fn charge_join(&self, source: Source) -> Result<SemaphorePermit<'_>, Status> {
+        let Ok(permit) = self.running_joins.try_acquire() else {
+            return Err(self.refuse(Limit::Joins, "too many clusters are joining at once"));
+        };
+        let why =
+            "too many attempts to join from this address were refused; it may try once a second";
+        self.joins.take(&source, 1).map_err(|_| self.refuse(Limit::Joins, why))?;
+        Ok(permit)
+    }
+
+    pub(super) fn refund_join(&self, source: Source) {
+        self.joins.refund(&source);
+    }
+
+    /// This goes by key, so that a revoked certificate cannot use up its successor's turns.
+    pub(super) fn charge_link(&self, key_fingerprint: &String) -> Result<(), Status> {
+        let why = "a cluster may connect once a second; are two agents running for it?";
+        self.links.take(key_fingerprint, 1).map_err(|_| self.refuse(Limit::Links, why))
     }
 
     /// Counts one message against its cluster. A new connection does not start the count again.
-    pub(super) fn charge(&self, cluster: &String, body: Option<&Body>) -> Result<(), &'static str> {
+    pub(super) fn charge(&self, cluster: &String, body: Option<&Body>) -> Result<(), Status> {
         let (reports, bytes) = match body {
             Some(Body::Reports(reports)) => (reports.reports.len(), reports.encoded_len()),
             other => (1, other.map_or(0, Body::encoded_len)),
         };
-        self.reports
-            .take(cluster, reports.max(1))
-            .map_err(|_| "a cluster may send 2,000 reports a second")?;
-        self.kibibytes
-            .take(cluster, bytes.div_ceil(KIB))
-            .map_err(|_| "a cluster may send 16 MiB a second")?;
+        let why = "a cluster may send 2,000 reports a second";
+        self.reports.take(cluster, reports.max(1)).map_err(|_| self.refuse(Limit::Reports, why))?;
+        let why = "a cluster may send 16 MiB a second";
+        let kibibytes = bytes.div_ceil(KIB);
+        self.kibibytes.take(cluster, kibibytes).map_err(|_| self.refuse(Limit::Reports, why))?;
         if matches!(body, Some(Body::Survey(_) | Body::Orphans(_))) {
             self.charge_survey(cluster)?;
         }
         Ok(())
     }
 
-    pub(super) fn charge_survey(&self, cluster: &String) -> Result<(), &'static str> {
-        self.surveys.take(cluster, 1).map_err(|_| "a cluster may describe itself 5 times a second")
+    pub(super) fn charge_survey(&self, cluster: &String) -> Result<(), Status> {
+        let why = "a cluster may describe itself 5 times a second";
+        self.surveys.take(cluster, 1).map_err(|_| self.refuse(Limit::Reports, why))
     }
 }
 
@@ -141,15 +176,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_source_can_take_every_place() {
+    fn no_source_can_take_every_slot() {
         let (limits, source) = (Limits::default(), |text: &str| Source::of(text.parse().unwrap()));
-        let fill = |source| std::iter::from_fn(|| limits.wait_in_line(source)).collect::<Vec<_>>();
-        let mut places = fill(source("2001:db8::1"));
-        assert_eq!(places.len(), MAX_WAITING_PER_SOURCE);
-        assert!(limits.wait_in_line(source("2001:db8::2")).is_none());
-        (1..20).for_each(|host| places.extend(fill(source(&format!("192.0.2.{host}")))));
-        assert_eq!(places.len(), MAX_WAITING);
-        places.clear();
-        assert!(limits.waiting.lock().by_source.is_empty());
+        let fill = |source| std::iter::from_fn(|| limits.pending_slot(source)).collect::<Vec<_>>();
+        let mut slots = fill(source("2001:db8::1"));
+        assert_eq!(slots.len(), MAX_PENDING_PER_SOURCE);
+        assert!(limits.pending_slot(source("2001:db8::2")).is_none());
+        (1..20).for_each(|host| slots.extend(fill(source(&format!("192.0.2.{host}")))));
+        assert_eq!(slots.len(), MAX_PENDING);
+        slots.clear();
+        assert!(limits.pending.lock().by_source.is_empty());
     }
 }

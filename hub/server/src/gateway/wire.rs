@@ -1,6 +1,7 @@
-//! Converts between Works and the wire. Whatever an agent sends is bounded here.
+//! The adapter between the hub's types and protobuf. Whatever an agent sends is bounded here.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -11,14 +12,19 @@ use towline_api::cluster::{
 use towline_api::drift::{Comparison, Details, Difference, Diffs, Drifts, TakeOver, WhenToApply};
 use towline_api::object::{ObjectKey, ResourceIdentifier, split_api_version};
 use towline_api::status::Time;
-use towline_api::work::{CopyState, Identifier, ManifestStatus, RemoveReason, Report, Work};
-use towline_plan::drift::repair;
-use towline_plan::work_status::{News, Told};
+use towline_api::work::{CopyState, Identifier, ManifestStatus, Report};
+use towline_kube::api::ApiError;
+use towline_plan::model::{Action, Cascade, ClusterCopy};
+use towline_plan::status::drift::repair;
+use towline_plan::status::work::{AgentReport, ReportUpdate};
 use towline_proto::v1::{self, Health, Intent, Outcome};
 use towline_proto::{
-    MAX_KINDS, MAX_ORPHANS_LISTED, MAX_RESOURCES, MAX_STATUS_BYTES, manifest_hash, status_fits,
-    tidy,
+    MAX_KINDS, MAX_ORPHANS_LISTED, MAX_RESOURCES, MAX_STATUS_BYTES, capabilities, status_fits, tidy,
 };
+
+use crate::pki::Issued;
+
+pub(super) const HUB_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const MAX_ID_BYTES: usize = 2048;
 const MAX_NAME_BYTES: usize = 317;
@@ -30,61 +36,99 @@ pub(super) fn id(key: ObjectKey) -> v1::ObjectId {
     v1::ObjectId { group: key.group, kind: key.kind, namespace: key.namespace, name: key.name }
 }
 
-pub(super) fn key(id: Option<v1::ObjectId>) -> Result<ObjectKey, Status> {
+pub fn key(id: Option<v1::ObjectId>) -> Result<ObjectKey, Status> {
     let id = id.filter(|id| prost::Message::encoded_len(id) <= MAX_ID_BYTES);
     let id =
         id.ok_or_else(|| Status::invalid_argument("an object's identity is missing or too long"))?;
     Ok(ObjectKey { group: id.group, kind: id.kind, namespace: id.namespace, name: id.name })
 }
 
-pub(super) fn digest(text: String) -> Result<String, Status> {
+fn digest(text: String) -> Result<String, Status> {
     let valid =
         text.len() <= MAX_DIGEST_BYTES && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if valid { Ok(text) } else { Err(Status::invalid_argument("a digest is malformed")) }
 }
 
-fn stamp(work: &Work) -> v1::Stamp {
+pub(super) fn welcome(interval: Duration, grace: Duration) -> v1::Welcome {
+    let milliseconds = |duration: Duration| u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+    v1::Welcome {
+        hub_version: HUB_VERSION.into(),
+        capabilities: capabilities(),
+        heartbeat_interval_ms: milliseconds(interval),
+        heartbeat_grace_ms: milliseconds(grace),
+    }
+}
+
+pub(super) fn certificate(issued: Issued) -> v1::JoinResponse {
+    v1::JoinResponse { certificate_pem: issued.certificate_pem, ca_pem: issued.ca_pem }
+}
+
+/// The version of the member's API server, or why the agent cannot use it.
+pub(super) fn api_server(heartbeat: &v1::AgentHeartbeat) -> Result<String, String> {
+    match heartbeat.api_server_error.as_str() {
+        "" => Ok(tidy(&heartbeat.kubernetes_version)),
+        error => Err(tidy(error)),
+    }
+}
+
+/// What an agent says that it holds for one object.
+#[derive(Debug)]
+pub struct Holding {
+    pub order_digest: String,
+    pub manifest_hash: String,
+    pub report_digest: String,
+}
+
+pub fn holding(holding: v1::Holding) -> Result<(ObjectKey, Holding), Status> {
+    let order_digest = digest(holding.order_digest)?;
+    let manifest_hash = digest(holding.manifest_hash)?;
+    let key = key(holding.id)?;
+    let report_digest = digest(holding.report_digest)?;
+    Ok((key, Holding { order_digest, manifest_hash, report_digest }))
+}
+
+fn stamp(work: &ClusterCopy) -> v1::Stamp {
     v1::Stamp { work_uid: work.uid().into(), generation: work.generation() }
 }
 
-fn version(work: &Work) -> &str {
-    split_api_version(work.spec.manifest().api_version()).1
+fn version(work: &ClusterCopy) -> &str {
+    split_api_version(work.spec.manifest.api_version()).1
 }
 
-fn hash(work: &Work) -> String {
-    manifest_hash(work.spec.manifest().json().as_bytes())
+fn hash(work: &ClusterCopy) -> String {
+    towline_proto::ManifestId::of(work.spec.manifest.json().as_bytes()).to_string()
 }
 
 /// A Work's order, without its manifest.
-pub(super) fn order(work: &Work) -> v1::Order {
-    let (spec, strategy) = (&work.spec, &work.spec.towline.apply_strategy);
-    let intent = match (spec.towline.remove, work.only_compares()) {
-        (false, false) if spec.suspend_dispatching => Intent::Suspend,
-        (false, false) => Intent::Apply,
-        (false, true) => Intent::Compare,
-        (true, true) => Intent::Forget,
-        (true, false) if spec.preserve_resources_on_deletion => Intent::Release,
-        (true, false) => Intent::Delete,
+pub fn order(work: &ClusterCopy) -> v1::Order {
+    let strategy = &work.spec.apply_strategy;
+    let action = work.spec.action();
+    let intent = match action {
+        Action::Apply => Intent::Apply,
+        Action::Compare => Intent::Compare,
+        Action::Suspend => Intent::Suspend,
+        Action::Delete { .. } => Intent::Delete,
+        Action::Release => Intent::Release,
+        Action::Forget => Intent::Forget,
     };
     let take_over = match strategy.when_to_take_over {
         None | Some(TakeOver::Never) => v1::TakeOver::Never,
         Some(TakeOver::IfNoDiff) => v1::TakeOver::IfNoDiff,
         Some(TakeOver::Always) => v1::TakeOver::Always,
     };
-    let reason = spec.towline.remove_reason.filter(|_| intent == Intent::Delete);
-    let cascade = match reason {
-        Some(RemoveReason::TemplateOrphaned) => v1::Cascade::Orphan,
-        Some(RemoveReason::StoppedFirst) => v1::Cascade::Foreground,
+    let cascade = match action {
+        Action::Delete { cascade: Cascade::Orphan, .. } => v1::Cascade::Orphan,
+        Action::Delete { cascade: Cascade::Foreground, .. } => v1::Cascade::Foreground,
         _ => v1::Cascade::Background,
     };
     let order = v1::Order {
-        spare_data: reason.is_some_and(|reason| !reason.is_users_order()),
+        spare_data: matches!(action, Action::Delete { spare_data: true, .. }),
         cascade: cascade.into(),
         id: Some(id(work.key().clone())),
         stamp: Some(stamp(work)),
         intent: intent.into(),
         version: version(work).into(),
-        manifest_hash: if spec.towline.remove { String::new() } else { hash(work) },
+        manifest_hash: if work.spec.is_removal() { String::new() } else { hash(work) },
         take_over: take_over.into(),
         spare_karmadas: strategy.when_to_take_over == Some(TakeOver::Never),
         strategy: Some(v1::Strategy {
@@ -98,14 +142,13 @@ pub(super) fn order(work: &Work) -> v1::Order {
 }
 
 /// Adds the manifest, and what an agent that has lost its store must know of the object's past.
-pub(super) fn add_manifest(order: &mut v1::Order, work: &Work) {
-    let applied = &work.status.applied_revision;
-    order.manifest = work.spec.manifest().json().into();
-    order.was_applied = !applied.is_empty() && *applied == work.spec.towline.revision;
+pub(super) fn add_manifest(order: &mut v1::Order, work: &ClusterCopy) {
+    order.manifest = work.spec.manifest.json().into();
+    order.was_applied = work.was_applied() && !work.runs_an_older_revision();
     order.ending = ending(work);
 }
 
-fn ending(work: &Work) -> Option<v1::Ending> {
+fn ending(work: &ClusterCopy) -> Option<v1::Ending> {
     let seen = work.status.manifest_statuses.first().filter(|seen| seen.ended)?;
     let (health, message) = match seen.health {
         towline_api::status::Health::Healthy => (Health::Healthy, ""),
@@ -115,52 +158,38 @@ fn ending(work: &Work) -> Option<v1::Ending> {
     Some(v1::Ending { health: health.into(), message: message.into(), status })
 }
 
-pub(super) fn orphans(orphans: v1::Orphans) -> Result<Orphans, Status> {
+pub fn orphans(orphans: v1::Orphans) -> Result<Orphans, Status> {
     let identify = |orphan: v1::Orphan| {
         let object = ResourceIdentifier::new(key(orphan.id)?, &tidy(&orphan.version));
         Ok(Orphan { object, reason: tidy(&orphan.reason) })
     };
-    let objects = orphans
-        .orphans
-        .into_iter()
-        .take(MAX_ORPHANS_LISTED)
-        .map(identify)
-        .collect::<Result<_, Status>>()?;
+    let listed = orphans.orphans.into_iter().take(MAX_ORPHANS_LISTED);
+    let objects = listed.map(identify).collect::<Result<_, Status>>()?;
     Ok(Orphans { count: orphans.count.into(), objects })
 }
 
-pub(super) fn apis(apis: v1::Apis) -> Vec<ApiEnablement> {
-    let sound = |kind: &&v1::ApiKind| {
+pub fn apis(apis: v1::Apis) -> Vec<ApiEnablement> {
+    let is_valid = |kind: &v1::ApiKind| {
         [&kind.group_version, &kind.kind, &kind.resource].iter().all(|text| is_name(text))
     };
-    let (mut grouped, mut bytes) = (BTreeMap::<_, Vec<_>>::new(), 0);
-    for kind in apis.kinds.iter().take(MAX_KINDS).filter(sound) {
-        bytes += prost::Message::encoded_len(kind);
+    let mut grouped = BTreeMap::<_, Vec<_>>::new();
+    let mut bytes = 0;
+    for kind in apis.kinds.into_iter().take(MAX_KINDS).filter(is_valid) {
+        bytes += prost::Message::encoded_len(&kind);
         if bytes <= MAX_APIS_BYTES {
-            grouped
-                .entry(&kind.group_version)
-                .or_default()
-                .push(ApiResource { name: kind.resource.clone(), kind: kind.kind.clone() });
+            let resource = ApiResource { name: kind.resource, kind: kind.kind };
+            grouped.entry(kind.group_version).or_default().push(resource);
         }
     }
-    grouped
-        .into_iter()
-        .map(|(group_version, resources)| ApiEnablement {
-            group_version: group_version.clone(),
-            resources,
-        })
-        .collect()
+    let enablement = |(group_version, resources)| ApiEnablement { group_version, resources };
+    grouped.into_iter().map(enablement).collect()
 }
 
-pub(super) fn capacity(capacity: v1::Capacity) -> (NodeSummary, ResourceSummary) {
+pub fn capacity(capacity: v1::Capacity) -> (NodeSummary, ResourceSummary) {
+    let is_valid = |(name, amount): &(String, String)| is_name(name) && is_name(amount);
     let [allocatable, allocated, allocating] =
-        [capacity.allocatable, capacity.allocated, capacity.allocating].map(|quantities| {
-            quantities
-                .into_iter()
-                .filter(|(name, amount)| is_name(name) && is_name(amount))
-                .take(MAX_RESOURCES)
-                .collect()
-        });
+        [capacity.allocatable, capacity.allocated, capacity.allocating]
+            .map(|amounts| amounts.into_iter().filter(is_valid).take(MAX_RESOURCES).collect());
     let nodes =
         NodeSummary { total_num: capacity.nodes.into(), ready_num: capacity.ready_nodes.into() };
     (nodes, ResourceSummary { allocatable, allocated, allocating })
@@ -185,13 +214,11 @@ fn details<Found>(
         value_in_hub: d.value_in_hub,
         value_in_member: d.value_in_member,
     };
+    let differences = finding.differences.into_iter().map(difference).collect();
     Details {
         observation_time: time(finding.observed),
         observed_in_member_cluster_generation: finding.generation,
-        found: found(
-            time(finding.first_observed),
-            finding.differences.into_iter().map(difference).collect(),
-        ),
+        found: found(time(finding.first_observed), differences),
         omitted: finding.omitted.into(),
         managers: finding.managers,
         contested: finding.contested,
@@ -214,7 +241,10 @@ fn diff(finding: v1::Finding) -> Details<Diffs> {
 }
 
 /// `None` for a report on any other state of the Work than its present one.
-pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Status> {
+pub fn report_update(
+    work: &ClusterCopy,
+    report: v1::Report,
+) -> Result<Option<ReportUpdate>, Status> {
     if report.stamp != Some(stamp(work)) {
         return Ok(None);
     }
@@ -235,7 +265,7 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
         .flatten();
     let status = status.filter(|status| status_fits(status, bytes));
     let object = ResourceIdentifier::new(work.key().clone(), version(work));
-    let seen = ManifestStatus {
+    let observed = ManifestStatus {
         identifier: Identifier { ordinal: 0, resource: tidy(&report.resource), object },
         drift_details: report.drift.map(drift),
         diff_details: report.diff.map(diff),
@@ -253,5 +283,15 @@ pub(super) fn news(work: &Work, report: v1::Report) -> Result<Option<News>, Stat
         message: tidy(&report.message),
     };
     let repair = report.repaired.map(|finding| repair(&drift(finding), report.repairs));
-    Ok(Some(News::Told(Box::new(Told { report: stored, seen, repair }))))
+    Ok(Some(ReportUpdate::Reported(Box::new(AgentReport { report: stored, observed, repair }))))
+}
+
+/// The cause goes to the hub's log, and not to a caller who may be a stranger.
+pub(super) fn unavailable(error: ApiError) -> Status {
+    tracing::warn!(%error, "cannot serve an agent");
+    api_server_unavailable()
+}
+
+pub(super) fn api_server_unavailable() -> Status {
+    Status::unavailable("the hub cannot use its API server just now")
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use base64::Engine;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DnType,
@@ -11,6 +12,7 @@ use rcgen::{
 };
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
@@ -47,8 +49,8 @@ pub(crate) struct Facts {
 impl Facts {
     pub(crate) fn read(certificate: &[u8]) -> Option<Self> {
         let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
-        let (validity, name) =
-            (certificate.validity(), certificate.subject().iter_common_name().next());
+        let validity = certificate.validity();
+        let name = certificate.subject().iter_common_name().next();
         let issued = validity.not_before.timestamp().saturating_add_unsigned(BACKDATE.as_secs());
         let expiry = validity.not_after.timestamp();
         let time = |second| Timestamp::from_second(second).unwrap_or(Timestamp::MAX);
@@ -60,6 +62,16 @@ impl Facts {
             may_sign: certificate.is_ca(),
         })
     }
+}
+
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
+}
+
+fn to_pem(label: &str, der: &[u8]) -> String {
+    let line = |bytes| base64::engine::general_purpose::STANDARD.encode(bytes) + "\n";
+    let lines: String = der.chunks(48).map(line).collect();
+    format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
 }
 
 /// How long to sleep before looking at the wall clock again, which may be set meanwhile.
@@ -110,23 +122,18 @@ impl Authority {
             PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
             _ => "PRIVATE KEY",
         };
-        ensure!(
-            key.subject_public_key_info() == facts.key,
-            "the CA's key does not fit its certificate"
-        );
+        let fits = key.subject_public_key_info() == facts.key;
+        ensure!(fits, "the CA's key does not fit its certificate");
 
         let mut roots = RootCertStore::empty();
         roots.add(certificate.clone())?;
         let authority = Self {
-            key_pem: super::to_pem(label, encoded.secret_der()),
+            key_pem: to_pem(label, encoded.secret_der()),
             issuer: Issuer::from_ca_cert_der(&certificate, key)?,
-            clients: WebPkiClientVerifier::builder_with_provider(
-                roots.clone().into(),
-                super::provider(),
-            )
-            .build()?,
+            clients: WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider())
+                .build()?,
             fingerprint: fingerprint(&certificate),
-            certificate_pem: super::to_pem("CERTIFICATE", &certificate),
+            certificate_pem: to_pem("CERTIFICATE", &certificate),
             certificate,
             facts,
         };
@@ -139,7 +146,7 @@ impl Authority {
             &roots,
             &[],
             UnixTime::now(),
-            super::provider().signature_verification_algorithms.all,
+            provider().signature_verification_algorithms.all,
         )
         .with_context(|| format!("this CA may not sign for the name {HUB_NAME}"))?;
         Ok(authority)
@@ -254,8 +261,7 @@ mod tests {
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             let certificate = params.self_signed(&key).unwrap().pem();
             let (_, wrapped) = x509_parser::der_parser::parse_der(key.serialized_der()).unwrap();
-            let bare =
-                own_label.map(|label| crate::pki::to_pem(label, wrapped[2].as_slice().unwrap()));
+            let bare = own_label.map(|label| to_pem(label, wrapped[2].as_slice().unwrap()));
             for pem in bare.into_iter().chain([key.serialize_pem()]) {
                 let stored = Authority::from_pem(&certificate, &pem).unwrap();
                 assert_eq!(stored.key_pem, pem);

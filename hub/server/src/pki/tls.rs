@@ -13,32 +13,30 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Authorities, Facts, provider};
+use super::authorities::Authorities;
+use super::authority::{Facts, provider};
 
 /// The hub's certificates, for a key that exists only in this process.
-pub(crate) struct Serving {
+pub(crate) struct ServerTls {
     pub(crate) acceptor: TlsAcceptor,
     authorities: Arc<Authorities>,
     renewal: Timestamp,
 }
 
-impl Serving {
+impl ServerTls {
     /// Every CA vouches for the key, so that an agent which slept through a rotation finds its own.
     pub(crate) fn new(authorities: Arc<Authorities>, life: Duration) -> anyhow::Result<Self> {
         let key = KeyPair::generate()?;
         let mut chain = Vec::new();
         for authority in authorities.all() {
-            chain.extend([
-                authority.sign_hub(&key, life)?.der().clone(),
-                authority.certificate.clone(),
-            ]);
+            chain.push(authority.sign_hub(&key, life)?.der().clone());
+            chain.push(authority.certificate.clone());
         }
         let renewal = Facts::read(&chain[0]).context("reading the hub's certificate")?.renewal;
+        let verifier = HoldsItsKey(provider().signature_verification_algorithms);
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&[&rustls::version::TLS13])?
-            .with_client_cert_verifier(Arc::new(HoldsItsKey(
-                provider().signature_verification_algorithms,
-            )))
+            .with_client_cert_verifier(Arc::new(verifier))
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         // A resumed session would skip the certificates, which may have changed.

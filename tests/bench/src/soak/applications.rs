@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::NAMESPACE;
+use super::names::NAMESPACE;
 use crate::objects::*;
 
 /// The annotation that holds a template's revision.

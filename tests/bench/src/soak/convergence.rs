@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use towline_plan::template::Template;
+use towline_plan::model::Template;
 
 use super::applications::{Data, Id, Role, is_healthy, revision};
-use super::{HUBS, MEMBERS, NAMESPACE};
+use super::names::{HUBS, MEMBERS, NAMESPACE};
 use crate::objects::*;
 use crate::rig::Rig;
 use crate::server::Server;

@@ -12,8 +12,8 @@ use tokio::task::block_in_place;
 use tokio::time::sleep;
 
 use super::applications::{APPLICATIONS, Application, Id};
+use super::names::{HUBS, MEMBERS, NAMESPACE};
 use super::witness::Witness;
-use super::{HUBS, MEMBERS, NAMESPACE};
 use crate::etcd::Etcd;
 use crate::objects::{BINDINGS, CLUSTERS, is_ready, text, within};
 use crate::relay::{Flow, Relay};

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::NAMESPACE;
 use super::applications::{Id, is_healthy, revision};
 use super::clock::{Clock, HubTime, MemberTime};
+use super::names::NAMESPACE;
 use crate::objects::{is_ready, items, text};
 
 /// A member or `hub`, and an object there.

@@ -6,6 +6,7 @@ mod convergence;
 mod faults;
 mod history;
 mod judge;
+mod names;
 mod stored;
 mod traffic;
 mod witness;
@@ -17,15 +18,13 @@ use fastrand::Rng;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use self::names::{HUBS, MEMBERS};
 use self::traffic::Traffic;
 use self::witness::Witness;
 use crate::relay::{Relay, relays};
 use crate::rig::{Rig, eventually};
 use crate::{Report, Site, operator};
 
-const NAMESPACE: &str = "soak";
-const MEMBERS: [&str; 3] = ["member1", "member2", "member3"];
-const HUBS: [&str; 2] = ["hub", "hub2"];
 /// Short enough that faults of a few seconds lead to takeovers and failovers.
 const TIMERS: [&str; 4] = [
     "--heartbeat-interval=300ms",

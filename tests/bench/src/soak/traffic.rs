@@ -8,10 +8,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use towline_runtime::api::{ApiError, found};
+use towline_kube::api::{ApiError, found};
 
-use super::NAMESPACE;
 use super::applications::{APPLICATIONS, Data, Id, REVISION, Role, pinned};
+use super::names::NAMESPACE;
 use crate::objects::*;
 use crate::operator;
 use crate::rig::{Rig, eventually};

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::NAMESPACE;
 use super::history::History;
+use super::names::NAMESPACE;
 use super::stored::decode;
 use crate::etcd::{Etcd, Write};
 use crate::rig::Rig;

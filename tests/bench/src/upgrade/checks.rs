@@ -2,12 +2,11 @@
 
 use anyhow::ensure;
 use serde_json::json;
-use towline_runtime::api::found;
+use towline_kube::api::found;
 
 use super::census::{Census, Keep, Place};
 use super::commands::towline;
-use super::fill::{self, SPARE};
-use super::{ABSENT, PRESENT};
+use super::fill::{self, ABSENT, PRESENT, SPARE};
 use crate::Report;
 use crate::objects::*;
 use crate::rig::{Rig, eventually};

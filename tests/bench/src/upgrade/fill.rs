@@ -4,11 +4,13 @@ use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
 use super::commands::{kubectl, towline};
-use super::{ABSENT, PRESENT};
 use crate::objects::*;
 use crate::operator;
 use crate::rig::{Rig, eventually};
 
+pub(super) const PRESENT: [&str; 2] = ["member1", "member2"];
+/// The member whose agent is stopped, so that removals wait for it.
+pub(super) const ABSENT: &str = "member3";
 /// Those of `applications.yaml`.
 pub(super) const NAMESPACES: [&str; 10] = [
     "shop", "ledger", "orders", "moved", "probe", "games", "checkout", "retired", "archive",

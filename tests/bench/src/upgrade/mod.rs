@@ -17,12 +17,11 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use self::checks::{Checks, PROBE};
+use self::fill::{ABSENT, PRESENT};
 pub use self::recording::{Recording, first_loss};
 use crate::rig::{Rig, eventually};
 use crate::{Report, Site, operator};
 
-const PRESENT: [&str; 2] = ["member1", "member2"];
-const ABSENT: &str = "member3";
 const TIMERS: [&str; 2] = ["--heartbeat-interval=1s", "--heartbeat-grace=10s"];
 /// By member and name: removals that would cost a claim or pods, if they were plain deletions.
 const DELICATE: [(&str, &str); 3] =

@@ -4,18 +4,18 @@ use serde_json::{Value, json};
 use towline_api::keys::FINALIZER;
 use towline_api::object::ObjectKey;
 use towline_api::status::{READY, SCHEDULED};
-use towline_api::work::{RemoveReason, WorkExtras};
+use towline_api::work::RemoveReason;
 
 use super::{delete, placing, with_dependencies};
-use crate::deletion::grounds;
+use crate::model::{Role, Template, default_spec};
 use crate::placement::plan;
+use crate::removal::preconditions::preconditions;
 use crate::simulation::hub::*;
-use crate::template::Template;
 use crate::testing::on;
 
 fn orders(hub: &Hub, object: &Value) -> Vec<(Option<RemoveReason>, bool)> {
-    let works = hub.stored.works[&key(object)].values();
-    works.map(|work| (work.spec.towline.remove_reason, work.spec.deletes())).collect()
+    let works = hub.stored.works().of(&key(object));
+    works.map(|work| (work.spec.remove_reason(), work.spec.deletes())).collect()
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn an_orphaning_delete_is_passed_on_and_leaves_what_the_pods_need() {
     hub.apply(&config("conf"));
     hub.run();
     delete(&mut hub, &web());
-    hub.template(&key(&web())).finalizers.push("orphan".into());
+    hub.edit_template(&key(&web()), |template| template.finalizers.push("orphan".into()));
     hub.settle();
     assert_eq!(orders(&hub, &web()), [(Some(RemoveReason::TemplateOrphaned), true)]);
     hub.run();
@@ -66,7 +66,7 @@ fn the_deletion_of_a_restored_template_is_an_order_only_if_a_user_gave_it() {
         [(json!({}), false, "a"), (owned, true, "a"), (json!({}), true, "")]
     {
         let mut hub = Hub::running(&[config("conf")], placing(on(&["a"])));
-        hub.stored.add_template(restored(config("conf"), written));
+        hub.stored.set_template(restored(config("conf"), written).into());
         if is_seen_first {
             hub.run();
         }
@@ -89,10 +89,10 @@ fn a_restored_service_is_annotated_with_what_its_works_were_never_sent() {
 
     written["f:spec"]["f:ports"][item(81)] = json!({"f:nodePort": {}});
     written["f:spec"]["f:ipFamilies"] = json!({});
-    hub.stored.add_template(restored(door.clone(), written.clone()));
+    hub.stored.set_template(restored(door.clone(), written.clone()).into());
     let plan = plan(&hub.situation(&key(&door)));
     assert!(plan.works.is_empty());
-    let allocated = Vec::from_iter(plan.marks.unwrap().allocated.unwrap()).join(" ");
+    let allocated = Vec::from_iter(plan.metadata.unwrap().allocated.unwrap()).join(" ");
     assert_eq!(allocated, "ipFamilies=[IPv4] nodePort=32111");
     door["metadata"]["annotations"] = json!({"towline.dev/allocated": allocated});
     assert_eq!(restored(door, written).manifest, Template::new(first).manifest);
@@ -105,22 +105,25 @@ fn what_kubernetes_makes_is_released_even_if_it_was_ordered_deleted() {
     hub.govern("own", &[config("conf")], placing(on(&["a"])));
     hub.run();
     assert!(orders(&hub, &config("conf"))[1].1);
-    hub.template(&key(&config("conf"))).made_by_kubernetes = true;
+    hub.edit_template(&key(&config("conf")), |template| template.made_by_kubernetes = true);
     hub.settle();
     hub.set_silent("b", false);
     hub.run();
     assert_eq!(hub.holders(&config("conf")), "a b");
-    assert!(hub.stored.bindings.is_empty() && !hub.template(&key(&config("conf"))).has_finalizer());
+    assert!(
+        hub.stored.bindings().iter().next().is_none()
+            && !hub.template(&key(&config("conf"))).has_finalizer()
+    );
 }
 
 #[test]
 fn a_work_that_a_person_wrote_is_not_overwritten() {
     let mut hub = Hub::running(&[config("conf")], placing(on(&["a"])));
-    let mut work = (*hub.stored.works[&key(&config("conf"))]["a"]).clone();
-    work.spec.towline = WorkExtras::default();
-    hub.stored.add_work(work.clone());
+    let mut work = hub.work(&config("conf"), "a");
+    work.spec = default_spec(work.spec.manifest, Role::HandWritten);
+    hub.stored.set_work(work.clone().into());
     hub.run();
-    assert_eq!(hub.stored.works[&key(&config("conf"))]["a"].spec, work.spec);
+    assert_eq!(hub.work(&config("conf"), "a").spec, work.spec);
     assert_eq!(hub.reason(&config("conf"), READY), "AppliedFailed");
 }
 
@@ -128,7 +131,10 @@ fn a_work_that_a_person_wrote_is_not_overwritten() {
 fn a_stale_view_orders_nothing_and_an_order_names_its_grounds() {
     let (conf, namespace) = (config("conf"), ObjectKey::of_namespace("shop"));
     let mut hub = Hub::running(&[web(), conf.clone()], placing(on(&["a"])));
-    assert_eq!(grounds(&hub.situation(&key(&conf)), &plan(&hub.situation(&key(&conf)))), None);
+    assert_eq!(
+        preconditions(&hub.situation(&key(&conf)), &plan(&hub.situation(&key(&conf)))),
+        None
+    );
     delete(&mut hub, &conf);
     hub.is_stale = true;
     hub.run();
@@ -139,7 +145,7 @@ fn a_stale_view_orders_nothing_and_an_order_names_its_grounds() {
 
     hub.is_stale = false;
     let situation = hub.situation(&key(&conf));
-    let grounds = grounds(&situation, &plan(&situation)).unwrap();
+    let grounds = preconditions(&situation, &plan(&situation)).unwrap();
     assert_eq!(grounds.templates, [key(&conf), key(&web()), namespace].into());
     assert_eq!(Vec::from_iter(grounds.policies.iter().map(|policy| &policy.name)), ["own"]);
 }
@@ -153,7 +159,7 @@ fn a_template_that_follows_an_orphaning_delete_goes_back_to_the_pods() {
     hub.run();
     hub.set_silent("a", false);
     delete(&mut hub, &store);
-    hub.template(&key(&store)).finalizers.push("orphan".into());
+    hub.edit_template(&key(&store), |template| template.finalizers.push("orphan".into()));
     hub.run();
     assert_eq!(hub.holders(&store), "");
     hub.apply(&store);

@@ -4,8 +4,8 @@ use serde_json::json;
 use towline_api::status::ACTIVATED;
 
 use super::{job, placing, with_dependencies};
+use crate::model::Template;
 use crate::simulation::hub::*;
-use crate::template::Template;
 use crate::testing::on;
 
 #[test]
@@ -19,7 +19,7 @@ fn deleting_a_policy_removes_no_copy_until_its_successor_is_activated() {
         }
         hub.govern("other", &conf, placing(on(&["a"])));
         hub.wait();
-        hub.stored.remove_binding(&key(&conf[0]));
+        hub.lose_binding(&key(&conf[0]));
         hub.run();
         assert_eq!(hub.holders(&conf[0]), "a b c");
         assert_eq!(hub.reason(&conf[0], ACTIVATED), "PendingActivation");
@@ -62,10 +62,22 @@ fn preemption_moves_only_what_holds_no_data() {
 }
 
 #[test]
+fn a_workload_that_is_held_back_keeps_its_former_policys_supporting_objects() {
+    let all = [store_with_claims(), config("conf"), service()];
+    let mut hub = Hub::running(&all, placing(on(&["a"])));
+    let preempting = json!({"placement": on(&["c"]), "priority": 1, "preemption": "Always"});
+    hub.govern("other", &all[..1], preempting);
+    hub.run();
+    hub.govern("own", &all, placing(on(&["b"])));
+    hub.wait();
+    assert_eq!(all.each_ref().map(|object| hub.holders(object)), ["a:2", "a b", "a b"]);
+}
+
+#[test]
 fn a_replace_does_not_drop_the_claim() {
     let mut hub = Hub::running(&[web()], placing(on(&["a"])));
     hub.govern("closer", &[web()], json!({"placement": on(&["b"]), "priority": 1}));
-    hub.stored.add_template(Template::new(web()));
+    hub.stored.set_template(Template::new(web()).into());
     hub.run();
     assert_eq!(hub.holders(&web()), "a:4");
     assert_eq!(hub.template(&key(&web())).claim.as_ref().unwrap().name, "own");

@@ -23,5 +23,5 @@ fn job() -> Value {
 }
 
 fn delete(hub: &mut Hub, object: &Value) {
-    hub.template(&key(object)).deleting = true;
+    hub.edit_template(&key(object), |template| template.deleting = true);
 }

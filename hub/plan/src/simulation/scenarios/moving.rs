@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use towline_api::status::EVICTION_SUPPRESSED;
 
 use super::{job, placing, with_dependencies};
-use crate::placement::needs_careful_agent;
+use crate::removal::order::needs_careful_agent;
 use crate::simulation::hub::*;
 use crate::testing::{divided, object, on};
 
@@ -99,7 +99,7 @@ fn what_must_not_run_twice_stays_in_an_outage_and_is_stopped_first_in_a_drain() 
     hub.set_silent("a", true);
     hub.wait();
     assert_eq!(hub.holders(&single), "a:4");
-    assert!(needs_careful_agent(&hub.stored.works[&key(&single)]["a"].spec));
+    assert!(needs_careful_agent(&hub.work(&single, "a").spec));
     hub.set_silent("a", false);
     hub.run();
     assert_eq!([hub.holders(&single), hub.holders(&job())], ["b:4", "a"]);
@@ -119,7 +119,7 @@ fn a_label_moves_no_job_and_never_runs_a_single_instance_twice() {
     hub.settle();
     hub.act("b");
     hub.settle();
-    hub.stored.remove_binding(&key(&single()));
+    hub.lose_binding(&key(&single()));
     hub.settle();
     hub.act("b");
     assert_eq!(hub.holders(&single()), "a:4");
@@ -145,6 +145,29 @@ fn nothing_is_stopped_for_a_successor_that_could_not_start_or_would_run_beside_i
 }
 
 #[test]
+fn nothing_is_stopped_for_a_successor_that_is_suspended_in_conflict_or_has_not_answered() {
+    let mut policy = placing(any_open());
+    let mut hub = Hub::running(&[single()], policy.clone());
+    hub.member("b").conflicts.insert(key(&single()));
+    hub.set_open("a", false);
+    hub.set_open("c", false);
+    let is_stopped = |hub: &Hub| hub.work(&single(), "a").spec.is_removal();
+    hub.settle();
+    assert!(!is_stopped(&hub), "b has not answered");
+    hub.run();
+    assert!(!is_stopped(&hub), "b refuses it");
+
+    policy["suspension"] = json!({"dispatchingOnClusters": {"clusterNames": ["b"]}});
+    hub.govern("own", &[single()], policy);
+    hub.member("b").conflicts.clear();
+    hub.run();
+    assert!(!is_stopped(&hub), "b is suspended");
+    hub.govern("own", &[single()], placing(any_open()));
+    hub.run();
+    assert_eq!(hub.holders(&single()), "b:4");
+}
+
+#[test]
 fn a_work_that_is_made_again_still_keeps_the_claims_of_a_shrunken_share() {
     let mut store = store_with_claims();
     store["spec"]["replicas"] = 4.into();
@@ -152,24 +175,30 @@ fn a_work_that_is_made_again_still_keeps_the_claims_of_a_shrunken_share() {
     let mut hub = Hub::running(stores, placing(divided(&[("a", 1), ("b", 1)])));
     hub.govern("own", stores, placing(divided(&[("a", 1), ("b", 3)])));
     hub.settle();
-    hub.stored.remove_work(&key(&store), "a");
+    hub.lose_work(&key(&store), "a");
     hub.run();
     let spec = &hub.members["a"].objects[&key(&store)]["spec"];
     assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
 }
 
 #[test]
-fn an_override_that_a_label_unmatches_costs_no_claim() {
-    let store = store_with_claims();
-    let mut hub = Hub::running(std::slice::from_ref(&store), placing(on(&["a"])));
-    let more =
-        json!({"plaintext": [{"path": "/spec/replicas", "operator": "replace", "value": 4}]});
-    let rule = json!({"targetCluster": any_open()["clusterAffinity"], "overriders": more});
-    hub.stored.overrides.push(Arc::new(object("shop", "more", json!({"overrideRules": [rule]}))));
-    hub.run();
-    assert_eq!(hub.holders(&store), "a:4");
-    hub.set_open("a", false);
-    hub.run();
-    let spec = &hub.members["a"].objects[&key(&store)]["spec"];
-    assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
+fn an_override_that_a_label_unmatches_costs_no_claim_even_beside_an_edit() {
+    for is_edited in [false, true] {
+        let mut store = store_with_claims();
+        let mut hub = Hub::running(std::slice::from_ref(&store), placing(on(&["a"])));
+        let more =
+            json!({"plaintext": [{"path": "/spec/replicas", "operator": "replace", "value": 4}]});
+        let rule = json!({"targetCluster": any_open()["clusterAffinity"], "overriders": more});
+        hub.stored.set_override(Arc::new(object("shop", "more", json!({"overrideRules": [rule]}))));
+        hub.run();
+        assert_eq!(hub.holders(&store), "a:4");
+        hub.set_open("a", false);
+        if is_edited {
+            store["spec"]["version"] = 2.into();
+            hub.apply(&store);
+        }
+        hub.run();
+        let spec = &hub.members["a"].objects[&key(&store)]["spec"];
+        assert_eq!(spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"], "Retain");
+    }
 }

@@ -25,6 +25,55 @@ fn a_move_is_not_done_while_the_member_refuses_what_the_workload_needs() {
 }
 
 #[test]
+fn a_move_is_not_done_while_a_dependency_that_is_only_compared_is_missing() {
+    let mut hub = Hub::running(&[web()], with_dependencies(on(&["a"])));
+    hub.apply(&config("conf"));
+    hub.run();
+    let comparing = json!({"applyStrategy": {"type": "ReportDiff"}});
+    hub.govern("conf", &[config("conf")], json!({"placement": on(&["a"]), "towline": comparing}));
+    hub.run();
+    assert_eq!(hub.reason(&web(), READY), "Ready");
+    hub.govern("own", &[web()], with_dependencies(on(&["b"])));
+    hub.wait();
+    assert_eq!(hub.holders(&web()), "a:4 b:4");
+    assert_eq!(hub.reason(&web(), READY), "DependencyNotReady");
+}
+
+#[test]
+fn a_bad_revision_travels_neither_with_a_drain_nor_with_a_direct_purge() {
+    let application =
+        json!({"purgeMode": "Directly", "decisionConditions": {"tolerationSeconds": 10}});
+    for failover in [json!(null), json!({"application": application})] {
+        let mut policy = with_dependencies(divided(&[]));
+        policy["towline"] = json!({"rollout": {"maxUnavailable": 1}});
+        policy["failover"] = if failover.is_null() { json!({}) } else { failover.clone() };
+        let mut hub = Hub::running(&[web()], policy);
+        let mut broken = web();
+        broken["spec"]["broken"] = true.into();
+        hub.apply(&broken);
+        hub.run();
+        hub.set_drained("a", failover.is_null());
+        for _ in 0..4 {
+            hub.wait();
+            for cluster in ["b", "c"] {
+                let spec = &hub.members[cluster].objects[&key(&web())]["spec"];
+                assert_eq!((&spec["broken"], &spec["replicas"]), (&json!(null), &json!(2)));
+            }
+        }
+        let status = hub.status(&key(&web()));
+        let until = if failover.is_null() { "until a is Ready" } else { "that failed on a" };
+        assert!(status.common.message(READY).contains(until), "{status:?}");
+
+        broken["spec"]["broken"] = false.into();
+        hub.apply(&broken);
+        hub.wait();
+        hub.wait();
+        assert_eq!(hub.holders(&web()), "b:2 c:2");
+        assert_eq!(hub.reason(&web(), READY), "Ready");
+    }
+}
+
+#[test]
 fn a_job_or_a_custom_resource_that_nothing_acts_on_replaces_nothing() {
     for workload in [job(), database()] {
         let workloads = std::slice::from_ref(&workload);
@@ -33,7 +82,7 @@ fn a_job_or_a_custom_resource_that_nothing_acts_on_replaces_nothing() {
         hub.govern("own", workloads, placing(on(&["b"])));
         hub.wait();
         assert_eq!(hub.reason(&workload, READY), "Unhealthy");
-        assert!(!hub.stored.works[&key(&workload)]["a"].spec.towline.remove);
+        assert!(!hub.work(&workload, "a").spec.is_removal());
     }
     let (mut hub, mut declared) = (Hub::new(&[database()]), database());
     hub.member("a").is_broken = true;
@@ -57,20 +106,20 @@ fn a_share_counts_as_taken_over_only_when_its_replicas_run() {
     hub.pass(1000);
     hub.settle();
     hub.act("b");
-    let mut work = (*hub.stored.works[&key(&web())]["b"]).clone();
+    let mut work = hub.work(&web(), "b");
     work.status.manifest_statuses[0].status = Some(json!({"readyReplicas": 2}));
-    hub.stored.add_work(work);
+    hub.stored.set_work(work.into());
     hub.settle();
-    assert!(!hub.stored.works[&key(&web())]["a"].spec.towline.remove);
+    assert!(!hub.work(&web(), "a").spec.is_removal());
     assert!(hub.status(&key(&web())).common.message(READY).contains("runs 2 of the 4 replicas"));
     hub.run();
-    assert!(hub.stored.works[&key(&web())]["a"].spec.towline.remove);
+    assert!(hub.work(&web(), "a").spec.is_removal());
 }
 
 #[test]
 fn a_status_that_reports_failure_counts() {
     let hub = Hub::running(&[database()], placing(on(&["a"])));
-    let work = &hub.stored.works[&key(&database())]["a"];
+    let work = &hub.work(&database(), "a");
     let condition = |kind, status| json!({"type": kind, "status": status});
     for (status, has_failed) in [
         (json!({"phase": "Failed"}), true),
@@ -78,9 +127,9 @@ fn a_status_that_reports_failure_counts() {
         (json!({"conditions": [condition("Failed", "True"), condition("Ready", "True")]}), false),
         (json!({"phase": "Running"}), false),
     ] {
-        let mut work = (**work).clone();
+        let mut work = work.clone();
         work.status.manifest_statuses[0].status = Some(status);
-        let judged = crate::work_status::work_status(&work, Default::default(), hub.clock.now);
+        let judged = crate::status::work::work_status(&work, Default::default(), hub.clock.now);
         assert_eq!(judged.common.is_true(READY, work.generation()), !has_failed);
     }
 }

@@ -34,9 +34,9 @@ fn a_supporting_object_outlasts_the_loss_of_its_workloads_binding_and_work() {
     hub.set_drained("a", true);
     hub.run();
     let lost = key(&store_with_claims());
-    hub.stored.templates.remove(&lost);
-    hub.stored.remove_binding(&lost);
-    hub.stored.remove_work(&lost, "a");
+    hub.lose_template(&lost);
+    hub.lose_binding(&lost);
+    hub.lose_work(&lost, "a");
     hub.run();
     assert_eq!(hub.holders(&service()), "a b");
 }
@@ -96,7 +96,7 @@ fn a_deleted_template_stays_where_a_workload_is_held_at_a_revision_that_names_it
         hub.apply(&next);
         hub.run();
         assert_eq!(hub.holders(&config("conf")), "");
-        assert!(!hub.stored.bindings.contains_key(&key(&config("conf"))));
+        assert!(hub.stored.bindings().of(&key(&config("conf"))).is_none());
     }
 }
 
@@ -164,7 +164,10 @@ fn a_cluster_scoped_object_stays_with_the_workloads_of_its_policy() {
     let all = [store_with_claims(), web(), role.clone()];
     let mut hub = Hub::new(&all);
     hub.govern("own", &all, placing(in_order(&["a", "b"])));
-    Arc::make_mut(&mut hub.stored.policies[0]).metadata.namespace = None;
+    let mut policy = hub.stored.policies().iter().next().unwrap().clone();
+    hub.stored.remove_policy(&policy);
+    Arc::make_mut(&mut policy).metadata.namespace = None;
+    hub.stored.set_policy(policy);
     hub.run();
     hub.set_drained("a", true);
     hub.wait();
@@ -177,7 +180,7 @@ fn a_supporting_object_whose_workloads_work_has_vanished_is_released_and_not_stu
     let mut hub = Hub::running(&both, placing(on(&["a"])));
     hub.govern("own", &both, placing(on(&["b"])));
     hub.settle();
-    hub.stored.remove_work(&key(&web()), "a");
+    hub.lose_work(&key(&web()), "a");
     hub.run();
     assert_eq!((hub.holders(&service()), hub.works_on("a")), ("a b".into(), Vec::new()));
 }
@@ -191,11 +194,11 @@ fn a_supporting_object_does_not_name_a_workload_that_may_be_gone_before_that_is_
     hub.settle();
     hub.act("b");
     hub.settle();
-    let not_yet_reported = (*hub.stored.works[&key(&other)]["a"]).clone();
+    let not_yet_reported = hub.work(&other, "a");
     hub.act("a");
-    hub.stored.add_work(not_yet_reported);
+    hub.stored.set_work(not_yet_reported.into());
     hub.settle();
-    hub.stored.remove_work(&key(&other), "a");
+    hub.lose_work(&key(&other), "a");
     hub.run();
     assert_eq!(hub.holders(&service()), "b");
 }

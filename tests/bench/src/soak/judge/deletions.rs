@@ -1,6 +1,6 @@
 //! Each deletion on a member needs a stored order, and each order a reason.
 
-use super::Findings;
+use super::findings::Findings;
 use crate::soak::applications::{Application, Id, Role};
 use crate::soak::clock::{HubTime, MemberTime};
 use crate::soak::history::{History, State, WorkState};

@@ -1,31 +1,15 @@
 //! Holds a complete history against the promises. It does no I/O.
 
 mod deletions;
+mod findings;
 mod readies;
 #[cfg(test)]
 mod tests;
 
-use super::MEMBERS;
+use self::findings::Findings;
 use super::applications::{APPLICATIONS, Data};
 use super::history::History;
-use crate::Report;
-
-#[derive(Debug, Default)]
-pub(super) struct Findings {
-    updates: usize,
-    deletions: usize,
-    moves: usize,
-    /// Members that a workload with data was moved to.
-    moves_of_data: usize,
-    readies: usize,
-    unordered: Vec<String>,
-    unreplaced: Vec<String>,
-    stripped: Vec<String>,
-    lost_claims: Vec<String>,
-    forbidden_moves: Vec<String>,
-    rollbacks: Vec<String>,
-    false_readies: Vec<String>,
-}
+use super::names::MEMBERS;
 
 pub(super) fn judge(history: &History) -> Findings {
     let mut findings = Findings::default();
@@ -67,22 +51,5 @@ fn check_data_stays(history: &History, findings: &mut Findings) {
         } else if homes.len() > 1 {
             findings.forbidden_moves.push(format!("{id} has been on {homes:?}"));
         }
-    }
-}
-
-impl Findings {
-    pub(super) fn add_to(&self, report: &mut Report) {
-        report.some("New revisions seen on members", self.updates);
-        report.some("Deletions seen on members", self.deletions);
-        report.some("... of which of a workload that had moved", self.moves);
-        report.some("Members that a workload with data moved to", self.moves_of_data);
-        report.some("Readies checked", self.readies);
-        report.none_of("Deletions without an order", &self.unordered);
-        report.none_of("Copies given up before their replacement ran", &self.unreplaced);
-        report.none_of("Supporting objects taken from under a workload", &self.stripped);
-        report.none_of("Claims deleted", &self.lost_claims);
-        report.none_of("Workloads with data that moved under Auto", &self.forbidden_moves);
-        report.none_of("Rollbacks", &self.rollbacks);
-        report.none_of("False Readies", &self.false_readies);
     }
 }

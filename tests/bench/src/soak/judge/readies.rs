@@ -1,6 +1,6 @@
 //! A binding may say Ready only once each of its targets has run its revision.
 
-use super::Findings;
+use super::findings::Findings;
 use crate::soak::applications::{Id, Role};
 use crate::soak::history::{BindingState, History, State};
 

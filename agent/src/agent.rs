@@ -1,0 +1,66 @@
+//! The parts that the link and the workers share while this agent leads.
+
+use std::sync::Arc;
+
+use kube::Client;
+use tokio::sync::watch;
+use towline_kube::queue::Queue;
+use towline_process::meter::Meter;
+use towline_proto::v1::{ObjectId, Survey};
+
+use crate::desired::{DesiredState, LocalStore};
+use crate::leader::Leadership;
+use crate::options::Options;
+use crate::watch::{ManagedWatches, UnmanagedWatches};
+
+/// No part's lock is held while another's is taken, apart from the queue's.
+pub(crate) struct Agent {
+    pub(crate) client: Client,
+    pub(crate) options: Options,
+    pub(crate) leadership: Arc<Leadership>,
+    pub(crate) desired: Arc<DesiredState>,
+    pub(crate) store: LocalStore,
+    pub(crate) queue: Arc<Queue<ObjectId>>,
+    pub(crate) managed: Arc<ManagedWatches>,
+    pub(crate) unmanaged: Arc<UnmanagedWatches>,
+    pub(crate) survey: watch::Sender<Survey>,
+    /// Counts the link's bytes.
+    pub(crate) meter: Arc<Meter>,
+}
+
+impl Agent {
+    pub(crate) fn new(
+        client: &Client,
+        options: &Options,
+        member_uid: &str,
+        leadership: Leadership,
+        queue: Queue<ObjectId>,
+    ) -> Self {
+        let leadership = Arc::new(leadership);
+        let desired = Arc::new(DesiredState::default());
+        let queue = Arc::new(queue);
+        let namespace = &options.namespace;
+        let store =
+            LocalStore::new(client, namespace, member_uid, desired.clone(), leadership.clone());
+        let managed = ManagedWatches::new(
+            client.clone(),
+            options.clone(),
+            desired.clone(),
+            queue.clone(),
+            leadership.clone(),
+        );
+        let unmanaged = UnmanagedWatches::new(client.clone(), queue.clone(), leadership.clone());
+        Self {
+            client: client.clone(),
+            options: options.clone(),
+            leadership,
+            desired,
+            store,
+            queue,
+            managed: Arc::new(managed),
+            unmanaged: Arc::new(unmanaged),
+            survey: watch::Sender::default(),
+            meter: Arc::default(),
+        }
+    }
+}

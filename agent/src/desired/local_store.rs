@@ -1,0 +1,249 @@
+//! The local store: desired state kept in the member, so that the agent needs no hub after a restart.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+use towline_kube::api::{ApiError, call, found};
+use towline_kube::retry::Retry;
+use towline_proto::v1::ObjectId;
+
+use super::orders::{DesiredState, Dirty};
+use super::store_format::{self, BUCKETS, Record, SECRET_TYPE, bucket_of, head_name};
+use crate::leader::Leadership;
+use crate::ownership::FIELD_MANAGER;
+
+/// Changes are gathered until there has been none for `QUIET`, and for no longer than `MAX_DELAY`.
+const QUIET: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(3);
+/// How long an object waits for the store, which a dead webhook can hold up for minutes.
+const WRITE_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Whether the Lease marks a bucket as stale, so that the next leader ignores it.
+#[derive(Clone, Copy, PartialEq)]
+enum Stale {
+    No,
+    Yes,
+    /// A write of the Lease has not been answered.
+    Perhaps,
+}
+
+async fn with_deadline(write: impl Future<Output = Result<(), ApiError>>) -> Result<(), ApiError> {
+    let late = |_| Err(ApiError::Unreachable(format!("timed out after {WRITE_DEADLINE:?}")));
+    timeout(WRITE_DEADLINE, write).await.unwrap_or_else(late)
+}
+
+pub(crate) struct LocalStore {
+    desired: Arc<DesiredState>,
+    secrets: Api<Secret>,
+    member_uid: String,
+    /// For each bucket, the Secrets of its further parts. The lock is held while it is written.
+    parts: [Mutex<Vec<String>>; BUCKETS],
+    stale: [Mutex<Stale>; BUCKETS],
+    leadership: Arc<Leadership>,
+}
+
+impl LocalStore {
+    pub(crate) fn new(
+        client: &Client,
+        namespace: &str,
+        member_uid: &str,
+        desired: Arc<DesiredState>,
+        leadership: Arc<Leadership>,
+    ) -> Self {
+        let stale =
+            |bucket| if leadership.stale.contains(&bucket) { Stale::Yes } else { Stale::No };
+        Self {
+            desired,
+            secrets: Api::namespaced(client.clone(), namespace),
+            member_uid: member_uid.into(),
+            parts: Default::default(),
+            stale: std::array::from_fn(|bucket| Mutex::new(stale(bucket))),
+            leadership,
+        }
+    }
+
+    /// Restores the desired state, and returns the buckets that were missing, damaged or stale. Their
+    /// objects wait for the hub.
+    pub(crate) async fn load(&self) -> Vec<usize> {
+        let params = ListParams::default().fields(&format!("type={SECRET_TYPE}"));
+        let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(15));
+        let secrets = loop {
+            match call(self.secrets.list(&params)).await {
+                Ok(secrets) => break secrets.items,
+                Err(error) => tracing::warn!(%error, "cannot read the local store; trying again"),
+            }
+            retry.wait().await;
+        };
+        let mut lost = Vec::new();
+        for (bucket, parts) in self.parts.iter().enumerate() {
+            let prefix = format!("{}-", head_name(bucket));
+            let names = secrets.iter().map(ResourceExt::name_any);
+            parts.lock().await.extend(names.filter(|name| name.starts_with(&prefix)));
+            if let Err(error) = self.load_bucket(bucket, &secrets) {
+                if !secrets.is_empty() {
+                    let secret = head_name(bucket);
+                    tracing::warn!(secret, "ignoring a part of the local store: {error:#}");
+                }
+                lost.push(bucket);
+            }
+        }
+        lost
+    }
+
+    fn load_bucket(&self, bucket: usize, secrets: &[Secret]) -> anyhow::Result<()> {
+        let is_stale = self.leadership.stale.contains(&bucket);
+        anyhow::ensure!(!is_stale, "it could not be written when an order was withdrawn");
+        for record in store_format::decode(bucket, &self.member_uid, secrets)? {
+            self.desired.restore(record);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn rewrite(&self, buckets: &[usize]) {
+        for bucket in buckets {
+            self.desired.dirty.mark_bucket(*bucket);
+        }
+    }
+
+    /// Keeps the store close behind the desired state, for ever.
+    pub(crate) async fn follow(&self) {
+        let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(30));
+        loop {
+            self.desired.dirty.marked.notified().await;
+            let lull = async {
+                while timeout(QUIET, self.desired.dirty.marked.notified()).await.is_ok() {}
+            };
+            let _ = timeout(MAX_DELAY, lull).await;
+            match self.flush().await {
+                Ok(()) => retry.reset(),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot write the local store; trying again");
+                    retry.wait().await;
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn flush(&self) -> Result<(), ApiError> {
+        let mut outcome = Ok(());
+        for bucket in 0..BUCKETS {
+            outcome = outcome.and(self.flush_bucket(bucket).await);
+        }
+        outcome
+    }
+
+    /// Writes this object's bucket now. If that fails, `follow` tries again.
+    pub(crate) async fn try_save(&self, id: &ObjectId) {
+        if let Err(error) = with_deadline(self.flush_bucket(bucket_of(id))).await {
+            tracing::warn!(object = %id, %error, "cannot record an object in the local store yet");
+        }
+    }
+
+    /// Returns once no later start can find an earlier order for this object in the store. Calls that
+    /// arrive together share one write.
+    pub(crate) async fn supersede(&self, id: &ObjectId) -> Result<(), ApiError> {
+        let bucket = bucket_of(id);
+        let is_stale = *self.stale[bucket].lock().await == Stale::Yes;
+        if is_stale || with_deadline(self.flush_bucket(bucket)).await.is_ok() {
+            return Ok(());
+        }
+        // A quota or a webhook may be blocking the write. It is safer to lose the bucket than to
+        // keep that order in it, so mark it as stale, or failing that, delete it.
+        if self.mark_stale(bucket).await.is_ok() {
+            return Ok(());
+        }
+        with_deadline(async {
+            let _writing = self.parts[bucket].lock().await;
+            self.delete(&head_name(bucket)).await
+        })
+        .await
+    }
+
+    async fn mark_stale(&self, bucket: usize) -> Result<(), ApiError> {
+        let mut stale = self.stale[bucket].lock().await;
+        if *stale != Stale::Yes {
+            *stale = Stale::Perhaps;
+            // The bucket's next write takes the mark off.
+            self.desired.dirty.mark_bucket(bucket);
+            self.leadership.set_stale(bucket, true).await?;
+            *stale = Stale::Yes;
+        }
+        Ok(())
+    }
+
+    /// For a bucket that has just been written. The mark stays if a removal may have come since.
+    async fn unmark_stale(&self, bucket: usize) -> Result<(), ApiError> {
+        let mut stale = self.stale[bucket].lock().await;
+        if *stale != Stale::No && !self.desired.dirty.buckets[bucket].load(Ordering::SeqCst) {
+            *stale = Stale::Perhaps;
+            match self.leadership.set_stale(bucket, false).await {
+                // With no Lease, or no right to it, no mark was made.
+                Err(error) if !matches!(error.code(), Some(403 | 404)) => return Err(error),
+                _ => *stale = Stale::No,
+            }
+        }
+        Ok(())
+    }
+
+    async fn flush_bucket(&self, bucket: usize) -> Result<(), ApiError> {
+        let mut parts = self.parts[bucket].lock().await;
+        if !self.desired.dirty.buckets[bucket].swap(false, Ordering::SeqCst) {
+            return Ok(());
+        }
+        let mut unfinished = Unfinished(Some((&self.desired.dirty, bucket)));
+        let held = self.desired.records(|id| bucket_of(id) == bucket);
+        let member_uid = self.member_uid.clone();
+        let encode = move || {
+            let records = held.iter().map(|(order, state)| Record {
+                order: Some((**order).clone()),
+                state: Some(state.stored.clone()),
+            });
+            store_format::encode(bucket, &member_uid, records.collect())
+        };
+        let encoded =
+            tokio::task::spawn_blocking(encode).await.map_err(std::io::Error::from).flatten();
+        let secrets = encoded.map_err(|error| ApiError::Unreadable(error.to_string()))?;
+
+        let params =
+            PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let current: Vec<_> = secrets.iter().map(ResourceExt::name_any).collect();
+        for (secret, name) in secrets.iter().zip(&current) {
+            if *name != head_name(bucket) && !parts.contains(name) {
+                parts.push(name.clone());
+            }
+            self.leadership.confirm().await?;
+            if found(call(self.secrets.replace(name, &params, secret)).await)?.is_none() {
+                call(self.secrets.create(&params, secret)).await?;
+            }
+        }
+        while let Some(stale) = parts.iter().position(|name| !current.contains(name)) {
+            self.delete(&parts[stale]).await?;
+            parts.swap_remove(stale);
+        }
+        self.unmark_stale(bucket).await?;
+        unfinished.0 = None;
+        Ok(())
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), ApiError> {
+        self.leadership.confirm().await?;
+        found(call(self.secrets.delete(name, &DeleteParams::default())).await).map(drop)
+    }
+}
+
+/// Marks a bucket dirty again if its write fails or is dropped.
+struct Unfinished<'a>(Option<(&'a Dirty, usize)>);
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if let Some((dirty, bucket)) = self.0 {
+            dirty.mark_bucket(bucket);
+        }
+    }
+}

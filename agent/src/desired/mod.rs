@@ -1,0 +1,11 @@
+//! The desired state: the hub's orders, what is known of each object, and their copy in the member.
+
+mod local_store;
+mod object_state;
+mod orders;
+mod repairs;
+pub mod store_format;
+
+pub(crate) use self::local_store::LocalStore;
+pub(crate) use self::object_state::{Comparison, ObjectState};
+pub use self::orders::{DesiredState, Task};

@@ -1,0 +1,190 @@
+//! What the agent remembers of one object, beyond its order.
+
+use towline_proto::ManifestId;
+use towline_proto::v1::{Ending, Finding};
+
+use super::repairs::RepairBackoff;
+use crate::object::{Age, LiveObject};
+
+/// The part that is kept in the local store. Its tags are part of that format.
+#[derive(Clone, PartialEq, prost::Message)]
+#[prost(skip_debug)]
+pub struct StoredState {
+    /// The UID of the object that the agent last wrote, or found to be its own.
+    #[prost(string, tag = "1")]
+    pub(crate) uid: String,
+    /// The manifest that it was written from. Empty if there has been no write.
+    #[prost(string, tag = "2")]
+    pub(super) manifest_id: String,
+    /// The content of the server's answer to that write, as JSON. Empty if it is not known.
+    #[prost(bytes, tag = "3")]
+    pub(crate) baseline: Vec<u8>,
+    /// How the object ended, if it is a Job that has.
+    #[prost(message, optional, tag = "4")]
+    pub(crate) ending: Option<Ending>,
+    /// How the object differs from the manifest.
+    #[prost(message, optional, tag = "5")]
+    pub(crate) finding: Option<Finding>,
+    /// The latest drift that was repaired.
+    #[prost(message, optional, tag = "6")]
+    pub(crate) repaired: Option<Finding>,
+    #[prost(uint64, tag = "7")]
+    pub(crate) repairs: u64,
+    /// Other managers may still share fields of ours.
+    #[prost(bool, tag = "8")]
+    pub(crate) shared: bool,
+    /// The UID of an object that was seen to be someone else's, whatever marks it has.
+    #[prost(string, tag = "9")]
+    pub(crate) foreign_uid: String,
+    /// Why an order to delete the object left it in place.
+    #[prost(string, tag = "10")]
+    pub(crate) left: String,
+    /// The UIDs of the pods that its deletion waits for.
+    #[prost(string, repeated, tag = "11")]
+    pub(crate) stopping: Vec<String>,
+    /// The replicas in the manifest that it was written from, if they have volume claims.
+    #[prost(int32, optional, tag = "12")]
+    pub(crate) replicas: Option<i32>,
+}
+
+impl StoredState {
+    pub(crate) fn manifest_id(&self) -> ManifestId {
+        ManifestId::from_text(&self.manifest_id)
+    }
+
+    /// Records a write of this manifest, which makes what was noted of an earlier one void.
+    pub(crate) fn set_applied(&mut self, manifest: &ManifestId) {
+        self.manifest_id = manifest.to_string();
+        self.ending = None;
+        self.replicas = None;
+    }
+
+    /// Whether it must be kept although the order is to remove the object.
+    pub(crate) fn outlasts_removal(&self) -> bool {
+        !self.left.is_empty() || !self.stopping.is_empty()
+    }
+}
+
+impl std::fmt::Debug for StoredState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("StoredState").field("uid", &self.uid).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ObjectState {
+    pub(crate) stored: StoredState,
+    /// The age of the agent's own object, once this process has seen it. No younger object is its
+    /// own. A UID that comes from the store gives no such certainty, because the store may be behind.
+    pub(crate) own_age: Option<Age>,
+    /// The comparison that gave `stored.finding`.
+    pub(crate) comparison: Option<Comparison>,
+    pub(crate) backoff: RepairBackoff,
+    /// How many passes in a row ended in a conflict.
+    pub(crate) conflicts: u32,
+}
+
+/// While the content and the settings stay the same, there is no need to compare again.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Comparison {
+    pub(crate) content_hash: String,
+    /// A hash of everything else that the result depends on.
+    pub(crate) settings_hash: String,
+    /// A write would repair some of what was found.
+    pub(crate) repairable: bool,
+}
+
+impl ObjectState {
+    /// Whether the object is the agent's own.
+    ///
+    /// Anyone can copy the marks onto a new object. But one that is older than the agent's own can
+    /// only have come back with a restored etcd.
+    pub(crate) fn owns(&self, live: &LiveObject) -> bool {
+        let is_later = self.own_age.is_some_and(|own| live.age >= own);
+        live.uid == self.stored.uid
+            || live.marked && !is_later && live.uid != self.stored.foreign_uid
+    }
+
+    /// Replaces the finding. It keeps the time at which the object first differed, and the time at
+    /// which the differences last changed.
+    pub(crate) fn set_finding(&mut self, found: Option<Finding>, now: i64) {
+        let before = self.stored.finding.take();
+        self.stored.finding = found.map(|found| {
+            let (first_observed, observed) = match &before {
+                Some(before) if before.differences == found.differences => {
+                    (before.first_observed, before.observed)
+                }
+                Some(before) => (before.first_observed, now),
+                None => (now, now),
+            };
+            Finding { first_observed, observed, ..found }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use towline_proto::v1::Difference;
+
+    use super::*;
+
+    fn drift(path: &str, value: &str) -> Option<Finding> {
+        let difference = Difference {
+            path: path.into(),
+            value_in_member: Some(value.into()),
+            value_in_hub: None,
+        };
+        Some(Finding { differences: vec![difference], ..Finding::default() })
+    }
+
+    #[test]
+    fn an_older_object_with_the_marks_is_the_agents_own_and_a_later_one_is_not() {
+        let id = towline_proto::v1::ObjectId::default();
+        let live = |uid: &str, second: u32, version: &str, manager: &str| {
+            let mut object = serde_json::json!({"metadata": {
+                "uid": uid,
+                "creationTimestamp": format!("2026-01-01T00:00:0{second}Z"),
+                "resourceVersion": version,
+                "managedFields": [{"manager": manager}],
+            }});
+            crate::ownership::add_marks(&mut object, &id, &ManifestId::of(b""), &[]).unwrap();
+            LiveObject::new(&id, &object)
+        };
+        let state = ObjectState {
+            stored: StoredState {
+                uid: "own".into(),
+                foreign_uid: "foreign".into(),
+                ..StoredState::default()
+            },
+            own_age: Some(live("own", 5, "50", "towline").age),
+            ..ObjectState::default()
+        };
+        for (uid, second, version, manager, owns) in [
+            ("restored", 4, "900", "towline", true),
+            ("restored", 5, "40", "towline", true),
+            ("copied", 5, "60", "towline", false),
+            ("copied", 6, "10", "towline", false),
+            ("theirs", 4, "40", "kubectl", false),
+            ("foreign", 4, "40", "towline", false),
+        ] {
+            assert_eq!(state.owns(&live(uid, second, version, manager)), owns, "{uid} {version}");
+        }
+    }
+
+    #[test]
+    fn the_first_time_stands_until_a_clean_check() {
+        let mut state = ObjectState::default();
+        let mut times = |found, now| {
+            state.set_finding(found, now);
+            state.stored.finding.as_ref().map(|finding| (finding.first_observed, finding.observed))
+        };
+        let seen = [
+            times(drift("/a", "1"), 1),
+            times(drift("/a", "1"), 2),
+            times(drift("/a", "2"), 3),
+            times(None, 4),
+            times(drift("/a", "2"), 5),
+        ];
+        assert_eq!(seen, [Some((1, 1)), Some((1, 1)), Some((1, 3)), None, Some((5, 5))]);
+    }
+}

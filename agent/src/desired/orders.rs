@@ -1,0 +1,455 @@
+//! The orders that the agent holds, what it remembers of each object, and its report on each. They
+//! outlive any one connection.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use towline_proto::v1::{
+    Ending, Holding, Intent, ObjectId, Order, Orphan, Orphans, Outcome, Report,
+};
+use towline_proto::{MAX_HOLDINGS, MAX_ORPHANS_LISTED, ManifestId, chunk};
+
+use super::object_state::ObjectState;
+use super::store_format::{BUCKETS, Record, bucket_of};
+
+/// Where an order came from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    /// It may be behind the hub's.
+    LocalStore,
+    Hub,
+    /// The hub has no Work for the object. It is left alone.
+    Orphan {
+        present: bool,
+    },
+}
+
+/// The deletion of an object, as its watch showed it.
+#[derive(Clone)]
+struct Deletion {
+    /// How it ended, if it was a Job that had.
+    ending: Option<Ending>,
+}
+
+struct Entry {
+    order: Arc<Order>,
+    source: Source,
+    since: Instant,
+    state: Arc<ObjectState>,
+    tried: bool,
+    deletion: Option<Deletion>,
+    /// The local store may still hold an order that repairs what this one leaves alone.
+    revokes_repairs: bool,
+    /// The latest report on this very order.
+    report: Option<Box<Report>>,
+}
+
+impl Entry {
+    fn new(order: Order, source: Source, state: Arc<ObjectState>) -> Self {
+        Self {
+            order: Arc::new(order),
+            source,
+            since: Instant::now(),
+            state,
+            tried: false,
+            deletion: None,
+            revokes_repairs: false,
+            report: None,
+        }
+    }
+
+    fn orphan(id: &ObjectId, version: &str, state: Arc<ObjectState>) -> Self {
+        Self::new(stub(id, version), Source::Orphan { present: false }, state)
+    }
+
+    fn is_orphan(&self) -> bool {
+        matches!(self.source, Source::Orphan { .. })
+    }
+}
+
+/// One object's order and state, as a pass over it begins.
+#[derive(Default)]
+pub struct Task {
+    pub(crate) id: ObjectId,
+    pub order: Arc<Order>,
+    pub(crate) state: ObjectState,
+    pub(crate) orphan: bool,
+    /// The hub has sent this order to this process.
+    pub(crate) confirmed: bool,
+    /// An earlier pass may have written the object.
+    pub(crate) tried: bool,
+    pub(crate) saw_deletion: bool,
+    /// The local store may still hold an order that repairs what this one leaves alone.
+    pub(crate) revokes_repairs: bool,
+    /// How long the agent has held this order.
+    pub(crate) age: Duration,
+}
+
+#[derive(Default)]
+struct Table {
+    entries: BTreeMap<ObjectId, Entry>,
+    /// Reports to send. Only the latest of each is kept, so there is never a backlog.
+    unsent: BTreeSet<ObjectId>,
+}
+
+/// Which buckets of the local store are behind the desired state.
+#[derive(Default)]
+pub(super) struct Dirty {
+    pub(super) buckets: [AtomicBool; BUCKETS],
+    pub(super) marked: Notify,
+}
+
+impl Dirty {
+    fn mark(&self, id: &ObjectId) {
+        self.mark_bucket(bucket_of(id));
+    }
+
+    pub(super) fn mark_bucket(&self, bucket: usize) {
+        self.buckets[bucket].store(true, Ordering::SeqCst);
+        self.marked.notify_one();
+    }
+}
+
+#[derive(Default)]
+pub struct DesiredState {
+    table: Mutex<Table>,
+    reported: Notify,
+    pub(super) dirty: Dirty,
+}
+
+/// All that is kept of an orphan's order.
+fn stub(id: &ObjectId, version: &str) -> Order {
+    Order { id: Some(id.clone()), version: version.into(), ..Order::default() }
+}
+
+/// Whether `next` may leave alone some drift that `held` repairs.
+fn revokes_repairs(held: &Order, next: &Order) -> bool {
+    let has_same_terms = next.intent == held.intent && next.strategy == held.strategy;
+    held.intent() == Intent::Apply && next.has_manifest() && !has_same_terms
+}
+
+impl DesiredState {
+    /// Takes an order from the hub. An error means that the two sides disagree about what is held,
+    /// and must sync again.
+    pub fn accept(&self, mut order: Order) -> anyhow::Result<ObjectId> {
+        let id = order.id.clone().context("the hub sent an order for no object")?;
+        let table = &mut *self.table.lock();
+        let held = table.entries.get(&id);
+        ensure!(
+            held.is_some() || table.entries.len() < MAX_HOLDINGS,
+            "the hub sent more than {MAX_HOLDINGS} objects"
+        );
+        if order.has_manifest() {
+            if let Some(held) = held
+                && order.manifest.is_empty()
+            {
+                order.manifest.clone_from(&held.order.manifest);
+                order.ending.clone_from(&held.order.ending);
+                order.was_applied = held.order.was_applied;
+            }
+            ensure!(
+                ManifestId::of(&order.manifest) == order.manifest_id(),
+                "the manifest of {id} does not match its hash"
+            );
+        }
+        if held.is_none_or(|held| *held.order != order) {
+            self.dirty.mark(&id);
+        }
+        // The hub expects an answer to every order. The new entry has no report, so the next is sent.
+        let mut entry = Entry::new(order, Source::Hub, Arc::default());
+        if let Some(held) = held {
+            entry.state = held.state.clone();
+            entry.revokes_repairs =
+                held.revokes_repairs || revokes_repairs(&held.order, &entry.order);
+            if held.order.has_manifest() {
+                entry.deletion = held.deletion.clone();
+            }
+        }
+        table.entries.insert(id.clone(), entry);
+        Ok(id)
+    }
+
+    /// For an object that the hub has no Work for. Its state is kept, in case the Work is made again.
+    pub(crate) fn make_orphan(&self, id: &ObjectId) {
+        let table = &mut *self.table.lock();
+        let Some(entry) = table.entries.remove(id) else { return };
+        if entry.report.is_none_or(|report| report.outcome() != Outcome::Removed || report.left) {
+            table.entries.insert(id.clone(), Entry::orphan(id, &entry.order.version, entry.state));
+            self.dirty.mark(id);
+        }
+    }
+
+    /// Takes in an object of the agent's for which there is no order.
+    pub(crate) fn discover(&self, id: &ObjectId, version: &str) {
+        let entries = &mut self.table.lock().entries;
+        if entries.len() < MAX_HOLDINGS && !entries.contains_key(id) {
+            entries.insert(id.clone(), Entry::orphan(id, version, Arc::default()));
+            self.dirty.mark(id);
+        }
+    }
+
+    /// For an orphan whose version the member has retired.
+    pub(crate) fn move_orphan(&self, id: &ObjectId, version: &str) {
+        if let Some(entry) = self.table.lock().entries.get_mut(id).filter(|entry| entry.is_orphan())
+        {
+            entry.order = Arc::new(stub(id, version));
+            self.dirty.mark(id);
+        }
+    }
+
+    pub(crate) fn set_orphan_present(&self, id: &ObjectId, present: bool) {
+        if let Some(entry) = self.table.lock().entries.get_mut(id)
+            && entry.is_orphan()
+        {
+            entry.source = Source::Orphan { present };
+        }
+    }
+
+    pub(crate) fn forget_orphan(&self, id: &ObjectId) {
+        let entries = &mut self.table.lock().entries;
+        if entries.get(id).is_some_and(Entry::is_orphan) {
+            entries.remove(id);
+            self.dirty.mark(id);
+        }
+    }
+
+    pub(crate) fn orphans(&self) -> Orphans {
+        let entries = &self.table.lock().entries;
+        let present =
+            || entries.iter().filter(|(_, entry)| entry.source == Source::Orphan { present: true });
+        let listed = |(id, entry): (&ObjectId, &Entry)| Orphan {
+            id: Some(id.clone()),
+            version: entry.order.version.clone(),
+            reason: entry.state.stored.left.clone(),
+        };
+        Orphans {
+            count: present().count().try_into().unwrap_or(u32::MAX),
+            orphans: present().take(MAX_ORPHANS_LISTED).map(listed).collect(),
+        }
+    }
+
+    /// A Job can end and expire between two passes, so how it went is noted as the watch shows it.
+    pub(crate) fn saw_deletion(&self, id: &ObjectId, uid: &str, ending: Option<Ending>) {
+        if let Some(entry) = self.table.lock().entries.get_mut(id) {
+            // While the first write is in flight, its UID is not known yet.
+            if [uid, ""].contains(&entry.state.stored.uid.as_str()) {
+                entry.deletion = Some(Deletion { ending });
+            }
+        }
+    }
+
+    pub fn task(&self, id: &ObjectId) -> Option<Task> {
+        let table = self.table.lock();
+        let entry = table.entries.get(id)?;
+        let mut state = (*entry.state).clone();
+        if let Some(Deletion { ending: Some(ending) }) = &entry.deletion {
+            state.stored.ending = Some(ending.clone());
+        }
+        Some(Task {
+            id: id.clone(),
+            order: entry.order.clone(),
+            state,
+            orphan: entry.is_orphan(),
+            confirmed: entry.source == Source::Hub,
+            tried: entry.tried,
+            saw_deletion: entry.deletion.is_some(),
+            revokes_repairs: entry.revokes_repairs,
+            age: entry.since.elapsed(),
+        })
+    }
+
+    pub(crate) fn is_current(&self, id: &ObjectId, order: &Arc<Order>) -> bool {
+        self.table.lock().entries.get(id).is_some_and(|entry| Arc::ptr_eq(&entry.order, order))
+    }
+
+    /// Whether the object is to be applied, and has not been yet.
+    pub(crate) fn is_pending(&self, id: &ObjectId) -> bool {
+        let is_pending =
+            |entry: &Entry| entry.order.intent() == Intent::Apply && entry.report.is_none();
+        self.table.lock().entries.get(id).is_some_and(is_pending)
+    }
+
+    /// Counts orders by their reports.
+    pub(crate) fn count(&self, wanted: impl Fn(Option<&Report>) -> bool) -> usize {
+        let table = self.table.lock();
+        let ordered = table.entries.values().filter(|entry| !entry.is_orphan());
+        ordered.filter(|entry| wanted(entry.report.as_deref())).count()
+    }
+
+    pub(crate) fn matching(
+        &self,
+        wanted: impl Fn(&ObjectId, Option<&Report>) -> bool,
+    ) -> Vec<ObjectId> {
+        let table = self.table.lock();
+        let found = table.entries.iter().filter(|(id, entry)| wanted(id, entry.report.as_deref()));
+        found.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Keeps what a pass has learned, even if its order was replaced meanwhile.
+    pub(crate) fn remember(&self, task: &Task, state: ObjectState) {
+        let id = &task.id;
+        if let Some(entry) = self.table.lock().entries.get_mut(id) {
+            if entry.state.stored != state.stored {
+                self.dirty.mark(id);
+            }
+            if task.saw_deletion && entry.state.stored.uid != state.stored.uid {
+                entry.deletion = None;
+            }
+            entry.state = Arc::new(state);
+            entry.tried = true;
+        }
+    }
+
+    /// Records a report, unless the order was replaced meanwhile. Says whether it is news.
+    pub(crate) fn report(&self, id: &ObjectId, order: &Arc<Order>, report: Report) -> bool {
+        let report = Report { id: Some(id.clone()), stamp: order.stamp.clone(), ..report }.sealed();
+        let table = &mut *self.table.lock();
+        let current = table.entries.get_mut(id).filter(|entry| Arc::ptr_eq(&entry.order, order));
+        let Some(entry) = current.filter(|entry| entry.report.as_deref() != Some(&report)) else {
+            return false;
+        };
+        // Only a pass that has brought the store up to date ends in another outcome.
+        entry.revokes_repairs &= report.outcome() == Outcome::Failed;
+        entry.report = Some(Box::new(report));
+        table.unsent.insert(id.clone());
+        self.reported.notify_one();
+        true
+    }
+
+    /// Begins a connection. The hub asks for whichever reports it lacks, and confirms each stored
+    /// order by sending it again, without its manifest.
+    pub(crate) fn inventory(&self) -> Vec<Holding> {
+        let table = &mut *self.table.lock();
+        table.unsent.clear();
+        let holding = |(id, entry): (&ObjectId, &Entry)| Holding {
+            id: Some(id.clone()),
+            stamp: entry.order.stamp.clone(),
+            manifest_hash: entry.order.manifest_hash.clone(),
+            order_digest: if entry.source == Source::Hub {
+                entry.order.digest.clone()
+            } else {
+                String::new()
+            },
+            report_digest: entry.report.as_ref().map_or(String::new(), |sent| sent.digest.clone()),
+        };
+        table.entries.iter().filter(|(_, entry)| !entry.is_orphan()).map(holding).collect()
+    }
+
+    pub(crate) async fn next_reports(&self) -> Vec<Report> {
+        loop {
+            let reports = {
+                let Table { entries, unsent } = &mut *self.table.lock();
+                let ids = std::iter::from_fn(|| unsent.pop_first());
+                chunk(&mut ids.filter_map(|id| entries.get(&id)?.report.as_deref().cloned()))
+            };
+            if !reports.is_empty() {
+                return reports;
+            }
+            self.reported.notified().await;
+        }
+    }
+
+    /// What to store. An order to remove is stored as the absence of its object, or as an orphan,
+    /// so that a store which is behind can delete nothing.
+    pub(crate) fn records(
+        &self,
+        wanted: impl Fn(&ObjectId) -> bool,
+    ) -> Vec<(Arc<Order>, Arc<ObjectState>)> {
+        let table = self.table.lock();
+        let record = |(id, entry): (&ObjectId, &Entry)| {
+            let order = if entry.order.has_manifest() || entry.is_orphan() {
+                entry.order.clone()
+            } else if entry.state.stored.outlasts_removal() {
+                Arc::new(stub(id, &entry.order.version))
+            } else {
+                return None;
+            };
+            Some((order, entry.state.clone()))
+        };
+        table.entries.iter().filter(|(id, _)| wanted(id)).filter_map(record).collect()
+    }
+
+    /// Takes an order from the local store.
+    pub fn restore(&self, record: Record) -> Option<ObjectId> {
+        let order = record.order?;
+        let stored = record.state.unwrap_or_default();
+        let id = order.id.clone()?;
+        let orphan = Source::Orphan { present: false };
+        let source = if order.has_manifest() { Source::LocalStore } else { orphan };
+        let state = Arc::new(ObjectState { stored, ..ObjectState::default() });
+        let entry = Entry { tried: true, ..Entry::new(order, source, state) };
+        self.table.lock().entries.insert(id.clone(), entry);
+        Some(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn order(manifest: &str) -> Order {
+        let (id, intent) = (Some(ObjectId::default()), Intent::Apply.into());
+        Order {
+            id,
+            intent,
+            manifest: manifest.into(),
+            manifest_hash: ManifestId::of(manifest.as_bytes()).to_string(),
+            ..Order::default()
+        }
+    }
+
+    fn saying(message: &str) -> Report {
+        Report { message: message.into(), ..Report::default() }
+    }
+
+    #[test]
+    fn a_manifest_may_be_left_out_only_if_it_is_held() {
+        let desired = DesiredState::default();
+        let bare = |manifest| Order { manifest: Vec::new(), ..order(manifest) };
+        assert!(desired.accept(bare("one")).is_err());
+        let id = desired.accept(order("one")).unwrap();
+        assert!(desired.accept(bare("two")).is_err());
+        desired.accept(bare("one")).unwrap();
+        assert_eq!(desired.task(&id).unwrap().order.manifest, b"one");
+    }
+
+    #[test]
+    fn only_the_latest_report_on_the_latest_order_is_sent() {
+        let desired = DesiredState::default();
+        let id = desired.accept(order("one")).unwrap();
+        let first = desired.task(&id).unwrap().order;
+        assert!(
+            desired.report(&id, &first, saying("a")) && desired.report(&id, &first, saying("b"))
+        );
+        let sent = desired.next_reports().now_or_never().unwrap();
+        assert_eq!(sent.iter().map(|report| &report.message).collect::<Vec<_>>(), ["b"]);
+
+        assert!(!desired.report(&id, &first, saying("b")));
+        desired.accept(order("two")).unwrap();
+        assert!(!desired.report(&id, &first, saying("late")));
+        assert!(desired.next_reports().now_or_never().is_none());
+    }
+
+    #[test]
+    fn an_order_to_remove_is_never_stored() {
+        let desired = DesiredState::default();
+        desired.accept(order("one")).unwrap();
+        assert_eq!(desired.records(|_| true).len(), 1);
+        desired
+            .accept(Order {
+                id: Some(ObjectId::default()),
+                intent: Intent::Delete.into(),
+                ..Order::default()
+            })
+            .unwrap();
+        assert!(desired.records(|_| true).is_empty());
+    }
+}

@@ -1,0 +1,9 @@
+//! Gets the agent its identity from the hub, and diagnoses a member that cannot connect.
+
+mod doctor;
+mod identity;
+mod join;
+
+pub use self::doctor::doctor;
+pub(crate) use self::identity::Identity;
+pub(crate) use self::join::{JoinRefused, join, load_or_join};

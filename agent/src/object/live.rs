@@ -1,0 +1,145 @@
+//! An object on the member, reduced to what is worth caching. Its content is kept only as a hash,
+//! and read again when that changes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use towline_kube::raw::Raw;
+use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
+use towline_proto::{ManifestId, digest, status_fits};
+
+use super::id::interpreter;
+use crate::drift::content;
+use crate::ownership::{
+    FIELD_MANAGER, IGNORED_ANNOTATION, MANAGED_LABEL, MANIFEST_ANNOTATION, OBJECT_ANNOTATION,
+    identity_hash,
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct LiveObject {
+    pub(crate) uid: String,
+    pub(crate) resource_version: String,
+    pub(crate) age: Age,
+    /// The API server's record shows that an agent wrote this object, under this identity.
+    pub(crate) marked: bool,
+    pub(crate) made_by_kubernetes: bool,
+    /// It has the label, so its kind's watch shows it.
+    pub(crate) labelled: bool,
+    /// The agent writes it by merge patch, because apply cannot.
+    pub(crate) merged: bool,
+    /// The manifest that was last applied.
+    pub(crate) manifest_id: ManifestId,
+    /// The paths that that write left to the member.
+    pub(crate) ignored: Vec<String>,
+    pub(crate) content_hash: String,
+    /// `None` unless the object is being deleted.
+    pub(crate) finalizers: Option<Vec<String>>,
+    ended: bool,
+    health: (Health, String),
+    /// `None` if it is too large to report.
+    status: Option<Vec<u8>>,
+}
+
+/// Puts objects of one name in the order in which they were made. Times are whole seconds, so within
+/// one, the resource version decides.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Age {
+    created: Timestamp,
+    version: u64,
+}
+
+/// Parses the whole object. If it is nested too deeply for that, the error holds its metadata and
+/// the names of its managers.
+pub(crate) fn readable(object: &Raw) -> Result<Value, Value> {
+    #[derive(Serialize, Deserialize)]
+    struct Manager {
+        manager: Option<String>,
+        operation: Option<String>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        managed_fields: Vec<Manager>,
+    }
+    object.to_value().map_err(|mut outline| {
+        if let Ok(Metadata { managed_fields }) = object.field("metadata") {
+            outline["metadata"]["managedFields"] = serde_json::json!(managed_fields);
+        }
+        outline
+    })
+}
+
+impl LiveObject {
+    pub fn new(id: &ObjectId, object: &Value) -> Self {
+        let kind = interpreter(id);
+        let metadata = &object["metadata"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let status = object
+            .get("status")
+            .filter(|status| status.as_object().is_some_and(|fields| !fields.is_empty()));
+        let status = status.map_or(Some(Vec::new()), |status| {
+            serde_json::to_vec(status).ok().filter(|json| status_fits(status, json.len()))
+        });
+        let managers = || metadata["managedFields"].as_array().into_iter().flatten();
+        let ours = || managers().filter(|entry| entry["manager"] == FIELD_MANAGER);
+        let annotation = |key| text(&metadata["annotations"][key]);
+        let finalizers =
+            || metadata["finalizers"].as_array().into_iter().flatten().map(text).collect();
+        Self {
+            uid: text(&metadata["uid"]),
+            resource_version: text(&metadata["resourceVersion"]),
+            age: Age {
+                created: text(&metadata["creationTimestamp"]).parse().unwrap_or(Timestamp::MAX),
+                version: text(&metadata["resourceVersion"]).parse().unwrap_or(u64::MAX),
+            },
+            marked: ours().next().is_some() && annotation(OBJECT_ANNOTATION) == identity_hash(id),
+            made_by_kubernetes: kind.is_made_by_kubernetes(metadata),
+            labelled: metadata["labels"][MANAGED_LABEL] == "true",
+            merged: ours().any(|entry| entry["operation"] == "Update"),
+            manifest_id: ManifestId::from_text(annotation(MANIFEST_ANNOTATION)),
+            ignored: serde_json::from_str(&annotation(IGNORED_ANNOTATION)).unwrap_or_default(),
+            content_hash: digest(content(object).to_string().as_bytes()),
+            finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
+            ended: kind.has_ended(object),
+            health: match kind.health(object) {
+                towline_kinds::Health::Healthy => (Health::Healthy, String::new()),
+                towline_kinds::Health::Progressing(why) => (Health::Progressing, why),
+                towline_kinds::Health::Failed(why) => (Health::Failed, why),
+            },
+            status,
+        }
+    }
+
+    pub(crate) fn of_raw(id: &ObjectId, object: &Raw) -> Self {
+        match readable(object) {
+            Ok(whole) => Self::new(id, &whole),
+            Err(outline) => Self {
+                health: (Health::Unknown, "the object is nested too deeply to read".into()),
+                status: None,
+                ..Self::new(id, &outline)
+            },
+        }
+    }
+
+    /// How it ended, if it is a Job that has.
+    pub(crate) fn ending(&self) -> Option<Ending> {
+        let (health, message) = self.health.clone();
+        self.ended.then(|| Ending {
+            health: health.into(),
+            message,
+            status: self.status.clone().unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn report(&self, outcome: Outcome) -> Report {
+        Report {
+            outcome: outcome.into(),
+            health: self.health.0.into(),
+            message: self.health.1.clone(),
+            status: self.status.clone().unwrap_or_default(),
+            status_omitted: self.status.is_none(),
+            ended: self.ended && outcome == Outcome::Applied,
+            ..Report::default()
+        }
+    }
+}

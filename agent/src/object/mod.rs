@@ -1,0 +1,10 @@
+//! One Kubernetes object as the agent sees it: its id, its manifest, and its live state.
+
+mod id;
+mod live;
+mod manifest;
+
+pub(crate) use self::id::{group_and_kind, interpreter, is_crd, is_namespace, namespace_of};
+pub use self::live::LiveObject;
+pub(crate) use self::live::{Age, readable};
+pub use self::manifest::read_manifest;

@@ -1,0 +1,59 @@
+//! Turns the end of a pass into a report, and into when to look again.
+
+use serde_json::Value;
+use towline_diff::secret::{is_secret, scrub};
+use towline_kube::queue::Next;
+use towline_proto::tidy;
+use towline_proto::v1::{Intent, Outcome, Report};
+
+use super::decide::{Failure, Verdict, saying};
+use super::ordering::PREREQUISITE_WAIT;
+use crate::desired::{ObjectState, Task};
+use crate::object::interpreter;
+
+/// This many passes in a row may end in a conflict before that is reported.
+const MAX_CONFLICTS: u32 = 8;
+
+/// There is no report for a failure that is expected to pass. `object` is what was read of the
+/// member's object.
+pub(super) fn conclude(
+    task: &Task,
+    state: &mut ObjectState,
+    outcome: Result<Verdict, Failure>,
+    object: Option<&Value>,
+) -> (Option<Report>, Next) {
+    let is_conflict = matches!(outcome, Err(Failure::Conflict));
+    state.conflicts = if is_conflict { state.conflicts.saturating_add(1) } else { 0 };
+    let (mut report, next) = match outcome {
+        Ok(verdict) => (verdict.report, verdict.next),
+        Err(Failure::Conflict) if state.conflicts < MAX_CONFLICTS => return (None, Next::Retry),
+        Err(Failure::Missing(_)) if task.age < PREREQUISITE_WAIT => return (None, Next::Retry),
+        Err(Failure::AwaitingHub) => return (None, Next::Done),
+        Err(failure) => (failed(task, state, &failure), Next::Retry),
+    };
+    if is_secret(&task.id.group, &task.id.kind) && !report.message.is_empty() {
+        let manifest = serde_json::from_slice(&task.order.manifest).unwrap_or_default();
+        report.message = scrub(&report.message, &[&manifest, object.unwrap_or(&Value::Null)]);
+    }
+    report.message = tidy(&report.message);
+    report.repaired.clone_from(&state.stored.repaired);
+    report.repairs = state.stored.repairs;
+    (Some(report), next)
+}
+
+fn failed(task: &Task, state: &ObjectState, failure: &Failure) -> Report {
+    // A finding is drift only if this very manifest has been applied.
+    let is_applied = task.order.intent() == Intent::Apply
+        && state.stored.manifest_id() == task.order.manifest_id();
+    let drift = if is_applied { state.stored.finding.clone() } else { None };
+    Report { drift, ..saying(Outcome::Failed, &failure.to_string()) }
+}
+
+/// Whether the state must be in the local store before the report is sent. An agent that is killed
+/// must not run a Job again, nor forget what a removal left.
+pub(super) fn must_save_first(task: &Task, state: &ObjectState) -> bool {
+    let before = &task.state.stored;
+    let runs_once = interpreter(&task.id).facts().runs_to_completion;
+    let started_job = runs_once && state.stored.uid != before.uid;
+    started_job || state.stored.outlasts_removal() && state.stored != *before
+}

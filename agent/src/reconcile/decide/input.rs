@@ -1,0 +1,173 @@
+//! What a decision is made from.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use serde_json::Value;
+use tokio::time::Instant;
+use towline_kube::api::{ApiError, Served};
+use towline_proto::v1::{ObjectId, Order};
+
+use super::step::Failure;
+use crate::desired::Task;
+use crate::drift::take_live_values;
+use crate::object::{LiveObject, read_manifest};
+use crate::options::Options;
+use crate::ownership::add_marks;
+
+pub(crate) struct Input<'a> {
+    pub(super) id: &'a ObjectId,
+    pub(super) order: &'a Order,
+    pub(super) task: &'a Task,
+    pub(super) options: &'a Options,
+    pub(super) observed: &'a Observed,
+    pub(super) now: Now,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Now {
+    pub(crate) instant: Instant,
+    /// Since 1970, for reports.
+    pub(crate) seconds: i64,
+}
+
+/// What one pass has learned so far.
+#[derive(Default)]
+pub(crate) struct Observed {
+    /// The hub has sent another order since the pass began.
+    pub(crate) is_superseded: bool,
+
+    pub(crate) kind: Seen<Served>,
+    /// Why the kind's watch would miss changes to the object.
+    pub(crate) watch_failure: Option<String>,
+    /// The object as last seen: in the cache, by a read, or in the answer to a write.
+    pub(crate) live: Option<LiveObject>,
+    /// The whole of `live`.
+    pub(crate) object: Seen<Value>,
+    pub(crate) account: Seen<()>,
+    pub(crate) dry_run: Option<Result<Value, ApiError>>,
+    pub(crate) dry_run_patch: Option<Result<Value, ApiError>>,
+    /// The latest write that failed.
+    pub(crate) refusal: Option<Refusal>,
+    /// The answer to `Step::Restore`.
+    pub(crate) restored: Option<Value>,
+    /// `live` is the answer to a write that needs no other after it.
+    pub(crate) is_written: bool,
+
+    /// The answer to `Step::SupersedeStored`.
+    pub(crate) store_write: Option<Result<(), ApiError>>,
+    pub(crate) has_tried_saving: bool,
+
+    pub(crate) target: Seen<RemovalTarget>,
+    pub(crate) claim: Seen<Dependent>,
+    pub(crate) volume: Seen<Dependent>,
+    pub(crate) pods: Option<Vec<Dependent>>,
+    pub(crate) is_released: bool,
+    /// The finalizers of the object, if it is still there after `Step::Delete`.
+    pub(crate) after_delete: Seen<Vec<String>>,
+}
+
+#[derive(Default)]
+pub(crate) enum Seen<T> {
+    /// The pass has not looked yet.
+    #[default]
+    Unknown,
+    Absent,
+    Present(T),
+}
+
+impl<T> From<Option<T>> for Seen<T> {
+    fn from(found: Option<T>) -> Self {
+        found.map_or(Self::Absent, Self::Present)
+    }
+}
+
+/// The error that a kind of write met.
+pub(crate) enum Refusal {
+    Create(ApiError),
+    Apply(ApiError),
+    Overwrite(ApiError),
+}
+
+/// An object that is to be deleted or released.
+pub(crate) struct RemovalTarget {
+    pub(crate) served: Served,
+    pub(crate) object: Value,
+    pub(crate) live: LiveObject,
+}
+
+#[derive(Default)]
+pub(crate) struct Dependent {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) uid: String,
+    pub(crate) is_being_deleted: bool,
+    pub(crate) owners: Vec<OwnerReference>,
+}
+
+impl Observed {
+    /// Takes the answer to a read. If the object was seen before, it must still be what the
+    /// decisions so far were made on.
+    pub(crate) fn record_read(
+        &mut self,
+        id: &ObjectId,
+        object: Option<Value>,
+    ) -> Result<(), Failure> {
+        let read = object.as_ref().map(|object| LiveObject::new(id, object));
+        self.object = object.into();
+        let Some(before) = std::mem::replace(&mut self.live, read) else { return Ok(()) };
+        let read = self.live.as_mut().ok_or(Failure::Conflict)?;
+        let is_unchanged = read.resource_version == before.resource_version
+            || read.content_hash == before.content_hash;
+        if read.uid != before.uid || !is_unchanged {
+            return Err(Failure::Conflict);
+        }
+        // A read can show one version otherwise than a watch or a write's answer did, since defaults
+        // are put in and taken out on the way. It is still that version.
+        read.content_hash = before.content_hash;
+        Ok(())
+    }
+
+    /// What has been read of the object. A refusal may quote its values.
+    pub(crate) fn whole_object(&self) -> Option<&Value> {
+        match (&self.object, &self.target) {
+            (Seen::Present(object), _) | (_, Seen::Present(RemovalTarget { object, .. })) => {
+                Some(object)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Input<'a> {
+    pub(crate) fn new(
+        task: &'a Task,
+        options: &'a Options,
+        observed: &'a Observed,
+        now: Now,
+    ) -> Self {
+        Self { id: &task.id, order: &task.order, task, options, observed, now }
+    }
+
+    /// The paths whose values are left to the member.
+    pub(super) fn ignored(&self) -> &[String] {
+        self.order.strategy.as_ref().map_or(&[], |strategy| &strategy.ignore_paths)
+    }
+
+    pub(super) fn manifest(&self) -> Result<Value, Failure> {
+        read_manifest(self.id, &self.order.manifest).ok_or_else(malformed)
+    }
+
+    /// What to send: the manifest, with `object`'s values at the ignored paths, and the agent's marks.
+    pub(super) fn body(&self, object: Option<&Value>) -> Result<Value, Failure> {
+        let mut body = self.manifest()?;
+        if let Some(object) = object {
+            take_live_values(&mut body, object, self.ignored());
+        }
+        add_marks(&mut body, self.id, &self.order.manifest_id(), self.ignored())
+            .ok_or_else(malformed)?;
+        Ok(body)
+    }
+}
+
+fn malformed() -> Failure {
+    Failure::Refused("the manifest is not a Kubernetes object".into())
+}

@@ -1,0 +1,163 @@
+//! Orders to delete, release or forget, and orphans.
+
+use super::*;
+
+fn delete(manifest: &Value) -> Case {
+    Case::new(Intent::Delete, manifest).after(manifest)
+}
+
+#[test]
+fn only_the_agents_own_object_is_removed_and_only_while_the_order_stands() {
+    let own = || delete(&config("a"));
+    let release = || Case::new(Intent::Release, &config("a")).after(&config("a"));
+    let superseded = |case: &mut Case| case.observed.is_superseded = true;
+    let copy = || {
+        let own_age = LiveObject::new(&id_of(&config("a")), &applied(&config("a"))).age;
+        let case = own().edited(json!({"metadata": {"uid": "copy", "resourceVersion": "9"}}));
+        case.and(|case| case.task.state.own_age = Some(own_age))
+    };
+    let unstored = |case: &mut Case| case.observed.store_write = Some(Err(refused(403, "no")));
+    check([
+        (own(), "unstore, find, delete ours Background"),
+        (own().and(superseded), "unstore, find, Conflict"),
+        (own().member_has(None), "unstore, find, Removed"),
+        (own().member_has(Some(foreign(&config("a")))), "unstore, find, Removed"),
+        (copy(), "unstore, find, Removed"),
+        (own().edited(terminating()), "unstore, find, Removing"),
+        (own().and(|case| case.observed.after_delete = Seen::Absent), "unstore, find, Removed"),
+        (
+            own().and(|case| case.observed.after_delete = Seen::Present(Vec::new())),
+            "unstore, find, Removing",
+        ),
+        (own().and(unstored), "find, delete ours Background"),
+        (own().and(unstored).member_has(None), "find, Removing"),
+        (delete(&root_ca()), "unstore, find, release version 7"),
+        (release(), "unstore, find, release version 7"),
+        (release().and(superseded), "unstore, find, Conflict"),
+        (release().member_has(Some(foreign(&config("a")))), "unstore, find, Removed"),
+        (Case::new(Intent::Forget, &config("a")).after(&config("a")), "unstore, Removed"),
+    ]);
+}
+
+fn sparing(manifest: &Value, cascade: Cascade) -> Case {
+    delete(manifest).ordered(|order| {
+        order.spare_data = true;
+        order.set_cascade(cascade);
+    })
+}
+
+#[test]
+fn a_deletion_that_no_user_ordered_costs_no_data() {
+    let set = |when: &str, templates: Value| {
+        let policy = json!({"whenDeleted": when});
+        let spec = json!({"persistentVolumeClaimRetentionPolicy": policy, "volumeClaimTemplates": templates});
+        manifest("apps/v1", "StatefulSet", json!({"spec": spec}))
+    };
+    let claim = manifest("v1", "PersistentVolumeClaim", json!({}));
+    let volume = cluster_wide("v1", "PersistentVolume", json!({}));
+    let database = || sparing(&manifest("a.io/v1", "Db", json!({})), Cascade::Background);
+    let no_claim = |case: &mut Case| case.observed.claim = Seen::Absent;
+    let pool =
+        || sparing(&cluster_wide("a.io/v1", "Pool", json!({})), Cascade::Background).and(no_claim);
+    let found = || Seen::Present(Dependent::default());
+    let left = "unstore, find, Removed left";
+    let searching = "unstore, find, find claim";
+    let deleting = "unstore, find, delete ours Background";
+    check([
+        (delete(&claim), deleting),
+        (sparing(&claim, Cascade::Background), left),
+        (sparing(&volume, Cascade::Orphan), left),
+        (sparing(&set("Delete", json!([{}])), Cascade::Background), left),
+        (sparing(&set("Delete", json!([{}])), Cascade::Foreground), left),
+        (sparing(&set("Delete", json!([{}])), Cascade::Orphan), searching),
+        (sparing(&set("Delete", json!(null)), Cascade::Background), searching),
+        (sparing(&set("Retain", json!([{}])), Cascade::Background), searching),
+        (database(), searching),
+        (database().and(|case| case.observed.claim = found()), left),
+        (database().and(no_claim), deleting),
+        (pool(), "unstore, find, find volume"),
+        (pool().and(|case| case.observed.volume = found()), left),
+        (pool().and(|case| case.observed.volume = Seen::Absent), deleting),
+    ]);
+}
+
+/// Where the agent looks for claims before it deletes this.
+fn searched(manifest: &Value, cascade: Cascade) -> Selector {
+    let mut case = sparing(manifest, cascade);
+    case.run();
+    let Some(Step::FindClaim(among)) = case.last else { panic!("it does not look for claims") };
+    among
+}
+
+#[test]
+fn a_crd_takes_its_instances_along_however_it_is_deleted_and_a_namespace_its_contents() {
+    let spec = json!({"spec": {"group": "a.io", "names": {"kind": "Db"}}});
+    let crd = cluster_wide("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec);
+    for (api_version, uid, cascade, goes) in [
+        ("a.io/v1", "other", Cascade::Orphan, true),
+        ("b.io/v1", "other", Cascade::Background, false),
+        ("b.io/v1", "ours", Cascade::Background, true),
+        ("b.io/v1", "ours", Cascade::Orphan, false),
+    ] {
+        let owner = OwnerReference {
+            api_version: api_version.into(),
+            uid: uid.into(),
+            kind: "Db".into(),
+            ..Default::default()
+        };
+        assert_eq!(searched(&crd, cascade).includes_owner(&owner), goes, "{owner:?} {cascade:?}");
+    }
+    let contents = searched(&cluster_wide("v1", "Namespace", json!({})), Cascade::Orphan);
+    assert!(
+        contents.includes("cart", &String::new()) && !contents.includes("shop", &String::new())
+    );
+}
+
+#[test]
+fn a_deletion_in_the_foreground_notes_its_pods_first_and_waits_for_them() {
+    let foreground = |api_version, kind| {
+        delete(&manifest(api_version, kind, json!({})))
+            .ordered(|order| order.set_cascade(Cascade::Foreground))
+    };
+    assert_eq!(foreground("apps/v1", "Deployment").run(), "unstore, find, delete ours Foreground");
+
+    let mut case = foreground("a.io/v1", "Db");
+    let pod = || Dependent { name: "db-0".into(), uid: "pod".into(), ..Dependent::default() };
+    assert_eq!(case.run(), "unstore, find, find pods");
+    case.observed.pods = Some(vec![pod()]);
+    assert_eq!(case.run(), "save");
+    assert_eq!(case.task.state.stored.stopping, [pod().uid]);
+    case.observed.has_tried_saving = true;
+    assert_eq!(case.run(), "delete ours Foreground");
+    case.observed.after_delete = Seen::Absent;
+    case.observed.pods = None;
+    assert_eq!(case.run(), "find pods");
+    assert!(matches!(&case.last, Some(Step::FindPods(among)) if among.includes("", &pod().uid)));
+    case.observed.pods = Some(vec![pod()]);
+    assert_eq!(case.run(), "Removing");
+    assert_eq!(case.report().message, "the deletion waits for the pod db-0 to stop");
+    case.observed.pods = Some(Vec::new());
+    assert_eq!(case.run(), "Removed");
+}
+
+#[test]
+fn an_orphan_is_counted_while_it_is_the_agents_own() {
+    let ended = |case: &mut Case| case.task.state.stored.ending = Some(Ending::default());
+    let day = Duration::from_secs(24 * 3600);
+    let gone = || settled(&config("a")).member_has(None);
+    for (case, expected) in [
+        (settled(&config("a")), Orphan::Count),
+        (settled(&root_ca()), Orphan::Release),
+        (gone(), Orphan::Forget),
+        (gone().member_has(Some(foreign(&config("a")))), Orphan::Forget),
+        (gone().and(ended), Orphan::Remember(day)),
+        (
+            gone().and(|case| case.task.state.stored.stopping.push("pod".into())),
+            Orphan::Remember(day),
+        ),
+        (gone().and(ended).and(|case| case.task.age = day * 2), Orphan::Forget),
+    ] {
+        let live = case.member.map(|object| LiveObject::new(&case.task.id, &object));
+        assert_eq!(orphan::decide(&case.task, live.as_ref()), expected);
+    }
+}

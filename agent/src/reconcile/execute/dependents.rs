@@ -1,0 +1,154 @@
+//! Finds the claims, volumes or pods that would go with an object, by following their owner
+//! references upwards. Only metadata is read, and only when something is about to be deleted.
+
+use std::collections::{HashMap, HashSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Client;
+use kube::api::{GetParams, ListParams, ObjectList};
+use kube::core::Request;
+use towline_kube::api::{ApiError, Served, call, found};
+use towline_kube::raw::Raw;
+
+use crate::object::group_and_kind;
+use crate::reconcile::decide::{Dependent, Selector};
+use crate::watch::served_versions;
+
+const PAGE_SIZE: u32 = 500;
+/// For the objects in one list, and again for the owners that one search reads.
+const MAX_OBJECTS: usize = 200_000;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SearchError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("there are more than {MAX_OBJECTS} objects to look at")]
+    TooMany,
+}
+
+impl From<kube::core::request::Error> for SearchError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Api(kube::Error::BuildRequest(error).into())
+    }
+}
+
+/// The objects of a core resource. An empty namespace means the whole cluster.
+async fn list(
+    client: &Client,
+    plural: &str,
+    namespace: &str,
+) -> Result<Vec<Dependent>, SearchError> {
+    let request = Request::new(match namespace {
+        "" => format!("/api/v1/{plural}"),
+        _ => format!("/api/v1/namespaces/{namespace}/{plural}"),
+    });
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut all = Vec::new();
+    while all.len() <= MAX_OBJECTS {
+        let page: ObjectList<Raw> = call(client.request(request.list_metadata(&params)?)).await?;
+        all.extend(page.items.into_iter().map(|Raw { metadata, .. }| Dependent {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            is_being_deleted: metadata.deletion_timestamp.is_some(),
+            owners: metadata.owner_references.unwrap_or_default(),
+        }));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(all);
+        }
+    }
+    Err(SearchError::TooMany)
+}
+
+pub(super) struct Search<'a> {
+    client: &'a Client,
+    among: Selector,
+    /// By group and kind. `None` if the member does not serve it.
+    kinds: HashMap<(String, String), Option<Served>>,
+    /// The owners' own owners, by UID.
+    owners: HashMap<String, Vec<OwnerReference>>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(client: &'a Client, among: Selector) -> Self {
+        Self { client, among, kinds: HashMap::new(), owners: HashMap::new() }
+    }
+
+    /// The first selected object that is not being deleted.
+    pub(super) async fn first(
+        &mut self,
+        plural: &str,
+        namespace: &str,
+    ) -> Result<Option<Dependent>, SearchError> {
+        for object in list(self.client, plural, namespace).await? {
+            if !object.is_being_deleted && self.is_selected(&object).await? {
+                return Ok(Some(object));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn all(
+        &mut self,
+        plural: &str,
+        namespace: &str,
+    ) -> Result<Vec<Dependent>, SearchError> {
+        let mut selected = Vec::new();
+        for object in list(self.client, plural, namespace).await? {
+            if self.is_selected(&object).await? {
+                selected.push(object);
+            }
+        }
+        Ok(selected)
+    }
+
+    /// One selected owner is enough, since any other may be about to go as well.
+    async fn is_selected(&mut self, dependent: &Dependent) -> Result<bool, SearchError> {
+        if self.among.includes(&dependent.namespace, &dependent.uid) {
+            return Ok(true);
+        }
+        let mut waiting = dependent.owners.clone();
+        let mut seen = HashSet::new();
+        while !waiting.iter().any(|owner| self.among.includes_owner(owner)) {
+            let Some(owner) = waiting.pop() else { return Ok(false) };
+            // References can form a ring.
+            if !seen.insert(owner.uid.clone()) {
+                continue;
+            }
+            if !self.owners.contains_key(&owner.uid) {
+                if self.owners.len() >= MAX_OBJECTS {
+                    return Err(SearchError::TooMany);
+                }
+                let above = self.owners_of(&owner, &dependent.namespace).await?;
+                self.owners.insert(owner.uid.clone(), above);
+            }
+            waiting.extend(self.owners.get(&owner.uid).into_iter().flatten().cloned());
+        }
+        Ok(true)
+    }
+
+    /// Empty if this owner is not there.
+    async fn owners_of(
+        &mut self,
+        owner: &OwnerReference,
+        namespace: &str,
+    ) -> Result<Vec<OwnerReference>, SearchError> {
+        let kind = group_and_kind(owner);
+        if !self.kinds.contains_key(&kind) {
+            let served = served_versions(self.client, &kind.0, &kind.1).await?;
+            self.kinds.insert(kind.clone(), served.into_iter().next());
+        }
+        let Some(Some(served)) = self.kinds.get(&kind) else { return Ok(Vec::new()) };
+        // Nothing validates the name in a reference, and it goes into a URL.
+        if owner.name.contains(['/', '%']) || served.namespaced && namespace.is_empty() {
+            return Ok(Vec::new());
+        }
+        let api = served.api(self.client, if served.namespaced { namespace } else { "" });
+        let request =
+            Request::new(api.resource_url()).get_metadata(&owner.name, &GetParams::default())?;
+        let read = found(call(self.client.request::<Raw>(request)).await)?;
+        let same = read.filter(|read| read.metadata.uid.as_ref() == Some(&owner.uid));
+        Ok(same.and_then(|read| read.metadata.owner_references).unwrap_or_default())
+    }
+}

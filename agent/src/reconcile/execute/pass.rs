@@ -1,0 +1,173 @@
+//! One pass over one object: asks for a step, performs it, notes the answer, and asks again.
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::Api;
+use serde_json::Value;
+use towline_kube::api::{call, found};
+
+use super::dependents::{Search, SearchError};
+use super::removal;
+use super::writer::{Run, Writer};
+use crate::agent::Agent;
+use crate::desired::{ObjectState, Task};
+use crate::object::LiveObject;
+use crate::reconcile::decide::{Failure, Input, Now, Observed, Seen, Step, Verdict, record_write};
+
+/// Several times what any order takes.
+const MAX_STEPS: usize = 64;
+
+pub(crate) struct Pass<'a> {
+    agent: &'a Agent,
+    task: &'a Task,
+    pub(crate) state: ObjectState,
+    pub(crate) observed: Observed,
+}
+
+fn now() -> Now {
+    Now { instant: tokio::time::Instant::now(), seconds: jiff::Timestamp::now().as_second() }
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(agent: &'a Agent, task: &'a Task) -> Self {
+        Self { agent, task, state: task.state.clone(), observed: Observed::default() }
+    }
+
+    pub(crate) async fn run(
+        &mut self,
+        decide: fn(&Input, &mut ObjectState) -> Result<Step, Failure>,
+    ) -> Result<Verdict, Failure> {
+        let Self { agent, task, .. } = *self;
+        for _ in 0..MAX_STEPS {
+            self.observed.is_superseded = !agent.desired.is_current(&task.id, &task.order);
+            let input = Input::new(task, &agent.options, &self.observed, now());
+            let step = decide(&input, &mut self.state)?;
+            if let Some(verdict) = self.perform(step).await? {
+                return Ok(verdict);
+            }
+        }
+        Err(Failure::Refused(format!("the agent came to no end in {MAX_STEPS} steps")))
+    }
+
+    /// Returns the verdict, if this step ends the pass.
+    async fn perform(&mut self, step: Step) -> Result<Option<Verdict>, Failure> {
+        let Self { agent, task, .. } = *self;
+        let id = &task.id;
+        match step {
+            Step::LookUp => {
+                self.observed.kind = Seen::Absent;
+                if let Some(watched) = agent.managed.get(id, &task.order.version).await? {
+                    self.observed.kind = Seen::Present(watched.served);
+                    self.observed.live = watched.live.as_deref().cloned();
+                    self.observed.watch_failure = watched.failure;
+                }
+            }
+            Step::Read => {
+                let object = self.writer()?.get().await?;
+                self.observed.record_read(id, object)?;
+            }
+            Step::FindAccount(name) => {
+                let accounts =
+                    Api::<ServiceAccount>::namespaced(agent.client.clone(), &id.namespace);
+                let account = found(call(accounts.get_metadata(&name)).await)?;
+                self.observed.account = account.map(drop).into();
+            }
+            Step::DryRun(overwrite) => {
+                self.observed.dry_run = Some(self.writer()?.overwrite(overwrite, Run::Dry).await);
+            }
+            Step::DryRunPatch(patch) => {
+                self.observed.dry_run_patch = Some(self.writer()?.edit(patch, Run::Dry).await);
+            }
+            Step::Write { write, repairs } => match self.writer()?.write(write).await {
+                Ok(answer) => {
+                    let written = LiveObject::new(id, &answer);
+                    let input = Input::new(task, &agent.options, &self.observed, now());
+                    record_write(&input, &mut self.state, &answer, &written, repairs);
+                    self.note_written(answer, written);
+                }
+                Err(refusal) => self.observed.refusal = Some(refusal),
+            },
+            Step::Restore(patch) => {
+                self.observed.restored = Some(self.writer()?.edit(patch, Run::Real).await?);
+                self.observed.refusal = None;
+            }
+            Step::Unshare(patch) => {
+                let answer = self.writer()?.edit(patch, Run::Real).await?;
+                let written = LiveObject::new(id, &answer);
+                self.state.stored.shared = false;
+                self.note_written(answer, written);
+            }
+            Step::SupersedeStored => {
+                agent.unmanaged.remove(id);
+                self.observed.store_write = Some(agent.store.supersede(id).await);
+            }
+            Step::SaveState => {
+                agent.desired.remember(task, self.state.clone());
+                agent.store.try_save(id).await;
+                self.observed.has_tried_saving = true;
+            }
+            Step::FindTarget => {
+                self.observed.target = removal::find(agent, id, &task.order.version).await?.into();
+            }
+            Step::FindClaim(among) => {
+                let mut search = Search::new(&agent.client, among);
+                let claim = search.first("persistentvolumeclaims", &id.namespace).await;
+                self.observed.claim = claim.map_err(cannot_see_claims)?.into();
+            }
+            Step::FindVolume(among) => {
+                let volume = Search::new(&agent.client, among).first("persistentvolumes", "").await;
+                self.observed.volume = volume.map_err(cannot_see_claims)?.into();
+            }
+            Step::FindPods(among) => {
+                let pods = Search::new(&agent.client, among).all("pods", &id.namespace).await;
+                self.observed.pods = Some(pods.map_err(cannot_see_pods)?);
+            }
+            Step::Release { served, resource_version } => {
+                removal::release(agent, &served, id, &resource_version).await?;
+                self.observed.is_released = true;
+            }
+            Step::Delete { served, uid, cascade } => {
+                let finalizers = removal::delete(agent, &served, id, uid, cascade).await?;
+                self.observed.after_delete = finalizers.into();
+                self.observed.pods = None;
+            }
+            Step::Finish(verdict) => {
+                match &self.observed.kind {
+                    Seen::Present(served) if verdict.watch_by_name => {
+                        agent.unmanaged.add(id, served)
+                    }
+                    Seen::Present(_) => agent.unmanaged.remove(id),
+                    Seen::Unknown | Seen::Absent => {}
+                }
+                return Ok(Some(*verdict));
+            }
+        }
+        Ok(None)
+    }
+
+    fn writer(&self) -> Result<Writer<'a>, Failure> {
+        let Seen::Present(served) = &self.observed.kind else { return Err(Failure::Conflict) };
+        let id = &self.task.id;
+        let api = served.api(&self.agent.client, &id.namespace);
+        Ok(Writer { api, name: &id.name, leadership: &self.agent.leadership })
+    }
+
+    /// Notes the object as a write left it. Earlier dry runs were of another version.
+    fn note_written(&mut self, answer: Value, written: LiveObject) {
+        self.agent.managed.record_write(&self.task.id, &self.task.order.version, written.clone());
+        self.observed.live = Some(written);
+        self.observed.object = Seen::Present(answer);
+        self.observed.is_written = true;
+        self.observed.dry_run = None;
+        self.observed.dry_run_patch = None;
+    }
+}
+
+fn cannot_see_claims(error: SearchError) -> Failure {
+    Failure::Refused(format!(
+        "it is not deleted until the agent can see whether that would cost a volume claim: {error}"
+    ))
+}
+
+fn cannot_see_pods(error: SearchError) -> Failure {
+    Failure::Refused(format!("the agent cannot see whether it still has pods: {error}"))
+}

@@ -1,0 +1,13 @@
+//! Carries out orders, one pass over one object at a time. Only `worker` and `execute/` do I/O.
+
+mod conclude;
+mod decide;
+mod execute;
+mod ordering;
+mod refusals;
+#[cfg(test)]
+mod testing;
+mod worker;
+
+pub(crate) use self::ordering::queue;
+pub(crate) use self::worker::run_workers;

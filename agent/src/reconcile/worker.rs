@@ -1,0 +1,103 @@
+//! Takes objects off the queue, runs a pass over each, and records what came of it.
+
+use std::sync::Arc;
+
+use towline_kube::queue::Next;
+use towline_proto::v1::{ObjectId, Outcome, Report};
+use tracing::Instrument;
+
+use super::conclude::{conclude, must_save_first};
+use super::decide::orphan::{self, Orphan};
+use super::decide::{Failure, decide};
+use super::execute::Pass;
+use super::ordering::{put_off, waiting_for};
+use crate::agent::Agent;
+use crate::desired::Task;
+
+const CONCURRENCY: usize = 8;
+
+/// Runs for ever.
+pub(crate) async fn run_workers(agent: &Arc<Agent>) {
+    agent.queue.run(CONCURRENCY, Vec::new(), agent, reconcile).await;
+}
+
+pub(super) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
+    let Some(task) = agent.desired.task(&id) else { return Next::Done };
+    if task.orphan {
+        return review_orphan(&agent, &task).await;
+    }
+    let namespace =
+        ObjectId { kind: "Namespace".into(), name: id.namespace.clone(), ..ObjectId::default() };
+    if let Some(next) = put_off(&task, agent.desired.is_pending(&namespace), agent.queue.depth()) {
+        return next;
+    }
+    let generation = task.order.stamp.as_ref().map(|stamp| stamp.generation);
+    let span = tracing::info_span!("apply", object = %id, generation);
+    carry_out(&agent, &task).instrument(span).await
+}
+
+async fn carry_out(agent: &Agent, task: &Task) -> Next {
+    let id = &task.id;
+    let mut pass = Pass::new(agent, task);
+    let outcome = pass.run(decide).await;
+    if let Err(failure @ Failure::AwaitingHub) = &outcome {
+        tracing::info!(object = %id, "{failure}");
+    }
+    let Pass { mut state, observed, .. } = pass;
+    let (report, next) = conclude(task, &mut state, outcome, observed.whole_object());
+    let must_save = must_save_first(task, &state);
+    agent.desired.remember(task, state);
+    if must_save {
+        agent.store.try_save(id).await;
+    }
+
+    let Some(report) = report else { return next };
+    let failure = (report.outcome() == Outcome::Failed).then(|| report.message.clone());
+    if agent.desired.report(id, &task.order, report) {
+        if let Some(why) = failure {
+            tracing::warn!(object = %id, why, "cannot carry out an order");
+        }
+        wake_waiting(agent, id);
+    }
+    next
+}
+
+/// Spares the objects that were waiting for this one the rest of their backoff.
+fn wake_waiting(agent: &Agent, id: &ObjectId) {
+    let Some(needs_it) = waiting_for(id) else { return };
+    let is_waiting =
+        |report: Option<&Report>| report.is_none_or(|report| report.outcome() == Outcome::Failed);
+    for other in agent.desired.matching(|other, report| needs_it(other) && is_waiting(report)) {
+        agent.queue.add(other);
+    }
+}
+
+async fn review_orphan(agent: &Agent, task: &Task) -> Next {
+    let id = &task.id;
+    agent.unmanaged.remove(id);
+    if !agent.options.allows(id) {
+        agent.desired.forget_orphan(id);
+        return Next::Done;
+    }
+    let live = match agent.managed.get_orphan(id, &task.order.version).await {
+        // The watch queues the object again when it recovers.
+        Ok(Some(watched)) if watched.failure.is_some() => return Next::Done,
+        Ok(watched) => watched.and_then(|watched| watched.live),
+        Err(_) => return Next::Retry,
+    };
+    match orphan::decide(task, live.as_deref()) {
+        Orphan::Count => agent.desired.set_orphan_present(id, true),
+        Orphan::Forget => agent.desired.forget_orphan(id),
+        Orphan::Remember(time) => {
+            agent.desired.set_orphan_present(id, false);
+            return Next::After(time);
+        }
+        // The watch then shows it go, which brings it here again.
+        Orphan::Release => {
+            if Pass::new(agent, task).run(orphan::release).await.is_err() {
+                return Next::Retry;
+            }
+        }
+    }
+    Next::Done
+}

@@ -1,0 +1,101 @@
+//! Starts the agent, runs it while it leads, and stops it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use tokio::time::timeout;
+use towline_process::monitor::{self, Monitor};
+
+use crate::agent::Agent;
+use crate::enrol::{Identity, load_or_join};
+use crate::leader::Candidate;
+use crate::metrics::{AgentMetrics, Role};
+use crate::options::Options;
+use crate::watch::search_for_orphans;
+use crate::{link, reconcile, survey};
+
+/// How long a stop waits for the local store to be written.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(5);
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+
+/// Runs the agent until it is interrupted, or finds that it cannot join.
+pub async fn run(
+    client: Client,
+    options: Options,
+    monitor: &monitor::Options,
+) -> anyhow::Result<()> {
+    let mut interrupted = std::pin::pin!(towline_process::interrupted()?);
+    let monitor = Monitor::start(monitor).await?;
+    let metrics = Arc::new(AgentMetrics::default());
+    monitor.show(&metrics);
+    let mut candidate = Candidate::new(&client, &options);
+    let mut loss = None;
+    // Each time that it leads, the agent starts from the store, since another may have acted meanwhile.
+    loop {
+        let start = async {
+            let mut identity = load_or_join(&client, &options).await?;
+            let mut stood_by = false;
+            let stand_by = || {
+                stood_by = true;
+                metrics.set(Role::StandingBy);
+            };
+            let leadership = candidate.acquire(&identity, loss, stand_by).await;
+            // The other agent may have renewed the certificate.
+            if stood_by {
+                identity = load_or_join(&client, &options).await?;
+            }
+            let queue = reconcile::queue();
+            let agent = Agent::new(&client, &options, &identity.member_uid, leadership, queue);
+            let lost_buckets = agent.store.load().await;
+            anyhow::Ok((Arc::new(agent), Arc::new(identity), lost_buckets))
+        };
+        let (agent, identity, lost_buckets) = tokio::select! {
+            started = start => started?,
+            () = &mut interrupted => return Ok(()),
+        };
+        metrics.set(Role::Leading(agent.clone(), identity.clone()));
+        loss = tokio::select! {
+            biased;
+            lost = agent.leadership.lost() => Some(lost),
+            () = &mut interrupted => None,
+            () = lead(&agent, &identity, &lost_buckets) => None,
+        };
+        if loss.is_none() {
+            stop(&agent).await;
+            return Ok(());
+        }
+        metrics.set(Role::StandingBy);
+    }
+}
+
+async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
+    for id in agent.desired.matching(|_, _| true) {
+        agent.queue.add(id);
+    }
+    let recover = async {
+        if !lost_buckets.is_empty() {
+            match search_for_orphans(&agent.client, &agent.options.scopes(), &agent.managed).await {
+                Ok(()) => agent.store.rewrite(lost_buckets),
+                Err(error) => tracing::warn!(%error, "cannot search for orphans"),
+            }
+        }
+    };
+    tokio::join!(
+        agent.leadership.maintain(),
+        link::maintain(agent, identity),
+        reconcile::run_workers(agent),
+        agent.store.follow(),
+        survey::follow(&agent.client, &agent.options, &agent.survey),
+        recover
+    );
+}
+
+async fn stop(agent: &Agent) {
+    if !matches!(timeout(FLUSH_DEADLINE, agent.store.flush()).await, Ok(Ok(()))) {
+        tracing::warn!("stopping with the local store behind");
+    }
+    if !matches!(timeout(RELEASE_DEADLINE, agent.leadership.release()).await, Ok(Ok(()))) {
+        tracing::warn!("stopping without freeing the agent's Lease");
+    }
+}

@@ -1,0 +1,11 @@
+//! Watches the member, and queues each object that changes.
+
+mod managed;
+mod orphans;
+mod unmanaged;
+mod versions;
+
+pub(crate) use self::managed::ManagedWatches;
+pub(crate) use self::orphans::search_for_orphans;
+pub(crate) use self::unmanaged::UnmanagedWatches;
+pub(crate) use self::versions::served_versions;

@@ -1,0 +1,191 @@
+//! Works out the processes of a fleet, and the command line of each.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::programs::Programs;
+use super::{credentials, ports};
+use crate::kubelet;
+use crate::process::{Process, Readiness};
+use crate::record::{FORMAT, Record};
+
+/// No workload controllers, so that a Deployment on the hub is only a template.
+const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceaccount-token";
+/// Without the node lifecycle controller, which would need heartbeats from the stand-in kubelet.
+const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,\
+    ttl-after-finished,podgc,disruption,resourcequota,clusterrole-aggregation,endpoint,endpointslice,\
+    persistentvolume-binder,pvc-protection,pv-protection,root-ca-cert-publisher,horizontalpodautoscaling";
+
+pub(crate) const MONITOR_FLAG: &str = "--metrics-listen=";
+
+/// What to start.
+#[derive(Debug, Clone)]
+pub struct Shape {
+    /// The `towline` program, which runs the hub, the agents and the kubelets.
+    pub towline: PathBuf,
+    pub members: usize,
+    /// How many replicas of the hub: at least one.
+    pub hubs: usize,
+    pub hub_args: Vec<String>,
+    pub agent_args: Vec<String>,
+}
+
+/// Also writes the certificates and kubeconfigs that the processes need.
+pub(crate) fn build(dir: &Path, shape: &Shape, programs: &Programs) -> anyhow::Result<Record> {
+    let ca = credentials::write_certificates(dir).context("writing the sandbox's credentials")?;
+    let path = dir.to_str().context("the folder's name is not UTF-8")?;
+    let mut fleet = Builder { dir: path, shape, programs, ca, processes: Vec::new() };
+
+    let etcd = fleet.etcd("hub-etcd")?;
+    fleet.control_plane("hub", &etcd)?;
+    let mut gateways = vec![fleet.hub("hub")?];
+    for number in 2..=shape.hubs {
+        gateways.push(fleet.hub(&format!("hub{number}"))?);
+    }
+    let gateway = gateways.join(",");
+
+    let etcd = fleet.etcd("members-etcd")?;
+    for member in (1..=shape.members).map(|number| format!("member{number}")) {
+        fleet.control_plane(&member, &etcd)?;
+        fleet.kubelet(&member);
+        fleet.agent(&member, &gateways)?;
+        // There is no load balancer, so each member tries another replica first.
+        gateways.rotate_left(1);
+    }
+    let kubectl = programs.kubectl.clone();
+    Ok(Record { dir: dir.into(), format: FORMAT, kubectl, gateway, processes: fleet.processes })
+}
+
+fn free_address() -> anyhow::Result<String> {
+    Ok(format!("127.0.0.1:{}", ports::next_free()?))
+}
+
+struct Builder<'a> {
+    dir: &'a str,
+    shape: &'a Shape,
+    programs: &'a Programs,
+    ca: String,
+    processes: Vec<Process>,
+}
+
+impl Builder<'_> {
+    fn add(&mut self, name: &str, program: &Path, args: Vec<String>, readiness: Readiness) {
+        let program = program.into();
+        // Readiness is read from the logs, so they must not depend on the caller's RUST_LOG.
+        let env = BTreeMap::from([("RUST_LOG".into(), "info,towline=debug".into())]);
+        self.processes.push(Process { name: name.into(), program, args, env, readiness });
+    }
+
+    fn kubeconfig_flag(&self, cluster: &str, user: &str) -> String {
+        let path = credentials::kubeconfig(self.dir.as_ref(), cluster, user);
+        format!("--kubeconfig={}", path.display())
+    }
+
+    /// Returns the address of its gateway.
+    fn hub(&mut self, name: &str) -> anyhow::Result<String> {
+        let gateway = free_address()?;
+        let mut args = vec![
+            "hub".into(),
+            format!("--listen={gateway}"),
+            format!("--replica-name={name}"),
+            format!("{MONITOR_FLAG}{}", free_address()?),
+            self.kubeconfig_flag("hub", "towline"),
+        ];
+        args.extend(self.shape.hub_args.clone());
+        self.add(name, &self.shape.towline, args, Readiness::Listens(gateway.clone()));
+        Ok(gateway)
+    }
+
+    fn kubelet(&mut self, member: &str) {
+        let node = format!("--node={member}-node");
+        let kubeconfig = self.kubeconfig_flag(member, "kubelet");
+        let args = vec!["sandbox".into(), "kubelet".into(), node, kubeconfig];
+        let readiness = Readiness::Logs(kubelet::RUNNING.into());
+        self.add(&format!("{member}-kubelet"), &self.shape.towline, args, readiness);
+    }
+
+    fn agent(&mut self, member: &str, gateways: &[String]) -> anyhow::Result<()> {
+        let mut args = vec![
+            "agent".into(),
+            format!("--hub={}", gateways.join(",")),
+            format!("--cluster={member}"),
+            format!("{MONITOR_FLAG}{}", free_address()?),
+            self.kubeconfig_flag(member, "towline"),
+        ];
+        args.extend(self.shape.agent_args.clone());
+        let readiness = Readiness::Joined(member.into());
+        self.add(&format!("{member}-agent"), &self.shape.towline, args, readiness);
+        Ok(())
+    }
+
+    /// Returns the URL for its clients.
+    fn etcd(&mut self, name: &str) -> anyhow::Result<String> {
+        let address = free_address()?;
+        let peer = format!("http://{}", free_address()?);
+        let args = vec![
+            format!("--data-dir={}/data/{name}", self.dir),
+            format!("--listen-client-urls=http://{address}"),
+            format!("--advertise-client-urls=http://{address}"),
+            format!("--listen-peer-urls={peer}"),
+            format!("--initial-advertise-peer-urls={peer}"),
+            format!("--initial-cluster=default={peer}"),
+        ];
+        self.add(name, &self.programs.etcd, args, Readiness::EtcdHealthy(address.clone()));
+        Ok(format!("http://{address}"))
+    }
+
+    /// An API server and a controller manager.
+    fn control_plane(&mut self, cluster: &str, etcd: &str) -> anyhow::Result<()> {
+        let port = ports::next_free()?;
+        let pki = format!("{}/pki", self.dir);
+        let written = credentials::write_users(self.dir.as_ref(), cluster, port, &self.ca);
+        written.with_context(|| format!("writing {cluster}'s kubeconfigs"))?;
+        let mut args = vec![
+            format!("--etcd-servers={etcd}"),
+            format!("--etcd-prefix=/{cluster}"),
+            "--bind-address=127.0.0.1".into(),
+            "--advertise-address=127.0.0.1".into(),
+            format!("--secure-port={port}"),
+            format!("--tls-cert-file={pki}/apiserver.crt"),
+            format!("--tls-private-key-file={pki}/apiserver.key"),
+            format!("--client-ca-file={pki}/ca.crt"),
+            format!("--token-auth-file={pki}/{cluster}-tokens.csv"),
+            format!("--service-account-issuer=https://{cluster}.sandbox.invalid"),
+            format!("--service-account-key-file={pki}/{cluster}-accounts.pub"),
+            format!("--service-account-signing-key-file={pki}/{cluster}-accounts.key"),
+            "--service-cluster-ip-range=10.96.0.0/16".into(),
+            "--authorization-mode=RBAC".into(),
+            "--endpoint-reconciler-type=none".into(),
+            // Otherwise open watches hold up a stop for a minute.
+            "--shutdown-watch-termination-grace-period=1s".into(),
+        ];
+        let mut controllers = HUB_CONTROLLERS.to_owned();
+        if cluster == "hub" {
+            // Nothing on the hub would ever clear these plugins' finalizers or use their tokens.
+            let plugins = "StorageObjectInUseProtection,ServiceAccount";
+            args.push(format!("--disable-admission-plugins={plugins}"));
+        } else {
+            controllers += &format!(",{WORKLOAD_CONTROLLERS}");
+        }
+        let readiness = Readiness::ApiServer(cluster.into());
+        self.add(&format!("{cluster}-apiserver"), &self.programs.api_server, args, readiness);
+
+        let args = vec![
+            self.kubeconfig_flag(cluster, "controllers"),
+            format!("--controllers={controllers}"),
+            format!("--service-account-private-key-file={pki}/{cluster}-accounts.key"),
+            format!("--root-ca-file={pki}/ca.crt"),
+            "--horizontal-pod-autoscaler-sync-period=1s".into(),
+            "--secure-port=0".into(),
+            "--leader-elect=false".into(),
+            "--kube-api-qps=200".into(),
+            "--kube-api-burst=400".into(),
+        ];
+        let name = format!("{cluster}-controllers");
+        let readiness = Readiness::Controllers(cluster.into());
+        self.add(&name, &self.programs.controller_manager, args, readiness);
+        Ok(())
+    }
+}

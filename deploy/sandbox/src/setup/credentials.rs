@@ -1,0 +1,77 @@
+//! The API servers' certificates, and a token and kubeconfig for each of their users.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+/// All are administrators. They differ so that an audit or an admission policy can tell them apart.
+const USERS: [&str; 4] = ["admin", "towline", "controllers", "kubelet"];
+
+pub(crate) fn admin_kubeconfig(dir: &Path, cluster: &str) -> PathBuf {
+    dir.join(format!("{cluster}.kubeconfig"))
+}
+
+pub(super) fn kubeconfig(dir: &Path, cluster: &str, user: &str) -> PathBuf {
+    match user {
+        "admin" => admin_kubeconfig(dir, cluster),
+        _ => dir.join(format!("pki/{cluster}-{user}.kubeconfig")),
+    }
+}
+
+fn write_private(path: PathBuf, contents: &str) -> std::io::Result<()> {
+    let mut file =
+        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    file.write_all(contents.as_bytes())
+}
+
+/// Writes the certificate that all API servers share, and returns its CA's, in PEM.
+pub(super) fn write_certificates(dir: &Path) -> anyhow::Result<String> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "Towline sandbox CA");
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let ca = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+
+    let key = KeyPair::generate()?;
+    let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+    params.use_authority_key_identifier_extension = true;
+    write_private(dir.join("pki/apiserver.crt"), &params.signed_by(&key, &ca)?.pem())?;
+    write_private(dir.join("pki/apiserver.key"), &key.serialize_pem())?;
+    write_private(dir.join("pki/ca.crt"), &ca.pem())?;
+    Ok(ca.pem())
+}
+
+pub(super) fn write_users(dir: &Path, cluster: &str, port: u16, ca: &str) -> anyhow::Result<()> {
+    let accounts = KeyPair::generate()?;
+    write_private(dir.join(format!("pki/{cluster}-accounts.key")), &accounts.serialize_pem())?;
+    write_private(dir.join(format!("pki/{cluster}-accounts.pub")), &accounts.public_key_pem())?;
+
+    let mut tokens = String::new();
+    for user in USERS {
+        // The private key is random, so its hash makes a token that cannot be guessed.
+        let hash = Sha256::new().chain_update(accounts.serialized_der()).chain_update(user);
+        let token = hex::encode(hash.finalize());
+        tokens += &format!("{token},{user},{user},system:masters\n");
+        let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": STANDARD.encode(ca)});
+        let login = format!("{cluster}-{user}");
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": cluster, "cluster": server}],
+            "users": [{"name": login, "user": {"token": token}}],
+            "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": login}}],
+            "current-context": cluster,
+        });
+        write_private(kubeconfig(dir, cluster, user), &serde_saphyr::to_string(&config)?)?;
+    }
+    Ok(write_private(dir.join(format!("pki/{cluster}-tokens.csv")), &tokens)?)
+}

@@ -1,0 +1,9 @@
+//! The groups of fields that several kinds share.
+
+pub mod drift;
+pub mod failover;
+pub mod object;
+pub mod placement;
+pub(crate) mod schedule;
+pub mod selectors;
+pub mod status;

@@ -1,0 +1,117 @@
+//! Admission policies, for the rules that a CRD cannot hold: those about an object's namespace, about
+//! other kinds, and about lists and maps whose size a CRD's cost budget cannot bound.
+
+use serde_json::{Value, json};
+
+use crate::keys::{DELETION_PROTECTED, FINALIZER};
+
+/// Every ValidatingAdmissionPolicy that the hub installs, each followed by its binding.
+pub fn objects() -> Vec<Value> {
+    let specs = [
+        ("towline-policies", policies()),
+        ("towline-overrides", overrides()),
+        ("towline-deletion-protection", deletion_protection()),
+        ("towline-orphaning", orphaning()),
+    ];
+    let mut objects = Vec::new();
+    for (name, spec) in specs {
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        objects.push(object("ValidatingAdmissionPolicy", name, spec));
+        objects.push(object("ValidatingAdmissionPolicyBinding", name, binding));
+    }
+    objects
+}
+
+fn object(kind: &str, name: &str, spec: Value) -> Value {
+    let api_version = "admissionregistration.k8s.io/v1";
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn on_writes(resources: &[&str]) -> Value {
+    json!({"resourceRules": [{"apiGroups": ["policy.karmada.io"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}]})
+}
+
+fn rule(expression: &str, message: &str) -> Value {
+    json!({"expression": expression, "message": message})
+}
+
+fn policies() -> Value {
+    json!({
+        "matchConstraints": on_writes(&["propagationpolicies", "overridepolicies"]),
+        "validations": [rule(
+            "object.spec.?resourceSelectors.orValue([]).all(s, s.?namespace.orValue('') in ['', request.namespace])",
+            "a namespaced policy selects only in its own namespace; leave resourceSelectors[].namespace out, or use the cluster-wide kind",
+        )],
+    })
+}
+
+fn overrides() -> Value {
+    let each = |list: &str, check: &str, message| {
+        let all = format!("variables.overriders.all(o, o.?{list}.orValue([]).all(x, {check}))");
+        rule(&all, message)
+    };
+    let is_key = "!format.qualifiedName().validate(string(k)).hasValue()";
+    let is_value = "!format.labelValue().validate(string(x.value[k])).hasValue()";
+    let is_annotation_key = "!format.qualifiedName().validate(string(k).lowerAscii()).hasValue()";
+    let not_towlines = "x.value.all(k, !k.startsWith('towline.dev/'))";
+    let reserved =
+        "an override cannot change apiVersion, kind, namespace, name or keys under towline.dev/";
+    json!({
+        "matchConstraints": on_writes(&["overridepolicies", "clusteroverridepolicies"]),
+        "variables": [{
+            "name": "overriders",
+            "expression": "object.spec.?overrideRules.orValue([]).map(r, dyn(r.overriders)) + [dyn(object.spec.?overriders.orValue({}))]",
+        }],
+        "validations": [
+            each("labelsOverrider", &format!("x.value.all(k, {is_key} && {is_value})"), "labelsOverrider holds a key or value that is not valid in a label"),
+            each("annotationsOverrider", &format!("x.value.all(k, {is_annotation_key})"), "annotationsOverrider holds a key that is not valid in an annotation"),
+            each("fieldOverrider", "(size(x.?json.orValue([])) == 0) != (size(x.?yaml.orValue([])) == 0)", "a fieldOverrider needs exactly one of json and yaml"),
+            each(
+                "fieldOverrider",
+                "(x.?json.orValue([]) + x.?yaml.orValue([])).all(p, has(p.value) == (p.operator != 'remove'))",
+                "in a fieldOverrider, add and replace need a value, and remove takes none",
+            ),
+            each("labelsOverrider", not_towlines, reserved),
+            each("annotationsOverrider", not_towlines, reserved),
+            each(
+                "plaintext",
+                "!x.path.matches('^/(apiVersion|kind|metadata/(name|namespace|(labels|annotations)/towline[.]dev~1.*))$')",
+                reserved,
+            ),
+        ],
+    })
+}
+
+fn deletion_protection() -> Value {
+    json!({
+        "matchConstraints": {
+            "objectSelector": {"matchLabels": {DELETION_PROTECTED: "Always"}},
+            "resourceRules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["*"]}],
+        },
+        "validations": [rule("false", &format!("this object is protected from deletion; remove its label {DELETION_PROTECTED} first"))],
+    })
+}
+
+/// The finalizer `orphan` is the only record of `--cascade=orphan`, and the garbage collector drops it
+/// within moments. This refuses that update until the hub has read the finalizer. The collector retries
+/// by itself.
+fn orphaning() -> Value {
+    let updates = |groups: &[&str]| json!([{"apiGroups": groups, "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["*"]}]);
+    let has = |object: &str, finalizer: &str| {
+        format!("'{finalizer}' in {object}.metadata.?finalizers.orValue([])")
+    };
+    json!({
+        "matchConstraints": {
+            "resourceRules": updates(&["*"]),
+            "excludeResourceRules": updates(&["work.karmada.io", "cluster.karmada.io", "coordination.k8s.io"]),
+        },
+        "matchConditions": [{
+            "name": "is-being-orphaned",
+            "expression": format!("has(oldObject.metadata.deletionTimestamp) && {}", has("oldObject", "orphan")),
+        }],
+        "validations": [rule(
+            &format!("{} || !({})", has("object", "orphan"), has("object", FINALIZER)),
+            &format!("the finalizer orphan stays until Towline has passed the order on, and has dropped {FINALIZER}"),
+        )],
+    })
+}

@@ -1,0 +1,29 @@
+//! The hub's kinds: the spec and status of each.
+
+pub mod binding;
+pub mod cluster;
+pub mod overrides;
+pub mod policy;
+pub mod work;
+
+use crate::fields::status::{Common, HasCommon, Phase, RequestPhase};
+
+macro_rules! has_common {
+    ($($status:ty => $phase:ty),*) => {$(
+        impl HasCommon for $status {
+            type Phase = $phase;
+
+            fn common(&self) -> &Common<$phase> {
+                &self.common
+            }
+        }
+    )*};
+}
+
+has_common!(
+    binding::BindingStatus => Phase,
+    cluster::ClusterStatus => Phase,
+    cluster::ClusterRequestStatus => RequestPhase,
+    policy::PolicyStatus => Phase,
+    work::WorkStatus => Phase
+);

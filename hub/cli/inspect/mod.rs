@@ -1,0 +1,9 @@
+//! The commands that only read the hub. `towline_explain` works out what they show.
+
+pub(crate) mod diff;
+pub(crate) mod explain;
+mod phrases;
+pub(crate) mod preview;
+pub(crate) mod status;
+pub(crate) mod ui;
+pub(crate) mod wait;

@@ -1,0 +1,60 @@
+//! Wording that several of these commands share.
+
+use kube::Client;
+use towline_api::object::ResourceIdentifier;
+use towline_explain::Change;
+
+use crate::terminal::page::{GREEN, Page, RED, plain, styled};
+use crate::terminal::{shell_quote, warn};
+
+const MAX_NAMED: usize = 8;
+pub(super) const HUB_STOPPED: &str =
+    "no replica of the hub is running, so every status is as it was left";
+
+/// The command line that explains a template.
+pub(super) fn explain_command(template: &ResourceIdentifier) -> String {
+    let mut kind = template.kind.to_lowercase();
+    if template.group.contains('.') {
+        kind += &format!(".{}", template.group);
+    }
+    let object = shell_quote(&format!("{kind}/{}", template.name));
+    match template.namespace.as_str() {
+        "" => format!("towline explain {object}"),
+        namespace => format!("towline explain {object} -n {namespace}"),
+    }
+}
+
+/// Lists names, and only counts the rest of a long list.
+pub(super) fn names(all: &[String]) -> String {
+    match all.split_at_checked(MAX_NAMED) {
+        Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => all.join(", "),
+    }
+}
+
+/// Such as "1 orphan" or "2 orphans".
+pub(super) fn counted(count: impl TryInto<usize>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(0);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Splits a binding's Ready message into its count of clusters and the details that follow.
+pub(super) fn split_ready_message(message: &str) -> Option<(&str, &str)> {
+    message.split_once("; ").filter(|(count, _)| count.starts_with("ready on "))
+}
+
+pub(super) fn write_changes(page: &mut Page, indent: &str, changes: &[Change]) {
+    let side = |style, value: &Option<String>| {
+        value.as_ref().map_or(plain("(none)"), |value| styled(style, value))
+    };
+    for Change { path, from, to } in changes {
+        let path = plain(format_args!("{indent}{path}: "));
+        page.line([path, side(RED, from), plain(" → "), side(GREEN, to)]);
+    }
+}
+
+pub(super) async fn warn_if_hub_is_stopped(client: &Client) {
+    if matches!(towline_client::is_hub_running(client).await, Ok(false)) {
+        warn(HUB_STOPPED);
+    }
+}

@@ -1,0 +1,12 @@
+//! Prints results and errors. Text from users or members is escaped, so that a terminal cannot act on it.
+
+mod escape;
+pub(crate) mod failure;
+mod output;
+pub(crate) mod page;
+mod progress;
+
+pub(crate) use self::escape::{escape_json, shell_quote};
+pub(crate) use self::output::{Format, Output};
+pub(crate) use self::page::{say, say_escaped, warn};
+pub(crate) use self::progress::{POLL, Progress};

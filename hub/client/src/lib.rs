@@ -1,0 +1,25 @@
+//! Reads the hub for the command line and the console, with the user's own kubeconfig. Nothing here writes.
+//!
+//! Each module imports only those below it:
+//!
+//! - `preview/`: dry-runs a user's files, and reads all that they affect
+//! - [`watch`]: keeps the state of the clusters and bindings up to date
+//! - `reader`: reads what one question needs into a snapshot
+//! - [`files`]: parses users' files
+//! - `kinds`: discovery, and reading templates of any kind
+//! - `objects`: reading Towline's own kinds
+
+pub mod files;
+mod kinds;
+mod objects;
+mod preview;
+mod reader;
+pub mod watch;
+
+pub use self::kinds::{Kinds, bindings_of_kind, is_any_of, key_of, with_labels};
+pub use self::objects::{
+    BindingEvent, api, binding, binding_kind, bindings, decode, events, get, is_forbidden,
+    is_hub_running, list, unless_forbidden,
+};
+pub use self::preview::preview;
+pub use self::reader::Reader;

@@ -1,0 +1,86 @@
+//! Works out which templates a preview must read, since its inputs may affect them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use towline_api::object::split_api_version;
+use towline_explain::preview::Input;
+use towline_explain::snapshot::Snapshot;
+use towline_kinds::{DEPENDENCY_KINDS, interpreter};
+
+use crate::kinds::VersionedKind;
+use crate::reader::placed_kinds;
+
+/// The kinds to list, by namespace. An empty namespace means all of them.
+pub(super) fn affected_kinds(
+    snapshot: &Snapshot,
+    inputs: &[Input],
+) -> BTreeMap<String, BTreeSet<VersionedKind>> {
+    let mut propagates_deps =
+        snapshot.index.policies().iter().any(|policy| policy.spec.rules.propagate_deps)
+            || snapshot.bindings().any(|binding| binding.spec.rules.propagate_deps);
+    let mut affected = BTreeMap::<String, BTreeSet<_>>::new();
+    for input in inputs {
+        let (namespace, kinds) = match input {
+            Input::Template(template) => {
+                let key = template.key();
+                let kind = VersionedKind::new(template.manifest.api_version(), &key.kind);
+                (key.namespace.as_str(), BTreeSet::from([kind]))
+            }
+            Input::Policy(policy) => {
+                propagates_deps |= policy.spec.rules.propagate_deps;
+                // What the stored policy selects may be selected no longer.
+                let stored = snapshot.index.policies().get(&policy.reference());
+                let selectors = stored.into_iter().flat_map(|old| &old.spec.resource_selectors);
+                let selectors = selectors.chain(&policy.spec.resource_selectors);
+                (policy.namespace(), selectors.map(VersionedKind::selected_by).collect())
+            }
+            Input::Override(policy) => {
+                (policy.namespace(), placed_kinds(snapshot, policy.namespace()))
+            }
+            Input::Cluster(_) => ("", placed_kinds(snapshot, "")),
+        };
+        affected.entry(namespace.into()).or_default().extend(kinds);
+    }
+    // A custom resource that waits for its API on the members may get it from a CRD.
+    if affected.values().flatten().any(|versioned| versioned.kind == "CustomResourceDefinition") {
+        let mut custom = placed_kinds(snapshot, "");
+        custom.retain(|versioned| versioned.api_version.contains('.'));
+        affected.entry(String::new()).or_default().extend(custom);
+    }
+    for kinds in affected.values_mut() {
+        if propagates_deps && kinds.iter().any(runs_pods) {
+            kinds.extend(DEPENDENCY_KINDS.map(|kind| VersionedKind::new("v1", kind)));
+        }
+    }
+    affected
+}
+
+fn runs_pods(VersionedKind { api_version, kind }: &VersionedKind) -> bool {
+    interpreter(split_api_version(api_version).0, kind).facts().pod_spec.is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn dependencies_are_read_for_every_kind_that_runs_pods() {
+        for (api_version, kind, expected) in [
+            ("v1", "ReplicationController", true),
+            ("v1", "Pod", true),
+            ("apps/v1", "Deployment", true),
+            ("batch/v1", "CronJob", true),
+            ("v1", "Service", false),
+        ] {
+            let selector = json!({"apiVersion": api_version, "kind": kind});
+            let spec =
+                json!({"propagateDeps": true, "resourceSelectors": [selector], "placement": {}});
+            let policy = json!({"metadata": {"namespace": "shop", "name": "p"}, "spec": spec});
+            let inputs = [Input::Policy(serde_json::from_value(policy).unwrap())];
+            let kinds = &affected_kinds(&Snapshot::at(Default::default()), &inputs)["shop"];
+            assert_eq!(kinds.contains(&VersionedKind::new("v1", "ConfigMap")), expected, "{kind}");
+        }
+    }
+}

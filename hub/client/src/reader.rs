@@ -1,0 +1,264 @@
+//! Reads what one question needs into a snapshot. A resource that the user may not read is left out,
+//! and listed in the snapshot's `unseen`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use kube::Client;
+use kube::api::ListParams;
+use serde::de::DeserializeOwned;
+use towline_api::binding::Binding;
+use towline_api::crd::{self, Kind};
+use towline_api::object::{Object, ObjectKey};
+use towline_api::overrides::OverrideSpec;
+use towline_api::policy::PolicySpec;
+use towline_api::selectors::ResourceSelector;
+use towline_api::work::Work;
+use towline_explain::differences::has_differences;
+use towline_explain::snapshot::Snapshot;
+use towline_kube::api::found;
+use towline_plan::model::{Fleet, work_name};
+
+use crate::kinds::{Kinds, VersionedKind, api_of, get_object, to_template};
+use crate::objects::{api, binding, bindings, decode, list, list_pages, unless_forbidden};
+
+/// For more objects than this, one list of all Works costs less than a list for each.
+const MAX_SINGLE_READS: usize = 20;
+const CONCURRENCY: usize = 8;
+
+pub struct Reader {
+    pub client: Client,
+    pub kinds: Kinds,
+    /// A caller that watches the Clusters sets this, so that they are not listed again.
+    pub fleet: Option<Arc<Fleet>>,
+}
+
+impl Reader {
+    pub async fn new(client: Client) -> Result<Self> {
+        Ok(Self { kinds: Kinds::discover(&client).await?, client, fleet: None })
+    }
+
+    pub(crate) fn start_snapshot(&self) -> SnapshotBuilder<'_> {
+        SnapshotBuilder { reader: self, snapshot: Snapshot::at(Timestamp::now()) }
+    }
+
+    /// Reads what is needed to explain one template.
+    pub async fn for_template(&self, key: &ObjectKey) -> Result<Snapshot> {
+        let mut builder = self.start_snapshot();
+        // What a user writes is read before what the hub derives from it, so that a binding that
+        // is behind an edit is seen to be behind.
+        builder.add_template(key).await?;
+        let namespace = (!key.namespace.is_empty()).then_some(key.namespace.as_str());
+        builder.add_policies_and_clusters(namespace).await?;
+
+        // The rest of a template's application is among the bindings of its namespace.
+        let stands_alone = key.is_namespace() || key.is_crd();
+        if !stands_alone {
+            builder.add_bindings(&key.namespace).await?;
+        }
+        if (stands_alone || builder.snapshot.unseen.contains(crd::RESOURCE_BINDING.plural))
+            && let Some(own) = binding(&self.client, key).await?
+        {
+            builder.snapshot.index.set_binding(own.into());
+        }
+        // A Namespace follows its contents, which can be any object's Works.
+        if key.is_namespace() {
+            builder.add_all_works().await?;
+        } else {
+            builder.add_works_of(std::slice::from_ref(key)).await?;
+        }
+
+        let mut related: Vec<_> =
+            builder.snapshot.index.works().users_of(key).into_iter().collect();
+        for user in related.iter().take(MAX_SINGLE_READS) {
+            builder.add_template(user).await?;
+        }
+        // The binding's status has summed these up, so they are not worth a list of all Works.
+        let index = &builder.snapshot.index;
+        let dependencies = index.works().dependencies_of(key);
+        let others = dependencies.into_iter().chain(index.applications().counterparts(key));
+        related.extend(others.take(MAX_SINGLE_READS.saturating_sub(related.len())));
+        builder.add_works_of(&related).await?;
+        Ok(builder.snapshot)
+    }
+
+    /// Reads what is needed to explain a policy. A cluster-wide one has an empty namespace.
+    pub async fn for_policy(
+        &self,
+        namespace: &str,
+        selectors: &[ResourceSelector],
+    ) -> Result<Snapshot> {
+        let mut builder = self.start_snapshot();
+        builder.add_policies_and_clusters(Some(namespace)).await?;
+        builder.add_bindings(namespace).await?;
+        let kinds = if selectors.is_empty() {
+            placed_kinds(&builder.snapshot, namespace)
+        } else {
+            selectors.iter().map(VersionedKind::selected_by).collect()
+        };
+        builder.add_templates(kinds, namespace).await?;
+        Ok(builder.snapshot)
+    }
+
+    /// Reads what is needed to explain a cluster: every binding.
+    pub async fn for_cluster(&self) -> Result<Snapshot> {
+        let mut builder = self.start_snapshot();
+        builder.add_bindings("").await?;
+        Ok(builder.snapshot)
+    }
+
+    /// Reads what is needed to show how these bindings' copies differ from their templates.
+    pub async fn for_differences(&self, bindings: Vec<Binding>) -> Result<Snapshot> {
+        let mut builder = self.start_snapshot();
+        let differing = bindings.iter().filter(|binding| has_differences(binding));
+        let differing: Vec<_> = differing.map(Binding::key).collect();
+        for binding in bindings {
+            builder.snapshot.index.set_binding(binding.into());
+        }
+        builder.add_works_of(&differing).await?;
+        Ok(builder.snapshot)
+    }
+}
+
+/// The kinds of the templates that have a binding in a namespace. An empty one means all.
+pub(crate) fn placed_kinds(snapshot: &Snapshot, namespace: &str) -> BTreeSet<VersionedKind> {
+    snapshot
+        .bindings()
+        .filter(|binding| namespace.is_empty() || binding.namespace() == namespace)
+        .map(|binding| &binding.spec.resource)
+        .map(|template| VersionedKind::new(&template.api_version, &template.kind))
+        .collect()
+}
+
+pub(crate) struct SnapshotBuilder<'a> {
+    reader: &'a Reader,
+    pub(crate) snapshot: Snapshot,
+}
+
+impl SnapshotBuilder<'_> {
+    /// If the answer is "forbidden", notes the resource as unseen and returns an empty value.
+    fn or_unseen<T: Default>(&mut self, resource: &str, answer: Result<T>) -> Result<T> {
+        let answer = unless_forbidden(answer)?;
+        if answer.is_none() {
+            self.snapshot.unseen.insert(resource.into());
+        }
+        Ok(answer.unwrap_or_default())
+    }
+
+    async fn add_template(&mut self, key: &ObjectKey) -> Result<()> {
+        for served in self.reader.kinds.versions_of(key) {
+            let answer = get_object(&self.reader.client, served, key).await;
+            let answer = answer.with_context(|| format!("reading {key}"));
+            if let Some(object) = self.or_unseen(&served.resource, answer)? {
+                self.snapshot.index.set_template(to_template(served, &object).into());
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn add_templates(
+        &mut self,
+        kinds: BTreeSet<VersionedKind>,
+        namespace: &str,
+    ) -> Result<()> {
+        for VersionedKind { api_version, kind } in &kinds {
+            let Some(served) = self.reader.kinds.get(api_version, kind) else { continue };
+            let api = api_of(&self.reader.client, served, namespace);
+            // The kind's CRD may have been deleted since it was discovered.
+            let listed = found(list_pages(&api, ListParams::default()).await);
+            let listed = listed.with_context(|| format!("listing {}", served.resource));
+            for object in self.or_unseen(&served.resource, listed)?.unwrap_or_default() {
+                self.snapshot.index.set_template(to_template(served, &object).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists a cluster-wide kind of policy and, if a namespace is given, its namespaced kind.
+    /// `unreadable` stands in for a spec that cannot be read, as it does in the hub.
+    async fn list_policies<Spec: DeserializeOwned + Clone, Status: DeserializeOwned + Default>(
+        &mut self,
+        kinds: [&Kind; 2],
+        namespace: Option<&str>,
+        unreadable: Spec,
+    ) -> Result<Vec<Arc<Object<Spec, Status>>>> {
+        let mut policies = Vec::new();
+        for kind in kinds.into_iter().filter(|kind| !kind.namespaced || namespace.is_some()) {
+            let api = api(&self.reader.client, kind, namespace.unwrap_or_default());
+            let listed = list_pages(&api, ListParams::default()).await;
+            let listed = listed.with_context(|| format!("listing {}", kind.plural));
+            for object in self.or_unseen(kind.plural, listed)? {
+                let spec = object.field("spec").unwrap_or_else(|_| unreadable.clone());
+                let status = object.field("status").unwrap_or_default();
+                policies.push(Arc::new(Object { metadata: object.metadata, spec, status }));
+            }
+        }
+        Ok(policies)
+    }
+
+    /// Adds the clusters, the cluster-wide policies, and those of a namespace. An empty one means all.
+    pub(crate) async fn add_policies_and_clusters(
+        &mut self,
+        namespace: Option<&str>,
+    ) -> Result<()> {
+        let kinds = [&crd::CLUSTER_PROPAGATION_POLICY, &crd::PROPAGATION_POLICY];
+        for policy in self.list_policies(kinds, namespace, PolicySpec::default()).await? {
+            self.snapshot.index.set_policy(policy);
+        }
+
+        let kinds = [&crd::CLUSTER_OVERRIDE_POLICY, &crd::OVERRIDE_POLICY];
+        let unreadable = OverrideSpec { unreadable: true, ..OverrideSpec::default() };
+        for policy in self.list_policies(kinds, namespace, unreadable).await? {
+            self.snapshot.index.set_override(policy);
+        }
+
+        if let Some(fleet) = &self.reader.fleet {
+            self.snapshot.index.set_fleet(fleet.clone());
+            return Ok(());
+        }
+        let listed = list(&self.reader.client, &crd::CLUSTER, "").await;
+        for cluster in self.or_unseen(crd::CLUSTER.plural, listed)? {
+            self.snapshot.index.set_cluster(&cluster, Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn add_bindings(&mut self, namespace: &str) -> Result<()> {
+        let listed = bindings(&self.reader.client, namespace).await;
+        for binding in self.or_unseen(crd::RESOURCE_BINDING.plural, listed)? {
+            self.snapshot.index.set_binding(binding.into());
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn add_all_works(&mut self) -> Result<()> {
+        self.add_works(vec![ListParams::default()]).await
+    }
+
+    async fn add_works_of(&mut self, keys: &[ObjectKey]) -> Result<()> {
+        if keys.len() > MAX_SINGLE_READS {
+            return self.add_all_works().await;
+        }
+        // A Work has one of two names, depending on whether another object's Work took the first.
+        let names = |key| [false, true].map(|is_taken| work_name(key, |_| is_taken));
+        let by_name = |name| ListParams::default().fields(&format!("metadata.name={name}"));
+        self.add_works(keys.iter().flat_map(names).map(by_name).collect()).await
+    }
+
+    async fn add_works(&mut self, lists: Vec<ListParams>) -> Result<()> {
+        let api = &api(&self.reader.client, &crd::WORK, "");
+        let requests = futures::stream::iter(lists).map(|params| list_pages(api, params));
+        let listed = requests.buffered(CONCURRENCY).try_concat().await.context("listing works");
+        for object in self.or_unseen(crd::WORK.plural, listed)? {
+            // The hub also ignores a Work that it cannot read.
+            if let Ok(work) = decode(object) {
+                self.snapshot.index.set_work(Arc::new(Work::into(work)));
+            }
+        }
+        Ok(())
+    }
+}

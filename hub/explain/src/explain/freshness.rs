@@ -1,0 +1,66 @@
+//! Whether a stored status still speaks for what is on the hub now.
+
+use towline_api::binding::{Binding, BindingSpec};
+use towline_plan::binding::activation::has_seen_rules;
+use towline_plan::model::{Plan, Situation, WorkChange};
+use towline_plan::placement::plan;
+
+use crate::snapshot::Snapshot;
+
+/// Whether the binding and its status are for the template and the policies as they are now.
+/// `plan` is `None` if the user may not read all that it takes.
+pub(super) fn is_current(binding: &Binding, situation: &Situation, plan: Option<&Plan>) -> bool {
+    let Binding { spec, status, .. } = binding;
+    let is_spec_current = match plan {
+        Some(plan) => plan.binding.as_ref().is_some_and(|planned| promise_the_same(planned, spec)),
+        None => is_current_as_far_as_read(spec, situation),
+    };
+    is_spec_current
+        && status.common.observed_generation == binding.generation()
+        && status.revision == spec.towline.revision
+}
+
+fn promise_the_same(one: &BindingSpec, other: &BindingSpec) -> bool {
+    one.towline.revision == other.towline.revision
+        && one.towline.content_hash == other.towline.content_hash
+        && one.towline.pending == other.towline.pending
+        && one.towline.policy == other.towline.policy
+        && one.towline.remove == other.towline.remove
+        && one.resource.uid == other.resource.uid
+        && one.clusters == other.clusters
+        && one.rules.suspension == other.rules.suspension
+}
+
+fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool {
+    let has_template = situation.template().is_none_or(|template| {
+        !template.deleting
+            && template.content_hash == spec.towline.content_hash
+            && template.uid == spec.resource.uid
+    });
+    let mut policies = situation.policies.iter();
+    let policy = policies.find(|policy| Some(policy.reference()) == spec.towline.policy);
+    let mut overrides = situation.overrides.iter();
+    has_template
+        && policy.is_none_or(|policy| has_seen_rules(spec, policy))
+        && overrides.all(|policy| policy.status.common.observed_generation == policy.generation())
+}
+
+/// Whether the hub has yet to act on something that will end Ready, and that no revision shows: a
+/// cluster's labels or health, or a move of a workload that needs this object.
+pub(super) fn is_overtaken(snapshot: &Snapshot, situation: &Situation, own: &Plan) -> bool {
+    let mut targets = own.binding.iter().flat_map(|spec| &spec.clusters);
+    let users = snapshot.index.works().users_of(&situation.key);
+    let mut users = users.iter().map(|user| snapshot.situation(user));
+    sends_a_manifest(situation, own)
+        || !own.override_failures().is_empty()
+        || targets.any(|target| !situation.is_in_touch(&target.name))
+        || users.any(|user| sends_a_manifest(&user, &plan(&user)))
+}
+
+fn sends_a_manifest(situation: &Situation, plan: &Plan) -> bool {
+    plan.works.iter().any(|(cluster, change)| {
+        let WorkChange::Write(spec) = change else { return false };
+        !spec.is_removal()
+            && situation.copy(cluster).is_none_or(|copy| copy.spec.manifest != spec.manifest)
+    })
+}

@@ -1,0 +1,142 @@
+//! What applying some objects to the hub would do on the members.
+
+mod effects;
+mod rehearsal;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use serde::Serialize;
+use towline_api::cluster::Cluster;
+use towline_api::object::ObjectKey;
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::{FirstSeen, Policy};
+use towline_api::status::Time;
+use towline_plan::model::{Template, ties_go_to_last};
+
+pub use self::effects::{Action, Effect, Move, Outcome};
+use self::rehearsal::Rehearsal;
+use crate::snapshot::Snapshot;
+
+/// An object as the hub's API server would store it.
+#[derive(Debug, Clone)]
+pub enum Input {
+    Template(Box<Template>),
+    Policy(Box<Policy>),
+    Override(Box<OverridePolicy>),
+    Cluster(Box<Cluster>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Preview {
+    pub templates: Vec<Outcome>,
+    /// What makes the preview less than certain.
+    pub warnings: Vec<String>,
+}
+
+/// The inputs are applied in order, as kubectl would. What is under way already is taken to end first.
+pub fn preview(snapshot: &Snapshot, inputs: &[Input]) -> Preview {
+    let mut given = BTreeSet::new();
+    for input in inputs {
+        if let Input::Template(template) = input {
+            given.insert(template.key());
+        }
+    }
+    // A new template's UID, which nobody knows yet, breaks ties. So both kinds of UID are tried.
+    let mut uids = ["a", "b"];
+    uids.sort_by_key(|uid| ties_go_to_last(uid));
+    let after = rehearse(snapshot, inputs, uids[0]);
+    let is_new = |key: &&ObjectKey| snapshot.index.templates().versions(key).next().is_none();
+    let otherwise = given.iter().any(is_new).then(|| rehearse(snapshot, inputs, uids[1]));
+    let mut before = Rehearsal::new(snapshot.clone());
+    before.place(after.touched.clone());
+    before.play_out();
+
+    let mut preview = Preview::default();
+    for key in &after.touched {
+        let outcome_of = |ending| effects::outcome(&before, ending, key, given.contains(key));
+        let outcome = outcome_of(&after);
+        if otherwise.as_ref().is_some_and(|other| outcome_of(other) != outcome) {
+            let why = "its replicas do not divide evenly, and a new object's UID breaks the tie";
+            preview.warnings.push(format!("{key} may land otherwise: {why}"));
+        }
+        preview.templates.extend(outcome);
+    }
+    if inputs.iter().any(|input| matches!(input, Input::Cluster(_))) {
+        let warning = "failover that a Cluster's taints would start is not previewed";
+        preview.warnings.push(warning.into());
+    }
+    preview
+}
+
+fn rehearse(snapshot: &Snapshot, inputs: &[Input], new_uid: &str) -> Rehearsal {
+    let mut rehearsal = Rehearsal::new(snapshot.clone());
+    for input in inputs {
+        let snapshot = &mut rehearsal.snapshot;
+        // Lazy activation goes by what came first.
+        snapshot.now =
+            snapshot.now.checked_add(SignedDuration::from_micros(1)).unwrap_or(snapshot.now);
+        let due = match input.clone() {
+            Input::Template(template) => apply_template(snapshot, *template, new_uid),
+            Input::Policy(policy) => apply_policy(snapshot, *policy),
+            Input::Override(policy) => {
+                let namespace = policy.namespace().to_owned();
+                snapshot.index.set_override(policy.into());
+                snapshot.index.placed(&namespace).cloned().collect()
+            }
+            Input::Cluster(cluster) => {
+                snapshot.index.set_cluster(&cluster, Duration::ZERO);
+                snapshot.index.placed("").cloned().collect()
+            }
+        };
+        rehearsal.place(due);
+    }
+    rehearsal.play_out();
+    rehearsal
+}
+
+/// Stores it in place of every version that was read, and returns its key.
+fn apply_template(
+    snapshot: &mut Snapshot,
+    mut template: Template,
+    new_uid: &str,
+) -> BTreeSet<ObjectKey> {
+    let Snapshot { index, now, .. } = snapshot;
+    let key = template.key().clone();
+    let versions: Vec<_> = index.templates().versions(&key).cloned().collect();
+    template.changed = *now;
+    if let Some(old) = versions.first() {
+        template.claim.clone_from(&old.claim);
+        template.finalizers.clone_from(&old.finalizers);
+    } else {
+        template.uid = new_uid.into();
+        template.created = *now;
+    }
+    for old in versions {
+        if old.full_hash == template.full_hash {
+            template.changed = old.changed;
+        }
+        index.remove_template(&old);
+    }
+    index.set_template(template.into());
+    [key].into()
+}
+
+/// Stores it, and returns the templates that it selects or did select.
+fn apply_policy(snapshot: &mut Snapshot, mut policy: Policy) -> BTreeSet<ObjectKey> {
+    let Snapshot { index, now, .. } = snapshot;
+    let stored = index.policies().get(&policy.reference()).cloned();
+    let both = stored.as_deref().into_iter().chain([&policy]);
+    let selected = both.flat_map(|policy| index.templates().selected_by(policy).into_keys());
+    let selected = selected.cloned().collect();
+    if stored.as_ref().is_none_or(|old| old.spec != policy.spec) {
+        let generation = stored.map_or(0, |old| old.generation()) + 1;
+        policy.metadata.generation = Some(generation);
+        policy.metadata.creation_timestamp = Some(Time(*now));
+        policy.status.first_seen =
+            Some(FirstSeen { generation, time: Time(*now), resource_version: String::new() });
+        index.set_policy(policy.into());
+    }
+    selected
+}

@@ -1,0 +1,269 @@
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use towline_api::policy::Policy;
+use towline_api::work::CopyState;
+
+use super::explain::{Explanation, explain};
+use super::overview::{State, copies};
+use super::preview::{Action, Input, preview};
+use super::snapshot::Snapshot;
+use towline_plan::model::Template;
+use towline_plan::testing::{World, deployment, divided, object, on, room_for, traits};
+
+fn snapshot(world: &World) -> Snapshot {
+    let situation = &world.situation;
+    let mut snapshot = Snapshot::at(situation.clock.now);
+    let index = &mut snapshot.index;
+    index.set_fleet(situation.fleet.clone());
+    for template in &situation.versions {
+        index.set_template(template.clone());
+    }
+    for policy in &situation.policies {
+        index.set_policy(policy.clone());
+    }
+    for copy in situation.copies.values() {
+        index.set_work(copy.clone());
+    }
+    if let Some(mut binding) = situation.binding.clone() {
+        Arc::make_mut(&mut binding).status = world.status();
+        index.set_binding(binding);
+    }
+    snapshot
+}
+
+fn explained(world: &World) -> Explanation {
+    explain(&snapshot(world), &world.situation.key).unwrap()
+}
+
+fn policy(name: &str, mut selector: Value, mut spec: Value) -> Policy {
+    for (field, value) in [("apiVersion", "apps/v1"), ("kind", "Deployment")] {
+        selector.as_object_mut().unwrap().entry(field).or_insert(value.into());
+    }
+    spec["resourceSelectors"] = json!([selector]);
+    object("shop", name, spec)
+}
+
+#[test]
+fn each_policy_is_told_why_it_lost() {
+    let mut world = World::new(&["a"]);
+    let by_labels = |app: &str| json!({"labelSelector": {"matchLabels": {"app": app}}});
+    world.situation.policies = vec![policy("m", by_labels("cart"), json!({"priority": 1})).into()];
+    world.settle();
+    for (name, selector, priority, why) in [
+        (
+            "high",
+            json!({}),
+            2,
+            "m claimed it first; to take it over takes a higher priority and preemption: Always",
+        ),
+        ("low", json!({"name": "cart"}), 0, "its priority is 0, and that of m is 1"),
+        ("loose", json!({}), 1, "it selects by kind, and m more closely, by labels"),
+        ("z", by_labels("cart"), 1, "it is as good as m, whose name comes first"),
+        ("labels", by_labels("till"), 9, "labelSelector wants app=till, and it has app=cart"),
+        ("name", json!({"name": "till"}), 9, "it selects the name till"),
+        (
+            "version",
+            json!({"apiVersion": "v1"}),
+            9,
+            "it selects Deployment in v1, and this is Deployment in apps/v1",
+        ),
+        ("kind", json!({"kind": "Job"}), 9, "it selects no Deployment"),
+    ] {
+        world.situation.policies.truncate(1);
+        world.situation.policies.push(policy(name, selector, json!({"priority": priority})).into());
+        let policies = explained(&world).policies;
+        assert_eq!(
+            (policies[0].policy.as_str(), policies[0].governs),
+            ("PropagationPolicy shop/m", true)
+        );
+        assert_eq!((policies[1].why.as_str(), policies[1].governs), (why, false));
+    }
+}
+
+#[test]
+fn each_cluster_is_told_the_rule_that_left_it_out() {
+    let term =
+        |name: &str, clusters: &[&str]| json!({"affinityName": name, "clusterNames": clusters});
+    let packed =
+        json!({"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Aggregated"});
+    let in_eu =
+        json!({"matchExpressions": [{"key": "region", "operator": "In", "values": ["eu"]}]});
+    let mut overflowing = term("main", &["a"]);
+    overflowing["overflowAffinities"] = json!([term("spare", &["b"])]);
+    for (placement, why) in [
+        (json!({"clusterAffinity": {"exclude": ["b"]}}), "it is in exclude"),
+        (
+            json!({"clusterAffinity": {"fieldSelector": in_eu}}),
+            "fieldSelector wants region in (eu), and it has none",
+        ),
+        (
+            json!({"clusterAffinities": [term("main", &["a"]), term("spare", &["b"])]}),
+            "it is in the affinity spare, and main is in use",
+        ),
+        (
+            json!({"spreadConstraints": [{"maxGroups": 1}]}),
+            "it fits, but spreadConstraints allows no more; present targets come first, and then room",
+        ),
+        (
+            json!({"spreadConstraints": [{"minGroups": 3}]}),
+            "it fits, but nothing is scheduled (SchedulerError)",
+        ),
+        (divided(&[("a", 1)]), "it fits, but staticWeightList gives it no weight"),
+        (divided(&[("a", 99), ("b", 1)]), "it fits, but its share of the replicas is none"),
+        (json!({"replicaScheduling": packed}), "it fits, but the others took all the replicas"),
+        (
+            json!({"replicaScheduling": packed, "clusterAffinities": [overflowing]}),
+            "it fits, but it is an overflow, and the clusters before it have room",
+        ),
+    ] {
+        let mut world = World::new(&["a", "b"]);
+        let fleet = Arc::make_mut(&mut world.situation.fleet);
+        traits(fleet, "a").region = Some("eu".into());
+        fleet.values_mut().zip([20, 10]).for_each(|(member, pods)| member.free = room_for(pods));
+        world.place(placement);
+        let left_out = explained(&world).clusters.pop().unwrap();
+        assert_eq!(
+            (left_out.name.as_str(), left_out.chosen, left_out.why.as_str()),
+            ("b", false, why)
+        );
+    }
+}
+
+#[test]
+fn a_failover_is_explained_while_it_runs_and_after() {
+    let mut world = World::new(&["a", "b"]);
+    world.place(json!({"spreadConstraints": [{"maxGroups": 1}]}));
+    world.answer_all();
+    world.set_silent("a", true);
+    world.wait(301);
+    let of_a = |world: &World| {
+        explained(world).clusters.into_iter().find(|choice| choice.name == "a").unwrap()
+    };
+    let leaving = of_a(&world);
+    assert_eq!(
+        (leaving.chosen, leaving.why.as_str()),
+        (false, "failover is moving the copy off it")
+    );
+    assert_eq!(leaving.copy.unwrap().message, "the copy stays until its replacement is Ready on b");
+    assert_eq!(explained(&world).notices[0].reason, "Moving");
+    world.answer_all();
+    assert!(explained(&world).outlook.is_ready());
+}
+
+#[test]
+fn a_ready_binding_says_nothing_of_an_edit_that_the_hub_has_not_seen() {
+    let world = World::placed_on(&["a"]);
+    for unseen in [None, Some("works")] {
+        let mut snapshot = snapshot(&world);
+        snapshot.unseen.extend(unseen.map(Into::into));
+        let reason =
+            |snapshot: &Snapshot| explain(snapshot, &world.situation.key).unwrap().outlook.reason;
+        assert_eq!(reason(&snapshot), "Ready");
+        let (mut edited, mut replaced) = (snapshot.clone(), snapshot);
+        edited.index.set_template(Template::new(deployment(5)).into());
+        replaced.index.set_template(
+            Template { uid: "another".into(), ..Template::new(deployment(4)) }.into(),
+        );
+        for snapshot in [edited, replaced] {
+            assert_eq!(reason(&snapshot), "NotObserved");
+            assert!(
+                explain(&snapshot, &world.situation.key)
+                    .unwrap()
+                    .clusters
+                    .iter()
+                    .all(|choice| choice.copy.is_none())
+            );
+        }
+    }
+}
+
+#[test]
+fn a_cluster_that_a_long_status_leaves_out_is_ready_only_if_the_counts_say_so() {
+    let names: Vec<String> = (0..300).map(|n| format!("c{n:03}")).collect();
+    let mut world = World::placed_on(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    for (unhealthy, ready) in [(1, 299), (250, 0)] {
+        names[..unhealthy].iter().for_each(|name| world.report(name, CopyState::Unhealthy));
+        let binding = snapshot(&world).bindings().next().unwrap().clone();
+        assert_eq!(
+            copies(&binding).values().filter(|copy| copy.state == State::Ready).count(),
+            ready
+        );
+    }
+}
+
+fn effects(world: &World, spec: Value) -> Vec<(Action, String, Option<String>)> {
+    let outcomes =
+        preview(&snapshot(world), &[Input::Policy(policy("policy", json!({}), spec).into())])
+            .templates;
+    outcomes
+        .into_iter()
+        .flat_map(|outcome| outcome.effects)
+        .map(|effect| (effect.action, effect.clusters.join(" "), effect.wait))
+        .collect()
+}
+
+#[test]
+fn a_preview_does_not_promise_what_a_silent_cluster_holds_up() {
+    let mut world = World::new(&["a", "b"]);
+    world.place(on(&["a"]));
+    world.answer_all();
+    let moved = json!({"placement": on(&["b"])});
+    assert_eq!(
+        effects(&world, moved.clone()),
+        [(Action::Add, "b".into(), None), (Action::Remove, "a".into(), None)]
+    );
+    let preserving = json!({"placement": on(&["b"]), "preserveResourcesOnDeletion": true});
+    assert_eq!(effects(&world, preserving)[1].0, Action::Release);
+
+    world.set_trouble("b", Some("silent"));
+    let stays = "the copy stays until its replacement is Ready on b";
+    assert_eq!(
+        effects(&world, moved),
+        [
+            (Action::Add, "b".into(), Some("silent".into())),
+            (Action::Wait, "a".into(), Some(stays.into()))
+        ]
+    );
+}
+
+#[test]
+fn a_preview_warns_where_a_new_objects_uid_decides() {
+    let mut world = World::new(&["a", "b"]);
+    world.situation.versions.clear();
+    let mut snapshot = snapshot(&world);
+    snapshot
+        .index
+        .set_policy(policy("policy", json!({}), json!({"placement": divided(&[])})).into());
+    let warnings = |replicas| {
+        preview(&snapshot, &[Input::Template(Template::new(deployment(replicas)).into())])
+            .warnings
+            .len()
+    };
+    assert_eq!((warnings(4), warnings(5)), (0, 1));
+}
+
+#[test]
+fn a_workload_names_the_dependency_that_is_not_ready() {
+    let mut workload = deployment(1);
+    workload["spec"]["template"] =
+        json!({"spec": {"volumes": [{"configMap": {"name": "settings"}}]}});
+    let mut world = World::of(workload, &["a"]);
+    world.govern(json!({"propagateDeps": true}));
+    world.answer_all();
+    assert_eq!(
+        explained(&world).notices[0].message,
+        "it needs what is not Ready: ConfigMap settings (it has no binding)"
+    );
+}
+
+#[test]
+fn under_a_lazy_change_the_reasons_are_those_of_the_activated_policy() {
+    let mut world = World::new(&["a", "b"]);
+    world.place(on(&["a"]));
+    world.govern(json!({"activationPreference": "Lazy", "placement": on(&["b"])}));
+    assert_eq!(
+        explained(&world).clusters[1].why,
+        "as the policy was last activated, it is not in clusterNames"
+    );
+}

@@ -1,0 +1,194 @@
+//! Choosing a binding's clusters. The stages run in this order, and each returns a new value:
+//! scheduling, the gate on moves, calling off moves that lead nowhere, failback and eviction.
+
+use std::time::Duration;
+
+use towline_api::binding::Placed;
+
+use super::activation::not_activated;
+use crate::application::needs::Needs;
+use crate::failover::evict::evict;
+use crate::failover::failback::move_back;
+use crate::failover::tasks::{call_off, unfinished};
+use crate::model::{
+    Evictions, MAX_DEPTH, Moves, Reason, Schedule, Situation, Targets, Template, Verdict, some_of,
+};
+use crate::schedule::gate::gate;
+use crate::schedule::request::chooses;
+use crate::schedule::scheduler::{Scheduled, schedule};
+use crate::schedule::subject::Subject;
+use crate::schedule::support::{Following, drop_drained, follow, may_follow};
+
+pub(super) struct Choice {
+    pub(super) targets: Targets,
+    /// The Scheduled condition.
+    pub(super) scheduled: Verdict,
+    /// Scheduling ran and succeeded, which answers any order to reschedule.
+    pub(super) was_scheduled: bool,
+    pub(super) moves: Moves,
+    pub(super) placed: Option<Placed>,
+    pub(super) strays: Vec<String>,
+}
+
+pub(super) fn choose_clusters(
+    subject: Subject,
+    previous: &Schedule,
+    needs: &Needs,
+    pending_change: Option<&str>,
+) -> Choice {
+    let stored = &subject.binding.towline;
+    let evictions = unfinished(subject);
+    let Some((schedule, scheduled)) = fixed(subject, previous, needs, pending_change) else {
+        return match follow(subject, previous) {
+            Some(following) => with_workloads(following, evictions),
+            None => by_itself(subject, previous, evictions),
+        };
+    };
+    let targets = Targets { schedule, evictions };
+    let (targets, moves) = evict(subject, targets, Moves::default(), Some(&scheduled.message));
+    let was_scheduled = scheduled.holds() && !stored.dormant;
+    let strays = stored.strays.clone();
+    Choice { targets, scheduled, was_scheduled, moves, placed: stored.placed, strays }
+}
+
+/// The schedule and the Scheduled condition, if the hub may not choose the clusters.
+fn fixed(
+    subject: Subject,
+    previous: &Schedule,
+    needs: &Needs,
+    pending_change: Option<&str>,
+) -> Option<(Schedule, Verdict)> {
+    let Subject { situation, template, binding, rules, .. } = subject;
+    let scheduler = &rules.scheduler_name.0;
+    let why = if binding.towline.dormant {
+        let is_nowhere = previous.clusters.is_empty() && needs.is_empty();
+        let (Some(change), true) = (pending_change, is_nowhere) else {
+            let message = "the template stays where it is until its policy is activated";
+            return Some((previous.clone(), Verdict::yes(Reason::Success, message)));
+        };
+        not_activated(&situation.key, binding, change)
+    } else if template.too_deep {
+        let message = format!("the template is nested more than {MAX_DEPTH} levels deep");
+        Verdict::no(Reason::InvalidTemplate, message)
+    } else if rules.suspension.scheduling {
+        Verdict::no(Reason::SchedulingSuspended, "spec.suspension.scheduling is set on the binding")
+    } else if rules.scheduler_name.is_towline() {
+        return None;
+    } else if previous.clusters.is_empty() {
+        let message = format!("waiting for the scheduler {scheduler} to set spec.clusters");
+        Verdict::no(Reason::OtherScheduler, message)
+    } else {
+        let mut theirs = previous.clone();
+        theirs.basis.divided = template.replicas.is_some();
+        let message = format!("spec.clusters is left to the scheduler {scheduler}");
+        return Some((theirs, Verdict::yes(Reason::Success, message)));
+    };
+    Some(last_placement(previous, template, why))
+}
+
+/// A supporting object that follows its workloads has no moves of its own.
+fn with_workloads(Following { schedule, strays }: Following, evictions: Evictions) -> Choice {
+    let mut tasks = evictions.tasks;
+    tasks.retain(|task| task.suppress_deletion && schedule.target(&task.from_cluster).is_none());
+    let suppressed = Verdict::no(Reason::NothingToEvict, "it moves when its workloads do");
+    let message = "the template goes wherever its policy's workloads do";
+    Choice {
+        targets: Targets { schedule, evictions: Evictions { tasks, home: None } },
+        scheduled: Verdict::yes(Reason::Success, message),
+        was_scheduled: true,
+        moves: Moves { suppressed: Some(suppressed), ..Moves::default() },
+        placed: Some(Placed::WithWorkloads),
+        strays,
+    }
+}
+
+fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) -> Choice {
+    let mut outcome = run_scheduler(subject, previous, &evictions);
+    let was_scheduled = outcome.is_ok();
+    let mut held_by_gate = None;
+    if let Ok(Scheduled { schedule, .. }) = &mut outcome {
+        drop_drained(subject, schedule);
+        if !subject.is_change_requested(previous) {
+            let gated = gate(subject, previous, schedule.clone());
+            *schedule = gated.schedule;
+            evictions.tasks.extend(gated.stop_first);
+            held_by_gate = gated.suppressed;
+        }
+    }
+
+    let mut events = Vec::new();
+    let next = outcome.as_ref().ok().map(|scheduled| &scheduled.schedule);
+    if let Some(called_off) = call_off(subject, &evictions, previous, next) {
+        outcome = Ok(called_off.scheduled);
+        evictions = called_off.evictions;
+        events.push(called_off.event);
+    }
+
+    let (scheduled, (targets, mut moves)) = match outcome {
+        Ok(Scheduled { schedule, verdict }) => {
+            let (targets, moves) = move_back(subject, Targets { schedule, evictions });
+            (verdict, evict(subject, targets, moves, None))
+        }
+        Err(why) => {
+            let (schedule, why) = last_placement(previous, subject.template, why);
+            let targets = Targets { schedule, evictions };
+            let evicted = evict(subject, targets, Moves::default(), Some(&why.message));
+            (why, evicted)
+        }
+    };
+    moves.events.splice(..0, events);
+    if held_by_gate.is_some() && !moves.is_suppressed() {
+        moves.suppressed = held_by_gate;
+    }
+    if scheduled.reason == Reason::WaitingForClusters {
+        moves.wake_after = awaited(subject.situation).map(|(_, left)| left).max();
+    }
+    let placed = may_follow(subject.situation, subject.rules).then_some(Placed::Alone);
+    Choice { targets, scheduled, was_scheduled, moves, placed, strays: Vec::new() }
+}
+
+fn run_scheduler(
+    subject: Subject,
+    previous: &Schedule,
+    evictions: &Evictions,
+) -> Result<Scheduled, Verdict> {
+    // A choice among clusters sticks, so the first to connect to a restored hub must not get everything.
+    let placement = &subject.rules.placement;
+    let is_a_choice = placement.replica_scheduling.is_some() || chooses(placement);
+    if previous.clusters.is_empty() && is_a_choice {
+        let names = some_of(awaited(subject.situation).map(|(name, _)| name), ", ");
+        if !names.is_empty() {
+            let message = format!("waiting up to the grace period for {names} to connect");
+            return Err(Verdict::no(Reason::WaitingForClusters, message));
+        }
+    }
+    let mut request = subject.request(previous).avoiding(&evictions.tasks);
+    request.afresh = subject.reschedule_ordered;
+    request.holders = subject.situation.holders();
+    schedule(&request)
+}
+
+/// The clusters that have yet to say what they offer, and how much longer they are waited for.
+fn awaited(situation: &Situation) -> impl Iterator<Item = (&String, Duration)> {
+    let clock = &situation.clock;
+    let awaited = situation.fleet.iter().filter(|(_, member)| member.awaited);
+    awaited
+        .map(|(name, member)| (name, clock.grace.saturating_sub(clock.lasted(member))))
+        .filter(|(_, left)| !left.is_zero())
+}
+
+/// A template that cannot be scheduled stays where it is.
+fn last_placement(
+    previous: &Schedule,
+    template: &Template,
+    mut why: Verdict,
+) -> (Schedule, Verdict) {
+    let mut kept = previous.clone();
+    if !kept.basis.divided {
+        kept = kept.with_replicas(template.replicas);
+    }
+    if !kept.clusters.is_empty() {
+        why.message += "; the last placement is kept";
+    }
+    (kept, why)
+}

@@ -1,0 +1,10 @@
+//! What a template's binding should say: which rules are in effect, and which clusters it has.
+
+pub mod activation;
+mod clusters;
+mod handover;
+pub(crate) mod replacements;
+pub(crate) mod spec;
+
+#[cfg(test)]
+mod tests;

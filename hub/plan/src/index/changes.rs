@@ -1,0 +1,480 @@
+//! Changing the index, and working out what each change affects.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use towline_api::binding::{Binding, BindingSpec};
+use towline_api::cluster::Cluster;
+use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::object::{NamespacedName, ObjectKey};
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::Policy;
+
+use super::affected::{Affected, Sweep, Task, WatchChange};
+use super::collections::Change;
+use super::templates::{KindEntry, TemplateKind};
+use super::{Coverage, Freshness, Index};
+use crate::application::proof::ApplyState;
+use crate::model::{ClusterCopy, Definition, Fleet, Member, Plan, Situation, Template, WatchState};
+use crate::select::policies::{override_rank, rank};
+use crate::select::reserved::is_reserved_kind;
+
+/// A removal reads only the identity of the object that it is given.
+impl Index {
+    pub fn set_policy(&mut self, policy: Arc<Policy>) -> Affected {
+        self.replace_policy(policy.reference(), Some(policy))
+    }
+
+    pub fn remove_policy(&mut self, policy: &Policy) -> Affected {
+        self.replace_policy(policy.reference(), None)
+    }
+
+    pub fn set_override(&mut self, policy: Arc<OverridePolicy>) -> Affected {
+        override_changed(&self.overrides.replace(policy.reference(), Some(policy)))
+    }
+
+    pub fn remove_override(&mut self, policy: &OverridePolicy) -> Affected {
+        override_changed(&self.overrides.replace(policy.reference(), None))
+    }
+
+    pub fn set_binding(&mut self, binding: Arc<Binding>) -> Affected {
+        self.replace_binding(binding.reference(), Some(binding))
+    }
+
+    pub fn remove_binding(&mut self, binding: &Binding) -> Affected {
+        self.replace_binding(binding.reference(), None)
+    }
+
+    pub fn set_work(&mut self, work: Arc<ClusterCopy>) -> Affected {
+        self.replace_work(work.reference(), Some(work))
+    }
+
+    pub fn remove_work(&mut self, work: &ClusterCopy) -> Affected {
+        self.replace_work(work.reference(), None)
+    }
+
+    /// A whole index ignores a template whose kind it has not asked to have watched.
+    pub fn set_template(&mut self, template: Arc<Template>) -> Affected {
+        self.replace_template(&template, Some(template.clone()))
+    }
+
+    /// Removes it in its own API version only.
+    pub fn remove_template(&mut self, template: &Template) -> Affected {
+        self.replace_template(template, None)
+    }
+
+    pub fn set_definition(&mut self, definition: Arc<Definition>) -> Affected {
+        let (group, kind) = definition.group_and_kind();
+        let old = self.definitions.insert((group.into(), kind.into()), definition.clone());
+        if old.as_ref() == Some(&definition) {
+            return Affected::default();
+        }
+        self.kind_changed(group, kind)
+    }
+
+    pub fn remove_definition(&mut self, definition: &Definition) -> Affected {
+        let (group, kind) = definition.group_and_kind();
+        self.definitions.remove(&(group.into(), kind.into()));
+        self.kind_changed(group, kind)
+    }
+
+    /// `uptime` is the hub's. It is noted if the cluster has become Ready, or has stopped being so.
+    pub fn set_cluster(&mut self, cluster: &Cluster, uptime: Duration) -> Affected {
+        self.clusters.insert(cluster.name().into());
+        let mut member = Member::of(cluster);
+        if let Some(new) = &mut member {
+            new.since = match self.fleet.get(cluster.name()) {
+                Some(old) if old.is_ready() == new.is_ready() => old.since,
+                _ => uptime,
+            };
+        }
+        self.replace_member(cluster.name(), member)
+    }
+
+    pub fn remove_cluster(&mut self, name: &str) -> Affected {
+        self.clusters.remove(name);
+        self.replace_member(name, None)
+    }
+
+    /// Replaces every cluster at once, for a reader that has the fleet already.
+    pub fn set_fleet(&mut self, fleet: Arc<Fleet>) -> Affected {
+        self.clusters = fleet.keys().cloned().collect();
+        self.fleet = fleet;
+        Affected { everything: true, ..Affected::default() }
+    }
+
+    /// Says how the watches on the hub's own kinds and on CRDs are doing.
+    pub fn set_freshness(&mut self, freshness: Freshness) -> Affected {
+        // No task can be done during a list, and its end brings them all up.
+        let everything = self.freshness != freshness && freshness != Freshness::Listing;
+        self.freshness = freshness;
+        Affected { everything, ..Affected::default() }
+    }
+
+    pub fn set_watch_state(&mut self, kind: &TemplateKind, state: WatchState) -> Affected {
+        let mut affected = Affected::default();
+        let Some(entry) = self.templates.kinds.get_mut(kind) else { return affected };
+        let substitute = match &state {
+            WatchState::NotServed(similar) => {
+                entry.templates.clear();
+                let mut similar =
+                    similar.iter().map(|(api_version, kind)| TemplateKind::new(api_version, kind));
+                similar.find(|other| {
+                    other.group == kind.group && other.kind == kind.kind && other != kind
+                })
+            }
+            WatchState::Watched { .. } | WatchState::PartlyRead => None,
+            WatchState::Loading | WatchState::Unreadable(_) => entry.substitute.clone(),
+        };
+        if entry.state == state {
+            return affected;
+        }
+        entry.state = state;
+        let former = std::mem::replace(&mut entry.substitute, substitute.clone());
+        if let Some(substitute) = substitute {
+            affected.merge(self.retain_kind(substitute));
+        }
+        if let Some(former) = former {
+            affected.merge(self.release_kind(&former));
+        }
+        affected.merge(self.kind_changed(&kind.group, &kind.kind));
+        affected.merge(self.stop_if_unneeded(kind));
+        affected
+    }
+
+    /// Stops believing every kind that was listed, because their watches are about to list again.
+    pub fn reload_templates(&mut self) {
+        for entry in self.templates.kinds.values_mut() {
+            if matches!(entry.state, WatchState::Watched { .. }) {
+                entry.state = WatchState::Loading;
+            }
+        }
+    }
+
+    /// Counts one more reference to a kind. The first one starts its watch.
+    pub fn retain_kind(&mut self, kind: TemplateKind) -> Affected {
+        let mut affected = Affected::default();
+        if is_reserved_kind(&kind.group, &kind.kind) {
+            return affected;
+        }
+        let entry = self.templates.kinds.entry(kind).or_insert_with_key(|kind| {
+            if self.coverage == Coverage::Partial {
+                return KindEntry::new(WatchState::PartlyRead);
+            }
+            affected.watches.push(WatchChange::Start(kind.clone()));
+            KindEntry::new(WatchState::Loading)
+        });
+        entry.references += 1;
+        affected
+    }
+
+    /// Counts one reference fewer. The watch goes on for as long as a template has the finalizer.
+    pub fn release_kind(&mut self, kind: &TemplateKind) -> Affected {
+        if let Some(entry) = self.templates.kinds.get_mut(kind) {
+            entry.references = entry.references.saturating_sub(1);
+        }
+        self.stop_if_unneeded(kind)
+    }
+
+    /// Remembers what later changes, and the override policies' status, need to know of a plan.
+    pub fn note_plan(&mut self, situation: &Situation, plan: &Plan) -> Affected {
+        let key = &situation.key;
+        let mut affected = Affected::default();
+        // A change that came between the situation and this call did not find the template in these
+        // sets. So a template that enters one is planned once more.
+        if plan.binding.is_none() || !plan.could_use_room() {
+            self.short_of_room.remove(key);
+        } else if self.short_of_room.insert(key.clone())
+            && !Arc::ptr_eq(&self.fleet, &situation.fleet)
+        {
+            affected.tasks.push(Task::Placement(key.clone()));
+        }
+        if !plan.holds_deletion(situation) {
+            self.held_deletions.remove(key);
+        } else if self.held_deletions.insert(key.clone()) {
+            affected.tasks.push(Task::Placement(key.clone()));
+        }
+
+        let failures = Vec::from_iter(plan.override_failures());
+        if self.override_failures.remove(key).unwrap_or_default() != failures {
+            self.add_selecting_policies(&situation.versions, &mut affected);
+        }
+        if !failures.is_empty() {
+            self.override_failures.insert(key.clone(), failures);
+        }
+        affected
+    }
+
+    /// Remembers why the template's plan could not be stored, or that it was.
+    pub fn set_write_error(&mut self, situation: &Situation, error: Option<String>) -> Affected {
+        let key = &situation.key;
+        let mut affected = Affected::default();
+        if self.write_error(key) == error.as_deref() {
+            return affected;
+        }
+        match error {
+            Some(error) => self.write_errors.insert(key.clone(), error),
+            None => self.write_errors.remove(key),
+        };
+        affected.tasks.push(Task::BindingStatus(key.clone()));
+        self.add_selecting_policies(&situation.versions, &mut affected);
+        affected
+    }
+}
+
+/// What follows from each change.
+impl Index {
+    fn replace_policy(&mut self, name: NamespacedName, new: Option<Arc<Policy>>) -> Affected {
+        let change = &self.policies.replace(name, new);
+        let mut affected = Affected::from(Task::PolicyStatus(NamespacedName::clone(&change.name)));
+        if !change.touches(|policy| (&policy.spec, policy.is_deleting(), &policy.status.first_seen))
+        {
+            return affected;
+        }
+        for policy in change.both() {
+            affected.add_templates_in_bulk(self.templates.selected_by(policy).into_keys());
+            // A policy that cannot be read selects nothing, but still holds its claims. And the
+            // dependencies of a policy's workloads wait for its dependentOverrides.
+            if policy.spec.resource_selectors.is_empty()
+                || !policy.spec.dependent_overrides.is_empty()
+            {
+                affected.tasks.push(Task::Sweep(Sweep::Policies(policy.namespace().into())));
+            }
+        }
+        affected.merge(self.move_kind_references(change, |policy| {
+            let selectors = policy.spec.resource_selectors.iter();
+            selectors.map(|named| TemplateKind::new(&named.api_version, &named.kind)).collect()
+        }));
+        affected
+    }
+
+    fn replace_binding(&mut self, name: NamespacedName, new: Option<Arc<Binding>>) -> Affected {
+        let change = &self.bindings.replace(name, new);
+        let mut affected = self.move_kind_references(change, |binding| {
+            let resource = &binding.spec.resource;
+            [TemplateKind::new(&resource.api_version, &resource.kind)].into()
+        });
+        let is_respecified = change.touches(|binding| &binding.spec);
+        let came_or_went = change.old.is_none() || change.new.is_none();
+        let keys: BTreeSet<_> = change.both().map(|binding| binding.key()).collect();
+        for key in keys {
+            if is_respecified {
+                let spec = self.bindings.of(&key).map(|binding| &binding.spec);
+                affected.add_templates(&self.applications.note_binding(&key, spec));
+                affected.add_templates(self.held_deletions_in(&key.namespace));
+                affected.tasks.push(Task::Placement(key.clone()));
+            }
+            if came_or_went {
+                self.add_selecting_policies(self.templates.versions(&key), &mut affected);
+            }
+            affected.tasks.push(Task::BindingStatus(key));
+        }
+        let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
+        affected.tasks.extend(policies.map(Task::PolicyStatus));
+        affected
+    }
+
+    fn replace_work(&mut self, name: NamespacedName, new: Option<Arc<ClusterCopy>>) -> Affected {
+        let change = &self.works.replace(name, new);
+        let mut affected = Affected::default();
+        if change.both().any(|work| work.cluster().is_empty()) {
+            return affected;
+        }
+        affected.tasks.extend(self.works.recount(change).into_iter().map(Task::Placement));
+        affected.merge(self.move_kind_references(change, |work| {
+            let dependencies = work.spec.dependencies.iter();
+            let own = TemplateKind::new(work.spec.manifest.api_version(), &work.key().kind);
+            dependencies.map(|other| TemplateKind::new("v1", &other.kind)).chain([own]).collect()
+        }));
+        affected.tasks.extend(change.both().last().cloned().map(Task::WorkStatus));
+
+        let is_for_another_object = change.touches(ClusterCopy::key);
+        let is_supply_changed = change.touches(|work| (work.key(), ApplyState::of(work)));
+        let is_respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
+        for work in change.both() {
+            let key = work.key();
+            if is_for_another_object {
+                // Another Work for the same object may have become the one that counts, or stopped.
+                let rivals = self.works.all_on(work.cluster(), key);
+                affected.tasks.extend(rivals.cloned().map(Task::WorkStatus));
+            }
+            let counting = self.works.on(work.cluster(), key).map(Arc::as_ref);
+            affected.add_templates(&self.applications.note_copy(key, work.cluster(), counting));
+            if is_supply_changed {
+                affected.add_templates(self.works.depending_on_work(work).map(|user| user.key()));
+            }
+            affected.tasks.extend(self.needed_by(work).into_iter().map(Task::Template));
+            if is_respecified {
+                affected.add_templates(self.held_deletions_in(&key.namespace));
+            }
+            if is_respecified || self.plan_follows_reports(key) {
+                affected.tasks.push(Task::Placement(key.clone()));
+            }
+            affected.tasks.push(Task::BindingStatus(key.clone()));
+        }
+        affected
+    }
+
+    fn replace_template(&mut self, identity: &Template, new: Option<Arc<Template>>) -> Affected {
+        let kind = TemplateKind::of(identity);
+        let key = identity.key();
+        let mut affected = Affected::default();
+        if self.coverage == Coverage::Partial {
+            let new_kind = KindEntry::new(WatchState::PartlyRead);
+            self.templates.kinds.entry(kind.clone()).or_insert(new_kind);
+        }
+        let Some(entry) = self.templates.kinds.get_mut(&kind) else { return affected };
+        let old = entry.replace(key, new.clone());
+        // A kind that is being listed is looked at whole when the list ends.
+        if entry.state != WatchState::Loading {
+            affected.add_templates([key]);
+            self.add_selecting_policies(old.iter().chain(&new), &mut affected);
+            if old.map(|old| old.can_be_sent()) != new.map(|new| new.can_be_sent()) {
+                self.add_users(key, &mut affected);
+            }
+        }
+        if key.is_namespace()
+            && let Some(cluster) = key.name.strip_prefix(EXECUTION_PREFIX)
+        {
+            affected.tasks.push(Task::ClusterStatus(cluster.into()));
+        }
+        affected.merge(self.stop_if_unneeded(&kind));
+        affected
+    }
+
+    fn replace_member(&mut self, name: &str, new: Option<Member>) -> Affected {
+        let mut affected = Affected::default();
+        let old = self.fleet.get(name);
+        if old == new.as_ref() {
+            return affected;
+        }
+        let fit = |member: &Member| (member.traits.clone(), member.awaited);
+        if old.map(fit) == new.as_ref().map(fit) {
+            affected.add_templates_in_bulk(&self.short_of_room);
+        } else {
+            affected.tasks.push(Task::Sweep(Sweep::Clusters));
+        }
+        if old.map(|member| &member.not_ready) != new.as_ref().map(|member| &member.not_ready) {
+            for work in self.works.on_cluster(name) {
+                affected.bulk_tasks.push(Task::WorkStatus(work.clone()));
+                affected.add_templates_in_bulk([work.key()]);
+            }
+        }
+        let fleet = Arc::make_mut(&mut self.fleet);
+        match new {
+            Some(member) => fleet.insert(name.into(), member),
+            None => fleet.remove(name),
+        };
+        affected
+    }
+
+    /// A kind was listed, went away, can no longer be read, or has another CRD.
+    fn kind_changed(&self, group: &str, kind: &str) -> Affected {
+        // Every plan reads the Namespaces.
+        if (group, kind) == ("", "Namespace") {
+            return Affected { everything: true, ..Affected::default() };
+        }
+        let mut affected = Affected::default();
+        for dependency in self.works.by_dependency.keys().filter(|key| key.is(group, kind)) {
+            self.add_users(dependency, &mut affected);
+        }
+        for (_, entry) in self.templates.versions_of_kind(group, kind) {
+            affected.add_templates_in_bulk(entry.iter().map(|template| template.key()));
+        }
+        let placed = self.bindings.keys().chain(self.works.keys());
+        affected.add_templates_in_bulk(placed.filter(|key| key.is(group, kind)));
+        for policy in self.overrides.iter() {
+            affected.tasks.push(Task::OverrideStatus(policy.reference()));
+        }
+        for policy in self.policies.iter() {
+            if policy.spec.resource_selectors.iter().any(|selector| selector.kind == kind) {
+                affected.tasks.push(Task::PolicyStatus(policy.reference()));
+            }
+        }
+        affected
+    }
+
+    /// Moves an object's references from the kinds that its old value names to those of its new one.
+    fn move_kind_references<T>(
+        &mut self,
+        change: &Change<T>,
+        kinds: impl Fn(&T) -> BTreeSet<TemplateKind>,
+    ) -> Affected {
+        let old = change.old.as_deref().map(&kinds).unwrap_or_default();
+        let new = change.new.as_deref().map(&kinds).unwrap_or_default();
+        let mut affected = Affected::default();
+        for kind in new.difference(&old) {
+            affected.merge(self.retain_kind(kind.clone()));
+        }
+        for kind in old.difference(&new) {
+            affected.merge(self.release_kind(kind));
+        }
+        affected
+    }
+
+    fn stop_if_unneeded(&mut self, kind: &TemplateKind) -> Affected {
+        if self.templates.kinds.get(kind).is_none_or(KindEntry::is_needed) {
+            return Affected::default();
+        }
+        let substitute = self.templates.kinds.remove(kind).and_then(|entry| entry.substitute);
+        // It may have been holding up the other versions of its kind.
+        let mut affected = self.kind_changed(&kind.group, &kind.kind);
+        affected.watches.push(WatchChange::Stop(kind.clone()));
+        if let Some(substitute) = substitute {
+            affected.merge(self.release_kind(&substitute));
+        }
+        affected
+    }
+
+    /// Whether a change in the status of one of the template's Works could change its plan.
+    fn plan_follows_reports(&self, key: &ObjectKey) -> bool {
+        let follows_reports = |binding: &BindingSpec| {
+            self.works.count(key) > binding.clusters.len()
+                || !binding.towline.replacements.is_empty()
+                || binding.towline.rules.rollout.is_some()
+                || !binding.required_by.is_empty()
+                || !binding.graceful_eviction_tasks.is_empty()
+                || binding.rules.failover.application.is_some()
+        };
+        self.bindings.of(key).is_some_and(|binding| follows_reports(&binding.spec))
+            || self.short_of_room.contains(key)
+    }
+
+    /// These wait for a workload in the namespace to get another revision, or for its binding to.
+    fn held_deletions_in(&self, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
+        self.held_deletions.iter().filter(move |key| key.namespace == namespace)
+    }
+
+    fn add_users(&self, dependency: &ObjectKey, affected: &mut Affected) {
+        let users = self.works.depending_on(dependency).map(|work| work.key());
+        affected.add_templates(users.collect::<BTreeSet<_>>());
+    }
+
+    fn add_selecting_policies<'a>(
+        &self,
+        templates: impl IntoIterator<Item = &'a Arc<Template>>,
+        affected: &mut Affected,
+    ) {
+        for template in templates {
+            for policy in self.policies.reaching(&template.key().namespace) {
+                if rank(policy, template).is_some() {
+                    affected.tasks.push(Task::PolicyStatus(policy.reference()));
+                }
+            }
+            for policy in self.overrides.reaching(&template.key().namespace) {
+                if override_rank(policy, template, &template.labels).is_some() {
+                    affected.tasks.push(Task::OverrideStatus(policy.reference()));
+                }
+            }
+        }
+    }
+}
+
+fn override_changed(change: &Change<OverridePolicy>) -> Affected {
+    let mut affected = Affected::from(Task::OverrideStatus(NamespacedName::clone(&change.name)));
+    if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
+        affected.tasks.push(Task::Sweep(Sweep::Policies(change.name.namespace.clone())));
+    }
+    affected
+}

@@ -1,0 +1,188 @@
+//! The one index of what is stored on the hub. It builds each template's `Situation`.
+//!
+//! The hub's watches keep a whole index, and the command line fills a partial one with a user's
+//! rights. Each setter returns what its change affects, and does nothing about it.
+
+mod affected;
+mod bindings;
+mod changes;
+mod collections;
+pub mod policy_selection;
+mod situation;
+mod templates;
+#[cfg(test)]
+mod tests;
+pub mod workloads_first;
+mod works;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use towline_api::object::ObjectKey;
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::Policy;
+
+pub use self::affected::{Affected, Sweep, Task, WatchChange};
+pub use self::bindings::Bindings;
+pub use self::collections::{ByName, SharedKey};
+pub use self::templates::{TemplateKind, Templates};
+pub use self::works::Works;
+use crate::application::groups::Applications;
+pub use crate::model::WatchState;
+use crate::model::{ClusterCopy, Definition, Fleet, OverrideFailure};
+
+/// Whether the objects that every plan reads can be believed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Freshness {
+    #[default]
+    Current,
+    /// Some are being listed. That is too brief to tell of, and nothing is decided meanwhile.
+    Listing,
+    /// Some have not been readable for a while, for this reason. Plans hold, and say why.
+    Stale(String),
+}
+
+/// What it means when a template or a CRD is not in the index.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+enum Coverage {
+    /// Watches feed the index, so once its kind is listed, it does not exist.
+    Whole,
+    /// It may only not have been read.
+    #[default]
+    Partial,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Index {
+    coverage: Coverage,
+    /// Of the hub's own kinds and the CRDs.
+    freshness: Freshness,
+    policies: ByName<Policy>,
+    overrides: ByName<OverridePolicy>,
+    bindings: Bindings,
+    works: Works,
+    templates: Templates,
+    /// By group and kind.
+    definitions: HashMap<(String, String), Arc<Definition>>,
+    applications: Applications,
+    fleet: Arc<Fleet>,
+    /// Every Cluster's name. Unlike the fleet, this includes those that are being deleted.
+    clusters: BTreeSet<String>,
+    /// Why a template's last plan could not be stored.
+    write_errors: HashMap<ObjectKey, String>,
+    /// How a template's overrides failed in its last plan.
+    override_failures: HashMap<ObjectKey, Vec<OverrideFailure>>,
+    /// The templates whose last plan more capacity could change.
+    short_of_room: HashSet<ObjectKey>,
+    /// The deleted templates that keep a copy for the sake of a workload's older revision.
+    held_deletions: HashSet<ObjectKey>,
+}
+
+impl Index {
+    /// An empty index for watches to fill. It gives no situation until it is told that they have.
+    pub fn whole() -> Self {
+        Self { coverage: Coverage::Whole, freshness: Freshness::Listing, ..Self::partial() }
+    }
+
+    /// An empty index for whatever a user reads. Every kind in it is [`WatchState::PartlyRead`], and
+    /// a CRD that was not set is not known.
+    pub fn partial() -> Self {
+        Self::default()
+    }
+
+    pub fn policies(&self) -> &ByName<Policy> {
+        &self.policies
+    }
+
+    pub fn overrides(&self) -> &ByName<OverridePolicy> {
+        &self.overrides
+    }
+
+    pub fn bindings(&self) -> &Bindings {
+        &self.bindings
+    }
+
+    pub fn works(&self) -> &Works {
+        &self.works
+    }
+
+    pub fn templates(&self) -> &Templates {
+        &self.templates
+    }
+
+    pub fn applications(&self) -> &Applications {
+        &self.applications
+    }
+
+    pub fn fleet(&self) -> &Arc<Fleet> {
+        &self.fleet
+    }
+
+    /// What the CRD of the object's kind says, which is nothing if it has none. `None` if that is
+    /// not known.
+    pub fn definition(&self, key: &ObjectKey) -> Option<Arc<Definition>> {
+        match (self.definitions.get(&(key.group.clone(), key.kind.clone())), self.coverage) {
+            (Some(definition), _) => Some(definition.clone()),
+            (None, Coverage::Whole) => Some(Arc::default()),
+            (None, Coverage::Partial) => None,
+        }
+    }
+
+    pub fn write_error(&self, key: &ObjectKey) -> Option<&str> {
+        self.write_errors.get(key).map(String::as_str)
+    }
+
+    /// Every object that has a binding or a Work, in this namespace or, if it is empty, anywhere.
+    /// They come in no order.
+    pub fn placed<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a ObjectKey> {
+        let unbound = self.works.keys().filter(|key| self.bindings.of(key).is_none());
+        let all = self.bindings.keys().chain(unbound);
+        all.filter(move |key| namespace.is_empty() || key.namespace == namespace)
+    }
+
+    /// The objects on the Work's cluster that are there for it, and so must learn of its removal.
+    pub fn needed_by(&self, work: &ClusterCopy) -> BTreeSet<ObjectKey> {
+        let mut needed = self.works.dependencies_of_work(work);
+        if work.left_pods_running() {
+            needed.extend(self.applications.counterparts(work.key()));
+        }
+        needed
+    }
+
+    /// Every plan reads the Namespaces too, so their watch counts here.
+    pub fn freshness(&self) -> Freshness {
+        match (&self.freshness, self.templates.state(&TemplateKind::namespaces())) {
+            (own, _) if self.coverage == Coverage::Partial => own.clone(),
+            (_, None) => Freshness::Listing,
+            (Freshness::Stale(why), _) => Freshness::Stale(why.clone()),
+            (_, Some(WatchState::Unreadable(why))) => {
+                Freshness::Stale(format!("listing namespaces: {why}"))
+            }
+            (Freshness::Current, Some(WatchState::Watched { .. })) => Freshness::Current,
+            _ => Freshness::Listing,
+        }
+    }
+
+    /// Every task there is, as for a hub that has just taken the lead.
+    pub fn all_tasks(&self) -> Affected {
+        let mut all = Affected::default();
+        all.add_templates_in_bulk(self.placed(""));
+        all.add_templates_in_bulk(self.templates.iter().map(|template| template.key()));
+        all.tasks.extend(self.clusters.iter().cloned().map(Task::ClusterStatus));
+        all.bulk_tasks.extend(self.works.iter().cloned().map(Task::WorkStatus));
+        all.bulk_tasks.extend(self.policies.iter().map(|p| Task::PolicyStatus(p.reference())));
+        all.bulk_tasks.extend(self.overrides.iter().map(|p| Task::OverrideStatus(p.reference())));
+        all
+    }
+
+    /// The templates that a sweep plans again.
+    pub fn sweep(&self, sweep: &Sweep) -> Affected {
+        let namespace = match sweep {
+            Sweep::Clusters => "",
+            Sweep::Policies(namespace) => namespace,
+        };
+        let mut affected = Affected::default();
+        affected.add_templates_in_bulk(self.placed(namespace));
+        affected
+    }
+}

@@ -1,0 +1,159 @@
+//! The adapter between a copy and the Work that stores it.
+
+use towline_api::object::Manifest;
+use towline_api::work::{Work, WorkExtras, WorkSpec, Workload};
+
+use super::copy::{ClusterCopy, CopySpec, Order, Role};
+use super::revision::Revision;
+
+impl From<Work> for ClusterCopy {
+    fn from(work: Work) -> Self {
+        Self { metadata: work.metadata, spec: work.spec.into(), status: work.status }
+    }
+}
+
+impl From<WorkSpec> for CopySpec {
+    fn from(stored: WorkSpec) -> Self {
+        let [manifest] = stored.workload.manifests;
+        let extras = stored.towline;
+        let role = if extras.follows_contents {
+            Role::NamespaceOfContents
+        } else if extras.revision.is_empty() {
+            Role::HandWritten
+        } else if extras.only_required {
+            Role::Required
+        } else {
+            Role::Target
+        };
+        let order = if extras.remove {
+            Order::Remove(extras.remove_reason)
+        } else if extras.suppress_deletion {
+            Order::Retain
+        } else {
+            Order::Keep
+        };
+        Self {
+            manifest,
+            role,
+            order,
+            revision: Revision(extras.revision),
+            content_hash: extras.content_hash,
+            replicas: extras.replicas,
+            resized: extras.resized,
+            basis: extras.basis,
+            apply_strategy: extras.apply_strategy,
+            suspended: stored.suspend_dispatching,
+            preserve: stored.preserve_resources_on_deletion,
+            needs_status: extras.needs_status,
+            keeps_claims: extras.keeps_claims,
+            dependencies: extras.dependencies,
+            required_by: extras.required_by,
+            supports: extras.supports,
+            serves_unmanaged: extras.serves_unmanaged,
+            serves_orphan: extras.serves_orphan,
+        }
+    }
+}
+
+impl From<CopySpec> for WorkSpec {
+    fn from(spec: CopySpec) -> Self {
+        let towline = WorkExtras {
+            follows_contents: spec.role == Role::NamespaceOfContents,
+            only_required: spec.role == Role::Required,
+            remove: spec.is_removal(),
+            remove_reason: spec.remove_reason(),
+            suppress_deletion: spec.order == Order::Retain,
+            revision: spec.revision.0,
+            content_hash: spec.content_hash,
+            replicas: spec.replicas,
+            resized: spec.resized,
+            basis: spec.basis,
+            apply_strategy: spec.apply_strategy,
+            needs_status: spec.needs_status,
+            keeps_claims: spec.keeps_claims,
+            dependencies: spec.dependencies,
+            required_by: spec.required_by,
+            supports: spec.supports,
+            serves_unmanaged: spec.serves_unmanaged,
+            serves_orphan: spec.serves_orphan,
+        };
+        Self {
+            workload: Workload { manifests: [spec.manifest] },
+            preserve_resources_on_deletion: spec.preserve,
+            suspend_dispatching: spec.suspended,
+            towline,
+        }
+    }
+}
+
+/// A copy that is kept and applied, with every other field at the Work's default.
+pub(crate) fn default_spec(manifest: Manifest, role: Role) -> CopySpec {
+    let stored = WorkSpec {
+        workload: Workload { manifests: [manifest] },
+        preserve_resources_on_deletion: false,
+        suspend_dispatching: false,
+        towline: WorkExtras::default(),
+    };
+    CopySpec { role, ..stored.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::copy::{Action, Cascade};
+    use crate::testing::deployment;
+
+    fn stored(mut fields: Value) -> WorkSpec {
+        fields["workload"] = json!({"manifests": [deployment(1)]});
+        serde_json::from_value(fields).unwrap()
+    }
+
+    #[test]
+    fn every_role_and_order_is_stored_as_it_was_read() {
+        let secret = json!({"kind": "Secret", "name": "s"});
+        let roles = [
+            (Role::Target, json!({"revision": "r"})),
+            (Role::Required, json!({"revision": "r", "onlyRequired": true})),
+            (Role::NamespaceOfContents, json!({"followsContents": true})),
+            (Role::HandWritten, json!({})),
+        ];
+        let orders = [
+            (Order::Keep, json!({"resized": true, "replicas": 2, "contentHash": "c"})),
+            (Order::Keep, json!({"needsStatus": true, "dependencies": [secret]})),
+            (Order::Keep, json!({"keepsClaims": true, "requiredBy": [secret]})),
+            (Order::Keep, json!({"servesUnmanaged": true, "supports": secret})),
+            (Order::Retain, json!({"suppressDeletion": true, "servesOrphan": true})),
+            (Order::Remove(None), json!({"remove": true, "basis": {"divided": true}})),
+        ];
+        for (role, role_fields) in &roles {
+            for (order, order_fields) in &orders {
+                let mut towline = role_fields.as_object().unwrap().clone();
+                towline.extend(order_fields.as_object().unwrap().clone());
+                let work = stored(json!({"towline": towline, "suspendDispatching": true}));
+                let spec = CopySpec::from(work.clone());
+                assert_eq!((spec.role, spec.order), (*role, *order));
+                assert_eq!(WorkSpec::from(spec), work);
+            }
+        }
+    }
+
+    #[test]
+    fn a_removal_deletes_only_what_is_neither_preserved_nor_only_compared() {
+        let delete = |cascade, spare_data| Action::Delete { cascade, spare_data };
+        for (reason, preserve, strategy, expected) in [
+            ("TemplateDeleted", false, "ServerSideApply", delete(Cascade::Background, false)),
+            ("TemplateOrphaned", false, "ServerSideApply", delete(Cascade::Orphan, false)),
+            ("StoppedFirst", false, "ServerSideApply", delete(Cascade::Foreground, true)),
+            ("Replaced", false, "ServerSideApply", delete(Cascade::Background, true)),
+            ("TemplateDeleted", true, "ServerSideApply", Action::Release),
+            ("TemplateDeleted", false, "ReportDiff", Action::Forget),
+            ("TemplateDeleted", true, "ReportDiff", Action::Forget),
+        ] {
+            let towline = json!({"remove": true, "removeReason": reason, "applyStrategy": {"type": strategy}});
+            let work = stored(json!({"towline": towline, "preserveResourcesOnDeletion": preserve}));
+            assert_eq!(CopySpec::from(work).action(), expected, "{reason}");
+        }
+    }
+}

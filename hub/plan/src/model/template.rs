@@ -1,0 +1,204 @@
+//! A user's object on the hub, reduced to what decisions need.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use towline_api::keys;
+use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
+use towline_quantity::Resources;
+
+use super::definition::Declared;
+use super::fleet::Labels;
+use super::kind::{dependencies_in, interpreter};
+use super::names::short_hash;
+use super::user_content::{prune, without_karmadas_keys};
+
+/// JSON parsers stop at 128 levels. A Work wraps its manifest in more, and one Work that cannot be
+/// parsed would fail every list of Works.
+pub(crate) const MAX_DEPTH: usize = 100;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Template {
+    /// The user's content.
+    pub manifest: Manifest,
+    /// A hash of all of that.
+    pub full_hash: String,
+    /// A hash of it without Karmada's labels and annotations, whose change is no user's edit.
+    pub content_hash: String,
+    pub created: Timestamp,
+    /// When anyone but the hub last wrote anything but its status.
+    pub changed: Timestamp,
+    pub uid: String,
+    pub resource_version: String,
+    pub labels: Labels,
+    pub finalizers: Vec<String>,
+    /// The policy that governs it, as written on it.
+    pub claim: Option<NamespacedName>,
+    pub replicas: Option<i32>,
+    /// What one replica asks for.
+    pub requests: Resources,
+    pub dependencies: BTreeSet<LocalReference>,
+    pub generation: i64,
+    /// As JSON, if it is of a kind whose status the hub writes.
+    pub status: Option<Box<str>>,
+    pub deleting: bool,
+    /// Whether deleting this Namespace or CRD may reach the members.
+    pub cascade: bool,
+    pub too_deep: bool,
+    pub declared: Declared,
+    /// No user wrote it, and every member has its own.
+    pub made_by_kubernetes: bool,
+    pub restored: Option<Restored>,
+    /// What the annotation of a restored Service lists.
+    pub allocated: BTreeSet<String>,
+}
+
+impl Template {
+    /// Reads an object as the API server gives it, with `apiVersion`, `kind` and `managedFields`.
+    pub fn new(mut object: Value) -> Self {
+        // Pruning strips the metadata, so it is read from a copy, without its largest part.
+        let managed_fields = object.pointer_mut("/metadata/managedFields").map(Value::take);
+        let managed_fields = managed_fields.unwrap_or_default();
+        let metadata = object["metadata"].clone();
+        let annotation = |key: &str| metadata["annotations"][key].as_str();
+        let key = ObjectKey::new(
+            &text(&object["apiVersion"]),
+            &text(&object["kind"]),
+            &text(&metadata["namespace"]),
+            &text(&metadata["name"]),
+        );
+        let kind = interpreter(&key);
+        let status = kind.facts().aggregates_status.then(|| object["status"].to_string().into());
+        let allocated = annotation(keys::ALLOCATED).unwrap_or_default().split_whitespace();
+        let allocated = allocated.map(Into::into).collect();
+        prune(&key, &mut object, &managed_fields);
+        kind.remove_allocated(&mut object, &allocated);
+
+        let replicas = kind.replicas(&object);
+        let requests = kind.requests(&object);
+        let dependencies = dependencies_in(&key, &object);
+        let too_deep = depth(&object) > MAX_DEPTH;
+        let manifest = Manifest::new(object);
+        let full_hash = short_hash(&[manifest.json()]);
+        let content_hash = if manifest.json().contains(".karmada.io") {
+            short_hash(&[Manifest::new(without_karmadas_keys(manifest.to_value())).json()])
+        } else {
+            full_hash.clone()
+        };
+        let created = time(&metadata["creationTimestamp"]).unwrap_or_default();
+        let labels = metadata["labels"].as_object().into_iter().flatten();
+        Self {
+            manifest,
+            full_hash,
+            content_hash,
+            created,
+            changed: users_writes(&managed_fields).fold(created, Timestamp::max),
+            uid: text(&metadata["uid"]),
+            resource_version: text(&metadata["resourceVersion"]),
+            labels: labels.map(|(name, value)| (name.clone(), text(value))).collect(),
+            finalizers: items(&metadata["finalizers"]).map(text).collect(),
+            claim: claim(&key, &metadata["annotations"]),
+            replicas,
+            requests,
+            dependencies,
+            generation: metadata["generation"].as_i64().unwrap_or(0),
+            status,
+            deleting: !metadata["deletionTimestamp"].is_null(),
+            cascade: annotation(keys::CASCADE) == Some("true"),
+            too_deep,
+            declared: Declared::by(annotation),
+            made_by_kubernetes: kind.is_made_by_kubernetes(&metadata),
+            restored: Restored::of(&managed_fields),
+            allocated,
+        }
+    }
+
+    /// Reads an item of a list, which does not state its kind. An error holds the metadata of one that
+    /// is nested too deeply to be parsed.
+    pub fn listed(api_version: &str, kind: &str, object: Result<Value, Value>) -> Self {
+        let is_unparsed = object.is_err();
+        let (Ok(mut object) | Err(mut object)) = object;
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        let template = Self::new(object);
+        Self { too_deep: is_unparsed || template.too_deep, ..template }
+    }
+
+    pub fn key(&self) -> &ObjectKey {
+        self.manifest.key()
+    }
+
+    /// Whether a workload that names it can expect it on its member.
+    pub fn can_be_sent(&self) -> bool {
+        !self.deleting && !self.made_by_kubernetes
+    }
+
+    /// Whether it is being deleted with `--cascade=orphan`.
+    pub(crate) fn is_orphaning(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == "orphan")
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == keys::FINALIZER)
+    }
+}
+
+/// The template was created from a YAML backup, so what the hub had filled in looks like a user's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Restored {
+    /// It came with the UID of an owner or of a service account, which has a new one now.
+    pub(crate) stale_uid: bool,
+}
+
+impl Restored {
+    /// A template is restored if only someone other than the hub wrote the hub's finalizer.
+    fn of(managed_fields: &Value) -> Option<Self> {
+        let finalizer = format!("v:\"{}\"", keys::FINALIZER);
+        let writers: Vec<_> = items(managed_fields)
+            .filter(|entry| !entry["fieldsV1"]["f:metadata"]["f:finalizers"][&finalizer].is_null())
+            .collect();
+        if writers.iter().any(|entry| entry["manager"] == keys::HUB_MANAGER) {
+            return None;
+        }
+        let written = &writers.first()?["fieldsV1"]["f:metadata"];
+        let stale_uid = !written["f:ownerReferences"].is_null()
+            || !written["f:annotations"]["f:kubernetes.io/service-account.uid"].is_null();
+        Some(Self { stale_uid })
+    }
+}
+
+fn claim(key: &ObjectKey, annotations: &Value) -> Option<NamespacedName> {
+    if let Some(name) = annotations[keys::POLICY_NAME].as_str() {
+        return Some(NamespacedName { namespace: key.namespace.clone(), name: name.into() });
+    }
+    let name = annotations[keys::CLUSTER_POLICY_NAME].as_str()?;
+    Some(NamespacedName { namespace: String::new(), name: name.into() })
+}
+
+/// When each manager other than the hub last wrote something other than the status.
+fn users_writes(managed_fields: &Value) -> impl Iterator<Item = Timestamp> {
+    items(managed_fields)
+        .filter(|entry| entry["manager"] != keys::HUB_MANAGER && entry["subresource"] != "status")
+        .filter_map(|entry| time(&entry["time"]))
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(crate) fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

@@ -1,0 +1,60 @@
+//! What the planner tells users: the value of a condition, or an Event.
+
+use towline_api::status::{Common, Truth};
+
+use super::reason::Reason;
+
+/// The status, reason and message of one condition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Verdict {
+    pub truth: Truth,
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
+        Self { truth: Truth::True, reason, message: message.into() }
+    }
+
+    pub fn no(reason: Reason, message: impl Into<String>) -> Self {
+        Self { truth: Truth::False, reason, message: message.into() }
+    }
+
+    pub fn unknown(reason: Reason, message: impl Into<String>) -> Self {
+        Self { truth: Truth::Unknown, reason, message: message.into() }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.truth == Truth::True
+    }
+
+    /// The same reason and message, with another status.
+    pub(crate) fn with(&self, truth: Truth) -> Self {
+        Self { truth, ..self.clone() }
+    }
+}
+
+/// The reason of a stored condition.
+pub fn stored_reason(status: &Common, condition: &str) -> Option<Reason> {
+    Reason::parse(&status.condition(condition)?.reason)
+}
+
+/// A Kubernetes Event to record, once the write that it tells of is stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PlannedEvent {
+    pub reason: EventReason,
+    pub message: String,
+    pub warning: bool,
+}
+
+/// The `reason` of an Event. It is stored as the variant's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EventReason {
+    PhaseChanged,
+    ConditionChanged,
+    DriftRepaired,
+    EvictionStarted,
+    EvictionCancelled,
+    FailedBack,
+}

@@ -1,0 +1,127 @@
+//! Every rule on how long the hub puts off a write or a plan, with its constants.
+//!
+//! These rules save writes and share the API server fairly. None of them decides what is written.
+
+use std::time::Duration;
+
+use towline_api::policy::PolicyStatus;
+use towline_api::status::{AVAILABLE, Phase};
+use towline_api::work::WorkStatus;
+
+use crate::index::Sweep;
+use crate::model::ClusterCopy;
+use crate::status::work::is_routine;
+
+/// How many bindings may start a failover or a failback at once, after a quiet time.
+pub const MOVE_BURST: u32 = 10;
+
+/// The rate of routine Work status writes for one cluster, so that a member whose objects keep
+/// changing cannot keep the API server from the others.
+pub const ROUTINE_WRITES_PER_SECOND: f64 = 10.0;
+pub const ROUTINE_WRITE_BURST: u32 = 50;
+
+/// How long a new supporting object waits before it looks again whether its workloads are scheduled.
+pub const WAIT_FOR_WORKLOADS: Duration = Duration::from_millis(100);
+
+/// How long changes are collected before an override policy's status is computed.
+pub const OVERRIDE_DEBOUNCE: Duration = Duration::from_millis(400);
+
+/// How long an Event gives way to placement and status writes.
+pub const LONGEST_EVENT_DELAY: Duration = Duration::from_secs(1);
+
+/// How long changes are collected before a binding's status is computed. That takes a pass over
+/// every Work, so it waits longer the more there are. A stored Ready must end soon, and waits much less.
+pub fn binding_debounce(works: usize, stored: Phase) -> Duration {
+    let per_work = Duration::from_micros(if stored == Phase::Ready { 100 } else { 2000 });
+    per_work * works.saturating_sub(10).min(2500).try_into().unwrap_or(0)
+}
+
+/// The same for a policy, whose status takes a pass over every template that it selects.
+pub fn policy_debounce(stored: &PolicyStatus) -> Duration {
+    if stored.common.phase == Phase::Ready {
+        return Duration::from_millis(100);
+    }
+    let per_template = Duration::from_millis(1);
+    Duration::from_millis(400) + per_template * stored.matched.clamp(0, 4000).unsigned_abs()
+}
+
+/// How much longer a status waits for an agent's report that is expected any moment, so that the hub
+/// writes once and not twice. A stored Ready waits only long enough for delivery to go first.
+pub fn wait_for_report(stored: Phase, waited: Duration) -> Option<Duration> {
+    let limit = Duration::from_millis(if stored == Phase::Ready { 25 } else { 1000 });
+    (waited < limit).then(|| limit - waited)
+}
+
+/// How long the cluster's rate limit may delay this status. `None` if the limit does not apply to it.
+pub fn longest_routine_delay(
+    work: &ClusterCopy,
+    status: &WorkStatus,
+    unready_for: Duration,
+) -> Option<Duration> {
+    if !is_routine(work, status) {
+        return None;
+    }
+    let is_available = |status: &WorkStatus| status.common.is_true(AVAILABLE, work.generation());
+    if is_available(status) && !is_available(&work.status) {
+        // Failover may be counting how long the copy has been unready, so a recovery waits little.
+        return Some(Duration::from_secs(30).saturating_sub(unready_for));
+    }
+    Some(Duration::MAX)
+}
+
+/// The pause after a sweep. The changes that come during it share the next one. A plan costs more in
+/// a larger fleet, so without a longer pause there, the time for all to join would grow with its square.
+pub fn pause_after_sweep(sweep: &Sweep, clusters: usize) -> Duration {
+    let shortest = Duration::from_millis(100);
+    match sweep {
+        Sweep::Clusters => {
+            Duration::from_millis(2 * clusters as u64).clamp(shortest, Duration::from_secs(5))
+        }
+        Sweep::Policies(_) => shortest,
+    }
+}
+
+/// Whether a template has so many Works to write that they share a limit with other such templates'.
+pub fn is_fan_out(works_due: usize) -> bool {
+    works_due > 4
+}
+
+/// After how many written Works a placement ends its pass, if other templates wait. Each pass plans
+/// afresh, so the number of passes must not grow with the fleet.
+pub fn works_per_pass(works_due: usize) -> usize {
+    (works_due / 32).max(32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binding_waits_longer_the_more_works_it_has_and_less_if_it_says_ready() {
+        let waits = |phase| [10, 110, 9999].map(|works| binding_debounce(works, phase).as_millis());
+        assert_eq!(waits(Phase::Progressing), [0, 200, 5000]);
+        assert_eq!(waits(Phase::Ready), [0, 10, 250]);
+    }
+
+    #[test]
+    fn a_policy_waits_for_a_bounded_time() {
+        let mut status = PolicyStatus { matched: 99_999, ..PolicyStatus::default() };
+        assert_eq!(policy_debounce(&status).as_millis(), 4400);
+        status.common.phase = Phase::Ready;
+        assert_eq!(policy_debounce(&status).as_millis(), 100);
+    }
+
+    #[test]
+    fn a_stored_ready_hardly_waits_for_a_report() {
+        let waited = Duration::from_millis(25);
+        assert_eq!(wait_for_report(Phase::Ready, waited), None);
+        assert_eq!(wait_for_report(Phase::Progressing, waited), Some(Duration::from_millis(975)));
+    }
+
+    #[test]
+    fn sweeps_and_passes_scale_with_the_fleet() {
+        let pause = |clusters| pause_after_sweep(&Sweep::Clusters, clusters).as_millis();
+        assert_eq!([3, 500, 9999].map(pause), [100, 1000, 5000]);
+        assert_eq!([5, 1000, 3200].map(works_per_pass), [32, 32, 100]);
+    }
+}

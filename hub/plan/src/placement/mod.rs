@@ -1,0 +1,190 @@
+//! The plan for one template: its metadata, its binding and its Works.
+
+mod restore;
+mod send;
+pub mod work_deletion;
+
+use std::sync::Arc;
+
+use towline_api::object::NamespacedName;
+
+use self::send::Sender;
+use crate::application::needs::{Need, Needs, needs};
+use crate::binding::spec::{self, Bound, Outcome};
+use crate::model::{
+    ClusterCopy, MetadataUpdate, Plan, Reason, Role, Situation, Template, Verdict, earliest,
+};
+use crate::removal::deletion::{deleted, disowned, is_users_deletion, recreated};
+use crate::removal::leaving::{self, Departure};
+use crate::removal::purge::with_purges;
+use crate::render::copies::desired_copies;
+use crate::rollout::{HeldBack, hold_back};
+use crate::select::policies::governing;
+
+pub fn plan(situation: &Situation) -> Plan {
+    if let Some(why) = &situation.stale {
+        let message = format!("the hub changes nothing until it can read its own objects: {why}");
+        return Plan::unchanged(situation, Verdict::unknown(Reason::ViewStale, message));
+    }
+    with_purges(situation, for_template(situation))
+}
+
+fn for_template(situation: &Situation) -> Plan {
+    if let Some(why) = &situation.unreadable {
+        let message = format!("the hub cannot read the template: {why}");
+        return Plan::unchanged(situation, Verdict::unknown(Reason::TemplateUnreadable, message));
+    }
+    let Some(template) = situation.template() else { return missing(situation) };
+    if template.made_by_kubernetes {
+        return Plan { metadata: metadata_update(template, None, false), ..disowned(situation) };
+    }
+    if template.deleting {
+        let plan = if is_users_deletion(situation, template) {
+            deleted(situation, Some(template))
+        } else {
+            missing(situation)
+        };
+        return Plan { metadata: metadata_update(template, template.claim.clone(), false), ..plan };
+    }
+    if situation.namespace_deleting {
+        // Its policy may go first, and a successor must not decide what its deletion does.
+        let message = "the template's Namespace is being deleted";
+        return Plan::unchanged(situation, Verdict::no(Reason::NamespaceTerminating, message));
+    }
+    unreadable_policy(situation, template)
+        .or_else(|| recreated(situation, template))
+        .or_else(|| restored(situation, template))
+        .unwrap_or_else(|| present(situation, template))
+}
+
+/// Absence is never an order: the binding and the copies are held as they are.
+fn missing(situation: &Situation) -> Plan {
+    if situation.has_deletion_order() {
+        return deleted(situation, None);
+    }
+    let unneeded = situation.own_copies().filter(|copy| {
+        copy.spec.role == Role::NamespaceOfContents
+            && !situation.contents_on.contains(copy.cluster())
+    });
+    let message = "the template is gone, but was not deleted through Towline's finalizer, so its copies stay; \
+                   create it again to manage or delete them";
+    Plan {
+        works: leaving::without_binding(situation, unneeded),
+        ..Plan::unchanged(situation, Verdict::no(Reason::TemplateMissing, message))
+    }
+}
+
+/// A policy that cannot be read has no selectors, but keeps the templates that it has claimed.
+fn unreadable_policy(situation: &Situation, template: &Template) -> Option<Plan> {
+    let claim = template.claim.as_ref()?;
+    let policy = situation.stored_policy(claim)?;
+    policy.spec.resource_selectors.is_empty().then(|| {
+        let message = format!("the hub cannot read the policy {claim}");
+        Plan::unchanged(situation, Verdict::unknown(Reason::PolicyUnreadable, message))
+    })
+}
+
+/// Nothing is sent from a restored Service before its allocated values are noted on it.
+fn restored(situation: &Situation, template: &Arc<Template>) -> Option<Plan> {
+    let metadata = MetadataUpdate {
+        allocated: Some(restore::allocated(situation, template)?),
+        template: template.clone(),
+        claim: template.claim.clone(),
+        finalizer: true,
+    };
+    let verdict = Verdict::unknown(Reason::Applying, "the hub is taking in the restored template");
+    Some(Plan { metadata: Some(metadata), ..Plan::unchanged(situation, verdict) })
+}
+
+/// The usual case. `last_sent` is the template in the API version that the binding has.
+fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
+    let needs = needs(situation);
+    let Some((policy, template)) = governing(situation) else {
+        return without_policy(situation, last_sent, &needs);
+    };
+    let metadata = metadata_update(last_sent, Some(policy.reference()), true);
+    match spec::with_policy(situation, policy, template, &needs) {
+        Outcome::Bound(bound) => {
+            Plan { metadata, ..for_copies(situation, template, Some(*bound), &needs) }
+        }
+        Outcome::WaitingForOverrides(spec, scheduled) => {
+            Plan { metadata, binding: Some(*spec), ..Plan::unchanged(situation, scheduled) }
+        }
+        Outcome::Undecided => {
+            let message = "the hub is noting when the Lazy policy changed";
+            Plan::unchanged(situation, Verdict::unknown(Reason::PendingActivation, message))
+        }
+    }
+}
+
+fn without_policy(situation: &Situation, template: &Arc<Template>, needs: &Needs) -> Plan {
+    // It has the name of a deleted template, whose copies are still going.
+    if situation.has_deletion_order() && !needs.values().any(Need::is_dependency) {
+        return Plan {
+            metadata: metadata_update(template, None, false),
+            ..deleted(situation, None)
+        };
+    }
+    if situation.version_retired {
+        let message = "the hub no longer serves the API version in which the template was sent, so edits do not \
+                       reach its copies; name a served version in the policy";
+        return Plan::unchanged(situation, Verdict::no(Reason::VersionNotServed, message));
+    }
+    let bound = spec::without_policy(situation, template, needs);
+    let follows_contents = situation.key.is_namespace() && !situation.contents_on.is_empty();
+    let needs_finalizer = bound.is_some() || follows_contents && template.cascade;
+    let metadata = metadata_update(template, None, needs_finalizer);
+    Plan { metadata, ..for_copies(situation, template, bound, needs) }
+}
+
+/// Renders the copies, lets the rollout hold some back, sends the rest, and removes those that may go.
+fn for_copies(
+    situation: &Situation,
+    template: &Template,
+    bound: Option<Bound>,
+    needs: &Needs,
+) -> Plan {
+    let binding = bound.as_ref().map(|bound| &bound.spec);
+    let desired = desired_copies(situation, template, binding, needs);
+    let leaving: Vec<&ClusterCopy> =
+        situation.own_copies().filter(|copy| !desired.contains_key(copy.cluster())).collect();
+    let HeldBack { clusters: held_back, wake_after } =
+        binding.map(|binding| hold_back(situation, binding, needs, &desired)).unwrap_or_default();
+    let first_to_go =
+        binding.and_then(|binding| leaving::first_to_go(situation, binding, &leaving));
+    let sender = Sender { situation, binding, needs, held_back, first_to_go };
+    let (mut works, waits) = sender.send(desired);
+
+    let Some(bound) = bound else {
+        works.extend(leaving::without_binding(situation, leaving.into_iter()));
+        let verdict = Verdict::no(Reason::NoMatchingPolicy, "no policy selects the template");
+        return Plan { binding: None, works, waits, ..Plan::unchanged(situation, verdict) };
+    };
+    if !leaving.is_empty() {
+        let departure = Departure::new(situation, template, &bound, &works, &waits);
+        works.extend(leaving.iter().filter_map(|copy| departure.change(copy)));
+    }
+    Plan {
+        metadata: None,
+        binding: Some(bound.spec),
+        works,
+        waits,
+        scheduled: bound.scheduled,
+        pending_change: bound.pending_change,
+        wake_after: earliest(wake_after, bound.moves.wake_after),
+        moves: bound.moves,
+    }
+}
+
+/// `None` if the template already has this claim, and has or lacks the finalizer as it should.
+fn metadata_update(
+    template: &Arc<Template>,
+    claim: Option<NamespacedName>,
+    finalizer: bool,
+) -> Option<MetadataUpdate> {
+    let is_due = template.claim != claim || template.has_finalizer() != finalizer;
+    is_due.then(|| MetadataUpdate { template: template.clone(), claim, finalizer, allocated: None })
+}
+
+#[cfg(test)]
+mod tests;

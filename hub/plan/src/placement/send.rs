@@ -1,0 +1,120 @@
+//! The writes that bring each cluster which should have a copy to what is desired, as far as a
+//! rollout or a move lets them.
+
+use std::collections::BTreeMap;
+
+use towline_api::binding::BindingSpec;
+use towline_api::object::Manifest;
+use towline_api::work::RemoveReason;
+use towline_kinds::Share;
+
+use crate::application::needs::{Needs, orphans_served};
+use crate::model::{
+    ClusterCopy, CopySpec, Role, RolloutWait, Situation, Wait, WorkChange, WorkChanges, interpreter,
+};
+use crate::removal::order::{must_finish_removal, staying};
+use crate::render::copies::{Desired, DesiredCopies};
+use crate::render::switches::{note_served, with_switches};
+
+pub(super) struct Sender<'a> {
+    pub(super) situation: &'a Situation,
+    pub(super) binding: Option<&'a BindingSpec>,
+    pub(super) needs: &'a Needs<'a>,
+    /// The clusters whose turn in a rollout has not come.
+    pub(super) held_back: BTreeMap<String, RolloutWait>,
+    /// The cluster whose copy must be gone before any other gets a new manifest.
+    pub(super) first_to_go: Option<&'a str>,
+}
+
+impl Sender<'_> {
+    pub(super) fn send(&self, desired: DesiredCopies) -> (WorkChanges, BTreeMap<String, Wait>) {
+        let situation = self.situation;
+        let orphans = orphans_served(situation);
+        let mut works = WorkChanges::new();
+        let mut waits = BTreeMap::new();
+        for (cluster, desired) in desired {
+            if !situation.fleet.contains_key(&cluster) {
+                continue;
+            }
+            let (spec, wait) = self.next(&cluster, desired);
+            waits.extend(wait.map(|wait| (cluster.clone(), wait)));
+            let Some(mut spec) = spec else { continue };
+            spec.serves_orphan = orphans.contains(cluster.as_str());
+            // A Work that is reported removed is made anew, so that what it needs learns of its return.
+            let is_due = situation.copy(&cluster).is_none_or(|stored| {
+                stored.spec != spec && !must_finish_removal(&stored.spec) && !stored.is_removed()
+            });
+            if is_due {
+                works.insert(cluster, WorkChange::Write(Box::new(spec)));
+            }
+        }
+        (works, waits)
+    }
+
+    /// What the cluster's copy should say now, if it should have one, and what it waits for.
+    fn next(&self, cluster: &str, desired: Desired) -> (Option<CopySpec>, Option<Wait>) {
+        let stored = self.situation.copy(cluster);
+        if let Some(copy) = stored
+            && copy.spec.role == Role::HandWritten
+            && copy.spec.remove_reason() != Some(RemoveReason::Pruned)
+        {
+            return (None, Some(Wait::HandWrittenWork(copy.name().into())));
+        }
+        let spec = match desired {
+            Desired::Spec(spec) => *spec,
+            Desired::Waiting(wait) => return (self.held(cluster, &wait), Some(wait)),
+            Desired::AsItIs => return (stored.map(|copy| self.as_it_is(copy)), None),
+        };
+        if let Some(until) = self.held_back.get(cluster) {
+            let wait = Wait::Rollout(until.clone());
+            return (self.held(cluster, &wait), Some(wait));
+        }
+        let Some(from) = self.first_to_go else { return (Some(spec), None) };
+
+        let wait = Wait::RemovalOn(from.into());
+        let task = self.binding.and_then(|binding| binding.eviction(from));
+        let has_started = stored.is_some_and(|copy| {
+            !copy.spec.is_removal() && (!copy.spec.suspended || copy.was_applied())
+        });
+        if task.is_some_and(|task| task.stop_first) && !has_started {
+            // Its Work is made, but suspended, so that its dependencies go ahead.
+            (Some(CopySpec { suspended: true, ..spec }), Some(wait))
+        } else if stored.is_none_or(|copy| copy.spec.manifest != spec.manifest) {
+            (self.held(cluster, &wait), Some(wait))
+        } else {
+            (Some(spec), None)
+        }
+    }
+
+    /// The stored copy with the manifest that it has, and with the settings that never wait.
+    fn held(&self, cluster: &str, wait: &Wait) -> Option<CopySpec> {
+        let stored =
+            self.situation.copy(cluster).filter(|copy| copy.spec.role != Role::HandWritten);
+        let mut spec = staying(stored?);
+        let Some(binding) = self.binding else { return Some(spec) };
+        // A share that another cluster has lost cannot wait for the rollout.
+        if matches!(wait, Wait::Rollout(_))
+            && binding.towline.basis.divided
+            && binding.towline.replacements.iter().any(|name| name == cluster)
+            && let Some(target) = binding.clusters.iter().find(|target| target.name == cluster)
+            && target.replicas > spec.replicas
+        {
+            spec = resized(spec, target.replicas);
+        }
+        Some(with_switches(self.situation, spec, binding, cluster, self.needs.get(cluster)))
+    }
+
+    fn as_it_is(&self, copy: &ClusterCopy) -> CopySpec {
+        let mut spec = copy.spec.clone();
+        if let Some(binding) = self.binding {
+            note_served(&mut spec, binding, self.needs.get(copy.cluster()));
+        }
+        spec
+    }
+}
+
+fn resized(spec: CopySpec, replicas: Option<i32>) -> CopySpec {
+    let mut object = spec.manifest.to_value();
+    interpreter(spec.manifest.key()).set_share(&mut object, Share { replicas, completions: None });
+    CopySpec { manifest: Manifest::new(object), replicas, resized: true, ..spec }
+}

@@ -1,0 +1,233 @@
+//! What each cluster should have, before a rollout or a move holds any of it back.
+
+use std::collections::BTreeMap;
+
+use towline_api::binding::{BindingSpec, TargetCluster};
+use towline_api::drift::ApplyStrategy;
+use towline_api::failover::{EvictionTask, PurgeMode};
+use towline_api::keys::SKIP_NAMESPACE;
+use towline_api::object::Manifest;
+use towline_kinds::Share;
+
+use super::manifest::{Rendered, Renderer};
+use super::switches::with_switches;
+use crate::application::needs::{Need, Needs};
+use crate::binding::replacements::{may_shrink, surplus};
+use crate::model::{
+    APPLICATION_FAILURE, CopySpec, Revision, Role, Situation, Template, Wait, default_spec, facts,
+    interpreter, replicas_in,
+};
+use crate::schedule::divide::divide;
+
+pub(crate) enum Desired {
+    Spec(Box<CopySpec>),
+    /// The cluster keeps the manifest that it has.
+    Waiting(Wait),
+    /// No policy says what it should have.
+    AsItIs,
+}
+
+/// By cluster. A cluster that is not here should have no copy.
+pub(crate) type DesiredCopies = BTreeMap<String, Desired>;
+
+pub(crate) fn desired_copies(
+    situation: &Situation,
+    template: &Template,
+    binding: Option<&BindingSpec>,
+    needs: &Needs,
+) -> DesiredCopies {
+    let mut renderer = Renderer::new(situation, template);
+    let mut desired = DesiredCopies::new();
+    if let Some(binding) = binding {
+        let completions = divide_completions(situation, template, binding);
+        let may_shrink = may_shrink(situation, binding);
+        for (index, target) in binding.clusters.iter().enumerate() {
+            let surplus = if may_shrink { None } else { surplus(situation, target) };
+            let share = Share {
+                replicas: surplus.or(target.replicas),
+                completions: completions.as_ref().map(|parts| parts[index]),
+            };
+            let cluster = target.name.as_str();
+            let copy =
+                for_binding(&mut renderer, binding, cluster, Some(share), needs.get(cluster));
+            desired.insert(cluster.into(), copy);
+        }
+        for (cluster, need) in needs {
+            let required = || for_binding(&mut renderer, binding, cluster, None, Some(need));
+            desired.entry((*cluster).into()).or_insert_with(required);
+        }
+    }
+    if situation.key.is_namespace() && situation.key.name != "default" {
+        for cluster in &situation.contents_on {
+            desired.entry(cluster.clone()).or_insert_with(|| for_contents(&mut renderer, cluster));
+        }
+    }
+    desired
+}
+
+/// A Namespace on a cluster that has objects in it.
+fn for_contents(renderer: &mut Renderer, cluster: &str) -> Desired {
+    let skip = renderer.template.labels.get(SKIP_NAMESPACE);
+    if skip.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        return Desired::AsItIs;
+    }
+    match renderer.render(cluster, Share::default()) {
+        Ok(rendered) => {
+            let spec = spec_of(rendered, Role::NamespaceOfContents, ApplyStrategy::default());
+            Desired::Spec(Box::new(spec))
+        }
+        Err(failure) => Desired::Waiting(Wait::OverrideFailed(failure)),
+    }
+}
+
+fn spec_of(rendered: Rendered, role: Role, strategy: ApplyStrategy) -> CopySpec {
+    CopySpec {
+        apply_strategy: rendered.strategy(strategy),
+        dependencies: rendered.dependencies.into_iter().collect(),
+        ..default_spec(rendered.manifest, role)
+    }
+}
+
+/// `share` is `None` for a cluster that is no target, and only needs the object for a workload.
+fn for_binding(
+    renderer: &mut Renderer,
+    binding: &BindingSpec,
+    cluster: &str,
+    share: Option<Share>,
+    need: Option<&Need>,
+) -> Desired {
+    let Renderer { situation, template, .. } = *renderer;
+    let extras = &binding.towline;
+    let stored = situation.copy(cluster);
+    let inherits_from = need.filter(|need| !binding.has_own_rules() && !need.dependents.is_empty());
+    // Without a policy, edits do not flow: the template serves only to make a lost Work again, and
+    // only if it has not changed.
+    let edits_flow = extras.policy.is_some()
+        || inherits_from.is_some()
+        || stored.is_none() && extras.content_hash == template.content_hash;
+    if !edits_flow || template.too_deep {
+        return Desired::AsItIs;
+    }
+    if let Some(wait) = need.and_then(|need| need.wait_for_overrides(situation)) {
+        return Desired::Waiting(wait);
+    }
+
+    let role = if share.is_some() { Role::Target } else { Role::Required };
+    let share = share.unwrap_or_default();
+    // A Duplicated copy has the template's own count.
+    let to_set = if extras.basis.divided { share } else { Share { replicas: None, ..share } };
+    let rendered = match renderer.render(cluster, to_set) {
+        Ok(rendered) => rendered,
+        Err(failure) => return Desired::Waiting(Wait::OverrideFailed(failure)),
+    };
+    let strategy = match inherits_from {
+        Some(need) => need.strategy(),
+        None => ApplyStrategy {
+            when_to_take_over: binding.take_over(),
+            ..extras.rules.apply_strategy.clone()
+        },
+    };
+    let mut spec = CopySpec {
+        revision: Revision::of(binding),
+        basis: extras.basis.clone(),
+        content_hash: extras.content_hash.clone(),
+        replicas: share.replicas,
+        ..spec_of(rendered, role, strategy)
+    };
+    if !binding.rules.propagate_deps {
+        spec.dependencies.clear();
+    }
+    spec = with_switches(situation, spec, binding, cluster, need);
+    if facts(&situation.key).has_claims_per_replica
+        && stored.map_or(extras.keeps_claims, |old| must_keep_claims(&old.spec, &spec, binding))
+    {
+        spec = keeping_claims(spec);
+    }
+    Desired::Spec(Box::new(spec))
+}
+
+/// Whether a StatefulSet has ever shrunk here for another reason than that its user scaled it: by its
+/// share, or by an override that no longer matches the cluster.
+fn must_keep_claims(old: &CopySpec, new: &CopySpec, binding: &BindingSpec) -> bool {
+    // Where an override sets the count, no edit of the template's count is what lowers it.
+    let has_its_share = |spec: &CopySpec| replicas_in(&spec.manifest) == spec.replicas;
+    let is_only_scaled = || {
+        old.content_hash != new.content_hash
+            && old.basis == new.basis
+            && binding.towline.replacements.is_empty()
+            && has_its_share(old)
+            && has_its_share(new)
+    };
+    let shrinks =
+        || old.manifest != new.manifest && replicas_in(&new.manifest) < replicas_in(&old.manifest);
+    old.keeps_claims || shrinks() && !is_only_scaled()
+}
+
+fn keeping_claims(mut spec: CopySpec) -> CopySpec {
+    let kind = interpreter(spec.manifest.key());
+    let mut object = spec.manifest.to_value();
+    if kind.scaling_down_deletes_claims(&object) {
+        kind.retain_claims(&mut object);
+        spec.manifest = Manifest::new(object);
+    }
+    CopySpec { keeps_claims: true, ..spec }
+}
+
+fn completions_in(manifest: &Manifest) -> Option<i32> {
+    let kind = interpreter(manifest.key());
+    if kind.facts().has_fixed_share { kind.completions(&manifest.to_value()) } else { None }
+}
+
+/// Each target's part of a Divided Job's completions. A Job's cannot be changed, so copies keep theirs
+/// where that leaves none undone.
+fn divide_completions(
+    situation: &Situation,
+    template: &Template,
+    binding: &BindingSpec,
+) -> Option<Vec<i32>> {
+    let basis = &binding.towline.basis;
+    if !basis.divided {
+        return None;
+    }
+    let total = i64::from(completions_in(&template.manifest)?);
+    let of_copy =
+        |target: &TargetCluster| completions_in(&situation.kept_copy(&target.name)?.spec.manifest);
+    let mut fixed: Vec<_> = binding.clusters.iter().map(of_copy).collect();
+    let mut left = total - fixed.iter().flatten().map(|part| i64::from(*part)).sum::<i64>();
+    if left < 0 || left > 0 && !fixed.contains(&None) {
+        fixed.fill(None);
+        left = total;
+    }
+    // A Job that is paused has no replicas anywhere, and all its completions still to do.
+    let weight = |(target, fixed): (&TargetCluster, &Option<i32>)| {
+        if fixed.is_some() { 0 } else { target.replicas.unwrap_or(0).max(1).into() }
+    };
+    let weights: Vec<i64> = binding.clusters.iter().zip(&fixed).map(weight).collect();
+    let parts = divide(left as i32, &weights, basis.ties_go_to_last);
+    Some(fixed.into_iter().zip(parts).map(|(fixed, part)| fixed.unwrap_or(part)).collect())
+}
+
+/// The current revision, for a copy that is being moved because it is unhealthy. An edit may cure
+/// it, and its replacement may never start.
+pub(crate) fn update_for_unhealthy(
+    situation: &Situation,
+    template: &Template,
+    binding: &BindingSpec,
+    task: &EvictionTask,
+) -> Option<CopySpec> {
+    let copy = situation.kept_copy(&task.from_cluster)?;
+    if task.reason != APPLICATION_FAILURE
+        || task.purge_mode != PurgeMode::Gracefully
+        || copy.spec.revision == Revision::of(binding)
+    {
+        return None;
+    }
+    let replicas =
+        if binding.towline.basis.divided { copy.spec.replicas } else { template.replicas };
+    let share = Share { replicas, completions: completions_in(&copy.spec.manifest) };
+    let mut renderer = Renderer::new(situation, template);
+    match for_binding(&mut renderer, binding, copy.cluster(), Some(share), None) {
+        Desired::Spec(spec) => Some(*spec),
+        Desired::Waiting(_) | Desired::AsItIs => None,
+    }
+}

@@ -1,0 +1,112 @@
+//! One cluster's manifest: the template with that cluster's share and overrides.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+use towline_api::drift::{ApplyStrategy, TakeOver};
+use towline_api::keys::{CONFLICT_RESOLUTION, RETAIN_REPLICAS};
+use towline_api::object::{LocalReference, Manifest};
+use towline_api::overrides::OverridePolicy;
+use towline_kinds::Share;
+
+use super::overrides::apply_overrides;
+use crate::model::{
+    OverrideFailure, Situation, Template, Traits, dependencies_in, facts, interpreter,
+};
+use crate::select::clusters::takes;
+use crate::select::overrides::overrides_for;
+
+/// A manifest, and what it says about itself.
+#[derive(Clone)]
+pub(super) struct Rendered {
+    pub(super) manifest: Manifest,
+    pub(super) dependencies: BTreeSet<LocalReference>,
+    /// What Karmada's conflict-resolution annotation says.
+    take_over: Option<TakeOver>,
+    /// Karmada's label leaves its replica count to the member.
+    retains_replicas: bool,
+}
+
+impl Rendered {
+    /// The policy's strategy, changed by the manifest's own annotation and label.
+    pub(super) fn strategy(&self, mut strategy: ApplyStrategy) -> ApplyStrategy {
+        strategy.when_to_take_over = match self.take_over {
+            // `abort` is Karmada's default, under which its own objects are adopted. Only an explicit
+            // Never spares those.
+            Some(TakeOver::Never) => {
+                strategy.when_to_take_over.filter(|own| *own == TakeOver::Never)
+            }
+            annotated => annotated.or(strategy.when_to_take_over),
+        };
+        let replicas = String::from("/spec/replicas");
+        if self.retains_replicas && !strategy.ignore_paths.contains(&replicas) {
+            strategy.ignore_paths.insert(0, replicas);
+        }
+        strategy
+    }
+}
+
+/// Renders each distinct manifest once. Clusters get the same one if they have the same share, and
+/// the same override rules are for them.
+pub(super) struct Renderer<'a> {
+    pub(super) situation: &'a Situation,
+    pub(super) template: &'a Template,
+    /// Empty if none selects the template.
+    overrides: &'a [Arc<OverridePolicy>],
+    done: HashMap<(Share, Vec<bool>), Result<Rendered, OverrideFailure>>,
+}
+
+impl<'a> Renderer<'a> {
+    pub(super) fn new(situation: &'a Situation, template: &'a Template) -> Self {
+        let is_overridden = !overrides_for(&situation.overrides, template).is_empty();
+        let overrides = if is_overridden { &situation.overrides[..] } else { &[] };
+        Self { situation, template, overrides, done: HashMap::new() }
+    }
+
+    pub(super) fn render(
+        &mut self,
+        cluster: &str,
+        share: Share,
+    ) -> Result<Rendered, OverrideFailure> {
+        let Self { situation, template, overrides, done } = self;
+        let traits =
+            situation.fleet.get(cluster).map(|member| member.traits.clone()).unwrap_or_default();
+        let rules = overrides.iter().flat_map(|policy| policy.spec.rules());
+        let targets = rules.filter_map(|(target, _)| target);
+        let applicable = targets.map(|target| takes(target, cluster, &traits)).collect();
+        let rendered = done.entry((share, applicable));
+        rendered.or_insert_with(|| render(template, overrides, cluster, &traits, share)).clone()
+    }
+}
+
+fn render(
+    template: &Template,
+    overrides: &[Arc<OverridePolicy>],
+    cluster: &str,
+    traits: &Traits,
+    share: Share,
+) -> Result<Rendered, OverrideFailure> {
+    let key = template.key();
+    let is_changed = share != Share::default() || !overrides.is_empty();
+    // Most templates go out as they are, and need not even be parsed.
+    let mentions = |name| template.manifest.json().contains(name);
+    let must_parse = is_changed || mentions(CONFLICT_RESOLUTION) || mentions(RETAIN_REPLICAS);
+    let mut object = if must_parse { template.manifest.to_value() } else { Value::Null };
+    if is_changed {
+        interpreter(key).set_share(&mut object, share);
+        apply_overrides(overrides, template, cluster, traits, &mut object, |_, _, _| {})?;
+    }
+    let metadata = &object["metadata"];
+    Ok(Rendered {
+        dependencies: &dependencies_in(key, &object) | &template.dependencies,
+        take_over: match metadata["annotations"][CONFLICT_RESOLUTION].as_str() {
+            Some("abort") => Some(TakeOver::Never),
+            Some("overwrite") => Some(TakeOver::Always),
+            _ => None,
+        },
+        retains_replicas: facts(key).can_retain_replicas
+            && metadata["labels"][RETAIN_REPLICAS] == "true",
+        manifest: if is_changed { Manifest::new(object) } else { template.manifest.clone() },
+    })
+}

@@ -1,0 +1,6 @@
+//! The copy that each cluster should have: its share, its overrides, and how to apply them.
+
+pub(crate) mod copies;
+mod manifest;
+pub mod overrides;
+pub(crate) mod switches;

@@ -1,0 +1,79 @@
+//! Changing a template for one cluster, by the rules of its override policies.
+
+pub mod image;
+mod overriders;
+pub mod patch;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use towline_api::keys::TOWLINE_PREFIX;
+use towline_api::object::ObjectKey;
+use towline_api::overrides::{OverridePolicy, Overriders};
+
+use self::overriders::{Failure, run_overriders};
+use crate::model::{OverrideFailure, Template, Traits, prune_metadata};
+use crate::select::clusters::takes;
+use crate::select::overrides::{Scope, overrides_in_scope};
+
+/// Runs the rules that are for this cluster: those of cluster-wide policies, and then those of the
+/// template's namespace. `observe` is shown the policy, the rule's index and the object after each.
+pub fn apply_overrides(
+    policies: &[Arc<OverridePolicy>],
+    template: &Template,
+    cluster: &str,
+    traits: &Traits,
+    object: &mut Value,
+    mut observe: impl FnMut(&OverridePolicy, usize, &Value),
+) -> Result<(), OverrideFailure> {
+    for scope in Scope::IN_ORDER {
+        let labels =
+            serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
+        for policy in overrides_in_scope(policies, scope, template, &labels) {
+            let failure =
+                |rule, path, why| OverrideFailure { policy: policy.reference(), rule, path, why };
+            if policy.spec.unreadable {
+                let why = "the hub cannot read this policy; apply it again";
+                return Err(failure(0, None, why.into()));
+            }
+            for (index, (target, overriders)) in policy.spec.rules().enumerate() {
+                if target.is_none_or(|target| takes(target, cluster, traits)) {
+                    run_rule(template.key(), overriders, object)
+                        .map_err(|Failure { path, why }| failure(index, Some(path), why))?;
+                    observe(policy, index, object);
+                }
+            }
+        }
+    }
+    prune_metadata(object);
+    Ok(())
+}
+
+/// Runs one rule, and refuses a result that is another object or poses as Towline's.
+fn run_rule(key: &ObjectKey, overriders: &Overriders, object: &mut Value) -> Result<(), Failure> {
+    let identity = |object: &Value| {
+        ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"]
+            .map(|part| object.pointer(part).cloned())
+    };
+    let before = identity(object);
+    run_overriders(key, overriders, object)?;
+    if identity(object) != before {
+        let why = "an override cannot change apiVersion, kind, namespace or name";
+        return Err(Failure::at("/", why));
+    }
+    for map in ["labels", "annotations"] {
+        let refuse = |why| Err(Failure::at(&format!("/metadata/{map}"), why));
+        match &object["metadata"][map] {
+            Value::Object(keys) if keys.keys().any(|key| key.starts_with(TOWLINE_PREFIX)) => {
+                return refuse("an override cannot set keys under towline.dev/");
+            }
+            Value::Object(keys) if keys.values().all(Value::is_string) => {}
+            Value::Null => {}
+            _ => return refuse("it must be a map of strings"),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

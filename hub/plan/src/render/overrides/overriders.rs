@@ -1,0 +1,171 @@
+//! Karmada's overriders, in the order in which one rule runs them.
+
+use serde_json::{Map, Value, json};
+use towline_api::object::ObjectKey;
+use towline_api::overrides::{
+    AnyJson, FieldOverrider, ImageOverrider, MapOverrider, Operator, Overriders, WordsOperator,
+    WordsOverrider,
+};
+
+use super::image::override_image;
+use super::patch::patch;
+use crate::model::{MAX_DEPTH, depth, facts, interpreter, is_pruned};
+
+pub(super) struct Failure {
+    pub(super) path: String,
+    pub(super) why: String,
+}
+
+impl Failure {
+    pub(super) fn at(path: &str, why: impl Into<String>) -> Self {
+        Self { path: path.into(), why: why.into() }
+    }
+}
+
+pub(super) fn run_overriders(
+    key: &ObjectKey,
+    overriders: &Overriders,
+    object: &mut Value,
+) -> Result<(), Failure> {
+    // Karmada has put its own keys in both maps by now, so its users' patches count on them.
+    for map in ["labels", "annotations"] {
+        if object["metadata"][map].is_null() {
+            object["metadata"][map] = json!({});
+        }
+    }
+    interpreter(key).prepare_for_overrides(object);
+
+    for overrider in &overriders.image_overrider {
+        override_images(key, overrider, object)?;
+    }
+    for overrider in &overriders.command_overrider {
+        override_words(key, "command", overrider, object);
+    }
+    for overrider in &overriders.args_overrider {
+        override_words(key, "args", overrider, object);
+    }
+    for overrider in &overriders.labels_overrider {
+        override_keys(overrider, &mut object["metadata"]["labels"]);
+    }
+    for overrider in &overriders.annotations_overrider {
+        override_keys(overrider, &mut object["metadata"]["annotations"]);
+    }
+    for overrider in &overriders.field_overrider {
+        override_embedded(overrider, object)?;
+    }
+    for step in &overriders.plaintext {
+        let outcome = match patch_with(object, &step.path, step.operator, step.value.as_ref()) {
+            // The user sees this field on the hub, and cannot know that it is not sent.
+            Err(_) if step.operator == Operator::Remove && is_pruned(key, &step.path) => Ok(()),
+            Err(_) if is_pruned(key, &step.path) => {
+                patch_with(object, &step.path, Operator::Add, step.value.as_ref())
+            }
+            outcome => outcome,
+        };
+        outcome.map_err(|why| Failure::at(&step.path, why))?;
+    }
+    Ok(())
+}
+
+fn patch_with(
+    document: &mut Value,
+    pointer: &str,
+    operator: Operator,
+    value: Option<&AnyJson>,
+) -> Result<(), &'static str> {
+    let value = value.map_or(Some(Value::Null), AnyJson::to_value);
+    let value = value.filter(|value| depth(value) + pointer.matches('/').count() <= MAX_DEPTH);
+    patch(document, pointer, operator, value.ok_or("the result is nested too deeply")?)
+}
+
+fn containers<'a>(key: &ObjectKey, object: &'a mut Value) -> Vec<&'a mut Map<String, Value>> {
+    let facts = facts(key);
+    let (Some(pod_spec), false) = (facts.pod_spec, facts.skips_container_overrides) else {
+        return Vec::new();
+    };
+    let list = object.pointer_mut(&format!("{pod_spec}/containers")).and_then(Value::as_array_mut);
+    list.into_iter().flatten().filter_map(Value::as_object_mut).collect()
+}
+
+fn text_at<'a>(object: &'a mut Value, pointer: &str) -> Result<&'a mut String, Failure> {
+    match object.pointer_mut(pointer) {
+        Some(Value::String(text)) => Ok(text),
+        _ => Err(Failure::at(pointer, "there is no string at this path")),
+    }
+}
+
+fn override_images(
+    key: &ObjectKey,
+    overrider: &ImageOverrider,
+    object: &mut Value,
+) -> Result<(), Failure> {
+    if let Some(predicate) = &overrider.predicate {
+        let image = text_at(object, &predicate.path)?;
+        *image = override_image(image, overrider);
+        return Ok(());
+    }
+    for container in containers(key, object) {
+        if let Some(Value::String(image)) = container.get_mut("image") {
+            *image = override_image(image, overrider);
+        }
+    }
+    Ok(())
+}
+
+/// Adds words to a container's `command` or `args`, or removes them.
+fn override_words(key: &ObjectKey, field: &str, overrider: &WordsOverrider, object: &mut Value) {
+    for container in containers(key, object) {
+        if container.get("name").is_none_or(|name| *name != *overrider.container_name) {
+            continue;
+        }
+        let mut words = match container.remove(field) {
+            Some(Value::Array(words)) => words,
+            _ => Vec::new(),
+        };
+        let given = &overrider.value;
+        match overrider.operator {
+            WordsOperator::Add => words.extend(given.iter().map(|word| word.as_str().into())),
+            WordsOperator::Remove => words.retain(|word| !given.iter().any(|other| word == other)),
+        }
+        if !words.is_empty() {
+            container.insert(field.into(), words.into());
+        }
+    }
+}
+
+fn override_keys(overrider: &MapOverrider, map: &mut Value) {
+    let Some(map) = map.as_object_mut() else { return };
+    for (key, value) in &overrider.value {
+        if overrider.operator == Operator::Remove {
+            map.remove(key);
+        } else if overrider.operator == Operator::Add || map.contains_key(key) {
+            map.insert(key.clone(), value.as_str().into());
+        }
+    }
+}
+
+/// Patches a JSON or YAML document that is held in a string.
+fn override_embedded(overrider: &FieldOverrider, object: &mut Value) -> Result<(), Failure> {
+    let failure = |why: &str| Failure::at(&overrider.field_path, why);
+    let text = text_at(object, &overrider.field_path)?;
+    let is_json = !overrider.json.is_empty();
+    // A parser's own message would quote the text, which may be a Secret's.
+    let mut document: Value = if is_json {
+        serde_json::from_str(text).map_err(|_| failure("the string is not one JSON document"))?
+    } else {
+        let options = serde_saphyr::options! { legacy_octal_numbers: true };
+        serde_saphyr::from_str_with_options(text, options)
+            .map_err(|_| failure("the string is not one YAML document"))?
+    };
+    for step in overrider.json.iter().chain(&overrider.yaml) {
+        patch_with(&mut document, &step.sub_path, step.operator, step.value.as_ref())
+            .map_err(|why| failure(&format!("subPath {}: {why}", step.sub_path)))?;
+    }
+    *text = if is_json {
+        document.to_string()
+    } else {
+        serde_saphyr::to_string(&document)
+            .map_err(|_| failure("the result cannot be written as YAML"))?
+    };
+    Ok(())
+}

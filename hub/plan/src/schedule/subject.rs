@@ -1,0 +1,46 @@
+//! What every stage of scheduling and failover reads, and none changes.
+
+use towline_api::binding::BindingSpec;
+use towline_api::policy::{OwnRules, Rules};
+
+use super::request::Request;
+use crate::model::{Schedule, Situation, Template};
+
+/// A template, with the rules that are in effect for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) situation: &'a Situation,
+    pub(crate) template: &'a Template,
+    /// It has the rules that are in effect, and all else as it was stored.
+    pub(crate) binding: &'a BindingSpec,
+    pub(crate) rules: &'a Rules,
+    pub(crate) own_rules: &'a OwnRules,
+    /// A user has ordered it scheduled afresh, so whatever should move does, and now.
+    pub(crate) reschedule_ordered: bool,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn new(
+        situation: &'a Situation,
+        template: &'a Template,
+        binding: &'a BindingSpec,
+    ) -> Self {
+        Self {
+            situation,
+            template,
+            binding,
+            rules: &binding.rules,
+            own_rules: &binding.towline.rules,
+            reschedule_ordered: binding.reschedule_triggered_at > binding.towline.rescheduled_for,
+        }
+    }
+
+    pub(crate) fn request(self, previous: &'a Schedule) -> Request<'a> {
+        Request::new(&self.rules.placement, self.template, &self.situation.fleet, previous)
+    }
+
+    /// Whether a user asked for the clusters to be chosen again, by an order or by editing the placement.
+    pub(crate) fn is_change_requested(self, previous: &Schedule) -> bool {
+        self.reschedule_ordered || self.request(previous).is_edited()
+    }
+}

@@ -1,0 +1,53 @@
+//! Which override policies select a template, and in which order they run.
+
+use std::sync::Arc;
+
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::Policy;
+
+use super::policies::override_rank;
+use crate::model::{Labels, Template};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    ClusterWide,
+    Namespaced,
+}
+
+impl Scope {
+    pub(crate) const IN_ORDER: [Self; 2] = [Self::ClusterWide, Self::Namespaced];
+}
+
+/// The policies of one scope that select a template which has these labels by their turn.
+pub(crate) fn overrides_in_scope<'a>(
+    policies: &'a [Arc<OverridePolicy>],
+    scope: Scope,
+    template: &Template,
+    labels: &Labels,
+) -> Vec<&'a OverridePolicy> {
+    let is_cluster_wide = scope == Scope::ClusterWide;
+    let in_scope = policies.iter().filter(|one| one.namespace().is_empty() == is_cluster_wide);
+    let mut ranked: Vec<_> = in_scope
+        .filter_map(|policy| Some((override_rank(policy, template, labels)?, &**policy)))
+        .collect();
+    ranked.sort_by_key(|(rank, policy)| (*rank, policy.name()));
+    ranked.into_iter().map(|(_, policy)| policy).collect()
+}
+
+/// The policies that select a template as it is.
+pub fn overrides_for<'a>(
+    policies: &'a [Arc<OverridePolicy>],
+    template: &Template,
+) -> Vec<&'a OverridePolicy> {
+    let in_scope = |scope| overrides_in_scope(policies, scope, template, &template.labels);
+    Scope::IN_ORDER.into_iter().flat_map(in_scope).collect()
+}
+
+/// The policy's `dependentOverrides` that do not exist.
+pub(crate) fn missing_overrides(overrides: &[Arc<OverridePolicy>], policy: &Policy) -> Vec<String> {
+    let exists = |name: &String| {
+        let mut overrides = overrides.iter();
+        overrides.any(|other| other.namespace() == policy.namespace() && other.name() == name)
+    };
+    policy.spec.dependent_overrides.iter().filter(|name| !exists(name)).cloned().collect()
+}

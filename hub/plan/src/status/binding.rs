@@ -1,0 +1,318 @@
+//! Summing a template's copies up into its binding's status.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use towline_api::binding::{Binding, BindingSpec, BindingStatus};
+use towline_api::status::{
+    ACTIVATED, APPLIED, AVAILABLE, DEGRADED, DRIFTED, EVICTION_SUPPRESSED, FULLY_APPLIED,
+    SCHEDULED, Truth,
+};
+
+use super::cluster_lists::cluster_lists;
+use super::conditions::Conditions;
+use super::copy::{CopyStatus, Readiness};
+use super::template::template_status;
+use crate::application::needs::needs;
+use crate::binding::activation::not_activated;
+use crate::model::{
+    ClusterCopy, Plan, Reason, Role, Situation, Template, Verdict, some_of, whole_seconds,
+};
+
+pub struct BindingStatusUpdate {
+    pub status: BindingStatus,
+    /// A merge patch for the template's own status, if one is due.
+    pub template_status: Option<(Arc<Template>, Value)>,
+    /// An answer that would change the status is expected any moment.
+    pub in_flight: bool,
+}
+
+/// `write_error` is why the plan's writes could not be stored, if they could not.
+///
+/// It judges against the plan rather than the stored spec, so an edit that the hub has seen ends
+/// Ready even before anything is written.
+pub fn binding_status(
+    binding: &Binding,
+    situation: &Situation,
+    plan: &Plan,
+    write_error: Option<&str>,
+    now: Timestamp,
+) -> BindingStatusUpdate {
+    let spec = plan.binding.as_ref().unwrap_or(&binding.spec);
+    let is_terminating = spec.towline.remove || plan.binding.is_none();
+    let names = if is_terminating { BTreeSet::new() } else { target_names(situation, spec) };
+    let of_target = |name| CopyStatus::of_target(name, situation, plan, write_error);
+    let mut targets: Vec<_> = names.iter().copied().map(of_target).collect();
+    targets.sort_by_key(|target| target.readiness);
+    let is_leaving = |copy: &&ClusterCopy| {
+        !names.contains(copy.cluster())
+            && copy.spec.role != Role::NamespaceOfContents
+            && situation.fleet.contains_key(copy.cluster())
+    };
+    let leaving = situation.own_copies().filter(is_leaving);
+    let leaving: Vec<_> =
+        leaving.map(|copy| CopyStatus::of_leaving(copy, spec, situation)).collect();
+
+    let only_compares = only_compares(spec, &targets);
+    let mut conditions = Conditions::new(&binding.status.common, binding.generation(), now);
+    set_planned_conditions(&mut conditions, situation, plan, spec);
+    conditions.set(FULLY_APPLIED, fully_applied(&targets, only_compares));
+    conditions.set(AVAILABLE, available(&targets, only_compares));
+    conditions.set(DEGRADED, degraded(targets.iter().chain(&leaving)));
+    match drifted(&targets) {
+        unchecked if unchecked.truth == Truth::Unknown => {
+            conditions.set_if_present(DRIFTED, unchecked)
+        }
+        checked => conditions.set(DRIFTED, checked),
+    }
+    let ready = if is_terminating {
+        removing(spec, &leaving)
+    } else if plan.scheduled.holds() {
+        ready(&targets, only_compares)
+    } else {
+        plan.scheduled.with(Truth::False)
+    };
+
+    let template = situation.template().filter(|template| !template.deleting && !is_terminating);
+    let template_status = template.and_then(|template| {
+        Some((template.clone(), template_status(template, spec, &targets, &ready, now)?))
+    });
+    let is_about_to_answer = |target: &CopyStatus| {
+        matches!(target.readiness, Readiness::Pending | Readiness::DependencyNotReady)
+    };
+    let in_flight = write_error.is_none()
+        && (!plan.is_settled(situation)
+            || plan.moves.queued
+            || targets.iter().any(is_about_to_answer));
+
+    let mut status = BindingStatus {
+        common: conditions.finish(ready, is_terminating),
+        revision: spec.towline.revision.clone(),
+        pending_change: plan.pending_change.clone().unwrap_or_default(),
+        blocked_moves: plan.moves.blocked.clone(),
+        scheduler_observed_generation: binding.status.scheduler_observed_generation,
+        last_scheduled_time: binding.status.last_scheduled_time.clone(),
+        scheduler_observing_affinity_name: spec.towline.basis.affinity_name.clone(),
+        ..cluster_lists(&targets, &leaving)
+    };
+    let is_scheduled_as_stored = plan.scheduled.holds() && !plan.changes_binding(situation);
+    if is_scheduled_as_stored && status.scheduler_observed_generation != binding.generation() {
+        status.scheduler_observed_generation = binding.generation();
+        status.last_scheduled_time = Some(whole_seconds(now));
+    }
+    BindingStatusUpdate { status, template_status, in_flight }
+}
+
+/// Its own clusters, and those where a workload that stays needs it.
+fn target_names<'a>(situation: &'a Situation, spec: &'a BindingSpec) -> BTreeSet<&'a str> {
+    let own = spec.clusters.iter().map(|target| target.name.as_str());
+    let needed = needs(situation).into_iter().filter(|(_, need)| need.is_lasting);
+    own.chain(needed.map(|(cluster, _)| cluster)).collect()
+}
+
+/// Whether the strategy is ReportDiff, by its own rules or by those that all its copies inherit.
+fn only_compares(spec: &BindingSpec, targets: &[CopyStatus]) -> bool {
+    let compares = |target: &CopyStatus| target.stored.is_some_and(ClusterCopy::only_compares);
+    spec.towline.rules.apply_strategy.only_compares()
+        || !spec.has_own_rules() && !targets.is_empty() && targets.iter().all(compares)
+}
+
+/// The conditions that come from the plan, and not from the members.
+fn set_planned_conditions(
+    conditions: &mut Conditions,
+    situation: &Situation,
+    plan: &Plan,
+    spec: &BindingSpec,
+) {
+    let unknown = || plan.scheduled.with(Truth::Unknown);
+    conditions.set(SCHEDULED, plan.scheduled.clone());
+    match &plan.pending_change {
+        Some(change) => conditions.set(ACTIVATED, not_activated(&situation.key, spec, change)),
+        None if spec.has_own_rules() && spec.towline.pending.is_empty() => {
+            let message = "the binding has its policy's present rules";
+            conditions.set(ACTIVATED, Verdict::yes(Reason::Activated, message));
+        }
+        None => conditions.set_if_present(ACTIVATED, unknown()),
+    }
+    match &plan.moves.suppressed {
+        Some(verdict) => conditions.set(EVICTION_SUPPRESSED, verdict.clone()),
+        None => conditions.set_if_present(EVICTION_SUPPRESSED, unknown()),
+    }
+}
+
+fn messages<'a>(copies: impl IntoIterator<Item = &'a CopyStatus<'a>>) -> String {
+    some_of(copies.into_iter().map(|copy| format!("{}: {}", copy.cluster, copy.message)), "; ")
+}
+
+/// Whether something holds on every target, and a message that counts them and explains the others.
+fn tally(
+    word: &str,
+    targets: &[CopyStatus],
+    holds: impl Fn(&CopyStatus) -> bool,
+) -> (bool, String) {
+    if targets.is_empty() {
+        return (false, "there is no target cluster".into());
+    }
+    let others: Vec<_> = targets.iter().filter(|target| !holds(target)).collect();
+    let counted =
+        format!("{word} on {} of {} clusters", targets.len() - others.len(), targets.len());
+    if others.is_empty() {
+        return (true, counted);
+    }
+    (false, format!("{counted}; {}", messages(others)))
+}
+
+fn removing(spec: &BindingSpec, leaving: &[CopyStatus]) -> Verdict {
+    if spec.towline.orphaned && leaving.is_empty() {
+        let message = "the template was deleted without its pods, and the next one goes to their clusters; \
+                       delete this binding to forget them";
+        return Verdict::no(Reason::Removing, message);
+    }
+    Verdict::no(Reason::Removing, format!("the template was deleted; {}", messages(leaving)))
+}
+
+/// `targets` are worst first.
+fn ready(targets: &[CopyStatus], only_compares: bool) -> Verdict {
+    let word = if only_compares { "no diff" } else { "ready" };
+    let (on_all, message) = tally(word, targets, |target| target.readiness == Readiness::Ready);
+    let reason =
+        targets.first().map_or(Reason::NoTargets, |worst| worst.readiness.reason(only_compares));
+    Verdict { truth: on_all.into(), reason, message }
+}
+
+fn fully_applied(targets: &[CopyStatus], only_compares: bool) -> Verdict {
+    if only_compares {
+        let message = "the apply strategy is ReportDiff, so nothing is written";
+        return Verdict::no(Reason::ReportDiff, message);
+    }
+    match tally("applied", targets, |target| target.truth(APPLIED) == Truth::True) {
+        (true, message) => Verdict::yes(Reason::FullyAppliedSuccess, message),
+        (false, message) => Verdict::no(Reason::FullyAppliedFailed, message),
+    }
+}
+
+/// `targets` are worst first.
+fn available(targets: &[CopyStatus], only_compares: bool) -> Verdict {
+    let is_healthy = |target: &CopyStatus| target.live_truth(AVAILABLE) == Truth::True;
+    let (_, message) = tally("healthy", targets, is_healthy);
+    let is_known_bad = targets.iter().any(|target| {
+        target.readiness <= Readiness::Failed || target.live_truth(AVAILABLE) == Truth::False
+    });
+    let reason =
+        match targets.iter().find(|target| !is_healthy(target)).map(|worst| worst.readiness) {
+            None if targets.is_empty() => return Verdict::no(Reason::NoTargets, message),
+            None => return Verdict::yes(Reason::Healthy, message),
+            Some(Readiness::Differs | Readiness::Ready) if is_known_bad => Reason::Unhealthy,
+            Some(Readiness::Differs | Readiness::Ready) => Reason::HealthUnknown,
+            Some(worst) => worst.reason(only_compares),
+        };
+    if is_known_bad { Verdict::no(reason, message) } else { Verdict::unknown(reason, message) }
+}
+
+fn drifted(targets: &[CopyStatus]) -> Verdict {
+    let matches = |target: &CopyStatus| target.live_truth(DRIFTED) == Truth::False;
+    if !targets.is_empty() && targets.iter().all(matches) {
+        return Verdict::no(Reason::NoDrift, "every copy matches the template");
+    }
+    let drifted: Vec<_> =
+        targets.iter().filter(|target| target.live_truth(DRIFTED) == Truth::True).collect();
+    if drifted.is_empty() {
+        return Verdict::unknown(Reason::NotChecked, "not every copy has been checked for drift");
+    }
+    let mut details = drifted.iter().filter_map(|target| target.observed()?.drift_details.as_ref());
+    let is_contested = details.any(|drift| drift.contested);
+    let reason = if is_contested { Reason::FieldContested } else { Reason::FoundDrifts };
+    let copies = drifted.iter().filter_map(|target| target.current);
+    let messages =
+        copies.map(|copy| format!("{}: {}", copy.cluster(), copy.status.common.message(DRIFTED)));
+    Verdict::yes(reason, some_of(messages, "; "))
+}
+
+fn degraded<'a>(copies: impl Iterator<Item = &'a CopyStatus<'a>>) -> Verdict {
+    let late: Vec<_> = copies.filter(|copy| copy.truth(DEGRADED) == Truth::True).collect();
+    if late.is_empty() {
+        Verdict::no(Reason::WithinDeadline, "no cluster is past the progress deadline")
+    } else {
+        Verdict::yes(Reason::ProgressDeadlineExceeded, messages(late))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use towline_api::binding::Summary;
+    use towline_api::status::{Health, Phase, READY};
+    use towline_api::work::CopyState;
+
+    use super::*;
+    use crate::status::cluster_lists::MAX_ENTRY_BYTES;
+    use crate::testing::{World, deployment, on};
+
+    fn ready(world: &World) -> (Phase, String, String) {
+        let status = world.status().common;
+        let ready = status.condition(READY).unwrap();
+        (status.phase, ready.reason.clone(), ready.message.clone())
+    }
+
+    #[test]
+    fn an_edit_ends_ready_before_anything_is_written_and_until_every_cluster_answers() {
+        let mut world = World::placed_on(&["a", "b"]);
+        assert_eq!(
+            ready(&world),
+            (Phase::Ready, "Ready".into(), "ready on 2 of 2 clusters".into())
+        );
+        let first = world.status().revision;
+        world.edit(deployment(9));
+        assert_eq!(ready(&world).1, "Applying");
+        world.settle();
+        world.report("a", CopyState::Healthy);
+        let status = world.status();
+        assert_eq!(status.common.phase, Phase::Progressing);
+        let revisions: Vec<_> =
+            status.aggregated_status.iter().map(|e| (e.applied, &e.applied_revision)).collect();
+        assert_eq!(revisions, [(true, &status.revision), (false, &first)]);
+        world.report("b", CopyState::Healthy);
+        assert_eq!(ready(&world).0, Phase::Ready);
+    }
+
+    #[test]
+    fn a_wait_names_the_cluster_and_the_cause() {
+        let mut world = World::placed_on(&["a", "b", "c"]);
+        world.report("c", CopyState::Failed);
+        world.set_trouble("a", Some("silent"));
+        let message = "ready on 1 of 3 clusters; c: Failed; a: silent";
+        assert_eq!(ready(&world), (Phase::Progressing, "AppliedFailed".into(), message.into()));
+        let summary =
+            Summary { targets: 3, ready: 1, failed: 1, unreachable: 1, ..Summary::default() };
+        assert_eq!(world.status().summary, Some(summary));
+        assert_eq!(world.status().aggregated_status[0].health, Health::Unknown);
+    }
+
+    #[test]
+    fn no_target_is_not_ready() {
+        let mut world = World::new(&["a"]);
+        world.place(on(&["typo"]));
+        assert_eq!(ready(&world).1, "NoClusterFit");
+        assert!(!world.status().common.is_true(FULLY_APPLIED, 1));
+    }
+
+    #[test]
+    fn a_large_fleets_list_is_cut_to_the_worst_and_says_so() {
+        let names: Vec<String> = (0..300).map(|n| format!("c{n:03}")).collect();
+        let mut world = World::placed_on(&names.iter().map(String::as_str).collect::<Vec<_>>());
+        world.report("c299", CopyState::Unhealthy);
+        let status = world.status();
+        assert_eq!((status.aggregated_status.len(), status.summary.unwrap().omitted), (200, 100));
+        assert_eq!(status.aggregated_status[199].cluster_name, "c299");
+
+        for work in world.situation.copies.values_mut() {
+            std::sync::Arc::make_mut(work).status.manifest_statuses[0].status =
+                Some(json!({"x": "y".repeat(30_000)}));
+        }
+        let status = world.status();
+        assert!(serde_json::to_vec(&status.aggregated_status).unwrap().len() <= MAX_ENTRY_BYTES);
+        assert_eq!(status.summary.unwrap().ready, 299);
+    }
+}

@@ -1,0 +1,14 @@
+//! What each kind of object should say about itself.
+
+pub mod binding;
+pub mod binding_write;
+pub mod cluster;
+mod cluster_lists;
+pub mod conditions;
+pub mod copy;
+pub mod drain;
+pub mod drift;
+pub mod liveness;
+pub mod policy;
+mod template;
+pub mod work;

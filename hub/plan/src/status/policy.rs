@@ -1,0 +1,243 @@
+//! What a policy says about the templates that it selects.
+
+use jiff::Timestamp;
+use towline_api::binding::Binding;
+use towline_api::object::{ObjectKey, split_api_version};
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::{FirstSeen, Policy, PolicyStatus};
+use towline_api::selectors::ResourceSelector;
+use towline_api::status::{MATCHED, READY, Truth};
+
+use super::conditions::Conditions;
+use crate::binding::activation::{is_activated, rules_hash};
+use crate::model::{
+    OverrideFailure, Reason, Template, Verdict, WatchState, count, some_of, whole_seconds,
+};
+use crate::select::reserved::{is_reserved_kind, is_reserved_namespace};
+
+/// A template that one of the policy's selectors matches.
+pub struct Selected<'a> {
+    pub template: &'a Template,
+    pub binding: Option<&'a Binding>,
+    /// Why the hub could not store its plan for this template.
+    pub write_error: Option<&'a str>,
+}
+
+/// `kinds` has one entry per selector.
+pub fn policy_status(
+    policy: &Policy,
+    selected: &[Selected<'_>],
+    kinds: &[WatchState],
+    now: Timestamp,
+) -> PolicyStatus {
+    let name = policy.reference();
+    let rules = rules_hash(policy);
+    let is_governed =
+        |one: &&Selected| one.template.claim.as_ref().is_none_or(|claim| *claim == name);
+    let governed: Vec<_> = selected.iter().filter(is_governed).collect();
+    let waiting = governed
+        .iter()
+        .filter_map(|one| Some((one.template.key(), why_not_ready(policy, &rules, one)?)));
+    let waiting: Vec<_> = waiting.collect();
+
+    let matched = matched(policy, selected, governed.len(), kinds);
+    let ready_count = governed.len() - waiting.len();
+    let counted = format!("{ready_count} of {} templates are Ready", governed.len());
+    let ready = if !matched.holds() {
+        matched.with(Truth::False)
+    } else if waiting.is_empty() {
+        Verdict::yes(Reason::Ready, counted)
+    } else {
+        let which = some_of(waiting.iter().map(|(key, why)| format!("{key}: {why}")), "; ");
+        Verdict::no(Reason::TemplatesNotReady, format!("{counted}; {which}"))
+    };
+
+    let mut conditions = Conditions::new(&policy.status.common, policy.generation(), now);
+    conditions.set(MATCHED, matched);
+    let bindings = governed.iter().filter_map(|one| one.binding);
+    let pending = bindings.filter(|binding| binding.spec.towline.pending == rules);
+    PolicyStatus {
+        common: conditions.finish(ready, policy.is_deleting()),
+        matched: count(governed.len()),
+        ready: count(ready_count),
+        pending_activation: count(pending.count()),
+        first_seen: first_seen(policy, now),
+    }
+}
+
+fn matched(
+    policy: &Policy,
+    selected: &[Selected],
+    governed: usize,
+    kinds: &[WatchState],
+) -> Verdict {
+    let selectors = &policy.spec.resource_selectors;
+    if selectors.is_empty() {
+        let message = "the hub cannot read this policy; apply it again";
+        return Verdict::unknown(Reason::PolicyUnreadable, message);
+    }
+    for kind in kinds {
+        if let WatchState::Unreadable(why) = kind {
+            let message = format!("the hub cannot list a selected kind: {why}");
+            return Verdict::unknown(Reason::TemplateUnreadable, message);
+        }
+    }
+    let hints =
+        selectors.iter().zip(kinds).filter_map(|(selector, kind)| hint(policy, selector, kind));
+    let hints = some_of(hints, "; ");
+    let hints = if hints.is_empty() { hints } else { format!("; {hints}") };
+    if governed > 0 {
+        Verdict::yes(Reason::TemplatesSelected, format!("templates governed: {governed}{hints}"))
+    } else if let Some(holder) = selected.first().and_then(|one| one.template.claim.as_ref()) {
+        let message = format!("other policies, such as {holder}, govern all that it selects");
+        Verdict::no(Reason::ClaimedByOtherPolicy, message)
+    } else {
+        Verdict::no(Reason::NothingSelected, format!("no object matches the selectors{hints}"))
+    }
+}
+
+/// When the hub first saw this generation of the policy. Only a Lazy policy needs that.
+pub fn first_seen(policy: &Policy, now: Timestamp) -> Option<FirstSeen> {
+    policy.spec.activation_preference?;
+    let generation = policy.generation();
+    let resource_version = policy.metadata.resource_version.clone().unwrap_or_default();
+    let stored = policy.status.first_seen.clone().filter(|seen| seen.generation == generation);
+    Some(stored.unwrap_or(FirstSeen { generation, time: whole_seconds(now), resource_version }))
+}
+
+/// `selected` are the templates that it selects and that are placed, each with the failures of all
+/// its overrides.
+pub fn override_status(
+    policy: &OverridePolicy,
+    selected: &[(&ObjectKey, &[OverrideFailure])],
+    now: Timestamp,
+) -> PolicyStatus {
+    let name = policy.reference();
+    let own_failure = |(key, failures): &(&ObjectKey, &[OverrideFailure])| {
+        let failure = failures.iter().find(|failure| failure.policy == name)?;
+        Some(format!("{key}: {failure}"))
+    };
+    let failures: Vec<_> = selected.iter().filter_map(own_failure).collect();
+    let matched = match selected.len() {
+        0 => {
+            Verdict::no(Reason::NothingSelected, "no template that is placed matches the selectors")
+        }
+        count => Verdict::yes(Reason::TemplatesSelected, format!("templates selected: {count}")),
+    };
+    let mut conditions = Conditions::new(&policy.status.common, policy.generation(), now);
+    conditions.set(MATCHED, matched.clone());
+    let ready = if failures.is_empty() {
+        matched
+    } else {
+        Verdict::no(Reason::OverrideFailed, some_of(&failures, "; "))
+    };
+    PolicyStatus {
+        common: conditions.finish(ready, policy.is_deleting()),
+        matched: count(selected.len()),
+        ready: count(selected.len() - failures.len()),
+        ..PolicyStatus::default()
+    }
+}
+
+/// Why a template is not Ready with its present content under the policy's present rules, whose
+/// hash is `rules`.
+fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<String> {
+    let is_current = |binding: &&Binding| {
+        let spec = &binding.spec;
+        let preserves = spec.rules.preserve_resources_on_deletion;
+        let has_switch = preserves == policy.spec.rules.preserve_resources_on_deletion
+            || preserves && spec.towline.handover.is_some();
+        (spec.towline.pending == rules || is_activated(spec, policy))
+            && has_switch
+            && spec.towline.content_hash == selected.template.content_hash
+            && binding.status.revision == spec.towline.revision
+            && binding.status.common.observed_generation == binding.generation()
+    };
+    let current = selected.binding.filter(is_current);
+    let ready = current.and_then(|binding| binding.status.common.condition(READY));
+    match (ready, selected.write_error) {
+        (Some(ready), _) if ready.status == "True" => None,
+        (_, Some(error)) => Some(error.into()),
+        (Some(ready), None) => Some(ready.reason.clone()),
+        (None, None) => Some(Reason::Applying.to_string()),
+    }
+}
+
+/// Why a selector can never match.
+fn hint(policy: &Policy, selector: &ResourceSelector, state: &WatchState) -> Option<String> {
+    let ResourceSelector { api_version, kind, .. } = selector;
+    let namespaced_policy = !policy.namespace().is_empty();
+    let namespace = if namespaced_policy { policy.namespace() } else { &selector.namespace };
+    Some(match state {
+        _ if is_reserved_kind(split_api_version(api_version).0, kind) => {
+            format!("{kind} objects are never placed")
+        }
+        _ if is_reserved_namespace(namespace) => {
+            format!("nothing in namespace {namespace} is ever placed")
+        }
+        WatchState::NotServed(alike) => {
+            let alike = alike.iter().map(|(version, kind)| format!("kind {kind} in {version}"));
+            let meant = some_of(alike, " or ");
+            let meant = if meant.is_empty() { meant } else { format!("; did you mean {meant}?") };
+            format!("the hub does not serve kind {kind} in {api_version}{meant}")
+        }
+        WatchState::Watched { namespaced: false } if namespaced_policy => {
+            format!("{kind} is cluster-scoped, so it needs a ClusterPropagationPolicy")
+        }
+        _ if !selector.namespace.is_empty() && selector.namespace != namespace => {
+            format!("a PropagationPolicy cannot select in namespace {}", selector.namespace)
+        }
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use towline_api::status::Phase;
+
+    use super::*;
+    use crate::testing::{World, at, on};
+
+    const WATCHED: [WatchState; 1] = [WatchState::Watched { namespaced: true }];
+
+    #[test]
+    fn an_edited_policy_is_not_ready_on_its_bindings_old_status() {
+        let mut world = World::placed_on(&["a", "b"]);
+        let binding = Binding {
+            status: world.status(),
+            ..(**world.situation.binding.as_ref().unwrap()).clone()
+        };
+        let status = |world: &World| {
+            let selected = [Selected {
+                template: &world.situation.versions[0],
+                binding: Some(&binding),
+                write_error: None,
+            }];
+            let status = policy_status(&world.situation.policies[0], &selected, &WATCHED, at(0));
+            (status.common.phase, status.matched, status.ready)
+        };
+        assert_eq!(status(&world), (Phase::Ready, 1, 1));
+        world.place(on(&["a"]));
+        assert_eq!(status(&world), (Phase::Progressing, 1, 0));
+    }
+
+    #[test]
+    fn a_selector_that_cannot_match_gets_a_hint() {
+        let world = World::placed_on(&["a"]);
+        let message = |kind| {
+            policy_status(&world.situation.policies[0], &[], &[kind], at(0))
+                .common
+                .message(MATCHED)
+                .to_owned()
+        };
+        assert_eq!(message(WATCHED[0].clone()), "no object matches the selectors");
+        assert!(
+            message(WatchState::NotServed(vec![("apps/v2".into(), "Deployment".into())]))
+ .ends_with("does not serve kind Deployment in apps/v1; did you mean kind Deployment in apps/v2?")
+        );
+        assert!(
+            message(WatchState::Watched { namespaced: false })
+                .ends_with("needs a ClusterPropagationPolicy")
+        );
+    }
+}

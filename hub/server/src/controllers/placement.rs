@@ -1,0 +1,252 @@
+//! Carries out one template's plan: its finalizer and claim, its binding, and its Works.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::Client;
+use kube::api::ObjectMeta;
+use tokio::sync::Semaphore;
+use towline_api::binding::Binding;
+use towline_api::keys;
+use towline_api::object::{NamespacedName, ObjectKey};
+use towline_api::policy::Policy;
+use towline_kube::api::{ApiError, found};
+use towline_kube::queue::{Backlog, Next};
+use towline_kube::rate_limit::RateLimiter;
+use towline_plan::index::workloads_first::awaits_workloads;
+use towline_plan::model::{
+    ClusterCopy, CopySpec, Plan, Situation, WorkChange, binding_annotations, claim_annotations,
+    earliest,
+};
+use towline_plan::pacing;
+use towline_plan::placement::plan;
+use towline_plan::removal::confirmation::{
+    PolicyVersion, is_policy_as_planned, is_template_as_planned, may_be_deleted_with_its_crd,
+};
+use towline_plan::removal::preconditions::{Preconditions, preconditions};
+
+use super::templates::TemplateClient;
+use crate::ha::HubClock;
+use crate::queues::CONCURRENCY;
+use crate::storage::store::{self, Store};
+use crate::watch::SharedIndex;
+
+pub(crate) struct Placement {
+    pub(crate) client: Client,
+    pub(crate) index: Arc<SharedIndex>,
+    pub(crate) clock: Arc<HubClock>,
+    pub(crate) templates: TemplateClient,
+    pub(crate) bindings: Store<Binding>,
+    pub(crate) works: Store<ClusterCopy>,
+    /// Of the placement queue.
+    pub(crate) backlog: Backlog,
+    /// Limits how often a failover or a failback starts.
+    pub(crate) moves: RateLimiter<()>,
+    /// Shared by the Work writes of all templates that go to many clusters.
+    pub(crate) fan_out: Semaphore,
+}
+
+#[derive(PartialEq)]
+enum Progress {
+    Complete,
+    /// The pass ended early, to let other templates have their turn.
+    Yielded,
+}
+
+impl Placement {
+    #[tracing::instrument(name = "placement", skip_all, fields(template = %key))]
+    pub(crate) async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Next {
+        let Some(mut situation) = self.index.read().situation(&key, self.clock.read()) else {
+            return Next::Done;
+        };
+        let outcome = self.place(&mut situation).await;
+        let error = match &outcome {
+            // A conflict only means that the cache was behind.
+            Err(error) if !error.is_conflict() => Some(towline_proto::tidy(&error.to_string())),
+            _ => None,
+        };
+        self.index.update(|index| {
+            if error.is_some() && index.write_error(&key) != error.as_deref() {
+                tracing::warn!(%key, error, "cannot store a placement; trying again");
+            }
+            index.set_write_error(&situation, error)
+        });
+        outcome.unwrap_or(Next::Retry)
+    }
+
+    async fn place(&self, situation: &mut Situation) -> Result<Next, ApiError> {
+        if let Some(template) = may_be_deleted_with_its_crd(situation) {
+            situation.deleted_with_crd = self.templates.is_deleted_with_its_crd(template).await?;
+        }
+        let plan = self.plan_within_move_limit(situation);
+        self.index.update(|index| index.note_plan(situation, &plan));
+        if awaits_workloads(&self.index.read(), situation, &plan) {
+            return Ok(Next::After(pacing::WAIT_FOR_WORKLOADS));
+        }
+        if let Some(preconditions) = preconditions(situation, &plan)
+            && !self.still_hold(situation, &preconditions).await?
+        {
+            return Ok(Next::Retry);
+        }
+        Ok(match self.carry_out(situation, &plan).await? {
+            Progress::Complete => plan.wake_after.map_or(Next::Done, Next::After),
+            Progress::Yielded => Next::After(Duration::ZERO),
+        })
+    }
+
+    /// A plan that wants to start a move is made again if the rate limit allows one.
+    fn plan_within_move_limit(&self, situation: &mut Situation) -> Plan {
+        let mut unmoved = plan(situation);
+        if !unmoved.moves.queued {
+            return unmoved;
+        }
+        if let Err(wait) = self.moves.take(&(), 1) {
+            unmoved.wake_after = earliest(unmoved.wake_after, Some(wait));
+            return unmoved;
+        }
+        situation.may_move = true;
+        plan(situation)
+    }
+
+    /// Reads past the caches what an order to delete rests on.
+    async fn still_hold(
+        &self,
+        situation: &Situation,
+        preconditions: &Preconditions,
+    ) -> Result<bool, ApiError> {
+        for name in &preconditions.policies {
+            let live = store::read::<Policy>(&self.client, name).await?.map(|live| PolicyVersion {
+                uid: live.metadata.uid.unwrap_or_default(),
+                generation: live.metadata.generation.unwrap_or_default(),
+            });
+            if !is_policy_as_planned(situation, name, live) {
+                return Ok(false);
+            }
+        }
+        for key in &preconditions.templates {
+            let cached = if *key == situation.key {
+                situation.versions.first().cloned()
+            } else {
+                self.index.read().templates().versions(key).next().cloned()
+            };
+            // A template that is gone has left its order on the binding.
+            let Some(cached) = cached else { continue };
+            let live = self.templates.read(&cached).await?;
+            if !live.is_some_and(|live| is_template_as_planned(situation, &cached, &live)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The order of these writes makes a crash between any two of them safe. No Work exists without
+    /// the finalizer and the binding, and neither of those goes before every order is stored.
+    async fn carry_out(&self, situation: &Situation, plan: &Plan) -> Result<Progress, ApiError> {
+        if plan.is_settled(situation) {
+            return Ok(Progress::Complete);
+        }
+        if let Some(update) = plan.metadata.as_ref().filter(|update| update.finalizer) {
+            self.templates.update_metadata(update).await?;
+        }
+        let binding = self.write_binding(situation, plan).await?;
+        if self.write_works(situation, &plan.works, binding.as_ref()).await? == Progress::Yielded {
+            return Ok(Progress::Yielded);
+        }
+        if let (Some(stored), None) = (&situation.binding, &plan.binding) {
+            self.bindings.delete(stored).await?;
+        }
+        if let Some(update) = plan.metadata.as_ref().filter(|update| !update.finalizer) {
+            found(self.templates.update_metadata(update).await)?;
+        }
+        Ok(Progress::Complete)
+    }
+
+    /// Returns the name of the planned binding, if the plan has one.
+    async fn write_binding(
+        &self,
+        situation: &Situation,
+        plan: &Plan,
+    ) -> Result<Option<NamespacedName>, ApiError> {
+        let Some(spec) = &plan.binding else { return Ok(None) };
+        if !plan.changes_binding(situation) {
+            return Ok(situation.binding.as_ref().map(|stored| stored.reference()));
+        }
+        let mut metadata = match &situation.binding {
+            Some(stored) => stored.metadata.clone(),
+            None => new_metadata(self.index.read().bindings().free_name(&situation.key)),
+        };
+        let annotations = metadata.annotations.get_or_insert_default();
+        annotations.retain(|key, _| !keys::CLAIM.contains(&key.as_str()));
+        annotations.extend(claim_annotations(spec.towline.policy.as_ref()));
+        let stored = self.bindings.save(&metadata, spec).await?;
+        for event in &plan.moves.events {
+            self.bindings.events.publish(&stored, event.clone());
+        }
+        Ok(Some(stored.reference()))
+    }
+
+    /// One cluster's failure stops no other. While other templates wait, it ends after a share of them.
+    async fn write_works(
+        &self,
+        situation: &Situation,
+        changes: &BTreeMap<String, WorkChange>,
+        binding: Option<&NamespacedName>,
+    ) -> Result<Progress, ApiError> {
+        let written = &AtomicUsize::new(0);
+        let share = pacing::works_per_pass(changes.len());
+        let write = |(cluster, change)| async move {
+            if written.load(Ordering::Relaxed) >= share && self.backlog.exists() {
+                return Ok(Progress::Yielded);
+            }
+            let is_fan_out = pacing::is_fan_out(changes.len());
+            let _permit = if is_fan_out { Some(self.fan_out.acquire().await) } else { None };
+            self.write_work(situation, cluster, change, binding).await?;
+            written.fetch_add(1, Ordering::Relaxed);
+            Ok(Progress::Complete)
+        };
+        // The longest unwritten go first, so that edits between passes cannot starve the last clusters.
+        let mut due: Vec<_> =
+            changes.iter().map(|(cluster, change)| (cluster.as_str(), change)).collect();
+        due.sort_by_cached_key(|(cluster, _)| {
+            situation.copies.get(*cluster)?.metadata.resource_version.as_ref()?.parse::<u64>().ok()
+        });
+        let writes: Vec<_> = due.into_iter().map(write).collect();
+        let outcomes: Vec<Result<_, ApiError>> =
+            futures::stream::iter(writes).buffer_unordered(CONCURRENCY).collect().await;
+        // A failure is for the last pass to report, or its backoff would slow the other clusters.
+        if outcomes.iter().any(|outcome| matches!(outcome, Ok(Progress::Yielded))) {
+            return Ok(Progress::Yielded);
+        }
+        let errors = outcomes.into_iter().filter_map(Result::err);
+        errors.min_by_key(ApiError::is_conflict).map_or(Ok(Progress::Complete), Err)
+    }
+
+    async fn write_work(
+        &self,
+        situation: &Situation,
+        cluster: &str,
+        change: &WorkChange,
+        binding: Option<&NamespacedName>,
+    ) -> Result<(), ApiError> {
+        let stored = situation.copies.get(cluster);
+        let spec = match (change, stored) {
+            (WorkChange::Write(spec), _) => spec,
+            (WorkChange::Delete, Some(work)) => return self.works.delete(work).await,
+            (WorkChange::Delete, None) => return Ok(()),
+        };
+        let mut metadata = match stored {
+            Some(stored) => stored.metadata.clone(),
+            None => new_metadata(self.index.read().works().free_name(cluster, &situation.key)),
+        };
+        metadata.annotations.get_or_insert_default().extend(binding_annotations(binding));
+        self.works.save(&metadata, &CopySpec::clone(spec).into()).await.map(drop)
+    }
+}
+
+fn new_metadata(NamespacedName { namespace, name }: NamespacedName) -> ObjectMeta {
+    let namespace = (!namespace.is_empty()).then_some(namespace);
+    ObjectMeta { namespace, name: Some(name), ..ObjectMeta::default() }
+}

@@ -1,0 +1,88 @@
+//! Writes the status of propagation policies and of override policies.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use towline_api::object::NamespacedName;
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::{self, Policy};
+use towline_kube::queue::Next;
+use towline_plan::index::policy_selection::{overridden, selected_kinds};
+use towline_plan::pacing;
+use towline_plan::status::policy::{Selected, first_seen, override_status, policy_status};
+
+use super::timers::{Timers, retry};
+use crate::storage::store::Store;
+use crate::watch::SharedIndex;
+
+pub(crate) struct PolicyStatus {
+    pub(crate) index: Arc<SharedIndex>,
+    pub(crate) policies: Store<Policy>,
+    pub(crate) debounced: Timers<NamespacedName>,
+}
+
+impl PolicyStatus {
+    pub(crate) async fn reconcile(self: Arc<Self>, name: NamespacedName) -> Next {
+        let Some(policy) = self.index.read().policies().get(&name).cloned() else {
+            self.debounced.stop(&name);
+            return Next::Done;
+        };
+        let first_seen = first_seen(&policy, Timestamp::now());
+        let status = if first_seen.is_some() && first_seen != policy.status.first_seen {
+            // Templates wait for this, so it is not debounced.
+            policy::PolicyStatus { first_seen, ..policy.status.clone() }
+        } else {
+            let span = pacing::policy_debounce(&policy.status);
+            if let Some(wait) = self.debounced.debounce(&name, span) {
+                return Next::After(wait);
+            }
+            let Some(status) = self.compute(&policy) else { return Next::Done };
+            status
+        };
+        let saved = self.policies.save_status(&policy, &status).await;
+        saved.map_or_else(|error| retry(name, &error), |()| Next::Done)
+    }
+
+    /// `None` during a list, whose end queues the policy again.
+    fn compute(&self, policy: &Policy) -> Option<policy::PolicyStatus> {
+        let index = self.index.read();
+        let kinds = selected_kinds(&index, policy)?;
+        let mut found = Vec::new();
+        for (key, template) in index.templates().selected_by(policy) {
+            if !template.deleting {
+                let write_error = index.write_error(key).map(str::to_owned);
+                found.push((template.clone(), index.bindings().of(key).cloned(), write_error));
+            }
+        }
+        drop(index);
+
+        let mut selected = Vec::new();
+        for (template, binding, write_error) in &found {
+            let write_error = write_error.as_deref();
+            selected.push(Selected { template, binding: binding.as_deref(), write_error });
+        }
+        Some(policy_status(policy, &selected, &kinds, Timestamp::now()))
+    }
+}
+
+pub(crate) struct OverrideStatus {
+    pub(crate) index: Arc<SharedIndex>,
+    pub(crate) overrides: Store<OverridePolicy>,
+    pub(crate) debounced: Timers<NamespacedName>,
+}
+
+impl OverrideStatus {
+    pub(crate) async fn reconcile(self: Arc<Self>, name: NamespacedName) -> Next {
+        if let Some(wait) = self.debounced.debounce(&name, pacing::OVERRIDE_DEBOUNCE) {
+            return Next::After(wait);
+        }
+        let (policy, status) = {
+            let index = self.index.read();
+            let Some(policy) = index.overrides().get(&name) else { return Next::Done };
+            let Some(selected) = overridden(&index, policy) else { return Next::Retry };
+            (policy.clone(), override_status(policy, &selected, Timestamp::now()))
+        };
+        let saved = self.overrides.save_status(&policy, &status).await;
+        saved.map_or_else(|error| retry(name, &error), |()| Next::Done)
+    }
+}

@@ -1,0 +1,218 @@
+//! Stores an agent's latest report on a Work, and deletes a Work whose removal it has confirmed.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::object::{NamespacedName, ObjectKey};
+use towline_api::status::Phase;
+use towline_api::work;
+use towline_kube::api::ApiError;
+use towline_kube::queue::Next;
+use towline_kube::rate_limit::RateLimiter;
+use towline_plan::model::{ClusterCopy, why_not_ready};
+use towline_plan::pacing;
+use towline_plan::placement::work_deletion::{
+    WorkDeletion, is_finished, is_waiting_for_removal, work_deletion,
+};
+use towline_plan::status::drift::repair_event;
+use towline_plan::status::work::{WorkFacts, work_status};
+
+use super::timers::{Timers, retry};
+use crate::ha::{HubClock, Replica};
+use crate::links::Links;
+use crate::queues::Queues;
+use crate::storage::store::Store;
+use crate::watch::{ClusterFeed, SharedIndex};
+
+pub(crate) struct WorkStatus {
+    pub(crate) index: Arc<SharedIndex>,
+    pub(crate) clusters: Arc<ClusterFeed>,
+    pub(crate) links: Arc<Links>,
+    pub(crate) queues: Arc<Queues>,
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) clock: Arc<HubClock>,
+    pub(crate) works: Store<ClusterCopy>,
+    pub(crate) progress_deadline: Duration,
+    /// Since when each Work, by UID and generation, has not been Ready.
+    pub(crate) unready: Timers<NamespacedName, (String, i64)>,
+    pub(crate) routine_writes: RoutineWrites,
+}
+
+impl WorkStatus {
+    pub(crate) async fn reconcile(self: Arc<Self>, name: NamespacedName) -> Next {
+        let cluster = name.namespace.strip_prefix(EXECUTION_PREFIX).unwrap_or_default();
+        let update = self.links.pending_report(cluster, &name.name);
+        let (work, withheld, not_ready) = {
+            let index = self.index.read();
+            let work = index.works().get(&name).cloned();
+            let withheld = work.as_ref().and_then(|work| index.works().why_withheld(work));
+            (work, withheld, why_not_ready(index.fleet(), cluster).map(str::to_owned))
+        };
+
+        let mut next = Next::Done;
+        if let Some(work) = work.filter(|work| self.is_ours(work, withheld.as_deref())) {
+            let unready_for = self.unready.elapsed(&name, (work.uid().into(), work.generation()));
+            let facts = WorkFacts {
+                update: update.as_ref(),
+                cluster_not_ready: not_ready.as_deref(),
+                withheld: withheld.as_deref(),
+                overdue: unready_for >= self.progress_deadline,
+            };
+            let status = work_status(&work, facts, Timestamp::now());
+            match self.write(&work, &status, facts.withheld, unready_for).await {
+                Ok(Continue(())) => {}
+                Ok(Break(later)) => return later,
+                Err(error) => return retry(name, &error),
+            }
+            if status.common.phase == Phase::Ready {
+                self.unready.stop(&name);
+            } else if !facts.overdue {
+                next = Next::After(self.progress_deadline - unready_for);
+            }
+        } else {
+            self.unready.stop(&name);
+            self.routine_writes.forget(&name);
+        }
+        if self.links.mark_stored(cluster, &name.name, update.as_ref()) {
+            self.queues.clusters.add(cluster.into());
+        }
+        next
+    }
+
+    /// Only the leader deletes a Work. Another replica that holds the link stores that it is removed.
+    fn is_ours(&self, work: &ClusterCopy, withheld: Option<&str>) -> bool {
+        let cluster = self.clusters.with(work.cluster(), |cluster| cluster.cloned());
+        self.replica.is_responsible_for(cluster.as_deref())
+            || self.replica.leads() && is_finished(work, withheld)
+    }
+
+    /// Deletes the Work or stores its status. Breaks if that is put off.
+    async fn write(
+        &self,
+        work: &ClusterCopy,
+        status: &work::WorkStatus,
+        withheld: Option<&str>,
+        unready_for: Duration,
+    ) -> Result<ControlFlow<Next>, ApiError> {
+        if self.replica.leads() {
+            let deletion =
+                work_deletion(work, status, withheld, |work| self.index.read().needed_by(work));
+            if let WorkDeletion::Once(needed) = deletion {
+                if needed.iter().any(|key| self.is_waiting(key, work)) {
+                    return Ok(Break(Next::Retry));
+                }
+                return self.works.delete(work).await.map(Continue);
+            }
+        }
+        if *status == work.status {
+            return Ok(Continue(()));
+        }
+        if let Some(wait) = self.delay(work, status, unready_for) {
+            return Ok(Break(Next::After(wait)));
+        }
+        self.works.save_status(work, status).await?;
+        self.publish_repair(work, status);
+        Ok(Continue(()))
+    }
+
+    fn is_waiting(&self, needed: &ObjectKey, removed: &ClusterCopy) -> bool {
+        let situation = self.index.read().situation(needed, self.clock.read());
+        is_waiting_for_removal(situation.as_ref(), removed.cluster())
+    }
+
+    fn delay(
+        &self,
+        work: &ClusterCopy,
+        status: &work::WorkStatus,
+        unready_for: Duration,
+    ) -> Option<Duration> {
+        if status.report.is_none() {
+            return pacing::wait_for_report(work.status.common.phase, unready_for);
+        }
+        let longest = pacing::longest_routine_delay(work, status, unready_for)?;
+        if self.links.has_stale_report(work) {
+            return None;
+        }
+        let wait = self.routine_writes.wait(&work.reference()).min(longest);
+        (!wait.is_zero()).then_some(wait)
+    }
+
+    /// On the Work, and on the binding, where users look.
+    fn publish_repair(&self, work: &ClusterCopy, status: &work::WorkStatus) {
+        if let Some(repair) = &status.last_repair
+            && status.last_repair != work.status.last_repair
+        {
+            let event = repair_event(work.cluster(), repair);
+            self.works.events.publish(work, event.clone());
+            if let Some(binding) = self.index.read().bindings().of(work.key()) {
+                self.works.events.publish(&**binding, event);
+            }
+        }
+    }
+}
+
+/// The rate limit on each cluster's routine status writes.
+pub(crate) struct RoutineWrites {
+    /// By the namespace of a cluster's Works.
+    limiter: RateLimiter<String>,
+    /// A Work that must wait keeps the turn that it reserved, so none is overtaken for ever.
+    turns: Mutex<HashMap<NamespacedName, Instant>>,
+}
+
+impl Default for RoutineWrites {
+    fn default() -> Self {
+        let limiter =
+            RateLimiter::new(pacing::ROUTINE_WRITES_PER_SECOND, pacing::ROUTINE_WRITE_BURST);
+        Self { limiter, turns: Mutex::default() }
+    }
+}
+
+impl RoutineWrites {
+    /// How long this Work must still wait. If that is no time, its turn is used up.
+    fn wait(&self, work: &NamespacedName) -> Duration {
+        let mut turns = self.turns.lock();
+        let turn = turns.remove(work).unwrap_or_else(|| self.limiter.reserve(&work.namespace));
+        let wait = turn.duration_since(Instant::now());
+        if !wait.is_zero() {
+            turns.insert(work.clone(), turn);
+        }
+        wait
+    }
+
+    /// For a Work that has gone, or is another replica's to write.
+    fn forget(&self, work: &NamespacedName) {
+        self.turns.lock().remove(work);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn after_a_burst_a_clusters_works_wait_in_turn_and_no_other_clusters_do() {
+        let spacing = Duration::from_millis(100);
+        let named = |namespace: &str, name: &str| NamespacedName {
+            namespace: namespace.into(),
+            name: name.into(),
+        };
+        let [a, b, other] = [named("east", "a"), named("east", "b"), named("west", "a")];
+        let writes = RoutineWrites::default();
+        assert!((0..pacing::ROUTINE_WRITE_BURST).all(|_| writes.wait(&a).is_zero()));
+        assert_eq!([&a, &b, &a].map(|work| writes.wait(work)), [1, 2, 1].map(|n| spacing * n));
+        assert!(writes.wait(&other).is_zero());
+        tokio::time::advance(spacing).await;
+        assert_eq!([&a, &a, &b].map(|work| writes.wait(work)), [0, 2, 1].map(|n| spacing * n));
+
+        for work in [a, b, other] {
+            writes.forget(&work);
+        }
+        assert!(writes.turns.lock().is_empty());
+    }
+}

@@ -1,0 +1,172 @@
+//! A replica from start to end: it installs, follows, perhaps leads, and starts again if it loses its
+//! Lease.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use kube::Client;
+use tokio::task::JoinSet;
+use towline_api::crd;
+use towline_kube::api::ApiError;
+use towline_kube::retry::Retry;
+use towline_plan::index::TemplateKind;
+use towline_process::monitor::Monitor;
+
+use crate::gateway;
+use crate::ha::Replica;
+use crate::options::Options;
+use crate::pki::Authorities;
+use crate::storage::events::EventWriter;
+use crate::storage::install::install;
+use crate::wiring::{NewCaches, Wiring};
+
+/// What must be listed before any agent is served.
+const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
+/// What must be listed as well before anything is planned.
+const PLANNED_FROM: [&str; 8] = [
+    crd::PROPAGATION_POLICY.plural,
+    crd::CLUSTER_PROPAGATION_POLICY.plural,
+    crd::OVERRIDE_POLICY.plural,
+    crd::CLUSTER_OVERRIDE_POLICY.plural,
+    crd::RESOURCE_BINDING.plural,
+    crd::CLUSTER_RESOURCE_BINDING.plural,
+    "customresourcedefinitions",
+    "namespaces",
+];
+
+/// Runs the hub until it fails or is interrupted. It keeps nothing that needs saving first.
+pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+    let mut interrupted = std::pin::pin!(towline_process::interrupted()?);
+    options.check()?;
+    gateway::allow_many_connections();
+    let monitor = Monitor::start(&options.monitor).await?;
+    let mut is_first = true;
+    loop {
+        let (replica, authorities) = tokio::select! {
+            prepared = prepare_with_retries(&client, &options, is_first) => prepared?,
+            () = &mut interrupted => return Ok(()),
+        };
+        let (wiring, event_writer, new_caches) =
+            Wiring::new(&client, &options, replica, authorities);
+        let metrics = wiring.metrics();
+        monitor.show(&metrics);
+        let outcome = tokio::select! {
+            outcome = run_replica(&wiring, event_writer, new_caches) => Some(outcome),
+            () = &mut interrupted => None,
+        };
+        wiring.replica.resign().await;
+        let Some(outcome) = outcome else { return Ok(()) };
+        outcome?;
+        // Nothing of the old replica is kept, so nothing that it had decided can still be done.
+        tracing::warn!("this replica has lost its Lease, and starts afresh");
+        is_first = false;
+    }
+}
+
+/// A refusal at the first start is for a person to see. An API server that does not answer, and any
+/// later failure, is waited out.
+async fn prepare_with_retries(
+    client: &Client,
+    options: &Options,
+    is_first: bool,
+) -> anyhow::Result<(Replica, Authorities)> {
+    let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
+    loop {
+        let error = match prepare(client, options).await {
+            Ok(prepared) => return Ok(prepared),
+            Err(error) => error,
+        };
+        if is_first && !matches!(error.downcast_ref(), Some(ApiError::Unreachable(_))) {
+            return Err(error);
+        }
+        tracing::warn!("cannot start; trying again: {error:#}");
+        retry.wait().await;
+    }
+}
+
+async fn prepare(client: &Client, options: &Options) -> anyhow::Result<(Replica, Authorities)> {
+    install(client).await?;
+    let authorities = Authorities::load_or_create(client).await?;
+    let replica = Replica::new(client, options)?;
+    replica.register(options).await.context("creating this replica's Lease")?;
+    Ok((replica, authorities))
+}
+
+/// Returns without an error when the replica has lost its Lease or its lead.
+async fn run_replica(
+    wiring: &Wiring,
+    events: EventWriter,
+    new_caches: NewCaches,
+) -> anyhow::Result<()> {
+    let mut tasks = JoinSet::new();
+    tasks.spawn(wiring.follow_authorities());
+    tasks.spawn(wiring.clock.clone().tick());
+    tasks.spawn(wiring.run_controllers(events));
+    let keep_lease = wiring.replica.keep(
+        |other_replica| wiring.clusters.queue_clusters_of(other_replica),
+        || wiring.clock.restart_timers(),
+    );
+    let serve = async {
+        wiring.trust.until_listed(&SERVED_FROM).await;
+        gateway::serve(wiring.gateway()).await
+    };
+    tokio::select! {
+        () = keep_lease => Ok(()),
+        outcome = follow_then_lead(wiring, new_caches) => outcome,
+        outcome = serve => outcome,
+        stopped = first_to_stop(&mut tasks) => stopped,
+    }
+}
+
+async fn first_to_stop(tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
+    let ended = tasks.join_next().await;
+    Err(anyhow!("a task of the hub stopped: {ended:?}"))
+}
+
+async fn follow_then_lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Result<()> {
+    let replica = &wiring.replica;
+    if !replica.try_to_lead().await.unwrap_or(false) {
+        let mut watches = wiring.spawn_follower_watches();
+        tokio::select! {
+            () = replica.until_elected() => watches.shutdown().await,
+            stopped = first_to_stop(&mut watches) => return stopped,
+        }
+        // A watch may not have brought the old leader's last writes yet. A new list has them.
+        wiring.trust.forget_lists();
+    }
+    tokio::select! {
+        () = replica.until_deposed() => Ok(()),
+        stopped = lead(wiring, new_caches) => stopped,
+    }
+}
+
+async fn lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Result<()> {
+    let mut tasks = wiring.spawn_leader_watches(new_caches);
+    wiring.index.update(|index| index.retain_kind(TemplateKind::namespaces()));
+    watch_finalized_kinds(wiring).await;
+
+    wiring.trust.until_listed(&SERVED_FROM).await;
+    wiring.trust.until_listed(&PLANNED_FROM).await;
+    wiring.replica.until_others_are_known().await;
+    wiring.replica.begin_leading();
+    tracing::info!(replica = wiring.replica.id, "this replica leads");
+    wiring.index.update(|index| index.all_tasks());
+    tasks.spawn(wiring.ca_rotation().run());
+    first_to_stop(&mut tasks).await
+}
+
+/// Lists each kind that has ever had the finalizer. It stays watched if one of its templates still has.
+async fn watch_finalized_kinds(wiring: &Wiring) {
+    let mut retry = Retry::new(Duration::from_millis(200), Duration::from_secs(5));
+    let kinds = loop {
+        match wiring.finalized_kinds.load().await {
+            Ok(kinds) => break kinds,
+            Err(error) => tracing::warn!(%error, "cannot read the record of kinds; trying again"),
+        }
+        retry.wait().await;
+    };
+    for kind in kinds {
+        wiring.index.update(|index| index.retain_kind(kind.clone()));
+        wiring.index.update(|index| index.release_kind(&kind));
+    }
+}

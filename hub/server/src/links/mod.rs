@@ -1,0 +1,15 @@
+//! What this replica knows of each cluster, apart from the index. The gateway's sessions meet the
+//! watches and the controllers here, so that no session waits for the index's lock.
+//!
+//! None of it needs to outlive the process.
+
+mod api_lists;
+mod assignment;
+mod link;
+mod registry;
+mod reports;
+
+pub(crate) use self::api_lists::ApiLists;
+pub(crate) use self::assignment::{Assignment, Assignments};
+pub(crate) use self::link::{Link, Offer, Resend, superseded};
+pub(crate) use self::registry::{LinkHandle, Links};

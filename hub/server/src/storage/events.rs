@@ -1,0 +1,112 @@
+//! Kubernetes Events, in a bounded queue behind delivery and status.
+//!
+//! kube's recorder would merge Events of one reason and keep only the first text, so each is created
+//! directly.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use kube::api::ObjectMeta;
+use kube::{Api, Client};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use towline_api::keys::HUB_MANAGER;
+use towline_api::status::Time;
+use towline_kube::api::call;
+use towline_kube::queue::{Backlog, give_way_until};
+use towline_plan::model::PlannedEvent;
+use towline_plan::pacing::LONGEST_EVENT_DELAY;
+
+use super::kinds::Stored;
+use crate::field_manager::post_params;
+
+const CAPACITY: usize = 8192;
+const CONCURRENCY: usize = 2;
+
+pub(crate) struct Events {
+    sender: mpsc::Sender<Pending>,
+    dropped: AtomicU64,
+}
+
+pub(crate) struct EventWriter(mpsc::Receiver<Pending>);
+
+struct Pending {
+    about: ObjectReference,
+    event: PlannedEvent,
+    at: Timestamp,
+}
+
+pub(crate) fn channel() -> (Events, EventWriter) {
+    let (sender, receiver) = mpsc::channel(CAPACITY);
+    (Events { sender, dropped: AtomicU64::new(0) }, EventWriter(receiver))
+}
+
+impl Events {
+    pub(crate) fn waiting(&self) -> usize {
+        CAPACITY - self.sender.capacity()
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        self.dropped.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn publish<T: Stored>(&self, object: &T, event: PlannedEvent) {
+        let metadata = object.metadata();
+        let kind = T::kind_in(metadata.namespace.as_deref().unwrap_or_default());
+        let about = ObjectReference {
+            api_version: Some(kind.api_version()),
+            kind: Some(kind.kind.into()),
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
+            ..ObjectReference::default()
+        };
+        if self.sender.try_send(Pending { about, event, at: Timestamp::now() }).is_err() {
+            let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
+            if dropped.is_power_of_two() {
+                tracing::warn!(dropped, "the Event queue is full; Events are being dropped");
+            }
+        }
+    }
+}
+
+impl EventWriter {
+    /// Writes Events for ever, giving way to the queues that are `ahead`.
+    pub(crate) async fn run(self, client: &Client, ahead: Vec<Backlog>) {
+        let due = futures::stream::unfold((self.0, ahead), |(mut receiver, mut ahead)| async {
+            let pending = receiver.recv().await?;
+            give_way_until(&mut ahead, Instant::now() + LONGEST_EVENT_DELAY).await;
+            Some((pending, (receiver, ahead)))
+        });
+        let create = |pending: Pending| async move {
+            let namespace = pending.about.namespace.as_deref().unwrap_or("default");
+            let api = Api::namespaced(client.clone(), namespace);
+            if let Err(error) = call(api.create(&post_params(), &pending.into_event())).await {
+                tracing::debug!(%error, "an Event was not stored");
+            }
+        };
+        due.for_each_concurrent(CONCURRENCY, create).await;
+    }
+}
+
+impl Pending {
+    fn into_event(self) -> Event {
+        // The time in the name keeps the Events of one second in order.
+        let stem: String = self.about.name.iter().flat_map(|name| name.chars()).take(200).collect();
+        let name = format!("{}.{:x}", stem.trim_end_matches(['.', '-']), self.at.as_nanosecond());
+        Event {
+            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            involved_object: self.about,
+            reason: Some(format!("{:?}", self.event.reason)),
+            message: Some(self.event.message),
+            type_: Some(if self.event.warning { "Warning" } else { "Normal" }.into()),
+            source: Some(EventSource { component: Some(HUB_MANAGER.into()), host: None }),
+            first_timestamp: Some(Time(self.at)),
+            last_timestamp: Some(Time(self.at)),
+            count: Some(1),
+            ..Event::default()
+        }
+    }
+}

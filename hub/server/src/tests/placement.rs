@@ -1,0 +1,113 @@
+//! What the placement controller writes, and in which order.
+
+use serde_json::json;
+use towline_kube::queue::Next;
+use towline_plan::pacing::MOVE_BURST;
+
+use super::api_server::ApiServer;
+use super::*;
+
+const PLACING: [&str; 5] =
+    ["PATCH configmaps", "PATCH deployments", "POST resourcebindings", "POST works", "POST works"];
+const DELETING: [&str; 4] = ["PUT resourcebindings", "PUT works", "PUT works", "PATCH deployments"];
+
+fn removal_orders(server: &ApiServer) -> usize {
+    server.all("works").iter().filter(|work| work["spec"]["towline"]["remove"] == true).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_finalizer_comes_first_then_the_binding_then_the_works_and_then_nothing() {
+    let server = shop();
+    let hub = Hub::leading(&server).await;
+    assert_eq!(hub.place().await, Next::Done);
+    assert_eq!(server.take_writes(), PLACING);
+    hub.place().await;
+    assert_eq!(server.take_writes(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_stores_the_binding_before_the_works_too() {
+    let server = placed_shop().await;
+    server.put(TEMPLATE, json!({"spec": {"replicas": 2}}));
+    Hub::leading(&server).await.place().await;
+    assert_eq!(server.take_writes(), ["PUT resourcebindings", "PUT works", "PUT works"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_finalizer_goes_only_after_every_order_is_stored() {
+    let server = placed_shop().await;
+    delete_template(&server);
+    Hub::leading(&server).await.place().await;
+    assert_eq!(server.take_writes(), DELETING);
+    assert_eq!(removal_orders(&server), 2);
+}
+
+/// Lets one hub make only so many of the writes, and another the rest.
+async fn fail_after(server: &ApiServer, succeeding: usize, writes: &[&str]) {
+    let hub = Hub::leading(server).await;
+    server.allow_writes(Some(succeeding));
+    assert_eq!(hub.place().await, Next::Retry);
+    assert_eq!(server.take_writes(), writes[..succeeding]);
+    assert_eq!(hub.wiring.index.read().write_error(&web()), Some("InternalError"));
+
+    server.allow_writes(None);
+    assert_eq!(Hub::leading(server).await.place().await, Next::Done);
+    assert_eq!(server.take_writes(), writes[succeeding..]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_failure_between_any_two_writes_a_new_hub_makes_just_the_rest() {
+    for succeeding in 0..PLACING.len() {
+        fail_after(&shop(), succeeding, &PLACING).await;
+    }
+    for succeeding in 0..DELETING.len() {
+        let server = placed_shop().await;
+        delete_template(&server);
+        fail_after(&server, succeeding, &DELETING).await;
+        assert_eq!(removal_orders(&server), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_fails_stops_those_after_it() {
+    for (refused, made) in [("deployments", 1), ("resourcebindings", 2)] {
+        let server = shop();
+        let hub = Hub::leading(&server).await;
+        server.refuse(refused);
+        assert_eq!(hub.place().await, Next::Retry);
+        assert_eq!(server.take_writes(), PLACING[..made]);
+    }
+    let server = placed_shop().await;
+    delete_template(&server);
+    let hub = Hub::leading(&server).await;
+    server.refuse("works");
+    assert_eq!(hub.place().await, Next::Retry);
+    assert_eq!(server.take_writes(), DELETING[..1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_ordered_deleted_while_the_live_objects_differ_from_the_cached_ones() {
+    for (object, unseen_change) in [
+        (TEMPLATE, json!({"metadata": {"uid": "restored", "deletionTimestamp": null}})),
+        ("propagationpolicies/shop/own", json!({"spec": {"preserveResourcesOnDeletion": true}})),
+        ("namespaces//shop", json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})),
+    ] {
+        let server = placed_shop().await;
+        delete_template(&server);
+        let hub = Hub::leading(&server).await;
+        server.put(object, unseen_change);
+        assert_eq!(hub.place().await, Next::Retry, "{object}");
+        assert_eq!(server.take_writes(), [""; 0], "{object}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_burst_moves_are_spaced_out() {
+    let hub = Hub::with_flags(&shop(), &["--eviction-rate=0.5"]).await;
+    let placement = hub.wiring.placement();
+    let take_turn = || placement.moves.take(&(), 1);
+    assert!((0..MOVE_BURST).all(|_| take_turn().is_ok()));
+    assert_eq!(take_turn(), Err(Duration::from_secs(2)));
+    tokio::time::advance(Duration::from_secs(2)).await;
+    assert_eq!([take_turn().is_ok(), take_turn().is_ok()], [true, false]);
+}

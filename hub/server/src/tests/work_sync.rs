@@ -1,0 +1,228 @@
+//! Work sync against a cluster's assignment, and what becomes of an agent's reports.
+
+use std::sync::Arc;
+
+use tokio::time::timeout;
+use towline_kube::cache::{Name, Update, Version};
+use towline_plan::join::Caller;
+use towline_plan::model::ClusterCopy;
+use towline_plan::status::cluster::Agent;
+use towline_plan::status::work::ReportUpdate;
+use towline_proto::v1::{self, Health, Intent, Inventory, Orders, Outcome, Reports};
+
+use super::*;
+use crate::gateway::WorkSync;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+fn caller() -> Caller {
+    let a = || "a".to_owned();
+    Caller { cluster: a(), key_fingerprint: a(), claimed_cluster: a(), member_uid: a() }
+}
+
+/// Claims cluster `a`, as a session does.
+async fn connect(hub: &Hub) -> WorkSync {
+    let wiring = &hub.wiring;
+    let mut assignment = wiring.assignments.subscribe("a");
+    let holder = wiring.claims().claim(&caller(), &mut assignment).await.unwrap();
+    WorkSync {
+        link: wiring.links.open(caller(), holder, Agent::default()).0,
+        assignment,
+        queues: wiring.queues.clone(),
+        limits: Arc::default(),
+        meters: Arc::default(),
+        removes_carefully: true,
+        state: Default::default(),
+    }
+}
+
+fn list(sync: &WorkSync, holdings: Vec<v1::Holding>) {
+    sync.receive_inventory(Inventory { holdings, last: true }).unwrap();
+}
+
+async fn next_orders(sync: &WorkSync) -> Option<Orders> {
+    timeout(SECOND, sync.next_orders()).await.ok()
+}
+
+/// The one order that an agent gets which holds nothing.
+async fn first_order(sync: &WorkSync) -> v1::Order {
+    list(sync, Vec::new());
+    let mut chunk = next_orders(sync).await.unwrap();
+    assert!(chunk.synced && chunk.orders.len() == 1);
+    chunk.orders.remove(0)
+}
+
+fn holding(order: &v1::Order, report_digest: &str) -> v1::Holding {
+    v1::Holding {
+        id: order.id.clone(),
+        order_digest: order.digest.clone(),
+        manifest_hash: order.manifest_hash.clone(),
+        report_digest: report_digest.into(),
+        stamp: order.stamp.clone(),
+    }
+}
+
+fn report(sync: &WorkSync, order: &v1::Order, outcome: Outcome) {
+    let report = v1::Report {
+        id: order.id.clone(),
+        stamp: order.stamp.clone(),
+        outcome: outcome.into(),
+        health: Health::Healthy.into(),
+        digest: "reported".into(),
+        ..v1::Report::default()
+    };
+    sync.receive_reports(Reports { reports: vec![report] }).unwrap();
+}
+
+fn work(hub: &Hub) -> Arc<ClusterCopy> {
+    hub.wiring.index.read().works().on("a", &web()).unwrap().clone()
+}
+
+async fn write_status(hub: &Hub) {
+    hub.wiring.work_status().reconcile(work(hub).reference()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_order_is_sent_before_the_inventory_is_whole_or_from_an_untrusted_cache() {
+    let hub = Hub::leading(&placed_shop().await).await;
+    let sync = connect(&hub).await;
+    hub.wiring.links.offer(&work(&hub));
+    assert_eq!(next_orders(&sync).await, None);
+
+    hub.wiring.assignments.set_trusted(false);
+    list(&sync, Vec::new());
+    let trust_again = async {
+        tokio::time::sleep(SECOND / 2).await;
+        hub.wiring.assignments.set_trusted(true);
+    };
+    assert_eq!(next_orders(&sync).await, None);
+    let (chunk, ()) = tokio::join!(next_orders(&sync), trust_again);
+    assert_eq!(chunk.unwrap().orders[0].intent(), Intent::Apply);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_returns_is_sent_only_what_differs() {
+    let hub = Hub::leading(&placed_shop().await).await;
+    let sync = connect(&hub).await;
+    let order = first_order(&sync).await;
+    assert!(!order.manifest.is_empty());
+    report(&sync, &order, Outcome::Applied);
+    write_status(&hub).await;
+
+    let sync = connect(&hub).await;
+    list(&sync, vec![holding(&order, "reported")]);
+    assert_eq!(next_orders(&sync).await, Some(Orders { synced: true, ..Orders::default() }));
+
+    let sync = connect(&hub).await;
+    list(&sync, vec![holding(&order, "another")]);
+    assert!(next_orders(&sync).await.unwrap().orders[0].manifest.is_empty());
+    assert!(!hub.wiring.links.has_stale_report(&work(&hub)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_that_was_away_has_its_differing_reports_withdrawn() {
+    let server = placed_shop().await;
+    let hub = Hub::leading(&server).await;
+    let sync = connect(&hub).await;
+    let order = first_order(&sync).await;
+    report(&sync, &order, Outcome::Applied);
+    write_status(&hub).await;
+
+    server.put("clusters//a", json!({"status": {"conditions": []}}));
+    let hub = Hub::leading(&server).await;
+    list(&connect(&hub).await, vec![holding(&order, "another")]);
+    assert_eq!(
+        hub.wiring.links.pending_report("a", work(&hub).name()),
+        Some(ReportUpdate::Withdrawn)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_work_that_is_lost_is_no_order() {
+    let hub = Hub::leading(&placed_shop().await).await;
+    let sync = connect(&hub).await;
+    let order = first_order(&sync).await;
+    let version = Version::new(Name::of(&work(&hub).metadata), Some("999"));
+    hub.wiring.works.record(Update::Watched(version, None));
+    let unknown = order.id.into_iter().collect();
+    assert_eq!(next_orders(&sync).await, Some(Orders { unknown, ..Orders::default() }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_waits_until_the_watch_has_brought_what_another_replica_may_have_sent() {
+    let server = placed_shop().await;
+    let hub = Hub::following(&server).await;
+    let stored = work(&hub);
+    let id = format!("works/{}", stored.reference());
+    let newer: towline_api::work::Work =
+        serde_json::from_value(server.put(&id, json!({}))).unwrap();
+    let newer = ClusterCopy::from(newer);
+    let late_event = async {
+        tokio::time::sleep(5 * SECOND).await;
+        assert_eq!(server.take_writes(), [""; 0]);
+        let version =
+            Version::new(Name::of(&newer.metadata), newer.metadata.resource_version.as_deref());
+        hub.wiring.works.record(Update::Watched(version, Some(newer.clone())));
+    };
+    let both = async { tokio::join!(connect(&hub), late_event) };
+    timeout(6 * SECOND, both).await.unwrap();
+    assert_eq!(server.take_writes(), ["PUT clusters/status"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_runs_while_the_index_is_locked() {
+    let hub = Hub::leading(&placed_shop().await).await;
+    let index = hub.wiring.index.clone();
+    let (locked, until_locked) = std::sync::mpsc::channel();
+    let (done, until_done) = std::sync::mpsc::channel();
+    let planner = std::thread::spawn(move || {
+        let _guard = index.read();
+        locked.send(()).unwrap();
+        until_done.recv_timeout(30 * SECOND)
+    });
+    until_locked.recv().unwrap();
+
+    let sync = connect(&hub).await;
+    report(&sync, &first_order(&sync).await, Outcome::Applied);
+    let _ = done.send(());
+    assert!(planner.join().unwrap().is_ok(), "the session waited for the index");
+}
+
+/// A shop whose Deployment is deleted, and whose Works order it removed.
+async fn deleted_shop() -> ApiServer {
+    let server = placed_shop().await;
+    delete_template(&server);
+    Hub::leading(&server).await.place().await;
+    server
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_work_is_deleted_only_once_its_agent_has_confirmed_the_removal() {
+    let server = deleted_shop().await;
+    let hub = Hub::leading(&server).await;
+    let sync = connect(&hub).await;
+    let order = first_order(&sync).await;
+    assert_eq!(order.intent(), Intent::Delete);
+    server.take_writes();
+    for (outcome, write) in
+        [(Outcome::Removing, "PUT works/status"), (Outcome::Removed, "DELETE works")]
+    {
+        report(&sync, &order, outcome);
+        write_status(&hub).await;
+        assert_eq!(server.take_writes(), [write]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_follower_stores_the_removal_and_the_leader_deletes_the_work() {
+    let server = deleted_shop().await;
+    let follower = Hub::following(&server).await;
+    let sync = connect(&follower).await;
+    report(&sync, &first_order(&sync).await, Outcome::Removed);
+    server.take_writes();
+    write_status(&follower).await;
+    assert_eq!(server.take_writes(), ["PUT works/status"]);
+
+    write_status(&Hub::leading(&server).await).await;
+    assert_eq!(server.take_writes(), ["DELETE works"]);
+}

@@ -1,0 +1,317 @@
+//! Builds the parts of one replica, and hands each what it needs. No other module sees them all.
+
+use std::sync::Arc;
+
+use kube::Client;
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
+use tokio::task::JoinSet;
+use tonic_health::server::HealthReporter;
+use towline_api::binding::Binding;
+use towline_api::overrides::OverridePolicy;
+use towline_api::policy::Policy;
+use towline_kube::cache::Update;
+use towline_kube::rate_limit::RateLimiter;
+use towline_plan::index::Index;
+use towline_plan::pacing::MOVE_BURST;
+
+use crate::controllers::binding_status::BindingStatus;
+use crate::controllers::ca_rotation::CaRotation;
+use crate::controllers::cluster_status::ClusterStatus;
+use crate::controllers::placement::Placement;
+use crate::controllers::policy_status::{OverrideStatus, PolicyStatus};
+use crate::controllers::sweep::sweep;
+use crate::controllers::templates::TemplateClient;
+use crate::controllers::work_status::WorkStatus;
+use crate::gateway::{Claims, Gateway, Joins, Limits, Meters, Sessions};
+use crate::ha::{HubClock, Replica};
+use crate::links::{ApiLists, Assignments, Links};
+use crate::metrics::HubMetrics;
+use crate::options::Options;
+use crate::pki::{self, Authorities};
+use crate::queues::{CONCURRENCY, Queues};
+use crate::storage::events::{self, EventWriter, Events};
+use crate::storage::finalized_kinds::FinalizedKinds;
+use crate::storage::store::Store;
+use crate::watch::{
+    ClusterFeed, Feeds, SharedIndex, TemplateCache, TemplateWatches, Trust, WorkFeed,
+    watch_definitions,
+};
+
+pub(crate) type NewCaches = mpsc::UnboundedReceiver<Arc<TemplateCache>>;
+
+pub(crate) struct Wiring {
+    client: Client,
+    options: Options,
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) clock: Arc<HubClock>,
+    authorities: watch::Sender<Arc<Authorities>>,
+    pub(crate) queues: Arc<Queues>,
+    events: Arc<Events>,
+    pub(crate) finalized_kinds: Arc<FinalizedKinds>,
+    pub(crate) links: Arc<Links>,
+    pub(crate) assignments: Arc<Assignments>,
+    api_lists: Arc<ApiLists>,
+    pub(crate) index: Arc<SharedIndex>,
+    pub(crate) trust: Arc<Trust>,
+    pub(crate) policies: Arc<Feeds<Policy>>,
+    overrides: Arc<Feeds<OverridePolicy>>,
+    bindings: Arc<Feeds<Binding>>,
+    pub(crate) works: Arc<WorkFeed>,
+    pub(crate) clusters: Arc<ClusterFeed>,
+    limits: Arc<Limits>,
+    meters: Arc<Meters>,
+}
+
+impl Wiring {
+    /// Also returns the receiving ends of its two channels.
+    pub(crate) fn new(
+        client: &Client,
+        options: &Options,
+        replica: Replica,
+        authorities: Authorities,
+    ) -> (Self, EventWriter, NewCaches) {
+        let replica = Arc::new(replica);
+        let clock = Arc::new(HubClock::new(options));
+        let queues = Arc::new(Queues::new());
+        let links = Arc::new(Links::new(options.heartbeat_grace));
+        let assignments = Arc::<Assignments>::default();
+        let api_lists = Arc::<ApiLists>::default();
+        let (events, event_writer) = events::channel();
+        let (cache_sender, new_caches) = mpsc::unbounded_channel();
+        let index = Arc::new(SharedIndex::new(queues.clone(), replica.clone(), cache_sender));
+        let works = Arc::new(WorkFeed::new(index.clone(), assignments.clone(), links.clone()));
+        let clusters = Arc::new(ClusterFeed {
+            state: Default::default(),
+            index: index.clone(),
+            works: works.clone(),
+            assignments: assignments.clone(),
+            links: links.clone(),
+            api_lists: api_lists.clone(),
+            queues: queues.clone(),
+            replica: replica.clone(),
+            clock: clock.clone(),
+        });
+        let wiring = Self {
+            client: client.clone(),
+            options: options.clone(),
+            authorities: watch::Sender::new(authorities.into()),
+            events: Arc::new(events),
+            finalized_kinds: Arc::new(FinalizedKinds::new(client)),
+            trust: Arc::new(Trust::new(client.clone(), index.clone(), assignments.clone())),
+            policies: Feeds::new(&index, Index::set_policy, Index::remove_policy),
+            overrides: Feeds::new(&index, Index::set_override, Index::remove_override),
+            bindings: Feeds::new(&index, Index::set_binding, Index::remove_binding),
+            limits: Arc::default(),
+            meters: Arc::default(),
+            replica,
+            clock,
+            queues,
+            links,
+            assignments,
+            api_lists,
+            index,
+            works,
+            clusters,
+        };
+        (wiring, event_writer, new_caches)
+    }
+
+    /// A store whose answers go to this feed.
+    fn store<F: Send + Sync + 'static, T: 'static>(
+        &self,
+        feed: &Arc<F>,
+        record: fn(&F, Update<T>),
+    ) -> Store<T> {
+        let feed = feed.clone();
+        Store {
+            client: self.client.clone(),
+            replica: self.replica.clone(),
+            events: self.events.clone(),
+            record: Box::new(move |update| record(&feed, update)),
+        }
+    }
+
+    fn template_client(&self) -> TemplateClient {
+        TemplateClient {
+            client: self.client.clone(),
+            index: self.index.clone(),
+            replica: self.replica.clone(),
+            finalized_kinds: self.finalized_kinds.clone(),
+        }
+    }
+
+    pub(crate) fn placement(&self) -> Arc<Placement> {
+        Arc::new(Placement {
+            client: self.client.clone(),
+            index: self.index.clone(),
+            clock: self.clock.clone(),
+            templates: self.template_client(),
+            bindings: self.store(&self.bindings, Feeds::record),
+            works: self.store(&self.works, WorkFeed::record),
+            backlog: self.queues.placements.backlog(),
+            moves: RateLimiter::new(self.options.eviction_rate, MOVE_BURST),
+            fan_out: Semaphore::new(CONCURRENCY / 2),
+        })
+    }
+
+    pub(crate) fn work_status(&self) -> Arc<WorkStatus> {
+        Arc::new(WorkStatus {
+            index: self.index.clone(),
+            clusters: self.clusters.clone(),
+            links: self.links.clone(),
+            queues: self.queues.clone(),
+            replica: self.replica.clone(),
+            clock: self.clock.clone(),
+            works: self.store(&self.works, WorkFeed::record),
+            progress_deadline: self.options.progress_deadline,
+            unready: Default::default(),
+            routine_writes: Default::default(),
+        })
+    }
+
+    /// Runs every queue's controller. Delivery comes first: Work status gives way to placement,
+    /// binding status to both, and Events to all three.
+    pub(crate) fn run_controllers(
+        &self,
+        event_writer: EventWriter,
+    ) -> impl Future<Output = ()> + use<> {
+        let placement = self.placement();
+        let work_status = self.work_status();
+        let binding_status = Arc::new(BindingStatus {
+            index: self.index.clone(),
+            clock: self.clock.clone(),
+            bindings: self.store(&self.bindings, Feeds::record),
+            templates: self.template_client(),
+            debounced: Default::default(),
+            awaiting_report: Default::default(),
+        });
+        let cluster_status = Arc::new(ClusterStatus {
+            client: self.client.clone(),
+            index: self.index.clone(),
+            feed: self.clusters.clone(),
+            links: self.links.clone(),
+            replica: self.replica.clone(),
+            clock: self.clock.clone(),
+            clusters: self.store(&self.clusters, ClusterFeed::record),
+            heartbeat_interval: self.options.heartbeat_interval,
+            heartbeat_grace: self.options.heartbeat_grace,
+        });
+        let policy_status = Arc::new(PolicyStatus {
+            index: self.index.clone(),
+            policies: self.store(&self.policies, Feeds::record),
+            debounced: Default::default(),
+        });
+        let override_status = Arc::new(OverrideStatus {
+            index: self.index.clone(),
+            overrides: self.store(&self.overrides, Feeds::record),
+            debounced: Default::default(),
+        });
+        let client = self.client.clone();
+        let index = self.index.clone();
+        let queues = self.queues.clone();
+        async move {
+            let Queues { sweeps, placements, clusters, works, bindings, policies, overrides } =
+                &*queues;
+            let ahead = [placements.backlog(), works.backlog(), bindings.backlog()];
+            tokio::join!(
+                clusters.run(CONCURRENCY, Vec::new(), &cluster_status, ClusterStatus::reconcile),
+                sweeps.run(CONCURRENCY, Vec::new(), &index, sweep),
+                placements.run(CONCURRENCY, Vec::new(), &placement, Placement::reconcile),
+                works.run(CONCURRENCY, ahead[..1].into(), &work_status, WorkStatus::reconcile),
+                bindings.run(
+                    CONCURRENCY,
+                    ahead[..2].into(),
+                    &binding_status,
+                    BindingStatus::reconcile
+                ),
+                policies.run(CONCURRENCY, Vec::new(), &policy_status, PolicyStatus::reconcile),
+                overrides.run(CONCURRENCY, Vec::new(), &override_status, OverrideStatus::reconcile),
+                event_writer.run(&client, ahead.to_vec()),
+            );
+        }
+    }
+
+    pub(crate) fn follow_authorities(&self) -> impl Future<Output = ()> + use<> {
+        pki::follow(self.client.clone(), self.authorities.clone())
+    }
+
+    pub(crate) fn ca_rotation(&self) -> CaRotation {
+        CaRotation {
+            client: self.client.clone(),
+            replica: self.replica.clone(),
+            clusters: self.clusters.clone(),
+            authorities: self.authorities.subscribe(),
+        }
+    }
+
+    /// The watches that every replica needs to serve agents.
+    pub(crate) fn spawn_follower_watches(&self) -> JoinSet<()> {
+        let mut watches = JoinSet::new();
+        watches.spawn(self.works.clone().watch(self.trust.clone()));
+        watches.spawn(self.clusters.clone().watch(self.trust.clone()));
+        watches
+    }
+
+    pub(crate) fn spawn_leader_watches(&self, new_caches: NewCaches) -> JoinSet<()> {
+        let crds_changed = Arc::<Notify>::default();
+        let mut watches = self.spawn_follower_watches();
+        watches.spawn(self.policies.clone().watch(self.trust.clone()));
+        watches.spawn(self.overrides.clone().watch(self.trust.clone()));
+        watches.spawn(self.bindings.clone().watch(self.trust.clone()));
+        let crds = watch_definitions(self.index.clone(), self.trust.clone(), crds_changed.clone());
+        watches.spawn(crds);
+        let templates = TemplateWatches {
+            client: self.client.clone(),
+            index: self.index.clone(),
+            trust: self.trust.clone(),
+            crds_changed,
+        };
+        watches.spawn(templates.run(new_caches));
+        watches
+    }
+
+    pub(crate) fn claims(&self) -> Claims {
+        let clusters = self.store(&self.clusters, ClusterFeed::record);
+        Claims::new(clusters, self.works.clone(), self.links.clone())
+    }
+
+    pub(crate) fn gateway(&self) -> Arc<Gateway> {
+        let sessions = Arc::new(Sessions {
+            options: self.options.clone(),
+            replica: self.replica.clone(),
+            authorities: self.authorities.subscribe(),
+            assignments: self.assignments.clone(),
+            links: self.links.clone(),
+            api_lists: self.api_lists.clone(),
+            queues: self.queues.clone(),
+            limits: self.limits.clone(),
+            meters: self.meters.clone(),
+            claims: self.claims(),
+        });
+        let joins = Joins {
+            client: self.client.clone(),
+            feed: self.clusters.clone(),
+            clusters: self.store(&self.clusters, ClusterFeed::record),
+            // Requests are only written, never cached.
+            requests: self.store(&Arc::new(()), |(), _| {}),
+            authorities: self.authorities.subscribe(),
+            certificate_lifetime: self.options.certificate_lifetime,
+            granting: Default::default(),
+        };
+        Arc::new(Gateway { sessions, joins, health: HealthReporter::new() })
+    }
+
+    pub(crate) fn metrics(&self) -> Arc<HubMetrics> {
+        Arc::new(HubMetrics {
+            replica: self.replica.clone(),
+            index: self.index.clone(),
+            clusters: self.clusters.clone(),
+            links: self.links.clone(),
+            queues: self.queues.clone(),
+            events: self.events.clone(),
+            limits: self.limits.clone(),
+            meters: self.meters.clone(),
+            authorities: self.authorities.subscribe(),
+        })
+    }
+}

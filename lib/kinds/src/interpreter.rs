@@ -1,0 +1,171 @@
+//! The questions that Towline asks about an object, and the answers that suit most kinds.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::Value;
+use towline_quantity::Resources;
+
+use crate::aggregate::Statuses;
+use crate::facts::{Facts, Hazard};
+use crate::health::{Health, by_convention};
+use crate::json;
+use crate::pod_spec::{self, Dependency, EPHEMERAL_VOLUMES, PodSpec};
+
+/// One cluster's part of a workload. `None` leaves the object's value as it is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Share {
+    pub replicas: Option<i32>,
+    pub completions: Option<i32>,
+}
+
+/// What a deletion does to the objects that the deleted one owns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dependents {
+    Deleted,
+    Orphaned,
+}
+
+/// The knowledge of one kind. Every method is pure, and accepts any JSON.
+#[expect(unused_variables, reason = "the names document the arguments that a default ignores")]
+pub trait Interpreter: Sync {
+    fn facts(&self) -> Facts;
+
+    /// Whether Kubernetes makes this object in every cluster. No user wrote it, so Towline neither
+    /// places it, takes it over nor deletes it.
+    fn is_made_by_kubernetes(&self, metadata: &Value) -> bool {
+        false
+    }
+
+    // Health
+
+    /// The health of a live object on a member. A kind overrides `status_health`, not this.
+    fn health(&self, object: &Value) -> Health {
+        // An expired Job is deleted in the foreground, which says nothing about how it went.
+        if !object["metadata"]["deletionTimestamp"].is_null() && !self.has_ended(object) {
+            return Health::Progressing("the object is being deleted on the member".into());
+        }
+        self.status_health(object)
+    }
+
+    /// The health of a live object that is not being deleted.
+    fn status_health(&self, object: &Value) -> Health {
+        by_convention(object)
+    }
+
+    /// Whether a live Job has succeeded or failed for good.
+    fn has_ended(&self, object: &Value) -> bool {
+        false
+    }
+
+    /// Whether the member deletes it by itself, some time after it has ended.
+    fn expires(&self, object: &Value) -> bool {
+        false
+    }
+
+    /// Whether it is told to run nothing, so that its health proves nothing about its cluster.
+    fn is_paused(&self, object: &Value) -> bool {
+        false
+    }
+
+    /// Whether a bare Pod has run to its end.
+    fn has_succeeded(&self, status: &Value) -> bool {
+        false
+    }
+
+    /// Why an object that `health` finds no fault in has not started yet.
+    fn why_not_started(&self, status: &Value) -> Option<&'static str> {
+        None
+    }
+
+    /// How a status says that the object has failed, in a way that `health` does not look for.
+    fn reported_failure(&self, status: &Value) -> Option<String> {
+        None
+    }
+
+    /// A merge patch for the template's status. Only for kinds with `Facts::aggregates_status`.
+    fn aggregate_status(&self, statuses: &Statuses) -> Value {
+        Value::Null
+    }
+
+    // Scheduling
+
+    fn replicas(&self, object: &Value) -> Option<i32> {
+        None
+    }
+
+    /// A Job's completions, which are divided along with its replicas.
+    fn completions(&self, object: &Value) -> Option<i32> {
+        None
+    }
+
+    fn set_share(&self, object: &mut Value, share: Share) {
+        json::replace(object, "/spec/replicas", share.replicas);
+    }
+
+    /// Null if it has none.
+    fn pod_spec<'a>(&self, object: &'a Value) -> &'a Value {
+        self.facts().pod_spec.and_then(|pointer| object.pointer(pointer)).unwrap_or(&Value::Null)
+    }
+
+    /// What one replica requests.
+    fn requests(&self, object: &Value) -> Resources {
+        PodSpec::deserialize(self.pod_spec(object)).unwrap_or_default().requests()
+    }
+
+    fn dependencies(&self, object: &Value) -> BTreeSet<Dependency> {
+        pod_spec::dependencies(object, self.pod_spec(object))
+    }
+
+    // Moving and deleting
+
+    /// What moving it would risk. A custom resource is taken to be a workload.
+    fn hazard(&self, object: &Value) -> Option<Hazard> {
+        let volumes = pod_spec::volume_hazard(object, self.pod_spec(object), &EPHEMERAL_VOLUMES);
+        volumes.max(self.facts().hazard)
+    }
+
+    /// Whether stopping it would cut a Job short. `status` is null if none was reported.
+    fn runs_a_job(&self, status: &Value) -> bool {
+        false
+    }
+
+    /// The data that deleting it would cost, as far as the object alone shows.
+    fn deletion_cost(&self, object: &Value, dependents: Dependents) -> Option<&'static str> {
+        None
+    }
+
+    fn scaling_down_deletes_claims(&self, object: &Value) -> bool {
+        false
+    }
+
+    /// Whether it would take a pod of this name for one of its own that it has to scale away.
+    fn is_surplus_pod(&self, object: &Value, pod_name: &str) -> bool {
+        false
+    }
+
+    /// Changes an object for which `scaling_down_deletes_claims` holds, so that it keeps them.
+    fn retain_claims(&self, object: &mut Value) {}
+
+    // From a template to a manifest
+
+    /// Removes what the hub's API server or controllers set on a template of this kind.
+    /// Stored hashes cover the result, so a change here rolls out to every member.
+    fn prune(&self, object: &mut Value, managed_fields: &Value) {}
+
+    /// Whether `prune` may have removed the field at this JSON pointer.
+    fn is_pruned(&self, pointer: &str) -> bool {
+        false
+    }
+
+    /// Puts back the maps that `prune` emptied and removed, since users' overrides count on them.
+    fn prepare_for_overrides(&self, object: &mut Value) {}
+
+    /// Its values that an API server allocates unless the user gives them, each as `field=value`.
+    fn allocatable_values(&self, object: &Value) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+
+    /// Removes those of the `allocatable_values` that are listed.
+    fn remove_allocated(&self, object: &mut Value, allocated: &BTreeSet<String>) {}
+}

@@ -1,0 +1,154 @@
+//! Jobs and CronJobs.
+
+use serde_json::{Value, json};
+
+use crate::aggregate::{Answer, Statuses, number};
+use crate::facts::{Facts, Hazard};
+use crate::health::{Health, condition_is, fail_if};
+use crate::interpreter::{Interpreter, Share};
+use crate::json::{int32, remove, remove_if_empty, replace};
+
+const GENERATED_LABELS: [&str; 4] = [
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+];
+
+pub(super) struct Job;
+pub(super) struct CronJob;
+
+impl Interpreter for Job {
+    fn facts(&self) -> Facts {
+        Facts {
+            hazard: Some(Hazard::MustNotRunTwice),
+            runs_to_completion: true,
+            // Its completions cannot be changed.
+            has_fixed_share: true,
+            ..Facts::workload()
+        }
+    }
+
+    fn status_health(&self, job: &Value) -> Health {
+        fail_if(job, "Failed", "True")
+    }
+
+    fn has_ended(&self, job: &Value) -> bool {
+        is_finished(&job["status"])
+    }
+
+    fn expires(&self, job: &Value) -> bool {
+        !job["spec"]["ttlSecondsAfterFinished"].is_null()
+    }
+
+    fn is_paused(&self, job: &Value) -> bool {
+        job["spec"]["suspend"] == true || self.replicas(job) == Some(0)
+    }
+
+    fn why_not_started(&self, status: &Value) -> Option<&'static str> {
+        let has_pod = number(&status["active"]) > 0 || number(&status["succeeded"]) > 0;
+        (!has_pod).then_some("the Job has no pod")
+    }
+
+    /// The API server lets a Job's status move only forwards, and never again once it has finished.
+    fn aggregate_status(&self, statuses: &Statuses) -> Value {
+        let Statuses { stored, clusters, .. } = statuses;
+        if is_finished(stored) {
+            return json!({});
+        }
+        let mut status = statuses.sums(&["active", "succeeded", "failed"]);
+        if !statuses.divided {
+            status["succeeded"] = clusters.iter().map(|c| c.count("succeeded")).min().into();
+        }
+        for field in ["succeeded", "failed"] {
+            status[field] = number(&status[field]).max(number(&stored[field])).into();
+        }
+        let Some(start) = stored["startTime"].as_str().or(statuses.times("startTime").min()) else {
+            return status;
+        };
+        status["startTime"] = start.into();
+
+        let mut answered = clusters.iter().filter(|cluster| cluster.answer != Answer::Missing);
+        let failed = answered.find(|cluster| condition_is(cluster.status, "Failed", "True"));
+        let all_complete = statuses.all(|cluster| condition_is(cluster.status, "Complete", "True"));
+        if let Some(failed) = failed {
+            let message = format!("{}: {}", failed.cluster, failed.message);
+            let condition = |name| statuses.condition(name, "True", "JobFailed", &message);
+            status["conditions"] = json!([condition("FailureTarget"), condition("Failed")]);
+            status["active"] = 0.into();
+        } else if statuses.is_done() && all_complete {
+            let message = "the Job is complete on every cluster";
+            let condition = |name| statuses.condition(name, "True", "CompletionsReached", message);
+            status["conditions"] = json!([condition("SuccessCriteriaMet"), condition("Complete")]);
+            status["completionTime"] = statuses.times("completionTime").chain([start]).max().into();
+            status["active"] = 0.into();
+        }
+        status
+    }
+
+    fn replicas(&self, job: &Value) -> Option<i32> {
+        let parallelism = int32(&job["spec"]["parallelism"])?;
+        Some(parallelism.min(self.completions(job).unwrap_or(i32::MAX)))
+    }
+
+    fn completions(&self, job: &Value) -> Option<i32> {
+        int32(&job["spec"]["completions"])
+    }
+
+    fn set_share(&self, job: &mut Value, share: Share) {
+        replace(job, "/spec/parallelism", share.replicas);
+        replace(job, "/spec/completions", share.completions);
+    }
+
+    fn runs_a_job(&self, _: &Value) -> bool {
+        true
+    }
+
+    fn prune(&self, job: &mut Value, _: &Value) {
+        if job["spec"]["manualSelector"] == true {
+            return;
+        }
+        remove(job, "/spec", &["selector"]);
+        remove(job, "/spec/template/metadata/labels", &GENERATED_LABELS);
+        remove_if_empty(job, "/spec/template/metadata", "labels");
+        // The API server gives a Job without labels those of its pod template.
+        remove(job, "/metadata/labels", &GENERATED_LABELS);
+    }
+
+    fn is_pruned(&self, pointer: &str) -> bool {
+        pointer == "/spec/selector"
+    }
+
+    fn prepare_for_overrides(&self, job: &mut Value) {
+        if let Some(Value::Object(metadata)) = job.pointer_mut("/spec/template/metadata") {
+            metadata.entry("labels").or_insert(json!({}));
+        }
+    }
+}
+
+fn is_finished(status: &Value) -> bool {
+    condition_is(status, "Complete", "True") || condition_is(status, "Failed", "True")
+}
+
+impl Interpreter for CronJob {
+    fn facts(&self) -> Facts {
+        Facts {
+            pod_spec: Some("/spec/jobTemplate/spec/template/spec"),
+            hazard: Some(Hazard::MustNotRunTwice),
+            skips_container_overrides: true,
+            ..Facts::workload()
+        }
+    }
+
+    fn aggregate_status(&self, statuses: &Statuses) -> Value {
+        json!({
+            "active": statuses.merged("/active"),
+            "lastScheduleTime": statuses.times("lastScheduleTime").max(),
+            "lastSuccessfulTime": statuses.times("lastSuccessfulTime").max(),
+        })
+    }
+
+    fn runs_a_job(&self, status: &Value) -> bool {
+        status["active"][0].is_object()
+    }
+}

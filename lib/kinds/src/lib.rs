@@ -1,0 +1,28 @@
+//! What Towline knows about each kind of Kubernetes object, for the hub and the agent alike.
+//!
+//! Call [`interpreter`] with a group and a kind, and ask the [`Interpreter`] that it returns.
+//! Each module imports only those below it:
+//!
+//! - `kinds/`: one file for each kind or family, and the lookup.
+//! - `interpreter`: the questions, and their default answers.
+//! - `aggregate`, `health`, `pod_spec`: the rules that several kinds share.
+//! - `facts`: what holds for every object of a kind.
+//! - `json`: reading and removing fields.
+
+mod aggregate;
+mod facts;
+mod health;
+mod interpreter;
+pub mod json;
+mod kinds;
+mod pod_spec;
+
+pub use self::aggregate::{Answer, ClusterStatus, Statuses};
+pub use self::facts::{ApplyOrder, Facts, Hazard};
+pub use self::health::Health;
+pub use self::interpreter::{Dependents, Interpreter, Share};
+pub use self::kinds::interpreter;
+pub use self::pod_spec::{DEPENDENCY_KINDS, Dependency, PodSpec};
+
+#[cfg(test)]
+mod tests;

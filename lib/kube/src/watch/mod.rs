@@ -1,0 +1,186 @@
+//! List-and-watch that tells its caller when it fails and when it has recovered.
+
+mod follow;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
+
+pub use self::follow::changes;
+use self::follow::required;
+use crate::api::{ApiError, call};
+use crate::retry::Retry;
+
+const PAGE_SIZE: u32 = 250;
+const PAGE_DEADLINE: Duration = Duration::from_secs(90);
+/// When a watch has gone dark, so have the client's idle connections, as a rule, and a list may be
+/// given one of those. So its first page gets only this long, doubled at each try.
+const DEADLINE_AFTER_SILENCE: Duration = Duration::from_secs(3);
+/// An API server that is starting refuses requests for a moment, which is not worth a status.
+const LASTING: Duration = Duration::from_secs(5);
+/// A watch that lived this long was healthy, so the next failure starts a new series.
+const HEALTHY_LIFE: Duration = Duration::from_secs(30);
+
+/// Runs one watch after another, and keeps track of how they fail.
+///
+/// Each starts with a fresh list. Resuming after a failure would be cheaper, but cannot follow an etcd
+/// that was restored. See [`changes`] for what counts as a failure.
+#[derive(Debug)]
+pub struct Watcher {
+    /// Only its selectors are used.
+    config: watcher::Config,
+    retry: Retry,
+    refused_since: Option<Instant>,
+    first_page_deadline: Duration,
+}
+
+impl Watcher {
+    pub fn new(config: watcher::Config) -> Self {
+        Self {
+            config,
+            retry: Retry::new(Duration::from_millis(200), Duration::from_secs(5)),
+            refused_since: None,
+            first_page_deadline: PAGE_DEADLINE,
+        }
+    }
+
+    /// Passes on events until the first error.
+    pub async fn until_error<K>(
+        &mut self,
+        api: Api<K>,
+        mut on_event: impl FnMut(Event<K>),
+    ) -> ApiError
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        on_event(Event::Init);
+        let version = match self.list(&api, |object| on_event(Event::InitApply(object))).await {
+            Ok(version) => version,
+            Err(error) => return error,
+        };
+        on_event(Event::InitDone);
+
+        let listed_at = Instant::now();
+        let params = WatchParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: self.config.field_selector.clone(),
+            ..WatchParams::default()
+        };
+        let pass_on = |event| match event {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                on_event(Event::Apply(object))
+            }
+            WatchEvent::Deleted(object) => on_event(Event::Delete(object)),
+            WatchEvent::Bookmark(_) | WatchEvent::Error(_) => {}
+        };
+        let error = changes(&api, &params, version, pass_on).await;
+        if listed_at.elapsed() >= HEALTHY_LIFE {
+            self.start_afresh();
+        }
+        self.first_page_deadline = match error {
+            ApiError::Unreachable(_) => DEADLINE_AFTER_SILENCE,
+            _ => PAGE_DEADLINE,
+        };
+        error
+    }
+
+    /// Passes on every object, and returns the list's resource version.
+    async fn list<K>(
+        &mut self,
+        api: &Api<K>,
+        mut on_object: impl FnMut(K),
+    ) -> Result<String, ApiError>
+    where
+        K: Clone + DeserializeOwned + Debug,
+    {
+        let mut params = ListParams {
+            label_selector: self.config.label_selector.clone(),
+            field_selector: self.config.field_selector.clone(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        let mut deadline = self.first_page_deadline;
+        loop {
+            let Ok(page) = timeout(deadline, api.list(&params)).await else {
+                self.first_page_deadline = PAGE_DEADLINE.min(deadline * 2);
+                return Err(ApiError::Unreachable("the list timed out".into()));
+            };
+            let page = page?;
+            for object in page.items {
+                on_object(object);
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return required(page.metadata.resource_version);
+            }
+            deadline = PAGE_DEADLINE;
+        }
+    }
+
+    /// Notes a failure, and says whether the server has been refusing for long enough to report.
+    /// A server that does not answer at all is the cluster's trouble, not this kind's.
+    pub fn is_lasting(&mut self, error: &ApiError) -> bool {
+        if matches!(error, ApiError::Unreachable(_)) || error.code() == Some(410) {
+            self.refused_since = None;
+            return false;
+        }
+        self.refused_since.get_or_insert_with(Instant::now).elapsed() >= LASTING
+    }
+
+    pub async fn pause(&mut self) {
+        self.retry.wait().await;
+    }
+
+    pub fn start_afresh(&mut self) {
+        self.retry.reset();
+        self.refused_since = None;
+    }
+
+    /// Watches for ever, logging each failure.
+    pub async fn forever<K>(mut self, api: Api<K>, mut on_event: impl FnMut(Event<K>))
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        loop {
+            let error = self.until_error(api.clone(), &mut on_event).await;
+            tracing::warn!(url = api.resource_url(), %error, "a watch failed; listing again");
+            self.pause().await;
+        }
+    }
+}
+
+impl Default for Watcher {
+    fn default() -> Self {
+        Self::new(watcher::Config::default())
+    }
+}
+
+/// Names each object that changes from now on, until the first error. It begins with `None`, which
+/// stands for whatever changed before.
+pub async fn touches<K>(api: &Api<K>, mut on_touch: impl FnMut(Option<&String>)) -> ApiError
+where
+    K: Resource + Clone + DeserializeOwned + Debug,
+{
+    let now = match call(api.list(&ListParams::default().limit(1))).await {
+        Ok(list) => list.metadata.resource_version.unwrap_or_default(),
+        Err(error) => return error,
+    };
+    on_touch(None);
+    let pass_on = |event: WatchEvent<K>| {
+        if let WatchEvent::Added(object)
+        | WatchEvent::Modified(object)
+        | WatchEvent::Deleted(object) = event
+        {
+            on_touch(object.meta().name.as_ref());
+        }
+    };
+    changes(api, &WatchParams::default(), now, pass_on).await
+}

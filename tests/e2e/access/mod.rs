@@ -1,0 +1,7 @@
+//! Who may reach the hub and how: joining, certificates, limits, and the firewall.
+
+mod certificates;
+mod doctor;
+mod firewall;
+mod joining;
+mod limits;

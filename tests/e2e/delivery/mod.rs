@@ -1,0 +1,20 @@
+//! What reaches the members, what is removed from them, and what the status says, while all parts work.
+
+mod api;
+mod applications;
+mod awkward;
+mod barrier;
+mod deletion;
+mod dependencies;
+mod drift;
+mod lazy;
+mod matching;
+mod orders;
+mod overrides;
+mod ownership;
+mod placement;
+mod rollouts;
+mod scheduling;
+mod status;
+mod switches;
+mod template_status;

@@ -1,0 +1,67 @@
+//! Changes for some clusters.
+
+use serde_json::json;
+
+use crate::harness::*;
+
+#[test]
+fn the_example_uses_all_seven_overriders() {
+    let fleet = shared();
+    fleet.hub.kubectl("apply -f deploy/examples/overrides.yaml");
+    fleet.until_replicas("mail", "relay", json!([1, 1, 2]));
+    let seen = fleet.copies(&at("deployments", "mail", "relay")).map(|copy| {
+        let (metadata, container) =
+            (&copy["metadata"], &copy["spec"]["template"]["spec"]["containers"][0]);
+        json!([
+            container["image"],
+            container["command"],
+            container["args"],
+            metadata["labels"]["region"],
+            metadata["annotations"]["example.com/owner"]
+        ])
+    });
+    assert_eq!(seen[0], json!(["example.com/relay:v1", null, ["--verbose"], null, null]));
+    assert_eq!(seen[2], json!(["us.example.com/relay:v1", ["relay"], null, "us", "team-us"]));
+    let file = |region| format!("upstream:\n  host: smtp.{region}.example.com\n");
+    fleet.until_copies(
+        &at("configmaps", "mail", "relay"),
+        "/data/relay.yaml",
+        json!([file("eu"), file("eu"), file("us")]),
+    );
+    fleet.hub.kubectl("-n mail rollout status deployment/relay --timeout=60s");
+    fleet.hub.until(&at("overridepolicies", "mail", "relay"), is_ready);
+}
+
+#[test]
+fn a_failure_is_named_and_leaves_that_cluster_as_it_was() {
+    let (fleet, ns) = (shared(), "override-fails");
+    let (copy, rules) = (at("configmaps", ns, "app"), at("overridepolicies", ns, "all"));
+    let older_form =
+        replacing("member2", "/data/colour", "green".into())["overrideRules"][0].take();
+    fleet.hub.apply(&[
+        namespace(ns),
+        override_policy(ns, older_form),
+        config_map(ns, "app"),
+        policy(ns, json!({})),
+    ]);
+    fleet.until_copies(&copy, "/data/colour", json!(["red", "green", "red"]));
+
+    fleet.hub.apply(&[override_policy(ns, replacing("member2", "/data/typo", "green".into()))]);
+    let cause =
+        "OverridePolicy override-fails/all, rule 0, path /data/typo: there is nothing at this path";
+    assert_has(
+        message(
+            &fleet.hub.until(&binding(ns, "app-configmap"), reason_is("Ready", "OverrideFailed")),
+            "Ready",
+        ),
+        &format!("member2: {cause}"),
+    );
+    assert_has(
+        message(&fleet.hub.until(&rules, reason_is("Ready", "OverrideFailed")), "Ready"),
+        cause,
+    );
+    fleet.hub.patch(&copy, colour("blue"));
+    fleet.until_copies(&copy, "/data/colour", json!(["blue", "green", "blue"]));
+    fleet.hub.delete(&rules);
+    fleet.until_copies(&copy, "/data/colour", json!(["blue", "blue", "blue"]));
+}

@@ -1,0 +1,101 @@
+//! A change reaches a few clusters at a time.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+fn one_at_a_time() -> Value {
+    json!({"towline": {"rollout": {"maxUnavailable": 1}}, "propagateDeps": true})
+}
+
+fn until_halted(fleet: &Fleet, ns: &str) {
+    fleet.hub.until(&binding(ns, "app-deployment"), |binding| {
+        message(binding, "Ready").starts_with("ready on 0 of 3 clusters; member1: old replicas still running: 1; member2: it keeps the previous revision until member1 is Ready")
+    });
+}
+
+#[test]
+fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() {
+    let (fleet, ns) = (exclusive(), "halted");
+    let (app, good) = (at("deployments", ns, "app"), "example.com/app:v1");
+    fleet.hub.apply(&[namespace(ns), deployment(ns, "app", 1), policy(ns, one_at_a_time())]);
+    fleet.until_replicas(ns, "app", json!([1, 1, 1]));
+    fleet.hub.patch(&app, set_image("broken"));
+    until_halted(&fleet, ns);
+
+    fleet.stop("hub");
+    fleet.start("hub");
+    until_settled(&fleet, ns);
+    // The quota keeps member2 short of a pod, as a slow repair would.
+    let quota = fleet.members[1].forbid_pods(ns);
+    fleet.members[1].patch(&app, set_image("example.com/app:drifted"));
+    fleet.members[1].kubectl(&format!("-n {ns} delete pods --all --wait=false"));
+    fleet.until_work("member2", "Deployment", ns, "app", reason_is("Ready", "RollingOut"));
+    until_settled(&fleet, ns);
+    fleet.until_copies(&app, IMAGE, json!(["broken", good, good]));
+    until_halted(&fleet, ns);
+
+    fleet.members[1].delete(&quota);
+    fleet.hub.patch(&app, set_image(good));
+    fleet.until_copies(&app, IMAGE, json!([good, good, good]));
+    fleet.until_ready(ns, "app-deployment");
+}
+
+#[test]
+fn an_override_and_a_dependency_wait_with_their_workload() {
+    let (fleet, ns) = (shared(), "together");
+    let (settings, app) = (
+        at("configmaps", ns, "app"),
+        [with_container(
+            deployment(ns, "app", 1),
+            json!({"envFrom": [{"configMapRef": {"name": "app"}}]}),
+        )],
+    );
+    fleet.hub.apply(&[
+        namespace(ns),
+        config_map(ns, "app"),
+        app[0].clone(),
+        policy(ns, with(selecting(&app), one_at_a_time())),
+    ]);
+    fleet.until_replicas(ns, "app", json!([1, 1, 1]));
+    fleet
+        .hub
+        .until(&binding(ns, "app-configmap"), |binding| binding["status"]["summary"]["ready"] == 3);
+
+    let breaking = json!({"overriders": {"imageOverrider": [{"component": "Tag", "operator": "replace", "value": "broken"}]}});
+    fleet.hub.apply(&[override_policy(ns, with(selecting(&app), breaking))]);
+    until_halted(fleet, ns);
+    fleet.hub.patch(&settings, colour("blue"));
+    fleet.hub.until(&binding(ns, "app-configmap"), reason_is("Ready", "RolloutWaiting"));
+    fleet.until_copies(&settings, "/data/colour", json!(["blue", "red", "red"]));
+
+    fleet.hub.delete(&at("overridepolicies", ns, "all"));
+    fleet.until_copies(&settings, "/data/colour", json!(["blue", "blue", "blue"]));
+}
+
+#[test]
+fn the_example_lets_each_cluster_stay_ready_for_a_while() {
+    let (fleet, ns) = (shared(), "checkout");
+    fleet.hub.kubectl("apply -f deploy/examples/rollout.yaml");
+    fleet.until_replicas(ns, "checkout", json!([1, 1, 1]));
+    fleet.hub.patch(&at("deployments", ns, "checkout"), set_image("v2"));
+    fleet.until_copies(&at("deployments", ns, "checkout"), IMAGE, json!(["v2", "v2", "v2"]));
+    fleet.until_ready(ns, "checkout-deployment");
+    let time = |time: &Value| {
+        time.as_str().unwrap().parse::<k8s_openapi::jiff::Timestamp>().unwrap().as_second()
+    };
+    let [a, b, c] = ALL.map(|cluster| {
+        time(&fleet.work(cluster, "Deployment", ns, "checkout")["status"]["lastHealthy"]["since"])
+    });
+    assert!(b - a >= 2 && c - b >= 2, "healthy since {a}, {b} and {c}");
+
+    for refused in [json!(0), json!("0%"), json!("half")] {
+        let spec = json!({"towline": {"rollout": {"maxUnavailable": refused}}});
+        assert_has(
+            &fleet.hub.try_apply(&[policy(ns, spec)]).unwrap_err(),
+            "maxUnavailable must be at least 1",
+        );
+    }
+}

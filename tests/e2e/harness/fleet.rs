@@ -1,0 +1,233 @@
+//! A hub with three members, and ways to act on them all and wait for them.
+
+use std::process::{Command, Output};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use towline_sandbox::{Guard, Sandbox, Shape};
+
+use super::cluster::Cluster;
+use super::fixtures::*;
+use super::paths::{Ref, at};
+use super::programs::{TOWLINE, folder, http_get, run, run_failing};
+use super::waiting::{block_on, eventually};
+
+pub(crate) const BOTH: [&str; 2] = ["member1", "member2"];
+pub(crate) const ALL: [&str; 3] = ["member1", "member2", "member3"];
+
+pub(crate) struct Fleet {
+    pub(crate) sandbox: Sandbox,
+    pub(crate) hub: Cluster,
+    pub(crate) members: [Cluster; 3],
+    _guard: Guard,
+}
+
+/// The fleet for tests that keep to their own namespace and stop nothing.
+pub(crate) fn shared() -> &'static Fleet {
+    static FLEET: LazyLock<Fleet> =
+        LazyLock::new(|| Fleet::up("shared", 1, &["--progress-deadline=3s"]));
+    static SLOTS: Semaphore = Semaphore::const_new(4);
+    // Four tests use the fleet at a time. Each test has a thread of its own, and keeps its slot until that ends.
+    thread_local!(static SLOT: SemaphorePermit<'static> = block_on(SLOTS.acquire()).unwrap());
+    SLOT.with(|_| &*FLEET)
+}
+
+/// A lock to hold while a test runs a sandbox of its own. Beside the shared and the exclusive fleet, two cores can
+/// run only one more.
+pub(crate) fn lock_own_sandbox() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    LOCK.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn start_sandbox(
+    name: &str,
+    members: usize,
+    hubs: usize,
+    hub_args: &[&str],
+) -> (Sandbox, Guard) {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = STARTING.lock();
+    let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
+    let shape = Shape { towline: TOWLINE.into(), members, hubs, hub_args, agent_args: Vec::new() };
+    block_on(Sandbox::up(&folder(name), &shape)).unwrap()
+}
+
+impl Fleet {
+    pub(super) fn up(name: &str, hubs: usize, hub_args: &[&str]) -> Self {
+        let (sandbox, guard) = start_sandbox(name, ALL.len(), hubs, hub_args);
+        let cluster = |name| Cluster::new(&sandbox, name);
+        let hub = cluster("hub");
+        for (name, (region, provider)) in
+            ALL.into_iter().zip([("eu", "metal"), ("eu", "cloud"), ("us", "cloud")])
+        {
+            hub.patch(
+                &at("clusters", "", name),
+                json!({"spec": {"region": region, "provider": provider}}),
+            );
+        }
+        Self { hub, members: ALL.map(cluster), sandbox, _guard: guard }
+    }
+
+    pub(crate) fn log(&self, process: &str) -> String {
+        std::fs::read_to_string(self.sandbox.dir().join(format!("logs/{process}.log"))).unwrap()
+    }
+
+    /// Runs `towline` against the hub.
+    pub(crate) fn towline(&self, args: &[&str]) -> Output {
+        self.command(args.iter().copied()).output().unwrap()
+    }
+
+    /// What `towline` printed for this command line, which must succeed.
+    #[track_caller]
+    pub(crate) fn run(&self, line: &str) -> String {
+        run(&mut self.command(line.split(' ')))
+    }
+
+    /// The same for a command line that must fail.
+    #[track_caller]
+    pub(crate) fn run_failing(&self, line: &str) -> String {
+        run_failing(&mut self.command(line.split(' ')))
+    }
+
+    fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
+        let mut command = Command::new(TOWLINE);
+        command.args(args).env("KUBECONFIG", &self.hub.kubeconfig);
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn token(&self, terms: &[&str]) -> String {
+        self.hub.token(terms)
+    }
+
+    /// Waits for this to appear in a process's log, after the first `skip` bytes.
+    #[track_caller]
+    pub(crate) fn until_logged(&self, process: &str, skip: usize, part: &str) {
+        eventually(|| match self.log(process).split_off(skip) {
+            log if log.contains(part) => Ok(()),
+            log => Err(log),
+        });
+    }
+
+    /// One series of a hub's or an agent's metrics.
+    pub(crate) fn metric(&self, process: &str, series: &str) -> Option<f64> {
+        let metrics = http_get(self.sandbox.monitor(process)?, "/metrics").ok()?;
+        metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    /// Puts a Deployment and a ConfigMap, both named `app`, on these members, and waits for Ready.
+    pub(crate) fn place_app(&self, ns: &str, clusters: &[&str]) {
+        self.hub.apply(&[
+            namespace(ns),
+            config_map(ns, "app"),
+            deployment(ns, "app", 1),
+            policy(ns, on(clusters)),
+        ]);
+        self.until_ready(ns, "app-deployment");
+        self.until_ready(ns, "app-configmap");
+    }
+
+    /// Puts these objects on member1 under this apply strategy, and does not wait.
+    pub(crate) fn send(&self, ns: &str, objects: &[Value], strategy: Value) {
+        let spec = with(
+            with(selecting(objects), on(&["member1"])),
+            json!({"towline": {"applyStrategy": strategy}}),
+        );
+        self.hub.apply(&[&[namespace(ns)], objects, &[policy(ns, spec)]].concat());
+    }
+
+    /// Waits for Ready under the binding's present generation.
+    #[track_caller]
+    pub(crate) fn until_ready(&self, ns: &str, name: &str) -> Value {
+        self.hub.until(&binding(ns, name), is_ready)
+    }
+
+    /// The object on each member. Null where it is missing.
+    pub(crate) fn copies(&self, object: &Ref) -> [Value; 3] {
+        self.members.each_ref().map(|member| member.get(object))
+    }
+
+    /// The UIDs of a namespace's Deployments, pods and ConfigMaps on each member. They are equal only
+    /// if nothing was deleted or restarted.
+    pub(crate) fn uids(&self, ns: &str) -> [Vec<Value>; 3] {
+        self.members.each_ref().map(|member| {
+            let objects = ["deployments", "pods", "configmaps"]
+                .into_iter()
+                .flat_map(|resource| member.list(resource, ns));
+            objects
+                .filter(|object| object["metadata"]["name"] != "kube-root-ca.crt")
+                .map(|object| object["metadata"]["uid"].clone())
+                .collect()
+        })
+    }
+
+    /// Waits until each member has this at a JSON pointer into the object. Null stands for nothing.
+    #[track_caller]
+    pub(crate) fn until_copies(&self, object: &Ref, pointer: &str, expected: Value) {
+        eventually(|| {
+            match json!(self.copies(object).map(|copy| copy.pointer(pointer).cloned())) {
+                found if found == expected => Ok(()),
+                found => Err(format!("{object:?}{pointer} is {found}, not {expected}")),
+            }
+        });
+    }
+
+    /// Waits for a Deployment's replicas on each member, and then for Ready.
+    #[track_caller]
+    pub(crate) fn until_replicas(&self, ns: &str, name: &str, expected: Value) -> Value {
+        self.until_copies(&at("deployments", ns, name), "/spec/replicas", expected);
+        self.until_ready(ns, &format!("{name}-deployment"))
+    }
+
+    /// The Work that carries an object to a cluster. Null if there is none.
+    pub(crate) fn work(&self, cluster: &str, kind: &str, ns: &str, name: &str) -> Value {
+        let carries = |work: &&Value| {
+            let manifest = &work["spec"]["workload"]["manifests"][0];
+            let metadata = &manifest["metadata"];
+            manifest["kind"] == kind
+                && metadata["name"] == name
+                && metadata["namespace"].as_str().unwrap_or_default() == ns
+        };
+        self.hub
+            .list("works", &format!("karmada-es-{cluster}"))
+            .iter()
+            .find(carries)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn until_work(
+        &self,
+        cluster: &str,
+        kind: &str,
+        ns: &str,
+        name: &str,
+        done: impl Fn(&Value) -> bool,
+    ) -> Value {
+        eventually(|| match self.work(cluster, kind, ns, name) {
+            work if done(&work) => Ok(work),
+            work => Err(format!("{work:#}")),
+        })
+    }
+
+    /// Every cluster's Works for this Namespace, and for the objects in it.
+    pub(crate) fn works_for(&self, ns: &str) -> Vec<Value> {
+        let mut works = self.hub.list("works", "");
+        works.retain(|work| {
+            let metadata = &work["spec"]["workload"]["manifests"][0]["metadata"];
+            metadata["namespace"] == ns || metadata["namespace"].is_null() && metadata["name"] == ns
+        });
+        works
+    }
+
+    /// Waits until no cluster has a Work for this Namespace, or for an object in it.
+    #[track_caller]
+    pub(crate) fn until_works_are_gone(&self, ns: &str) {
+        eventually(|| match self.works_for(ns).first() {
+            Some(work) => Err(format!("{work:#}")),
+            None => Ok(()),
+        });
+    }
+}

@@ -1,0 +1,32 @@
+//! Waiting for a future or a condition, in tests that are not async.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tokio::time::Instant;
+
+const DEADLINE: Duration = Duration::from_secs(90);
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    RUNTIME.block_on(future)
+}
+
+/// Polls until `check` succeeds. At the deadline, it fails with what `check` last saw.
+#[track_caller]
+pub(crate) fn eventually<T>(mut check: impl FnMut() -> Result<T, String>) -> T {
+    let began = Instant::now();
+    loop {
+        let asked = Instant::now();
+        match check() {
+            Ok(value) => return value,
+            Err(seen) => {
+                assert!(began.elapsed() < DEADLINE, "still not so after {DEADLINE:?}: {seen}")
+            }
+        }
+        // Polling uses the same cores as the programs under test, so slow checks and long waits poll less often.
+        let pause = (asked.elapsed() * 4).max(began.elapsed() / 8);
+        std::thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_millis(400)));
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests that start no server and need no other program. `tests/unit` runs these too.
+
+mod generated;
+mod released;
