@@ -10,6 +10,8 @@ pub(crate) const FIELD_MANAGER: &str = "towline";
 /// The manager of a patch that puts back what an apply cannot. Its `managedFields` entry is dropped
 /// straight afterwards.
 pub(crate) const REPAIR_MANAGER: &str = "towline-repair";
+/// The manager of the patch that releases an object. A later apply leaves what another manager wrote.
+pub(crate) const RELEASE_MANAGER: &str = "towline-release";
 /// Selects what the agent watches. It proves nothing: controllers copy labels onto other objects.
 pub(crate) const MANAGED_LABEL: &str = "towline.dev/managed";
 /// The id of the manifest that the object was last written from.
@@ -19,6 +21,9 @@ pub(crate) const OBJECT_ANNOTATION: &str = "towline.dev/object";
 
 /// The paths whose values the last write took from the member, as a JSON list.
 pub(crate) const IGNORED_ANNOTATION: &str = "towline.dev/ignored-paths";
+/// The object was once released, so pods that no Work knows of may use it. It stays when the object
+/// is managed again.
+pub(crate) const WAS_RELEASED_ANNOTATION: &str = "towline.dev/was-released";
 
 const KARMADA_LABEL: &str = "karmada.io/managed";
 const KARMADA_PREFIXES: [&str; 6] = [

@@ -119,12 +119,17 @@ fn a_clusters_label_moves_no_data_and_an_order_moves_the_workload_without_costin
     place(
         &fleet,
         ns,
-        &[stateful_set(ns, "store"), service(ns, "door")],
+        &[
+            reading(stateful_set(ns, "store"), "settings"),
+            service(ns, "door"),
+            config_map(ns, "settings"),
+        ],
         json!({"placement": placement}),
     );
     let store = at("statefulsets", ns, "store");
     let kept = [
         store.clone(),
+        at("configmaps", ns, "settings"),
         at("persistentvolumeclaims", ns, "data-store-0"),
         at("services", ns, "door"),
     ];
@@ -140,10 +145,29 @@ fn a_clusters_label_moves_no_data_and_an_order_moves_the_workload_without_costin
 
     assert_has(&fleet.run("activate statefulset/store -n typo"), "Activated 1.");
     until_on(&fleet, &store, [true, true, false]);
-    for (kind, name) in [("StatefulSet", "store"), ("Service", "door")] {
+    for (kind, name) in [("StatefulSet", "store"), ("Service", "door"), ("ConfigMap", "settings")] {
         fleet.until_work("member1", kind, ns, name, Value::is_null);
     }
     assert_eq!(first.uids(&kept), before);
+
+    // No Work remembers the orphan now. Another workload takes its ConfigMap back, and then leaves.
+    let visitor = [reading(deployment(ns, "visitor", 1), "settings")];
+    let send_visitor_to = |cluster| {
+        let policy = governing(ns, &visitor, with_dependencies(on(&[cluster])));
+        fleet.hub.apply(&[with(policy, json!({"metadata": {"name": "visitor"}}))]);
+    };
+    fleet.hub.apply(&visitor);
+    send_visitor_to("member1");
+    fleet.until_work("member1", "ConfigMap", ns, "settings", is_ready);
+    send_visitor_to("member2");
+    until_on(&fleet, &at("deployments", ns, "visitor"), [false, true, false]);
+    fleet.until_work("member1", "ConfigMap", ns, "settings", Value::is_null);
+    assert_eq!(first.uids(&kept), before);
+    eventually(|| match fleet.run("explain cluster/member1") {
+        text if text.contains("typo/settings: it was released earlier") => Ok(()),
+        text => Err(text),
+    });
+
     BOTH.iter().for_each(|cluster| drop(label(cluster, Value::Null)));
     forget(&fleet, ns);
     first.delete(&at("namespaces", "", ns));

@@ -10,6 +10,7 @@ use super::input::{Input, RemovalTarget, Seen};
 use super::step::{Failure, Selector, Step, saying};
 use crate::desired::ObjectState;
 use crate::object::interpreter;
+use crate::ownership::WAS_RELEASED_ANNOTATION;
 
 pub(super) fn removed() -> Report {
     saying(Outcome::Removed, "")
@@ -66,7 +67,11 @@ pub(super) fn release_if_own(input: &Input, state: &ObjectState) -> Option<Step>
         Seen::Unknown => Some(Step::FindTarget),
         Seen::Present(target) if state.owns(&target.live) && !input.observed.is_released => {
             let resource_version = target.live.resource_version.clone();
-            Some(Step::Release { served: target.served.clone(), resource_version })
+            // A workload is left out, because it would then keep running after each later move.
+            // Any custom resource may be one.
+            let annotate = !target.live.made_by_kubernetes
+                && !interpreter(input.id).facts().is_workload(false);
+            Some(Step::Release { served: target.served.clone(), resource_version, annotate })
         }
         _ => None,
     }
@@ -99,10 +104,14 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
     if input.order.spare_data {
         match data_loss(input, &target.object) {
             DataLoss::Unknown(search) => return search,
-            DataLoss::Certain(why) => {
-                return Step::done(Report { left: true, message: tidy(&why), ..removed() });
-            }
+            DataLoss::Certain(why) => return leave_as_orphan(&why),
             DataLoss::None => {}
+        }
+        // The hub forgets what a released object served once the object's Work is gone.
+        if target.object["metadata"]["annotations"][WAS_RELEASED_ANNOTATION] == "true" {
+            return leave_as_orphan(
+                "it was released earlier, so pods that Towline does not manage may use it",
+            );
         }
     }
     if is_foreground(input) {
@@ -116,6 +125,10 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
     }
     let cascade = input.order.cascade();
     Step::Delete { served: target.served.clone(), uid: target.live.uid.clone(), cascade }
+}
+
+fn leave_as_orphan(why: &str) -> Step {
+    Step::done(Report { left: true, message: tidy(why), ..removed() })
 }
 
 /// Notes the pods that descend from the object, or returns the step that finds them. They are

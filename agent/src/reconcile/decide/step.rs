@@ -47,6 +47,8 @@ pub(crate) enum Step {
     Release {
         served: Served,
         resource_version: String,
+        /// Also note on the object that it was released.
+        annotate: bool,
     },
     /// Delete the object, if it still has this UID.
     Delete {

@@ -121,8 +121,8 @@ impl<'a> Pass<'a> {
                 let pods = Search::new(&agent.client, among).all("pods", &id.namespace).await;
                 self.observed.pods = Some(pods.map_err(cannot_see_pods)?);
             }
-            Step::Release { served, resource_version } => {
-                removal::release(agent, &served, id, &resource_version).await?;
+            Step::Release { served, resource_version, annotate } => {
+                removal::release(agent, &served, id, &resource_version, annotate).await?;
                 self.observed.is_released = true;
             }
             Step::Delete { served, uid, cascade } => {

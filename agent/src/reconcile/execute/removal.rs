@@ -10,7 +10,7 @@ use towline_proto::v1::{Cascade, ObjectId};
 
 use crate::agent::Agent;
 use crate::object::{LiveObject, readable};
-use crate::ownership::{FIELD_MANAGER, MANAGED_LABEL};
+use crate::ownership::{MANAGED_LABEL, RELEASE_MANAGER, WAS_RELEASED_ANNOTATION};
 use crate::reconcile::decide::{Failure, RemovalTarget};
 use crate::watch::served_versions;
 
@@ -53,10 +53,15 @@ pub(super) async fn release(
     served: &Served,
     id: &ObjectId,
     resource_version: &str,
+    annotate: bool,
 ) -> Result<(), Failure> {
-    let metadata = json!({"resourceVersion": resource_version, "labels": {MANAGED_LABEL: null}});
+    let mut metadata =
+        json!({"resourceVersion": resource_version, "labels": {MANAGED_LABEL: null}});
+    if annotate {
+        metadata["annotations"] = json!({WAS_RELEASED_ANNOTATION: "true"});
+    }
     let patch = Patch::Merge(json!({"metadata": metadata}));
-    let params = PatchParams::apply(FIELD_MANAGER);
+    let params = PatchParams::apply(RELEASE_MANAGER);
     let api = served.api_of::<Raw>(&agent.client, &id.namespace);
     agent.leadership.confirm().await?;
     let answer = found(call(api.patch(&id.name, &params, &patch)).await)?;

@@ -307,11 +307,15 @@ async fn a_delete_that_is_withdrawn_during_the_pass_is_not_sent() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_release_takes_only_the_label_and_is_guarded_by_resource_version() {
+async fn a_release_swaps_the_label_for_a_note_and_is_guarded_by_resource_version() {
     let script = [store(), read_own(), ("PATCH cart", 200, applied(&config("a")))];
     let passed =
         Member::with_config().await.pass(order(Intent::Release, &config("a")), script).await;
-    let metadata = json!({"resourceVersion": "7", "labels": {"towline.dev/managed": null}});
+    let metadata = json!({
+        "resourceVersion": "7",
+        "labels": {"towline.dev/managed": null},
+        "annotations": {"towline.dev/was-released": "true"},
+    });
     assert_eq!(passed.bodies[2], json!({"metadata": metadata}));
     assert_eq!(passed.outcome(), Some(Outcome::Removed));
 }

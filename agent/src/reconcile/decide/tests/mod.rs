@@ -166,7 +166,12 @@ fn describe(step: &Step) -> String {
         Step::FindClaim(_) => "find claim".into(),
         Step::FindVolume(_) => "find volume".into(),
         Step::FindPods(_) => "find pods".into(),
-        Step::Release { resource_version, .. } => format!("release version {resource_version}"),
+        Step::Release { resource_version, annotate, .. } => {
+            format!(
+                "release version {resource_version}{}",
+                if *annotate { " with a note" } else { "" }
+            )
+        }
         Step::Delete { uid, cascade, .. } => format!("delete {uid} {cascade:?}"),
         Step::Finish(verdict) => {
             let report = &verdict.report;

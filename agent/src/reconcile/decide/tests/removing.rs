@@ -32,7 +32,7 @@ fn only_the_agents_own_object_is_removed_and_only_while_the_order_stands() {
         (own().and(unstored), "find, delete ours Background"),
         (own().and(unstored).member_has(None), "find, Removing"),
         (delete(&root_ca()), "unstore, find, release version 7"),
-        (release(), "unstore, find, release version 7"),
+        (release(), "unstore, find, release version 7 with a note"),
         (release().and(superseded), "unstore, find, Conflict"),
         (release().member_has(Some(foreign(&config("a")))), "unstore, find, Removed"),
         (Case::new(Intent::Forget, &config("a")).after(&config("a")), "unstore, Removed"),
@@ -44,6 +44,24 @@ fn sparing(manifest: &Value, cascade: Cascade) -> Case {
         order.spare_data = true;
         order.set_cascade(cascade);
     })
+}
+
+#[test]
+fn a_supporting_object_that_was_once_released_is_deleted_only_on_a_users_order() {
+    let release = |manifest: &Value| Case::new(Intent::Release, manifest).after(manifest);
+    let noted = || json!({"metadata": {"annotations": {"towline.dev/was-released": "true"}}});
+    let moved = || {
+        sparing(&config("a"), Cascade::Background).and(|case| case.observed.claim = Seen::Absent)
+    };
+    let deleting = "unstore, find, delete ours Background";
+    let unnoted = "unstore, find, release version 7";
+    check([
+        (moved(), deleting),
+        (moved().edited(noted()), "unstore, find, Removed left"),
+        (delete(&config("a")).edited(noted()), deleting),
+        (release(&manifest("apps/v1", "Deployment", json!({}))), unnoted),
+        (release(&manifest("a.io/v1", "Db", json!({}))), unnoted),
+    ]);
 }
 
 #[test]
