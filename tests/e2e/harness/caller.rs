@@ -1,5 +1,6 @@
 //! Speaks the protocol directly, as a member that was broken into could.
 
+use futures::StreamExt;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -84,7 +85,13 @@ impl Caller {
         if self.compresses {
             client = client.send_compressed(CompressionEncoding::Zstd);
         }
-        Ok(Link { sender, inbound: client.link(ReceiverStream::new(receiver)).await?.into_inner() })
+        // tonic sends nothing until it has 32 KiB or the stream pauses. Hundreds of compressed messages fit in
+        // that, and packing them all can outlast the hub's grace period.
+        let one_at_a_time = ReceiverStream::new(receiver).then(async |message| {
+            tokio::task::yield_now().await;
+            message
+        });
+        Ok(Link { sender, inbound: client.link(one_at_a_time).await?.into_inner() })
     }
 }
 
