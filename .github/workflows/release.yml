@@ -11,63 +11,77 @@ env:
 
 jobs:
   check:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - name: The tag is the version, and there is a registry
         run: grep -qx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml && test -n "$TOWLINE_REGISTRY"
       - run: rustup toolchain install 1.95 --component clippy,rustfmt && rustup default 1.95
+      - name: The tests may make user namespaces, and the sandbox finds conda
+        run: |
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+          grep -q "^$USER:" /etc/subuid || sudo usermod --add-subuids 500000-565535 --add-subgids 500000-565535 "$USER"
+          echo "$CONDA/condabin" >>"$GITHUB_PATH"
       - run: .ci/run
-      - run: PATH="$(tests/tools):$PATH" cargo deny check advisories
+      - run: PATH="$(tests/tools cargo-deny)" cargo deny check advisories
 
-  build:
+  images:
     needs: check
     strategy:
       matrix:
-        include:
-          - {runner: ubuntu-22.04, arch: amd64}
-          - {runner: ubuntu-22.04-arm, arch: arm64}
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup default 1.95 && deploy/package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/checkout@v5
+      - run: rustup default 1.95 && deploy/images/build
+      - uses: actions/upload-artifact@v6
         with:
-          name: ${{ matrix.arch }}
+          name: images-${{ matrix.runner }}
+          path: target/dist/*.oci.tar
+
+  archives:
+    needs: check
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    # These programs use the machine's C library, so they are built against an old one that is still supported.
+    container: almalinux:9
+    steps:
+      - uses: actions/checkout@v5
+      - run: |
+          dnf install --assumeyes gcc
+          curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --profile minimal --default-toolchain 1.95
+          echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
+      - run: deploy/package
+      - uses: actions/upload-artifact@v6
+        with:
+          name: archive-${{ matrix.runner }}
           path: target/dist/*.tar.gz*
-      - name: Push the images
-        env:
-          ARCH: ${{ matrix.arch }}
-          LOGIN: ${{ secrets.REGISTRY_USER }}
-          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
-        run: |
-          docker login "${TOWLINE_REGISTRY%%/*}" --username "$LOGIN" --password-stdin <<<"$PASSWORD"
-          for pair in hub=towline agent=towline-agent; do
-            image="$TOWLINE_REGISTRY/${pair#*=}:${GITHUB_REF_NAME#v}-$ARCH"
-            docker build -f deploy/Dockerfile --build-arg TOWLINE_REGISTRY --target "${pair%=*}" -t "$image" .
-            docker push "$image"
-          done
 
   publish:
-    needs: build
-    runs-on: ubuntu-22.04
+    needs: [images, archives]
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
-      - name: Join the images, push the charts, and make the release
+      - name: Push the images and the charts, and make the release
         env:
           LOGIN: ${{ secrets.REGISTRY_USER }}
           PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
           GH_TOKEN: ${{ github.token }}
         run: |
           version="${GITHUB_REF_NAME#v}"
+          # skopeo reads Docker's login too.
           docker login "${TOWLINE_REGISTRY%%/*}" --username "$LOGIN" --password-stdin <<<"$PASSWORD"
           helm registry login "${TOWLINE_REGISTRY%%/*}" --username "$LOGIN" --password-stdin <<<"$PASSWORD"
           for name in towline towline-agent; do
             image="$TOWLINE_REGISTRY/$name:$version"
+            skopeo copy --preserve-digests "oci-archive:$name-$version-linux-x86_64.oci.tar" "docker://$image-amd64"
+            skopeo copy --preserve-digests "oci-archive:$name-$version-linux-aarch64.oci.tar" "docker://$image-arm64"
             docker buildx imagetools create -t "$image" "$image-amd64" "$image-arm64"
           done
           tar -xzf "towline-$version-linux-x86_64.tar.gz"
@@ -75,4 +89,4 @@ jobs:
             helm package "towline-$version-linux-x86_64/deploy/charts/$chart"
             helm push "$chart-$version.tgz" "oci://$TOWLINE_REGISTRY/charts"
           done
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz* ./*.tgz
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz* ./*.oci.tar ./*.tgz

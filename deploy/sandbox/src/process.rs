@@ -48,6 +48,11 @@ pub(crate) enum Readiness {
     Controllers(String),
     Listens(String),
     Logs(String),
+    /// A real node's programs serve, and pods can be scheduled on it.
+    Node {
+        member: String,
+        name: String,
+    },
     /// An agent has connected, and its Cluster is Ready. Without a hub, it need only have noticed.
     Joined(String),
 }

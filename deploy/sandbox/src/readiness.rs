@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 use towline_kube::api::{ApiError, call, connect};
 
+use crate::nodes::run::NODE_IS_UP;
 use crate::process::{Process, Readiness};
 use crate::record::Record;
 use crate::setup::credentials::admin_kubeconfig;
@@ -68,6 +69,16 @@ async fn check(record: &Record, readiness: &Readiness, log: &impl Fn() -> String
         }
         Readiness::Listens(address) => drop(TcpStream::connect(address).await?),
         Readiness::Logs(line) => ensure!(log().contains(line), "it has not logged {line:?}"),
+        Readiness::Node { member, name } => {
+            ensure!(log().contains(NODE_IS_UP), "its programs do not serve");
+            let node = get(dir, member, &format!("/api/v1/nodes/{name}")).await?;
+            let node: Value = serde_json::from_str(&node)?;
+            // Kubernetes taints a node for as long as it is not Ready.
+            let mut taints = node["spec"]["taints"].as_array().into_iter().flatten();
+            let keys = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+            let is_down = taints.any(|taint| keys.iter().any(|key| taint["key"] == *key));
+            ensure!(!is_down, "its Node is not Ready");
+        }
         Readiness::Joined(cluster) => check_agent(record, cluster, &log()).await?,
     }
     Ok(())

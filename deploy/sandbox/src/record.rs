@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::layout::Node;
 use crate::process::Process;
 
 const FILE: &str = "sandbox.json";
@@ -20,6 +21,9 @@ pub(crate) struct Record {
     pub(crate) kubectl: PathBuf,
     pub(crate) gateway: String,
     pub(crate) processes: Vec<Process>,
+    /// The real ones.
+    #[serde(default)]
+    pub(crate) nodes: Vec<Node>,
 }
 
 impl Record {

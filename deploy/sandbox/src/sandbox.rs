@@ -1,18 +1,27 @@
 //! Starts a fleet, and controls its processes by name.
 
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::storage::v1::StorageClass;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, Resource};
 use rustix::process::{Pid, Signal};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use towline_kube::api::{call, connect};
 
 use crate::guard::Guard;
+use crate::nodes::{files, run};
 use crate::process::Readiness;
 use crate::readiness;
 use crate::record::{Record, prepare_folder};
-use crate::setup::command_lines::{self, MONITOR_FLAG, Shape};
+use crate::setup::command_lines::{self, MONITOR_FLAG};
 use crate::setup::credentials::admin_kubeconfig;
-use crate::setup::programs::Programs;
+use crate::setup::shape::Shape;
 
 #[derive(Debug)]
 pub struct Sandbox {
@@ -23,15 +32,16 @@ impl Sandbox {
     /// Starts a fleet, and returns once every member is Ready. Unless the guard is told to keep it,
     /// the fleet ends with the guard or with this process, however that ends.
     pub async fn up(dir: &Path, shape: &Shape) -> anyhow::Result<(Self, Guard)> {
-        let programs = Programs::find().await?;
+        let programs = shape.programs().await?;
         let dir = prepare_folder(dir)?;
         let mut sandbox = Self { record: command_lines::build(&dir, shape, &programs)? };
         sandbox.record.save()?;
         let guard = Guard::spawn(&shape.towline, &dir)?;
 
-        sandbox.start_all(&["etcd"]).await?;
+        sandbox.start_all(&["etcd", "network"]).await?;
         sandbox.start_all(&["apiserver"]).await?;
-        sandbox.start_all(&["hub", "controllers", "kubelet"]).await?;
+        sandbox.start_all(&["hub", "controllers", "scheduler", "kubelet"]).await?;
+        sandbox.offer_volumes().await?;
         sandbox.give_agents_a_token(shape).await?;
         sandbox.start_all(&["agent"]).await?;
         Ok((sandbox, guard))
@@ -106,6 +116,18 @@ impl Sandbox {
         }
     }
 
+    /// Loads an OCI or Docker archive into every real node, or into one member's. Returns its images' names.
+    pub fn load_image(&self, archive: &Path, member: Option<&str>) -> anyhow::Result<Vec<String>> {
+        let nodes = &self.record.nodes;
+        ensure!(!nodes.is_empty(), "this sandbox runs no containers; start one with --real-nodes");
+        let mut names = None;
+        for node in nodes.iter().filter(|node| member.is_none_or(|member| member == node.member)) {
+            let loading = || format!("loading {} into {}", archive.display(), node.name);
+            names = Some(run::load_image(&self.record, node, archive).with_context(loading)?);
+        }
+        names.with_context(|| format!("the sandbox has no member {:?}", member.unwrap_or_default()))
+    }
+
     /// Ends every process. The folder stays, with its logs.
     pub fn down(&self) -> anyhow::Result<()> {
         self.record.kill_all()
@@ -116,6 +138,18 @@ impl Sandbox {
         let names: Vec<_> = wanted.map(|process| process.name.as_str()).collect();
         tracing::info!("starting {}", names.join(", "));
         try_join_all(names.into_iter().map(|name| self.start(name))).await.map(drop)
+    }
+
+    async fn offer_volumes(&self) -> anyhow::Result<()> {
+        for node in &self.record.nodes {
+            let client = connect(Some(&self.kubeconfig(&node.member)), None).await?;
+            let (class, volumes) = files::storage(node);
+            apply::<StorageClass>(&client, &class).await?;
+            for volume in &volumes {
+                apply::<PersistentVolume>(&client, volume).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn give_agents_a_token(&mut self, shape: &Shape) -> anyhow::Result<()> {
@@ -131,4 +165,14 @@ impl Sandbox {
         }
         self.record.save()
     }
+}
+
+async fn apply<K>(client: &Client, object: &Value) -> anyhow::Result<()>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+{
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let (api, params) = (Api::<K>::all(client.clone()), PatchParams::apply("sandbox"));
+    let applied = call(api.patch(name, &params, &Patch::Apply(object))).await;
+    applied.map(drop).with_context(|| format!("creating the {} {name}", K::kind(&())))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use towline_sandbox::{Sandbox, Shape};
+use towline_sandbox::{Sandbox, Shape, nodes};
 
 use crate::arguments::ClusterFlags;
 use crate::terminal::{say, shell_quote};
@@ -42,6 +42,23 @@ pub(crate) enum Command {
         /// A flag for every agent (repeatable)
         #[arg(long = "agent-arg", value_name = "FLAG", allow_hyphen_values = true)]
         agent_args: Vec<String>,
+        /// Give each member a real node, or N of them, on which its pods really run
+        #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=8))]
+        real_nodes: Option<u8>,
+        /// Run a member on another version of Kubernetes, such as member2=1.30.3 (repeatable)
+        #[arg(long = "kubernetes", value_name = "MEMBER=VERSION", value_parser = member_and_version)]
+        versions: Vec<(String, String)>,
+    },
+    /// Load images into the real nodes, which can reach no registry
+    Load {
+        /// OCI archives, or those of `docker save`
+        #[arg(required = true, value_name = "ARCHIVE")]
+        archives: Vec<PathBuf>,
+        /// Only into this member's nodes
+        #[arg(long, value_name = "NAME")]
+        member: Option<String>,
+        #[command(flatten)]
+        folder: Folder,
     },
     /// Stop one process, and return once it is gone
     Stop(OneProcess),
@@ -56,21 +73,47 @@ pub(crate) enum Command {
         #[arg(long)]
         node: String,
     },
+    #[command(hide = true)]
+    Network { ports: Vec<u16> },
+    #[command(hide = true)]
+    Relay { ports: Vec<u16> },
+    #[command(hide = true)]
+    Node { name: String },
+}
+
+fn member_and_version(text: &str) -> anyhow::Result<(String, String)> {
+    let (member, version) = text.split_once('=').context("write it as MEMBER=VERSION")?;
+    Ok((member.into(), version.into()))
 }
 
 pub(super) fn default_shape(members: usize) -> anyhow::Result<Shape> {
     let towline = std::env::current_exe().context("finding this program")?;
-    Ok(Shape { towline, members, hubs: 1, hub_args: Vec::new(), agent_args: Vec::new() })
+    Ok(Shape::new(towline, members))
 }
 
 pub(crate) async fn run(command: Command, cluster: &ClusterFlags) -> anyhow::Result<()> {
     match command {
-        Command::Up { folder, members, hubs, hub_args, agent_args } => {
-            let default = default_shape(members.into())?;
-            let shape = Shape { hubs: hubs.into(), hub_args, agent_args, ..default };
+        Command::Up { folder, members, hubs, hub_args, agent_args, real_nodes, versions } => {
+            let shape = Shape {
+                hubs: hubs.into(),
+                hub_args,
+                agent_args,
+                real_nodes: real_nodes.unwrap_or(0).into(),
+                versions: versions.into_iter().collect(),
+                ..default_shape(members.into())?
+            };
             let (sandbox, guard) = unless_interrupted(Sandbox::up(&folder.dir, &shape)).await?;
             guard.keep()?;
             print_instructions(&sandbox, &shape);
+            Ok(())
+        }
+        Command::Load { archives, member, folder } => {
+            let sandbox = Sandbox::open(&folder.dir)?;
+            for archive in archives {
+                for image in sandbox.load_image(&archive, member.as_deref())? {
+                    say(format_args!("loaded {image}"));
+                }
+            }
             Ok(())
         }
         Command::Stop(one) => Sandbox::open(&one.folder.dir)?.stop(&one.process),
@@ -80,6 +123,9 @@ pub(crate) async fn run(command: Command, cluster: &ClusterFlags) -> anyhow::Res
         Command::Kubelet { node } => {
             towline_sandbox::kubelet::run(cluster.connect().await?, node).await
         }
+        Command::Network { ports } => nodes::run_network(&ports).await,
+        Command::Relay { ports } => nodes::run_relay(&ports).await,
+        Command::Node { name } => nodes::run_node(&name),
     }
 }
 
@@ -97,9 +143,13 @@ pub(crate) async fn unless_interrupted<T>(
 pub(super) fn print_instructions(sandbox: &Sandbox, shape: &Shape) {
     let quote = |path: &Path| shell_quote(&path.to_string_lossy());
     let towline = quote(&shape.towline);
-    say(
-        "The fleet is up. Its kubelets are stand-ins: pods are reported Running, but no container runs.\n",
-    );
+    let dir = quote(sandbox.dir());
+    if shape.real_nodes == 0 {
+        say("The fleet is up. Its kubelets are stand-ins: pods are reported Running, but no container runs.\n");
+    } else {
+        say("The fleet is up. Its nodes are real, and can reach no registry, so load your images first.\n");
+        say(format_args!("  {towline} sandbox load --dir {dir} IMAGE.tar"));
+    }
     say(format_args!("  export KUBECONFIG={}", quote(&sandbox.kubeconfig("hub"))));
     say("  kubectl get clusters");
     say(format_args!("  {towline} status -A"));
@@ -113,5 +163,5 @@ pub(super) fn print_instructions(sandbox: &Sandbox, shape: &Shape) {
         quote(sandbox.kubectl()),
         sandbox.gateway()
     ));
-    say(format_args!("  {towline} sandbox down --dir {}", quote(sandbox.dir())));
+    say(format_args!("  {towline} sandbox down --dir {dir}"));
 }

@@ -43,13 +43,7 @@ pub(crate) struct Usage {
 
 impl Site {
     pub(crate) fn shape(&self, members: usize) -> Shape {
-        Shape {
-            towline: self.towline.clone(),
-            members,
-            hubs: 1,
-            hub_args: Vec::new(),
-            agent_args: Vec::new(),
-        }
+        Shape::new(self.towline.clone(), members)
     }
 
     pub(crate) async fn start(&self, shape: &Shape) -> anyhow::Result<Rig> {

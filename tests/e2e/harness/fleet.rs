@@ -49,7 +49,7 @@ pub(crate) fn start_sandbox(
     static STARTING: Mutex<()> = Mutex::new(());
     let _one_at_a_time = STARTING.lock();
     let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
-    let shape = Shape { towline: TOWLINE.into(), members, hubs, hub_args, agent_args: Vec::new() };
+    let shape = Shape { hubs, hub_args, ..Shape::new(TOWLINE.into(), members) };
     block_on(Sandbox::up(&folder(name), &shape)).unwrap()
 }
 

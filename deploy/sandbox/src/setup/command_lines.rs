@@ -1,13 +1,17 @@
 //! Works out the processes of a fleet, and the command line of each.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
 
-use super::programs::Programs;
+use super::programs::NodePrograms;
+use super::shape::{Programs, Shape};
 use super::{credentials, ports};
 use crate::kubelet;
+use crate::nodes::files::{self, Common, EGRESS, Own};
+use crate::layout::{MACHINE, NETWORK, Node};
+use crate::nodes::run::RELAYING;
 use crate::process::{Process, Readiness};
 use crate::record::{FORMAT, Record};
 
@@ -20,23 +24,12 @@ const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,
 
 pub(crate) const MONITOR_FLAG: &str = "--metrics-listen=";
 
-/// What to start.
-#[derive(Debug, Clone)]
-pub struct Shape {
-    /// The `towline` program, which runs the hub, the agents and the kubelets.
-    pub towline: PathBuf,
-    pub members: usize,
-    /// How many replicas of the hub: at least one.
-    pub hubs: usize,
-    pub hub_args: Vec<String>,
-    pub agent_args: Vec<String>,
-}
-
 /// Also writes the certificates and kubeconfigs that the processes need.
 pub(crate) fn build(dir: &Path, shape: &Shape, programs: &Programs) -> anyhow::Result<Record> {
     let ca = credentials::write_certificates(dir).context("writing the sandbox's credentials")?;
     let path = dir.to_str().context("the folder's name is not UTF-8")?;
-    let mut fleet = Builder { dir: path, shape, programs, ca, processes: Vec::new() };
+    let (processes, ports_for_nodes) = Default::default();
+    let mut fleet = Builder { dir: path, shape, programs, ca, processes, ports_for_nodes };
 
     let etcd = fleet.etcd("hub-etcd")?;
     fleet.control_plane("hub", &etcd)?;
@@ -47,15 +40,22 @@ pub(crate) fn build(dir: &Path, shape: &Shape, programs: &Programs) -> anyhow::R
     let gateway = gateways.join(",");
 
     let etcd = fleet.etcd("members-etcd")?;
-    for member in (1..=shape.members).map(|number| format!("member{number}")) {
+    for member in shape.member_names() {
         fleet.control_plane(&member, &etcd)?;
-        fleet.kubelet(&member);
+        match programs.for_nodes {
+            Some(_) => fleet.scheduler(&member)?,
+            None => fleet.stand_in_kubelet(&member),
+        }
         fleet.agent(&member, &gateways)?;
         // There is no load balancer, so each member tries another replica first.
         gateways.rotate_left(1);
     }
-    let kubectl = programs.kubectl.clone();
-    Ok(Record { dir: dir.into(), format: FORMAT, kubectl, gateway, processes: fleet.processes })
+    let nodes = shape.nodes();
+    if let Some(for_nodes) = &programs.for_nodes {
+        fleet.real_nodes(&nodes, for_nodes)?;
+    }
+    let (kubectl, processes) = (programs.usual.program("kubectl")?.into(), fleet.processes);
+    Ok(Record { dir: dir.into(), format: FORMAT, kubectl, gateway, processes, nodes })
 }
 
 fn free_address() -> anyhow::Result<String> {
@@ -68,6 +68,8 @@ struct Builder<'a> {
     programs: &'a Programs,
     ca: String,
     processes: Vec<Process>,
+    /// Those of the hub's gateways and the members' API servers.
+    ports_for_nodes: Vec<u16>,
 }
 
 impl Builder<'_> {
@@ -85,7 +87,9 @@ impl Builder<'_> {
 
     /// Returns the address of its gateway.
     fn hub(&mut self, name: &str) -> anyhow::Result<String> {
-        let gateway = free_address()?;
+        let port = ports::next_free()?;
+        self.ports_for_nodes.push(port);
+        let gateway = format!("127.0.0.1:{port}");
         let mut args = vec![
             "hub".into(),
             format!("--listen={gateway}"),
@@ -98,7 +102,41 @@ impl Builder<'_> {
         Ok(gateway)
     }
 
-    fn kubelet(&mut self, member: &str) {
+    fn scheduler(&mut self, member: &str) -> anyhow::Result<()> {
+        let kubeconfig = self.kubeconfig_flag(member, "controllers");
+        let args = vec![kubeconfig, "--secure-port=0".into(), "--leader-elect=false".into()];
+        let program = self.programs.of(member).program("kube-scheduler")?;
+        let readiness = Readiness::Logs("Starting Kubernetes Scheduler".into());
+        self.add(&format!("{member}-scheduler"), program, args, readiness);
+        Ok(())
+    }
+
+    /// Their network, and a process for each.
+    fn real_nodes(&mut self, nodes: &[Node], programs: &NodePrograms) -> anyhow::Result<()> {
+        let (dir, towline) = (Path::new(self.dir), &self.shape.towline);
+        let NodePrograms { busybox, coredns, network_plugins } = programs;
+        files::write_common(dir, &Common { towline, coredns, busybox, ca: &self.ca }, nodes)?;
+        let mut args = vec!["sandbox".into(), "network".into()];
+        args.extend(self.ports_for_nodes.iter().map(u16::to_string));
+        self.add(NETWORK, towline, args, Readiness::Logs(RELAYING.into()));
+
+        for node in nodes {
+            let kubernetes = self.programs.of(&node.member);
+            let own = Own {
+                kubelet: kubernetes.program("kubelet")?,
+                kube_proxy: kubernetes.program("kube-proxy")?,
+                network_plugins,
+                kubeconfig: &credentials::node_kubeconfig(dir, &node.member)?,
+            };
+            files::write_node(dir, node, &own)?;
+            let args = vec!["sandbox".into(), "node".into(), node.name.clone()];
+            let readiness = Readiness::Node { member: node.member.clone(), name: node.name.clone() };
+            self.add(&node.process, towline, args, readiness);
+        }
+        Ok(())
+    }
+
+    fn stand_in_kubelet(&mut self, member: &str) {
         let node = format!("--node={member}-node");
         let kubeconfig = self.kubeconfig_flag(member, "kubelet");
         let args = vec!["sandbox".into(), "kubelet".into(), node, kubeconfig];
@@ -132,7 +170,8 @@ impl Builder<'_> {
             format!("--initial-advertise-peer-urls={peer}"),
             format!("--initial-cluster=default={peer}"),
         ];
-        self.add(name, &self.programs.etcd, args, Readiness::EtcdHealthy(address.clone()));
+        let program = self.programs.usual.program("etcd")?;
+        self.add(name, program, args, Readiness::EtcdHealthy(address.clone()));
         Ok(format!("http://{address}"))
     }
 
@@ -146,7 +185,6 @@ impl Builder<'_> {
             format!("--etcd-servers={etcd}"),
             format!("--etcd-prefix=/{cluster}"),
             "--bind-address=127.0.0.1".into(),
-            "--advertise-address=127.0.0.1".into(),
             format!("--secure-port={port}"),
             format!("--tls-cert-file={pki}/apiserver.crt"),
             format!("--tls-private-key-file={pki}/apiserver.key"),
@@ -157,20 +195,37 @@ impl Builder<'_> {
             format!("--service-account-signing-key-file={pki}/{cluster}-accounts.key"),
             "--service-cluster-ip-range=10.96.0.0/16".into(),
             "--authorization-mode=RBAC".into(),
-            "--endpoint-reconciler-type=none".into(),
             // Otherwise open watches hold up a stop for a minute.
             "--shutdown-watch-termination-grace-period=1s".into(),
         ];
-        let mut controllers = HUB_CONTROLLERS.to_owned();
-        if cluster == "hub" {
+        let with_no_pods = ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"];
+        let controllers = if cluster == "hub" {
+            args.extend(with_no_pods.map(Into::into));
             // Nothing on the hub would ever clear these plugins' finalizers or use their tokens.
             let plugins = "StorageObjectInUseProtection,ServiceAccount";
             args.push(format!("--disable-admission-plugins={plugins}"));
+            HUB_CONTROLLERS.into()
+        } else if self.programs.for_nodes.is_none() {
+            args.extend(with_no_pods.map(Into::into));
+            format!("{HUB_CONTROLLERS},{WORKLOAD_CONTROLLERS}")
         } else {
-            controllers += &format!(",{WORKLOAD_CONTROLLERS}");
-        }
+            self.ports_for_nodes.push(port);
+            args.extend([
+                format!("--advertise-address={MACHINE}"),
+                "--allow-privileged".into(),
+                format!("--egress-selector-config-file={EGRESS}"),
+                // The tunnel reaches pods and nodes, but no Service's address.
+                "--enable-aggregator-routing".into(),
+                "--kubelet-preferred-address-types=InternalIP".into(),
+                format!("--kubelet-client-certificate={pki}/apiserver.crt"),
+                format!("--kubelet-client-key={pki}/apiserver.key"),
+            ]);
+            "*".into()
+        };
+        let programs = self.programs.of(cluster);
         let readiness = Readiness::ApiServer(cluster.into());
-        self.add(&format!("{cluster}-apiserver"), &self.programs.api_server, args, readiness);
+        let api_server = programs.program("kube-apiserver")?;
+        self.add(&format!("{cluster}-apiserver"), api_server, args, readiness);
 
         let args = vec![
             self.kubeconfig_flag(cluster, "controllers"),
@@ -180,12 +235,13 @@ impl Builder<'_> {
             "--horizontal-pod-autoscaler-sync-period=1s".into(),
             "--secure-port=0".into(),
             "--leader-elect=false".into(),
+            format!("--flex-volume-plugin-dir={}/data/volume-plugins", self.dir),
             "--kube-api-qps=200".into(),
             "--kube-api-burst=400".into(),
         ];
         let name = format!("{cluster}-controllers");
         let readiness = Readiness::Controllers(cluster.into());
-        self.add(&name, &self.programs.controller_manager, args, readiness);
+        self.add(&name, programs.program("kube-controller-manager")?, args, readiness);
         Ok(())
     }
 }

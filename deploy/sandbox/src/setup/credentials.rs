@@ -13,6 +13,8 @@ use rcgen::{
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::layout::MACHINE;
+
 /// All are administrators. They differ so that an audit or an admission policy can tell them apart.
 const USERS: [&str; 4] = ["admin", "towline", "controllers", "kubelet"];
 
@@ -42,7 +44,11 @@ pub(super) fn write_certificates(dir: &Path) -> anyhow::Result<String> {
     let ca = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
 
     let key = KeyPair::generate()?;
-    let mut params = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])?;
+    let from_pods = [&MACHINE.to_string(), "10.96.0.1", "kubernetes.default.svc"];
+    let names = ["127.0.0.1", "localhost"].into_iter().chain(from_pods).map(String::from);
+    let mut params = CertificateParams::new(Vec::from_iter(names))?;
+    // An API server also shows it to real kubelets.
+    params.distinguished_name.push(DnType::OrganizationName, "system:masters");
     params.use_authority_key_identifier_extension = true;
     write_private(dir.join("pki/apiserver.crt"), &params.signed_by(&key, &ca)?.pem())?;
     write_private(dir.join("pki/apiserver.key"), &key.serialize_pem())?;
@@ -74,4 +80,10 @@ pub(super) fn write_users(dir: &Path, cluster: &str, port: u16, ca: &str) -> any
         write_private(kubeconfig(dir, cluster, user), &serde_saphyr::to_string(&config)?)?;
     }
     Ok(write_private(dir.join(format!("pki/{cluster}-tokens.csv")), &tokens)?)
+}
+
+/// The kubelet's kubeconfig, with the API server's address on the nodes' network.
+pub(super) fn node_kubeconfig(dir: &Path, member: &str) -> std::io::Result<String> {
+    let on_loopback = std::fs::read_to_string(kubeconfig(dir, member, "kubelet"))?;
+    Ok(on_loopback.replace("https://127.0.0.1:", &format!("https://{MACHINE}:")))
 }

@@ -2,5 +2,7 @@
 
 pub(crate) mod command_lines;
 pub(crate) mod credentials;
+mod install;
 mod ports;
-pub(crate) mod programs;
+mod programs;
+pub(crate) mod shape;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use anyhow::Context;
 
-use super::programs::cache_dir;
+use super::install::cache_dir;
 
 /// Below the range from which the system picks ports for outgoing connections.
 const PORTS: Range<u16> = 20_000..32_000;

@@ -1,247 +1,134 @@
-//! Finds the Kubernetes programs. Missing ones are installed, once, into the user's cache folder.
+//! Finds the programs that a fleet needs.
 
-use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
-use sha2::{Digest, Sha256};
-use tokio::process::Command;
+use anyhow::{Context, Result, ensure};
 
-const NAMES: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
-const KUBERNETES: &str = "1.34.3";
-/// The newest that conda-forge has.
-const CONDA_ETCD: &str = "3.4.16";
-const UPSTREAM_ETCD: &str = "3.6.5";
-/// Written last, so that an interrupted install is done again.
-const DONE: &str = "installed";
+use super::install::{self, KUBERNETES, locate, path_folders};
+use crate::layout;
 
-/// Where the makers publish their releases and checksums.
-struct Upstream<'a> {
-    kubernetes: &'a str,
-    etcd: &'a str,
-}
+const FOR_ANY_FLEET: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
+const FOR_REAL_NODES: [&str; 3] = ["kube-proxy", "kube-scheduler", "kubelet"];
+/// What real nodes need of the system, and the package that has each on Debian and Ubuntu.
+const FROM_THE_SYSTEM: [(&str, &str); 11] = [
+    ("bash", "bash"),
+    ("busybox", "busybox-static"),
+    ("containerd", "containerd"),
+    ("ctr", "containerd"),
+    ("ip", "iproute2"),
+    ("mount", "mount"),
+    ("nft", "nftables"),
+    ("nsenter", "util-linux"),
+    ("runc", "runc"),
+    ("setpriv", "util-linux"),
+    ("unshare", "util-linux"),
+];
+const NETWORK_PLUGINS: [&str; 3] = ["ptp", "host-local", "loopback"];
+const NETWORK_PLUGIN_FOLDERS: [&str; 3] = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
 
-const UPSTREAM: Upstream = Upstream {
-    kubernetes: "https://dl.k8s.io/release",
-    etcd: "https://github.com/etcd-io/etcd/releases/download",
-};
+/// The programs of one version of Kubernetes, and etcd.
+#[derive(Clone)]
+pub(crate) struct Kubernetes(BTreeMap<&'static str, PathBuf>);
 
-pub(crate) struct Programs {
-    pub(crate) etcd: PathBuf,
-    pub(crate) api_server: PathBuf,
-    pub(crate) controller_manager: PathBuf,
-    pub(crate) kubectl: PathBuf,
-}
-
-impl Programs {
+impl Kubernetes {
     /// Takes each from `KUBEBUILDER_ASSETS` or PATH, and installs pinned versions of what is missing.
-    pub(crate) async fn find() -> Result<Self> {
+    pub(crate) async fn find(real_nodes: bool) -> Result<Self> {
         let mut folders = Vec::from_iter(std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from));
         folders.extend(path_folders());
-        if NAMES.iter().any(|name| locate(name, &folders).is_none()) {
-            folders.push(installed().await?);
+        if names(real_nodes).any(|name| locate(name, &folders).is_none()) {
+            let advice = || {
+                let names = Vec::from_iter(names(real_nodes)).join(", ");
+                format!("finding the Kubernetes programs (you can put {names} on PATH)")
+            };
+            folders.push(install::kubernetes(KUBERNETES).await.with_context(advice)?);
         }
+        // What came with the API server is sure to be of a version that fits it.
+        let api_server = locate("kube-apiserver", &folders);
+        folders.splice(..0, api_server.as_deref().and_then(Path::parent).map(Path::to_owned));
+        Self::among(&folders, real_nodes)
+    }
+
+    pub(crate) async fn of_version(version: &str, real_nodes: bool) -> Result<Self> {
+        Self::among(&[install::kubernetes(version).await?], real_nodes)
+    }
+
+    fn among(folders: &[PathBuf], real_nodes: bool) -> Result<Self> {
         let find = |name| {
-            locate(name, &folders)
-                .with_context(|| format!("{name} is missing, even after installing it"))
+            let missing = || format!("{name} is missing, even after installing it");
+            Ok((name, locate(name, folders).with_context(missing)?))
         };
-        let api_server = find("kube-apiserver")?;
-        // The kubectl that came with the API server is sure to be of a version that fits it.
-        let beside = Vec::from_iter(api_server.parent().map(Path::to_owned));
-        let kubectl = locate("kubectl", &beside).map_or_else(|| find("kubectl"), Ok)?;
-        let etcd = find("etcd")?;
-        let controller_manager = find("kube-controller-manager")?;
-        Ok(Self { etcd, api_server, controller_manager, kubectl })
+        names(real_nodes).map(find).collect::<Result<_>>().map(Self)
+    }
+
+    pub(crate) fn program(&self, name: &str) -> Result<&Path> {
+        self.0.get(name).map(PathBuf::as_path).with_context(|| format!("{name} was not looked for"))
     }
 }
 
-fn path_folders() -> Vec<PathBuf> {
-    std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect()).unwrap_or_default()
+fn names(real_nodes: bool) -> impl Iterator<Item = &'static str> {
+    FOR_ANY_FLEET.into_iter().chain(FOR_REAL_NODES.into_iter().filter(move |_| real_nodes))
 }
 
-/// The first executable of this name in the folders.
-fn locate(name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
-    let executable = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let found = folders.iter().map(|folder| folder.join(name)).find(executable)?;
-    std::path::absolute(found).ok()
+/// What real nodes need beside Kubernetes.
+pub(crate) struct NodePrograms {
+    pub(crate) busybox: PathBuf,
+    pub(crate) coredns: PathBuf,
+    pub(crate) network_plugins: PathBuf,
 }
 
-pub(super) fn cache_dir() -> Result<PathBuf> {
-    let configured =
-        std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = configured
-        .or_else(|| Some(std::env::home_dir()?.join(".cache")))
-        .context("neither XDG_CACHE_HOME nor HOME is set")?;
-    let dir = base.join("towline");
-    fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
-    Ok(dir)
-}
-
-/// Installs the programs unless that was done before, and returns their folder.
-async fn installed() -> Result<PathBuf> {
-    let cache = cache_dir()?;
-    let prefix = cache.join(format!("kubernetes-{KUBERNETES}"));
-    let lock = File::create(cache.join("install.lock"))?;
-    let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-    let bin = [prefix.join("bin")];
-    if !prefix.join(DONE).exists() || NAMES.iter().any(|name| locate(name, &bin).is_none()) {
-        tracing::info!(
-            "installing Kubernetes {KUBERNETES} and etcd into {}; this happens once",
-            prefix.display()
-        );
-        let advice =
-            || format!("installing the Kubernetes programs (or put {} on PATH)", NAMES.join(", "));
-        install(&prefix).await.with_context(advice)?;
-        fs::write(prefix.join(DONE), "")?;
-    }
-    Ok(prefix.join("bin"))
-}
-
-async fn install(prefix: &Path) -> Result<()> {
-    let clear = || if prefix.exists() { fs::remove_dir_all(prefix) } else { Ok(()) };
-    let managers = ["micromamba", "mamba", "conda"];
-    if let Some(conda) = managers.iter().find_map(|name| locate(name, &path_folders())) {
-        clear()?;
-        let packages = [
-            format!("kubernetes-server={KUBERNETES}"),
-            format!("kubernetes-client={KUBERNETES}"),
-            format!("etcd={CONDA_ETCD}"),
-        ];
-        let flags =
-            ["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"];
-        match run(Command::new(conda).args(flags).arg(prefix).args(packages)).await {
-            Ok(()) => return Ok(()),
-            Err(error) => tracing::warn!("{error:#}; trying the upstream releases"),
-        }
-    }
-    clear()?;
-    download(&UPSTREAM, prefix).await
-}
-
-/// The program's own progress goes to standard error.
-async fn run(command: &mut Command) -> Result<()> {
-    let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let status =
-        command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true).status().await;
-    let status = status.with_context(|| format!("running {program}"))?;
-    ensure!(status.success(), "{program} failed ({status})");
-    Ok(())
-}
-
-fn architecture() -> Result<&'static str> {
-    match (std::env::consts::OS, std::env::consts::ARCH) {
-        ("linux", "x86_64") => Ok("amd64"),
-        ("linux", "aarch64") => Ok("arm64"),
-        (os, arch) => bail!("Kubernetes publishes no API server for {os} on {arch}"),
+impl NodePrograms {
+    pub(crate) async fn find() -> Result<Self> {
+        let system = Vec::from_iter(layout::SYSTEM_PATH.split(':').map(PathBuf::from));
+        let (busybox, network_plugins) =
+            from_the_system(&system, &NETWORK_PLUGIN_FOLDERS.map(PathBuf::from))?;
+        let coredns = match locate("coredns", &path_folders()) {
+            Some(coredns) => coredns,
+            None => {
+                let advice = "finding CoreDNS for the real nodes (you can put coredns on PATH)";
+                install::coredns().await.context(advice)?.join("coredns")
+            }
+        };
+        Ok(Self { busybox, coredns, network_plugins })
     }
 }
 
-async fn download(upstream: &Upstream<'_>, prefix: &Path) -> Result<()> {
-    let arch = architecture()?;
-    let bin = prefix.join("bin");
-    fs::create_dir_all(&bin)?;
-    for name in NAMES.into_iter().filter(|name| *name != "etcd") {
-        let folder = format!("{}/v{KUBERNETES}/bin/linux/{arch}", upstream.kubernetes);
-        let program = fetch_checked(&folder, name, &format!("{name}.sha256"), &bin).await?;
-        fs::set_permissions(program, fs::Permissions::from_mode(0o755))?;
+/// Returns busybox and the folder of the network plugins. An error names all that is missing.
+fn from_the_system(system: &[PathBuf], plugin_folders: &[PathBuf]) -> Result<(PathBuf, PathBuf)> {
+    let has_plugins = |folder: &&PathBuf| NETWORK_PLUGINS.iter().all(|name| folder.join(name).exists());
+    let plugins = plugin_folders.iter().find(has_plugins);
+    let (mut programs, mut packages): (Vec<_>, Vec<_>) =
+        FROM_THE_SYSTEM.into_iter().filter(|(name, _)| locate(name, system).is_none()).unzip();
+    if plugins.is_none() {
+        programs.push("the CNI plugins");
+        packages.push("containernetworking-plugins");
     }
-    let folder = format!("{}/v{UPSTREAM_ETCD}", upstream.etcd);
-    let release = format!("etcd-v{UPSTREAM_ETCD}-linux-{arch}");
-    let archive =
-        fetch_checked(&folder, &format!("{release}.tar.gz"), "SHA256SUMS", prefix).await?;
-    let mut tar = Command::new("tar");
-    tar.arg("-xzf").arg(&archive).arg("-C").arg(&bin);
-    run(tar.args(["--strip-components=1", &format!("{release}/etcd")])).await?;
-    Ok(fs::remove_file(archive)?)
-}
-
-/// Fetches a file, and keeps it only if it has the checksum that is published beside it.
-async fn fetch_checked(folder: &str, name: &str, checksums: &str, into: &Path) -> Result<PathBuf> {
-    let fetch = async |name: &str, progress: &str| {
-        let file = tempfile::NamedTempFile::new_in(into)?;
-        let url = format!("{folder}/{name}");
-        let mut curl = Command::new("curl");
-        curl.args(["--fail", "--location", "--show-error", progress]);
-        curl.args(["--connect-timeout", "20", "--speed-limit", "1000", "--speed-time", "60"]);
-        curl.args(["--retry", "2", "--proto-redir", "=https"]);
-        curl.arg("--output").arg(file.path()).arg(&url);
-        run(&mut curl).await.with_context(|| format!("downloading {url}")).map(|()| file)
-    };
-    tracing::info!("downloading {name}");
-    let published = fs::read_to_string(fetch(checksums, "--silent").await?.path())?;
-    // A line is a bare checksum, or a checksum and a file's name.
-    let expected = published.lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        let checksum = words.next()?;
-        words.next().is_none_or(|file| file == name).then_some(checksum)
-    });
-    let expected = expected.with_context(|| format!("{checksums} has no checksum for {name}"))?;
-
-    let mut file = fetch(name, "--progress-bar").await?;
-    let mut hasher = Sha256::new();
-    std::io::copy(&mut file, &mut hasher)?;
-    let actual = hex::encode(hasher.finalize());
-    ensure!(actual == expected, "{name} does not have its published checksum");
-    file.persist(into.join(name))?;
-    Ok(into.join(name))
+    packages.sort_unstable();
+    packages.dedup();
+    ensure!(
+        programs.is_empty(),
+        "real nodes need {}; on Debian or Ubuntu, run `apt-get install {}`",
+        programs.join(", "),
+        packages.join(" ")
+    );
+    locate("busybox", system).zip(plugins.cloned()).context("busybox has gone")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Lays out releases as their makers do, with each program's name as its content.
-    async fn publish(root: &Path) -> PathBuf {
-        let arch = architecture().unwrap();
-        let checksum = |path: &Path| hex::encode(Sha256::digest(fs::read(path).unwrap()));
-        let (programs, etcd) = (
-            root.join(format!("v{KUBERNETES}/bin/linux/{arch}")),
-            root.join(format!("v{UPSTREAM_ETCD}")),
+    #[test]
+    fn all_that_is_missing_is_named_at_once_with_its_package() {
+        let system = tempfile::tempdir().unwrap();
+        for (name, _) in FROM_THE_SYSTEM.iter().filter(|(_, package)| *package != "containerd") {
+            std::os::unix::fs::symlink("/bin/sh", system.path().join(name)).unwrap();
+        }
+        let folders = [system.path().to_owned()];
+        assert_eq!(
+            from_the_system(&folders, &folders).unwrap_err().to_string(),
+            "real nodes need containerd, ctr, the CNI plugins; on Debian or Ubuntu, run \
+             `apt-get install containerd containernetworking-plugins`"
         );
-        let release = format!("etcd-v{UPSTREAM_ETCD}-linux-{arch}");
-        fs::create_dir_all(&programs).unwrap();
-        fs::create_dir_all(etcd.join(&release)).unwrap();
-        for name in NAMES {
-            fs::write(programs.join(name), name).unwrap();
-            fs::write(programs.join(format!("{name}.sha256")), checksum(&programs.join(name)))
-                .unwrap();
-        }
-        fs::set_permissions(programs.join("etcd"), fs::Permissions::from_mode(0o755)).unwrap();
-        fs::rename(programs.join("etcd"), etcd.join(&release).join("etcd")).unwrap();
-        let archive = format!("{release}.tar.gz");
-        run(Command::new("tar").current_dir(&etcd).args(["-czf", &archive, &release]))
-            .await
-            .unwrap();
-        fs::write(
-            etcd.join("SHA256SUMS"),
-            format!("0000  other.zip\n{}  {archive}\n", checksum(&etcd.join(&archive))),
-        )
-        .unwrap();
-        programs
-    }
-
-    #[tokio::test]
-    async fn downloads_are_kept_only_with_their_published_checksums() {
-        let root = tempfile::tempdir().unwrap();
-        let programs = publish(root.path()).await;
-        let url = format!("file://{}", root.path().display());
-        let upstream = Upstream { kubernetes: &url, etcd: &url };
-
-        download(&upstream, &root.path().join("good")).await.unwrap();
-        for name in NAMES {
-            assert_eq!(
-                fs::read_to_string(locate(name, &[root.path().join("good/bin")]).unwrap()).unwrap(),
-                name
-            );
-        }
-
-        fs::write(programs.join("kube-apiserver"), "tampered").unwrap();
-        let error = download(&upstream, &root.path().join("bad")).await.unwrap_err();
-        assert_eq!(error.to_string(), "kube-apiserver does not have its published checksum");
-        assert_eq!(fs::read_dir(root.path().join("bad/bin")).unwrap().count(), 0);
     }
 }
