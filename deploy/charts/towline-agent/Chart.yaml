@@ -4,4 +4,4 @@ description: Connects a member cluster to a Towline hub, over one outbound conne
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.33.0-0"
+kubeVersion: ">=1.30.0-0"

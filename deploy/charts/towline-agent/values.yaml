@@ -40,8 +40,13 @@ resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 512Mi}
 nodeSelector: {}
+# The pod leaves a node that is not ready or unreachable after 30 s, so that the hub does not fail the
+# cluster over. A toleration here that covers either taint replaces that.
 tolerations: []
 priorityClassName: ""
+# OpenShift assigns user and group ids, so pods there name none. Elsewhere they run as 65532.
+# auto asks the cluster whether it serves security.openshift.io. Say true to render without a cluster.
+openshift: auto
 
 # There is one agent, and workloads run on without it, so a budget could only hold up a node's drain.
 podDisruptionBudget:

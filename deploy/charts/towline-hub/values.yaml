@@ -20,14 +20,33 @@ apiServer:
   #   dedicated:  the chart runs an API server and etcd for it.
   #   kubeconfig: the one in the key `kubeconfig` of the Secret `kubeconfigSecret`.
   #   inCluster:  this cluster's own. Its controllers would also run each Deployment that is a template.
+  # An installed hub refuses values that would give it another store; see "Move to another store" in
+  # docs/install.md.
   mode: dedicated
   kubeconfigSecret: ""
   dedicated:
+    # The API server's pods. More than one needs externalEtcd.
+    replicas: 1
+    # An etcd of yours, in place of the built-in one and its volume.
+    externalEtcd:
+      # Each as https://HOST:PORT.
+      endpoints: []
+      # A Secret with etcd's CA in `ca.crt`, and a client certificate in `tls.crt` and `tls.key`.
+      tlsSecret: ""
+      # Where the keys go. The built-in etcd, and so its snapshots, have them under /registry.
+      prefix: /registry
+    # Secrets that exist already, in place of towline-apiserver and towline-encryption, which the chart
+    # would generate. With both, it renders the same each time. docs/install.md says how to make them.
+    credentialsSecret: ""
+    encryptionSecret: ""
     images:
       apiServer: registry.k8s.io/kube-apiserver:v1.34.3
       controllers: registry.k8s.io/kube-controller-manager:v1.34.3
       etcd: registry.k8s.io/etcd:3.6.5-0
+      # Pulled only for a restore, which needs a shell beside etcd. See docs/backup.md.
+      shell: docker.io/library/busybox:1.37.0
     serviceType: ClusterIP
+    # The built-in etcd's volume. Kubernetes refuses to change these on an installed hub.
     storage:
       size: 10Gi
       className: ""
@@ -65,9 +84,15 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 1Gi}
 nodeSelector: {}
+# Pods leave a node that is not ready or unreachable after 30 s, except the one with the built-in etcd.
+# A toleration here that covers either taint replaces that.
 tolerations: []
 priorityClassName: ""
+# OpenShift assigns user and group ids, so pods there name none. Elsewhere they run as 65532.
+# auto asks the cluster whether it serves security.openshift.io. Say true to render without a cluster.
+openshift: auto
 
+# One for the hub, and one for a dedicated API server of several pods.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1

@@ -4,12 +4,32 @@
 {{- end -}}
 {{- end -}}
 
+{{- /* The user's tolerations, and 30 s in place of Kubernetes' 300 s for each taint of a lost node that they do not cover. */ -}}
+{{- define "towline-agent.shortTolerations" -}}
+{{- $all := .Values.tolerations | default list }}
+{{- range $taint := list "node.kubernetes.io/not-ready" "node.kubernetes.io/unreachable" }}
+{{- $covered := false }}
+{{- range $.Values.tolerations }}
+{{- if and (has (.key | default "") (list "" $taint)) (has (.effect | default "") (list "" "NoExecute")) (not .value) }}
+{{- $covered = true }}
+{{- end }}
+{{- end }}
+{{- if not $covered }}
+{{- $all = append $all (dict "key" $taint "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" 30) }}
+{{- end }}
+{{- end -}}
+tolerations: {{ toJson $all }}
+{{- end -}}
+
 {{- define "towline-agent.podSettings" -}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  {{- $detected := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+  {{- if not (kindIs "bool" .Values.openshift | ternary .Values.openshift $detected) }}
   runAsUser: 65532
   runAsGroup: 65532
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
@@ -17,7 +37,7 @@ imagePullSecrets:
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
-{{- range $field := list "nodeSelector" "tolerations" "priorityClassName" }}
+{{- range $field := list "nodeSelector" "priorityClassName" }}
 {{- with index $.Values $field }}
 {{ $field }}: {{ toJson . }}
 {{- end }}

@@ -18,6 +18,7 @@ spec:
     spec:
       serviceAccountName: towline-agent
       {{- include "towline-agent.podSettings" . | nindent 6 }}
+      {{- include "towline-agent.shortTolerations" . | nindent 6 }}
       containers:
         - name: agent
           image: {{ include "towline-agent.image" . | quote }}

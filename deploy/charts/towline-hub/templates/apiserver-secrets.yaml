@@ -3,6 +3,17 @@
 Both Secrets are made once, and then looked up. They are immutable, so a tool that renders without
 a cluster, and so makes new keys each time, fails instead of replacing them.
 */ -}}
+{{- $rendered := dict }}
+{{- range $name, $given := dict "towline-encryption" .Values.apiServer.dedicated.encryptionSecret "towline-apiserver" .Values.apiServer.dedicated.credentialsSecret }}
+{{- /* One that this release made stays in it when the values name it, or Helm would delete it. */}}
+{{- $owner := "" }}
+{{- if eq ($given | default "") $name }}
+{{- $owner = lookup "v1" "Secret" $.Release.Namespace $name | dig "metadata" "annotations" "meta.helm.sh/release-name" "" }}
+{{- end }}
+{{- $_ := set $rendered $name (or (not $given) (eq $owner $.Release.Name)) }}
+{{- end }}
+{{- if get $rendered "towline-encryption" }}
+---
 apiVersion: v1
 kind: Secret
 metadata:
@@ -10,7 +21,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-apiserver}
   # Without this key, etcd's Secrets and Works are lost. It outlasts an uninstall, as the volume does.
-  annotations: {helm.sh/resource-policy: keep}
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: Prune=false}
 immutable: true
 data:
   {{- with lookup "v1" "Secret" .Release.Namespace "towline-encryption" }}
@@ -20,6 +31,8 @@ data:
   {{- $encrypted := dict "resources" (list "secrets" "works.work.karmada.io") "providers" (list $secretbox) }}
   encryption.yaml: {{ dict "apiVersion" "apiserver.config.k8s.io/v1" "kind" "EncryptionConfiguration" "resources" (list $encrypted) | toYaml | b64enc }}
   {{- end }}
+{{- end }}
+{{- if get $rendered "towline-apiserver" }}
 ---
 apiVersion: v1
 kind: Secret
@@ -27,6 +40,7 @@ metadata:
   name: towline-apiserver
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-apiserver}
+  annotations: {argocd.argoproj.io/sync-options: Prune=false}
 immutable: true
 data:
   {{- with lookup "v1" "Secret" .Release.Namespace "towline-apiserver" }}
@@ -47,4 +61,5 @@ data:
   {{- end }}
   tokens.csv: {{ b64enc $tokens }}
   {{- end }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,13 @@
 {{- if eq .Values.apiServer.mode "dedicated" }}
-{{- $dedicated := .Values.apiServer.dedicated -}}
+{{- $dedicated := include "towline-hub.dedicated" . | fromJson }}
+{{- $etcd := $dedicated.externalEtcd }}
+{{- $external := not (empty $etcd.endpoints) }}
+{{- if and (not $external) (gt (int $dedicated.replicas) 1) }}
+{{- fail "the built-in etcd serves one pod; apiServer.dedicated.replicas above 1 needs apiServer.dedicated.externalEtcd" }}
+{{- end }}
+{{- if and (not $external) (or $etcd.tlsSecret (ne $etcd.prefix "/registry")) }}
+{{- fail "apiServer.dedicated.externalEtcd needs endpoints" }}
+{{- end -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -13,17 +21,20 @@ spec:
     - {name: https, port: 6443, targetPort: https}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: {{ ternary "Deployment" "StatefulSet" $external }}
 metadata:
   name: towline-apiserver
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-apiserver}
 spec:
-  # One pod, so that etcd can listen on loopback alone.
-  replicas: 1
-  serviceName: towline-apiserver
+  replicas: {{ int $dedicated.replicas }}
   selector:
     matchLabels: {app.kubernetes.io/name: towline-apiserver}
+  {{- if $external }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- else }}
+  serviceName: towline-apiserver
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
@@ -33,18 +44,34 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ quote $dedicated.storage.size }}}
+  {{- end }}
   template:
     metadata:
       labels: {app.kubernetes.io/name: towline-apiserver}
     spec:
       automountServiceAccountToken: false
       {{- include "towline-hub.podSettings" . | nindent 6 }}
+      {{- if $external }}
+      {{- include "towline-hub.shortTolerations" . | nindent 6 }}
+      {{- include "towline-hub.spread" "towline-apiserver" | nindent 6 }}
+      {{- else }}
+      {{- /* Nothing replaces a StatefulSet's pod while its node is silent, so an early eviction would only restart etcd. */}}
+      {{- with .Values.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       volumes:
         - name: credentials
-          secret: {secretName: towline-apiserver}
+          secret: {secretName: {{ quote $dedicated.credentialsSecret }}}
         - name: encryption
-          secret: {secretName: towline-encryption}
+          secret: {secretName: {{ quote $dedicated.encryptionSecret }}}
+        {{- if $external }}
+        - name: etcd-tls
+          secret: {secretName: {{ required "apiServer.dedicated.externalEtcd needs tlsSecret" $etcd.tlsSecret | quote }}}
+        {{- end }}
       containers:
+        {{- if not $external }}
+        # It has one client, in this pod, so it listens on loopback alone.
         - name: etcd
           image: {{ quote $dedicated.images.etcd }}
           command:
@@ -63,11 +90,22 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+        {{- end }}
         - name: apiserver
           image: {{ quote $dedicated.images.apiServer }}
           command:
             - kube-apiserver
+            {{- if $external }}
+            - {{ join "," $etcd.endpoints | printf "--etcd-servers=%s" | quote }}
+            - --etcd-prefix={{ $etcd.prefix }}
+            - --etcd-cafile=/etc/etcd-tls/ca.crt
+            - --etcd-certfile=/etc/etcd-tls/tls.crt
+            - --etcd-keyfile=/etc/etcd-tls/tls.key
+            # A pod that is stopping answers until the Service has dropped it.
+            - --shutdown-delay-duration=5s
+            {{- else }}
             - --etcd-servers=http://127.0.0.1:2379
+            {{- end }}
             - --bind-address=0.0.0.0
             - --advertise-address=127.0.0.1
             - --secure-port=6443
@@ -86,6 +124,8 @@ spec:
             - --allow-privileged=true
             - --disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount
             - --shutdown-watch-termination-grace-period=1s
+          env:
+            {{- include "towline-hub.storeGuard" . | nindent 12 }}
           ports:
             - {name: https, containerPort: 6443}
           startupProbe:
@@ -102,6 +142,9 @@ spec:
           volumeMounts:
             - {name: credentials, mountPath: /etc/credentials, readOnly: true}
             - {name: encryption, mountPath: /etc/encryption, readOnly: true}
+            {{- if $external }}
+            - {name: etcd-tls, mountPath: /etc/etcd-tls, readOnly: true}
+            {{- end }}
           resources: {{ toJson $dedicated.resources.apiServer }}
           securityContext:
             allowPrivilegeEscalation: false
@@ -118,7 +161,7 @@ spec:
             - --service-account-private-key-file=/etc/credentials/accounts.key
             - --root-ca-file=/etc/credentials/ca.crt
             - --secure-port=0
-            - --leader-elect=false
+            - --leader-elect={{ $external }}
           volumeMounts:
             - {name: credentials, mountPath: /etc/credentials, readOnly: true}
           resources: {{ toJson $dedicated.resources.controllers }}

@@ -1,13 +1,20 @@
 {{- if .Values.podDisruptionBudget.enabled }}
+{{- $names := list "towline-hub" }}
+{{- if and (eq .Values.apiServer.mode "dedicated") (gt (int .Values.apiServer.dedicated.replicas) 1) }}
+{{- $names = append $names "towline-apiserver" }}
+{{- end }}
+{{- range $names }}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: towline-hub
-  namespace: {{ .Release.Namespace }}
-  labels: {app.kubernetes.io/name: towline-hub}
+  name: {{ . }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {app.kubernetes.io/name: {{ . }}}
 spec:
-  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  maxUnavailable: {{ $.Values.podDisruptionBudget.maxUnavailable }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {app.kubernetes.io/name: towline-hub}
+    matchLabels: {app.kubernetes.io/name: {{ . }}}
+{{- end }}
 {{- end }}

@@ -35,6 +35,7 @@ metadata:
   name: towline-hub
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-hub}
+  annotations: {towline.dev/store: {{ include "towline-hub.store" . | quote }}}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
@@ -47,12 +48,8 @@ spec:
     spec:
       serviceAccountName: towline-hub
       {{- include "towline-hub.podSettings" . | nindent 6 }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: towline-hub}
+      {{- include "towline-hub.shortTolerations" . | nindent 6 }}
+      {{- include "towline-hub.spread" "towline-hub" | nindent 6 }}
       containers:
         - name: hub
           image: {{ include "towline-hub.image" . | quote }}
@@ -73,6 +70,7 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            {{- include "towline-hub.storeGuard" . | nindent 12 }}
             {{- if ne $mode "inCluster" }}
             - {name: KUBECONFIG, value: /etc/towline/kubeconfig}
             {{- end }}
@@ -98,7 +96,7 @@ spec:
         - name: kubeconfig
           secret:
             {{- if eq $mode "dedicated" }}
-            secretName: towline-apiserver
+            secretName: {{ (include "towline-hub.dedicated" . | fromJson).credentialsSecret | quote }}
             items: [{key: hub.kubeconfig, path: kubeconfig}]
             {{- else }}
             secretName: {{ required "apiServer.mode kubeconfig needs apiServer.kubeconfigSecret" .Values.apiServer.kubeconfigSecret | quote }}

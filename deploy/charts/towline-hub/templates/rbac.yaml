@@ -2,6 +2,9 @@
 {{- if ne .Release.Namespace "towline-system" }}
 {{- fail "with apiServer.mode inCluster, install into the namespace towline-system, where the hub keeps its CA" }}
 {{- end }}
+{{- if semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version }}
+{{- fail (printf "apiServer.mode inCluster needs Kubernetes 1.33 or later, and this cluster runs %s" .Capabilities.KubeVersion.Version) }}
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
