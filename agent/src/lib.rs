@@ -17,7 +17,7 @@
 //! - `watch/`: watches on the member's objects.
 //! - [`desired`]`/`: the orders, each object's state, and the local store.
 //! - `leader/`: which of a member's agents acts.
-//! - `enrol/`: joining, the agent's identity, and `doctor`.
+//! - `enrol/`: the member's version, joining, the agent's identity, and `doctor`.
 //! - `options`: the flags.
 //! - `dial/`: DNS, TCP, the proxy and TLS.
 //! - [`object`]`/`: an object's id, manifest and live state.
@@ -41,6 +41,6 @@ mod survey;
 mod watch;
 
 pub use crate::dial::Address;
-pub use crate::enrol::doctor;
+pub use crate::enrol::{check_version, doctor};
 pub use crate::options::Options;
 pub use crate::run::run;

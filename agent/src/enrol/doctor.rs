@@ -19,6 +19,7 @@ use towline_proto::v1::CheckRequest;
 use towline_proto::{fingerprint, tidy};
 
 use super::identity::{Identity, member_uid};
+use super::version::{TooOld, check_version};
 use crate::dial::{Address, Fault, Step, Trust, connect_tcp, connect_tls, tls_config};
 use crate::options::Options;
 
@@ -43,6 +44,11 @@ fn passed(step: Step, what: String) {
     let _ = writeln!(std::io::stdout(), "ok    {:9}{}", name(step), tidy(&what));
 }
 
+fn failed(step: &str, cause: &str, fix: &str) -> anyhow::Error {
+    let _ = writeln!(std::io::stdout(), "FAIL  {step:9}{}", tidy(cause));
+    anyhow::anyhow!("the {step} step failed\nfix: {}", tidy(fix))
+}
+
 struct Member {
     client: Client,
     uid: String,
@@ -53,21 +59,22 @@ struct Member {
 pub async fn doctor(client: anyhow::Result<Client>, options: &Options) -> anyhow::Result<()> {
     let member = async {
         let client = client?;
+        check_version(&client).await?;
         let uid = member_uid(&client).await?;
         let identity = Identity::load(&client, options).await?;
         anyhow::Ok(Member { client, uid, identity })
     };
     let member = member.await;
+    if let Some(old) = member.as_ref().err().and_then(|error| error.downcast_ref::<TooOld>()) {
+        return Err(failed("version", &old.to_string(), "upgrade the member's Kubernetes"));
+    }
     let walk = async {
         for hub in &options.hub {
             check_link(hub, options, &member).await?;
         }
         check_rights(&member.as_ref().map_err(member_fault)?.client, options).await
     };
-    walk.await.map_err(|Fault { step, cause, fix, .. }| {
-        let _ = writeln!(std::io::stdout(), "FAIL  {:9}{}", name(step), tidy(&cause));
-        anyhow::anyhow!("the {} step failed\nfix: {}", name(step), tidy(&fix))
-    })
+    walk.await.map_err(|Fault { step, cause, fix, .. }| failed(name(step), &cause, &fix))
 }
 
 fn member_fault(error: &anyhow::Error) -> Fault {

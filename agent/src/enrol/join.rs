@@ -12,6 +12,7 @@ use towline_proto::v1::JoinRequest;
 use towline_proto::{Token, tidy};
 
 use super::identity::Identity;
+use super::version::check_version;
 use crate::dial::{Dialler, Trust, tls_config};
 use crate::options::Options;
 
@@ -49,7 +50,11 @@ pub(crate) async fn load_or_join(client: &Client, options: &Options) -> anyhow::
 async fn load_or_make_key(client: &Client, options: &Options) -> anyhow::Result<Identity> {
     let mut retry = backoff();
     loop {
-        let outcome = match Identity::load(client, options).await {
+        let load = async {
+            check_version(client).await?;
+            Identity::load(client, options).await
+        };
+        let outcome = match load.await {
             Ok(Some(identity)) => return Ok(identity),
             Ok(None) => {
                 // Without a token, a key would be of no use.

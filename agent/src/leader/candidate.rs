@@ -159,3 +159,48 @@ impl Candidate {
         linked
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::sync::Arc;
+
+    use clap::{Args, FromArgMatches};
+    use kube::client::Body;
+    use parking_lot::Mutex;
+    use serde_json::json;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// docs/failover.md counts on this time for an agent whose node was lost.
+    #[tokio::test(start_paused = true)]
+    async fn a_dead_holder_loses_the_lease_in_three_seconds() {
+        let lease =
+            json!({"metadata": {"resourceVersion": "1"}, "spec": {"holderIdentity": "dead"}});
+        let lease = Arc::new(Mutex::new(lease));
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            let lease = lease.clone();
+            async move {
+                let body = request.into_body().collect_bytes().await.unwrap();
+                if let Ok(patch) = serde_json::from_slice(&body) {
+                    json_patch::merge(&mut lease.lock(), &patch);
+                }
+                let answer = lease.lock().to_string().into_bytes();
+                Ok::<_, Infallible>(http::Response::new(Body::from(answer)))
+            }
+        });
+        let flags = Options::augment_args(clap::Command::new("agent")).get_matches_from([
+            "agent",
+            "--hub=127.0.0.1:1",
+            "--cluster=east",
+        ]);
+        let options = Options::from_arg_matches(&flags).unwrap();
+        let candidate = Candidate::new(&Client::new(server, "default"), &options);
+
+        let began = Instant::now();
+        let bid = candidate.bid(false).await.unwrap();
+        assert!(matches!(bid, Bid::Won(lease) if lease.holder == candidate.name));
+        assert_eq!(began.elapsed().as_secs(), 3);
+    }
+}

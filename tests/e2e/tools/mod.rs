@@ -5,5 +5,6 @@ mod console;
 mod monitoring;
 mod operating;
 mod previews;
+mod rendering;
 mod sandbox;
 mod showing;

@@ -33,6 +33,10 @@ pub(crate) async fn run(cluster: &ClusterFlags, mut options: Options) -> anyhow:
     }
 
     let client = cluster.connect().await?;
+    towline_agent::check_version(&client).await?;
+    if options.openshift.is_none() {
+        options.openshift = Some(is_openshift(&client).await?);
+    }
     options::keep_settings(&client, &mut options).await?;
     check_not_hub(&client, &token).await?;
     check_namespaces_exist(&client, &options.confine).await?;
@@ -45,6 +49,11 @@ pub(crate) async fn run(cluster: &ClusterFlags, mut options: Options) -> anyhow:
     ));
     say(format_args!("If it does not: kubectl -n {namespace} logs deploy/towline-agent"));
     Ok(())
+}
+
+async fn is_openshift(client: &Client) -> anyhow::Result<bool> {
+    let served = call(client.list_api_groups()).await.context("listing the cluster's APIs")?;
+    Ok(served.groups.iter().any(|group| group.name == "security.openshift.io"))
 }
 
 /// The user has just made a token, so the current context is often still the hub's.

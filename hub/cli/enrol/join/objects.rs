@@ -8,6 +8,8 @@ use crate::enrol::release::agent_image;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const USER: u32 = 65532;
+/// Kubernetes' own 300 s would replace the agent only after the hub has begun to fail its cluster over.
+const LOST_NODE_SECONDS: u32 = 30;
 
 /// An empty namespace is for a cluster-wide object.
 fn object(api_version: &str, kind: &str, namespace: &str, name: &str, mut fields: Value) -> Value {
@@ -105,6 +107,21 @@ fn container(options: &Options) -> Value {
     })
 }
 
+fn security_context(options: &Options) -> Value {
+    let mut context = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    if options.openshift != Some(true) {
+        context["runAsUser"] = USER.into();
+        context["runAsGroup"] = USER.into();
+    }
+    context
+}
+
+fn tolerations() -> [Value; 2] {
+    ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].map(|key| {
+        json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": LOST_NODE_SECONDS})
+    })
+}
+
 pub(super) fn all(options: &Options) -> Vec<Value> {
     let namespace = &options.namespace;
     let proxy = options.proxy.clone().unwrap_or_default();
@@ -115,7 +132,8 @@ pub(super) fn all(options: &Options) -> Vec<Value> {
         "spec": {
             "serviceAccountName": NAME,
             "enableServiceLinks": false,
-            "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": security_context(options),
+            "tolerations": tolerations(),
             "containers": [container(options)],
         },
     });

@@ -39,6 +39,9 @@ pub(crate) struct Options {
     /// The agent's image (default: this version's)
     #[arg(long)]
     pub(super) image: Option<String>,
+    /// Leave the user and group ids to OpenShift (default: if the cluster serves security.openshift.io)
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) openshift: Option<bool>,
     /// Do not keep an installed agent's confinement, proxy, server name and image
     #[arg(long)]
     pub(super) reset: bool,

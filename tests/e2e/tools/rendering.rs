@@ -1,0 +1,433 @@
+//! What the charts and `towline join` would install, and what they refuse. No pod runs here.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::Command;
+use std::sync::mpsc;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::harness::*;
+
+pub(super) const HUB: &str = "deploy/charts/towline-hub";
+const AGENT: &str = "deploy/charts/towline-agent";
+const MEMBER: &str = "--set hub=hub:7443,cluster=east";
+const ETCD: &str = "apiServer.dedicated.externalEtcd";
+const EXTERNAL: &str = "--set apiServer.dedicated.externalEtcd.endpoints={https://a:1,https://b:1} \
+    --set apiServer.dedicated.externalEtcd.tlsSecret=etcd-client,apiServer.dedicated.replicas=3";
+const OWN_SECRETS: &str = "--set apiServer.dedicated.credentialsSecret=towline-apiserver \
+    --set apiServer.dedicated.encryptionSecret=towline-encryption";
+
+pub(super) fn helm(line: &str) -> Command {
+    let mut command = Command::new("helm");
+    command.args(line.split_whitespace()).current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
+}
+
+fn token() -> String {
+    towline_proto::Token::new([1; 6], [2; 24], "3".repeat(64)).reveal()
+}
+
+fn key(kind: &str, name: &str) -> String {
+    format!(r#""{kind}" "default" "{name}""#)
+}
+
+fn render(line: &str) -> BTreeMap<String, Value> {
+    documents(&mut helm(&format!("template {line}")))
+}
+
+/// The spec of every pod that is rendered, by the name of what holds it.
+fn pods(line: &str) -> BTreeMap<String, Value> {
+    let pod = |object: Value| {
+        let pod = match object["data"]["pod"].as_str() {
+            Some(text) => serde_saphyr::from_str(text).unwrap(),
+            None => object.pointer("/spec/template")?.clone(),
+        };
+        Some((object["metadata"]["name"].as_str()?.to_owned(), pod["spec"].clone()))
+    };
+    render(line).into_values().filter_map(pod).collect()
+}
+
+fn documents(command: &mut Command) -> BTreeMap<String, Value> {
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&run(command)).unwrap();
+    let named = |object: Value| {
+        (
+            format!(
+                "{} {} {}",
+                object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]
+            ),
+            object,
+        )
+    };
+    objects
+        .into_iter()
+        .filter(|object| object.is_object() && object["kind"] != "Namespace")
+        .map(named)
+        .collect()
+}
+
+#[test]
+fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
+    run(&mut helm(&format!("lint --strict {HUB} {AGENT}")));
+    for (line, cause) in [
+        (AGENT.into(), "set hub to"),
+        (format!("{AGENT} --set hub=https://hub --set cluster=east"), "/hub"),
+        (
+            format!("{AGENT} --set hub=h:1,cluster=east,existingSecret=mine,proxy=http://p:1"),
+            "with existingSecret",
+        ),
+        (format!("{HUB} --set replica=3"), "replica"),
+        (format!("{HUB} --set apiServer.mode=kubeconfig"), "needs apiServer.kubeconfigSecret"),
+        (format!("{HUB} --set apiServer.dedicated.replicas=2"), "the built-in etcd serves one pod"),
+        (format!("{HUB} --set {ETCD}.endpoints={{https://a:1}}"), "needs tlsSecret"),
+        (format!("{HUB} --set {ETCD}.endpoints={{http://a:1}},{ETCD}.tlsSecret=a"), "endpoints/0"),
+        (format!("{HUB} --set {ETCD}.tlsSecret=a"), "needs endpoints"),
+    ] {
+        assert_has(&run_failing(&mut helm(&format!("template {line}"))), cause);
+    }
+    let all = "--set serviceMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,apiServer.mode=kubeconfig,apiServer.kubeconfigSecret=mine,service.type=NodePort,service.nodePort=30443";
+    let rendered = documents(&mut helm(&format!("template {HUB} {all}")));
+    let of_kind = |kind: &str| rendered.values().find(|object| object["kind"] == kind).unwrap();
+    assert_eq!(of_kind("ServiceMonitor")["spec"]["endpoints"][0]["port"], "metrics");
+    assert_eq!(
+        of_kind("PrometheusRule")["spec"]["groups"][0]["rules"][0]["alert"],
+        "TowlineHubHasNoLeader"
+    );
+    let dashboard: Value = serde_json::from_str(
+        rendered[&key("ConfigMap", "towline-dashboard")]["data"]["towline.json"].as_str().unwrap(),
+    )
+    .unwrap();
+    assert_eq!(dashboard["title"], "Towline");
+    let gateway = &rendered[r#""Service" "default" "towline-hub""#]["spec"];
+    assert_eq!(
+        (&gateway["externalTrafficPolicy"], &gateway["ports"][0]["nodePort"]),
+        (&json!("Cluster"), &json!(30443))
+    );
+    let pod = &of_kind("Deployment")["spec"]["template"]["spec"];
+    assert_eq!(pod["containers"][0]["image"], concat!("towline:", env!("CARGO_PKG_VERSION")));
+    assert_eq!(pod["volumes"][0]["secret"]["secretName"], "mine");
+
+    let token = token();
+    for (values, flags) in [
+        ("", ""),
+        ("--set openshift=true", "--openshift"),
+        ("--api-versions security.openshift.io/v1", "--openshift"),
+        ("--api-versions security.openshift.io/v1 --set openshift=false", "--openshift=false"),
+        (
+            "--set confine={a,b},proxy=http://p:1,noProxy=c,serverName=d",
+            "--confine=a,b --proxy=http://p:1 --no-proxy=c --server-name=d",
+        ),
+    ] {
+        let mut chart = helm(&format!(
+            "template {AGENT} -n agents --set hub=[::1]:7443,cluster=east,token={token} {values}"
+        ));
+        let mut join = Command::new(TOWLINE);
+        join.args(
+            format!(
+                "join --dry-run -n agents --hub=[::1]:7443 --cluster=east --token={token} {flags}"
+            )
+            .split_whitespace(),
+        );
+        assert_eq!(documents(&mut join), documents(&mut chart));
+    }
+}
+
+#[test]
+fn no_pod_names_a_user_or_group_on_openshift() {
+    for (chart, count) in
+        [(HUB.into(), 3), (format!("{HUB} {EXTERNAL}"), 2), (format!("{AGENT} {MEMBER}"), 1)]
+    {
+        let elsewhere = pods(&chart);
+        assert_eq!(elsewhere.len(), count);
+        assert!(elsewhere.values().all(|pod| pod["securityContext"]["runAsUser"] == 65532));
+        for how in ["--set openshift=true", "--api-versions security.openshift.io/v1"] {
+            for pod in pods(&format!("{chart} {how}")).values() {
+                assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
+                let text = pod.to_string();
+                assert!(!["runAsUser", "runAsGroup", "fsGroup"].iter().any(|id| text.contains(id)));
+            }
+        }
+    }
+}
+
+#[test]
+fn each_chart_asks_for_the_kubernetes_that_it_needs() {
+    let in_cluster = format!("{HUB} -n towline-system --set apiServer.mode=inCluster");
+    for (chart, oldest) in [(format!("{AGENT} {MEMBER}"), 30), (HUB.into(), 27), (in_cluster, 33)] {
+        let on = |minor| helm(&format!("template {chart} --kube-version v1.{minor}.0-eks-1552ad0"));
+        run(&mut on(oldest));
+        assert_has(&run_failing(&mut on(oldest - 1)), &format!("1.{oldest}"));
+    }
+}
+
+/// A member's API server that has no objects, and accepts any.
+struct MockMember {
+    kubeconfig: NamedTempFile,
+    written: mpsc::Receiver<Value>,
+}
+
+impl MockMember {
+    /// It is unavailable for its first `outage` requests.
+    fn start(version: &'static str, group: &'static str, outage: usize) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = json!({
+            "clusters": [{"name": "mock", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+            "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
+            "current-context": "mock",
+        });
+        let kubeconfig = NamedTempFile::new().unwrap();
+        std::fs::write(&kubeconfig, config.to_string()).unwrap();
+        let (write, written) = mpsc::channel();
+        std::thread::spawn(move || {
+            for (index, connection) in listener.incoming().enumerate() {
+                let mut connection = connection.unwrap();
+                let (path, body) = Self::read(&connection);
+                let refusal = |code: u16| (code, json!({"status": "Failure", "code": code}));
+                let (code, answer) = match (path.as_str(), body) {
+                    _ if index < outage => refusal(503),
+                    ("/version", _) => (200, json!({"gitVersion": version})),
+                    ("/apis", _) => (200, json!({"groups": [{"name": group, "versions": []}]})),
+                    (_, Some(object)) => {
+                        write.send(object.clone()).unwrap();
+                        (200, object)
+                    }
+                    _ => refusal(404),
+                };
+                write!(connection, "HTTP/1.0 {code} Mock\r\n\r\n{answer}").unwrap();
+            }
+        });
+        Self { kubeconfig, written }
+    }
+
+    fn read(connection: &TcpStream) -> (String, Option<Value>) {
+        let mut reader = BufReader::new(connection);
+        let lines = reader.by_ref().lines().map(Result::unwrap);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+        let body = reader.take(length.map_or(0, |length| length.parse().unwrap()));
+        (head[0].split(' ').nth(1).unwrap().into(), serde_json::from_reader(body).ok())
+    }
+
+    /// The mock stands in for the hub too, though nothing should get as far as to call it.
+    fn towline(&self, line: &str) -> Command {
+        let config: Value = serde_json::from_reader(self.kubeconfig.reopen().unwrap()).unwrap();
+        let server = config["clusters"][0]["cluster"]["server"].as_str().unwrap();
+        let mut command = Command::new(TOWLINE);
+        command.args(line.split(' ')).args(["--cluster=east", "--hub", &server["http://".len()..]]);
+        command.env("TOWLINE_TOKEN", token()).env("KUBECONFIG", self.kubeconfig.path());
+        command
+    }
+}
+
+#[test]
+fn an_old_member_is_refused_by_name_before_anything_is_written() {
+    let refusal =
+        "this cluster runs Kubernetes v1.29.9+k3s1, and the oldest that Towline supports is 1.30";
+    for (line, outage) in [("join", 0), ("doctor", 0), ("agent", 0), ("agent", 2)] {
+        let member = MockMember::start("v1.29.9+k3s1", "apps", outage);
+        assert_has(&run_failing(&mut member.towline(line)), refusal);
+        assert!(member.written.try_recv().is_err());
+    }
+}
+
+#[test]
+fn join_asks_the_member_whether_it_is_openshift() {
+    for (group, line, user) in [
+        ("apps", "join", json!(65532)),
+        ("security.openshift.io", "join", Value::Null),
+        ("security.openshift.io", "join --openshift=false", json!(65532)),
+    ] {
+        let member = MockMember::start("v1.30.2-eks-1552ad0", group, 0);
+        run(&mut member.towline(line));
+        let agent = member.written.try_iter().find(|object| object["kind"] == "Deployment");
+        assert_eq!(
+            agent.unwrap()["spec"]["template"]["spec"]["securityContext"]["runAsUser"],
+            user
+        );
+    }
+}
+
+/// The `tolerationSeconds` of each toleration that names a taint of a lost node: not ready, and unreachable.
+fn lost_node_seconds(pod: &Value) -> [Vec<u64>; 2] {
+    ["not-ready", "unreachable"].map(|taint| {
+        let all = pod["tolerations"].as_array().into_iter().flatten();
+        all.filter(|one| one["key"] == format!("node.kubernetes.io/{taint}"))
+            .filter_map(|one| one["tolerationSeconds"].as_u64())
+            .collect()
+    })
+}
+
+#[test]
+fn an_agent_on_a_lost_node_is_replaced_long_before_its_cluster_fails_over() {
+    // Kubernetes' node-monitor-grace-period, the time to schedule, pull and start, and the Lease's challenge.
+    let (noticing, starting, taking_over) = (50, 180, 3);
+    let help = run(Command::new(TOWLINE).args(["hub", "--help"]));
+    let default = |flag: &str| {
+        let (_, rest) = help.split_once(&format!("{flag} <")).unwrap();
+        let (text, _) = rest.split_once("[default: ").unwrap().1.split_once(']').unwrap();
+        humantime::parse_duration(text).unwrap().as_secs()
+    };
+    // The last heartbeat may have come a whole interval before the node was lost.
+    let moving = default("--heartbeat-grace") - default("--heartbeat-interval")
+        + default("--eviction-toleration");
+    for seconds in lost_node_seconds(&pods(&format!("{AGENT} {MEMBER}"))["towline-agent"]) {
+        let tolerated = seconds.first().unwrap_or(&300);
+        assert!(noticing + tolerated + starting + taking_over < moving, "{tolerated} {moving}");
+    }
+}
+
+#[test]
+fn pods_leave_a_lost_node_early_unless_they_hold_etcd_or_the_values_say_otherwise() {
+    let unreachable = "node.kubernetes.io/unreachable";
+    for (own, expected) in [
+        (json!({"key": "infra", "operator": "Exists"}), [vec![30], vec![30]]),
+        (json!({"operator": "Exists", "effect": "NoSchedule"}), [vec![30], vec![30]]),
+        (json!({"operator": "Exists"}), [vec![], vec![]]),
+        (
+            json!({"key": unreachable, "effect": "NoExecute", "tolerationSeconds": 9}),
+            [vec![30], vec![9]],
+        ),
+    ] {
+        let values = format!("--set-json tolerations=[{own}]");
+        for chart in [format!("{AGENT} {MEMBER}"), format!("{HUB} {EXTERNAL}")] {
+            for pod in pods(&format!("{chart} {values}")).values() {
+                assert_eq!((&pod["tolerations"][0], &lost_node_seconds(pod)), (&own, &expected));
+            }
+        }
+        assert_eq!(
+            pods(&format!("{HUB} {values}"))["towline-apiserver"]["tolerations"],
+            json!([own])
+        );
+    }
+}
+
+#[test]
+fn an_external_etcd_gives_several_api_servers_and_no_volume() {
+    let rendered = render(&format!("{HUB} {EXTERNAL} --set {ETCD}.prefix=/hub"));
+    assert!(!rendered.contains_key(&key("StatefulSet", "towline-apiserver")));
+    assert!(rendered.contains_key(&key("PodDisruptionBudget", "towline-apiserver")));
+    let spec = &rendered[&key("Deployment", "towline-apiserver")]["spec"];
+    let pod = &spec["template"]["spec"];
+    assert_eq!(spec["replicas"], 3);
+    assert_eq!(pod["topologySpreadConstraints"][0]["labelSelector"], spec["selector"]);
+    assert_eq!(pod["volumes"][2]["secret"]["secretName"], "etcd-client");
+    for (container, flag) in [
+        (0, "--etcd-servers=https://a:1,https://b:1"),
+        (0, "--etcd-prefix=/hub"),
+        (0, "--etcd-keyfile="),
+        (1, "--leader-elect=true"),
+    ] {
+        assert_has(&pod["containers"][container]["command"].to_string(), flag);
+    }
+}
+
+#[test]
+fn what_an_installed_hub_cannot_change_stays_as_it_is() {
+    // As with `--reuse-values`, which leaves out the defaults of values that the installed chart lacked.
+    let unset =
+        ["replicas", "externalEtcd", "credentialsSecret", "encryptionSecret", "images.shell"]
+            .map(|name| format!("apiServer.dedicated.{name}=null"))
+            .join(",");
+    for values in [String::new(), format!("--set openshift=null,{unset}")] {
+        let mut rendered = render(&format!("{HUB} {values}"));
+        let mut set = rendered.remove(&key("StatefulSet", "towline-apiserver")).unwrap();
+        set["spec"]["template"].take();
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+        let expected = json!({
+            "replicas": 1,
+            "serviceName": "towline-apiserver",
+            "selector": {"matchLabels": {"app.kubernetes.io/name": "towline-apiserver"}},
+            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+            "template": null,
+        });
+        assert_eq!(set["spec"], expected);
+        assert_eq!(
+            rendered[&key("ConfigMap", "towline-store")]["data"],
+            json!({"store-f3f5c6966a8cef77": "the built-in etcd with the key in towline-encryption"})
+        );
+    }
+}
+
+#[test]
+fn without_a_cluster_to_ask_no_pod_starts_on_another_store() {
+    let mut keys = Vec::new();
+    for values in [
+        "",
+        EXTERNAL,
+        &format!("{EXTERNAL} --set {ETCD}.prefix=/other"),
+        &format!("{EXTERNAL} --set {ETCD}.endpoints={{https://c:1}}"),
+        "--set apiServer.dedicated.encryptionSecret=other",
+        "--set apiServer.mode=kubeconfig,apiServer.kubeconfigSecret=mine",
+    ] {
+        let rendered = render(&format!("{HUB} {values}"));
+        let record = &rendered[&key("ConfigMap", "towline-store")];
+        assert_eq!(record["immutable"], true);
+        let recorded = record["data"].as_object().unwrap().keys().next().unwrap().clone();
+        for pod in rendered.values().filter_map(|object| object.pointer("/spec/template")) {
+            assert_has(&pod.to_string(), &recorded);
+        }
+        assert!(!keys.contains(&recorded), "{values}");
+        keys.push(recorded);
+    }
+}
+
+#[test]
+fn an_upgrade_keeps_the_secrets_and_changes_the_store_only_when_its_record_is_deleted() {
+    // The fleet's hub runs no workload controllers, so no pod is made.
+    let (host, ns) = (&shared().hub, "chart-store");
+    let upgrade = |values: &str| {
+        let mut command = helm(&format!(
+            "upgrade --install towline {HUB} -n {ns} --create-namespace --set service.type=ClusterIP {values}"
+        ));
+        command.env("KUBECONFIG", &host.kubeconfig);
+        command
+    };
+    let record = at("configmaps", ns, "towline-store");
+    let secrets = ["towline-apiserver", "towline-encryption"].map(|name| at("secrets", ns, name));
+    run(&mut upgrade(""));
+    let before = host.uids(&secrets);
+    let refusal = "the hub's objects are in the built-in etcd";
+    assert_has(&run_failing(&mut upgrade(EXTERNAL)), refusal);
+
+    // As a chart that kept no record leaves it.
+    host.delete(&record);
+    let unmarked = json!({"metadata": {"annotations": {"towline.dev/store": null}}});
+    host.patch(&at("deployments", ns, "towline-hub"), unmarked);
+    assert_has(&run_failing(&mut upgrade(EXTERNAL)), refusal);
+    run(&mut upgrade(OWN_SECRETS));
+
+    host.delete(&record);
+    run(&mut upgrade(EXTERNAL));
+    assert_has(
+        &run_failing(&mut upgrade("")),
+        "are in /registry in the etcd at https://a:1,https://b:1",
+    );
+    assert_eq!(host.uids(&secrets), before);
+}
+
+#[test]
+fn with_existing_secrets_the_charts_render_the_same_twice() {
+    for line in [
+        format!("{HUB} {OWN_SECRETS}"),
+        format!("{HUB} {OWN_SECRETS} {EXTERNAL}"),
+        format!("{AGENT} {MEMBER} --set existingSecret=mine"),
+    ] {
+        let [first, second] = [(); 2].map(|()| run(&mut helm(&format!("template {line}"))));
+        assert_eq!(first, second);
+        assert!(!first.contains("kind: Secret"));
+    }
+    let made = render(&format!("{HUB} --show-only templates/apiserver-secrets.yaml"));
+    let names = ["towline-apiserver", "towline-encryption"].map(|name| key("Secret", name));
+    assert!(made.keys().eq(&names));
+
+    let values =
+        "--set apiServer.dedicated.credentialsSecret=a,apiServer.dedicated.encryptionSecret=b";
+    let pods = pods(&format!("{HUB} {values}"));
+    let secret = |pod: &str, volume: usize| &pods[pod]["volumes"][volume]["secret"]["secretName"];
+    assert_eq!(
+        [secret("towline-hub", 0), secret("towline-apiserver", 0), secret("towline-apiserver", 1)],
+        ["a", "a", "b"]
+    );
+}
