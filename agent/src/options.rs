@@ -1,8 +1,9 @@
 //! The agent's flags.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::ArgAction;
 use rustls::pki_types::ServerName;
 use towline_process::meter::Meter;
@@ -32,6 +33,9 @@ pub struct Options {
     /// Place objects only in these namespaces, and nothing that is cluster-wide
     #[arg(long, env = "TOWLINE_CONFINE", value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
     pub(crate) confine: Vec<String>,
+    /// How long a container with no readiness probe must stay up before its workload is healthy
+    #[arg(long, env = "TOWLINE_SETTLE_TIME", default_value = "10s", value_name = "DURATION", value_parser = settle_time)]
+    pub(crate) settle_time: Duration,
 }
 
 fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
@@ -42,6 +46,12 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     let name = Some(text.trim()).filter(|name| !name.is_empty() && name.bytes().all(plain));
     name.map(Into::into).ok_or("expected the names of namespaces, with commas between")
+}
+
+fn settle_time(text: &str) -> anyhow::Result<Duration> {
+    let time = humantime::parse_duration(text)?;
+    ensure!(time <= Duration::from_secs(3600), "expected at most 1h");
+    Ok(time)
 }
 
 impl Options {

@@ -8,4 +8,5 @@ mod delivery;
 mod faults;
 mod harness;
 mod no_cluster;
+mod nodes;
 mod tools;

@@ -1,5 +1,6 @@
 //! What the agent remembers of one object, beyond its order.
 
+use tokio::time::Instant;
 use towline_proto::ManifestId;
 use towline_proto::v1::{Ending, Finding};
 
@@ -45,6 +46,9 @@ pub struct StoredState {
     /// The replicas in the manifest that it was written from, if they have volume claims.
     #[prost(int32, optional, tag = "12")]
     pub(crate) replicas: Option<i32>,
+    /// Its pods have no probe, and have not stayed up since it was last unhealthy.
+    #[prost(bool, tag = "13")]
+    pub(crate) unsettled: bool,
 }
 
 impl StoredState {
@@ -80,6 +84,8 @@ pub(crate) struct ObjectState {
     /// The comparison that gave `stored.finding`.
     pub(crate) comparison: Option<Comparison>,
     pub(crate) backoff: RepairBackoff,
+    /// When this process first saw it healthy, after `stored.unsettled` was set.
+    pub(crate) healthy_since: Option<Instant>,
     /// How many passes in a row ended in a conflict.
     pub(crate) conflicts: u32,
 }

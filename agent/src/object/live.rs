@@ -1,6 +1,8 @@
 //! An object on the member, reduced to what is worth caching. Its content is kept only as a hash,
 //! and read again when that changes.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,6 +36,8 @@ pub struct LiveObject {
     pub(crate) content_hash: String,
     /// `None` unless the object is being deleted.
     pub(crate) finalizers: Option<Vec<String>>,
+    /// Set if a pod of its is ready without passing a probe: how long an available one has been up.
+    pub(crate) unprobed_uptime: Option<Duration>,
     ended: bool,
     health: (Health, String),
     /// `None` if it is too large to report.
@@ -100,6 +104,7 @@ impl LiveObject {
             ignored: serde_json::from_str(&annotation(IGNORED_ANNOTATION)).unwrap_or_default(),
             content_hash: digest(content(object).to_string().as_bytes()),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
+            unprobed_uptime: kind.unprobed_uptime(object),
             ended: kind.has_ended(object),
             health: match kind.health(object) {
                 towline_kinds::Health::Healthy => (Health::Healthy, String::new()),
@@ -119,6 +124,10 @@ impl LiveObject {
                 ..Self::new(id, &outline)
             },
         }
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.health.0 == Health::Healthy
     }
 
     /// How it ended, if it is a Job that has.

@@ -5,6 +5,7 @@ mod decide;
 mod execute;
 mod ordering;
 mod refusals;
+mod settle;
 #[cfg(test)]
 mod testing;
 mod worker;

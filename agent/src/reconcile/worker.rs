@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
 use towline_kube::queue::Next;
 use towline_proto::v1::{ObjectId, Outcome, Report};
 use tracing::Instrument;
@@ -11,6 +12,7 @@ use super::decide::orphan::{self, Orphan};
 use super::decide::{Failure, decide};
 use super::execute::Pass;
 use super::ordering::{put_off, waiting_for};
+use super::settle::settle;
 use crate::agent::Agent;
 use crate::desired::Task;
 
@@ -44,7 +46,10 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
         tracing::info!(object = %id, "{failure}");
     }
     let Pass { mut state, observed, .. } = pass;
-    let (report, next) = conclude(task, &mut state, outcome, observed.whole_object());
+    let (mut report, mut next) = conclude(task, &mut state, outcome, observed.whole_object());
+    if let (Some(report), Some(live)) = (&mut report, &observed.live) {
+        next = settle(report, next, &mut state, live, agent.options.settle_time, Instant::now());
+    }
     let must_save = must_save_first(task, &state);
     agent.desired.remember(task, state);
     if must_save {

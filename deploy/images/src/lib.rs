@@ -1,17 +1,21 @@
 //! Packs static programs as an OCI image archive. The same programs always give the same bytes.
 
+mod program;
+#[cfg(test)]
+mod tests;
+
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use elf::ElfBytes;
-use elf::endian::AnyEndian;
+use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
+
+use crate::program::Needs;
 
 const PROGRAM_FOLDER: &str = "usr/local/bin";
 /// A number, so that a kubelet can tell that it is not root.
@@ -27,6 +31,8 @@ pub struct Image {
     pub programs: Vec<(String, PathBuf)>,
     /// The arguments, where a container gives none.
     pub args: Vec<String>,
+    /// Adds this machine's loader for a program that names one. Some Go programs need it, but no library.
+    pub may_add_loader: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -38,7 +44,8 @@ pub enum Packing {
 
 impl Image {
     pub fn of(name: &str, program: &str, file: &Path) -> Self {
-        Self { name: name.into(), programs: vec![(program.into(), file.into())], args: Vec::new() }
+        let programs = vec![(program.into(), file.into())];
+        Self { name: name.into(), programs, args: Vec::new(), may_add_loader: false }
     }
 
     /// Towline's own two images, from the folder that holds its programs.
@@ -101,7 +108,13 @@ impl Image {
         for (name, file) in &self.programs {
             let packing = || format!("packing {}", file.display());
             let program = fs::read(file).with_context(packing)?;
-            architecture = Some(architecture_of_static(&program).with_context(packing)?);
+            let needs = Needs::of(&program).with_context(packing)?;
+            architecture = Some(needs.architecture);
+            if let Some(loader) = needs.loader {
+                ensure!(self.may_add_loader, "{} is not statically linked", file.display());
+                let content = fs::read(loader).with_context(packing)?;
+                append(&mut layer, loader.trim_start_matches('/'), 0o755, &content)?;
+            }
             append(&mut layer, &format!("{PROGRAM_FOLDER}/{name}"), 0o755, &program)?;
         }
         Ok((layer.into_inner()?, architecture.context("an image needs a program")?))
@@ -169,20 +182,6 @@ fn append(to: &mut tar::Builder<impl Write>, path: &str, mode: u32, content: &[u
     header.set_gid(0);
     header.set_mtime(0);
     Ok(to.append_data(&mut header, path, content)?)
-}
-
-/// Fails for a program that needs a loader, which an empty base does not have.
-fn architecture_of_static(program: &[u8]) -> Result<&'static str> {
-    let file =
-        ElfBytes::<AnyEndian>::minimal_parse(program).context("it is not a Linux program")?;
-    let mut segments = file.segments().into_iter().flatten();
-    let needs_loader = segments.any(|segment| segment.p_type == elf::abi::PT_INTERP);
-    ensure!(!needs_loader, "it is not statically linked");
-    match file.ehdr.e_machine {
-        elf::abi::EM_X86_64 => Ok("amd64"),
-        elf::abi::EM_AARCH64 => Ok("arm64"),
-        _ => bail!("it is for neither x86-64 nor 64-bit Arm"),
-    }
 }
 
 /// The name under which containerd looks an image up.

@@ -145,9 +145,13 @@ pub(super) fn print_instructions(sandbox: &Sandbox, shape: &Shape) {
     let towline = quote(&shape.towline);
     let dir = quote(sandbox.dir());
     if shape.real_nodes == 0 {
-        say("The fleet is up. Its kubelets are stand-ins: pods are reported Running, but no container runs.\n");
+        say(
+            "The fleet is up. Its kubelets are stand-ins: pods are reported Running, but no container runs.\n",
+        );
     } else {
-        say("The fleet is up. Its nodes are real, and can reach no registry, so load your images first.\n");
+        say(
+            "The fleet is up. Its nodes are real, and can reach no registry, so load your images first.\n",
+        );
         say(format_args!("  {towline} sandbox load --dir {dir} IMAGE.tar"));
     }
     say(format_args!("  export KUBECONFIG={}", quote(&sandbox.kubeconfig("hub"))));

@@ -1,6 +1,7 @@
 //! The questions that Towline asks about an object, and the answers that suit most kinds.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -51,6 +52,13 @@ pub trait Interpreter: Sync {
     /// The health of a live object that is not being deleted.
     fn status_health(&self, object: &Value) -> Health {
         by_convention(object)
+    }
+
+    /// If its health rests on a pod that is ready without passing a probe: how long that pod has been up.
+    fn unprobed_uptime(&self, object: &Value) -> Option<Duration> {
+        let has_pods = object["spec"]["replicas"] != 0 && !self.has_succeeded(&object["status"]);
+        let uptime = Duration::from_secs(object["spec"]["minReadySeconds"].as_u64().unwrap_or(0));
+        (has_pods && pod_spec::lacks_probe(self.pod_spec(object))).then_some(uptime)
     }
 
     /// Whether a live Job has succeeded or failed for good.

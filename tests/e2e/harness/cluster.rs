@@ -95,8 +95,7 @@ impl Cluster {
         let mut command = Command::new(&self.kubectl);
         command
             .args(line.split(' '))
-            .arg("--cache-dir")
-            .arg(self.kubeconfig.with_file_name("data").join("kubectl"));
+            .env("KUBECACHEDIR", self.kubeconfig.with_file_name("data").join("kubectl"));
         command.env("KUBECONFIG", &self.kubeconfig).current_dir(env!("CARGO_MANIFEST_DIR"));
         run_with_input(&mut command, input)
     }

@@ -23,14 +23,26 @@ pub(crate) struct Fleet {
     _guard: Guard,
 }
 
-/// The fleet for tests that keep to their own namespace and stop nothing.
+/// The oldest Kubernetes that a member may run, in the oldest release of it that conda-forge has.
+pub(super) const OLDEST: &str = "1.30.3";
+/// How many tests use the shared fleet at a time.
+const SHARED_TESTS: u32 = 4;
+static SHARED_SLOTS: Semaphore = Semaphore::const_new(SHARED_TESTS as usize);
+
+/// The fleet for tests that keep to their own namespace and stop nothing. member2 runs the oldest Kubernetes.
 pub(crate) fn shared() -> &'static Fleet {
-    static FLEET: LazyLock<Fleet> =
-        LazyLock::new(|| Fleet::up("shared", 1, &["--progress-deadline=3s"]));
-    static SLOTS: Semaphore = Semaphore::const_new(4);
-    // Four tests use the fleet at a time. Each test has a thread of its own, and keeps its slot until that ends.
-    thread_local!(static SLOT: SemaphorePermit<'static> = block_on(SLOTS.acquire()).unwrap());
+    static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
+        let versions = [("member2".into(), OLDEST.into())].into();
+        Fleet::of("shared", &Shape { versions, ..shape(ALL.len(), 1, &["--progress-deadline=3s"]) })
+    });
+    // Each test has a thread of its own, and keeps its slot until that ends.
+    thread_local!(static SLOT: SemaphorePermit<'static> = block_on(SHARED_SLOTS.acquire()).unwrap());
     SLOT.with(|_| &*FLEET)
+}
+
+/// Keeps the shared fleet idle, so that another can have its part of the two cores.
+pub(super) fn take_shared_turn() -> SemaphorePermit<'static> {
+    block_on(SHARED_SLOTS.acquire_many(SHARED_TESTS)).unwrap()
 }
 
 /// A lock to hold while a test runs a sandbox of its own. Beside the shared and the exclusive fleet, two cores can
@@ -40,22 +52,33 @@ pub(crate) fn lock_own_sandbox() -> MutexGuard<'static, ()> {
     LOCK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(super) fn shape(members: usize, hubs: usize, hub_args: &[&str]) -> Shape {
+    let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
+    Shape { hubs, hub_args, ..Shape::new(TOWLINE.into(), members) }
+}
+
+pub(super) fn start_shaped(name: &str, shape: &Shape) -> (Sandbox, Guard) {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _one_at_a_time = STARTING.lock();
+    block_on(Sandbox::up(&folder(name), shape)).unwrap()
+}
+
 pub(crate) fn start_sandbox(
     name: &str,
     members: usize,
     hubs: usize,
     hub_args: &[&str],
 ) -> (Sandbox, Guard) {
-    static STARTING: Mutex<()> = Mutex::new(());
-    let _one_at_a_time = STARTING.lock();
-    let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
-    let shape = Shape { hubs, hub_args, ..Shape::new(TOWLINE.into(), members) };
-    block_on(Sandbox::up(&folder(name), &shape)).unwrap()
+    start_shaped(name, &shape(members, hubs, hub_args))
 }
 
 impl Fleet {
     pub(super) fn up(name: &str, hubs: usize, hub_args: &[&str]) -> Self {
-        let (sandbox, guard) = start_sandbox(name, ALL.len(), hubs, hub_args);
+        Self::of(name, &shape(ALL.len(), hubs, hub_args))
+    }
+
+    fn of(name: &str, shape: &Shape) -> Self {
+        let (sandbox, guard) = start_shaped(name, shape);
         let cluster = |name| Cluster::new(&sandbox, name);
         let hub = cluster("hub");
         for (name, (region, provider)) in

@@ -1,6 +1,6 @@
 //! The fleets, and ways to act on them and watch them.
 //!
-//! In import order: `barrier`, `exclusive`, `faulty`, `caller`, `webhook` and `browser` serve particular tests. They build on
+//! In import order: `barrier`, `exclusive`, `real`, `manual`, `faulty`, `caller`, `webhook` and `browser` serve particular tests. They build on
 //! `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
 
 mod barrier;
@@ -11,8 +11,10 @@ mod exclusive;
 mod faulty;
 mod fixtures;
 mod fleet;
+mod manual;
 mod paths;
 mod programs;
+mod real;
 mod running;
 mod waiting;
 mod webhook;
@@ -20,15 +22,17 @@ mod webhook;
 pub(crate) use self::barrier::until_settled;
 pub(crate) use self::browser::Browser;
 pub(crate) use self::caller::{Caller, identity_of};
-pub(crate) use self::cluster::Cluster;
+pub(crate) use self::cluster::{Cluster, History};
 pub(crate) use self::exclusive::{
     Exclusive, HEARTBEATS, exclusive, replicated, throwaway, throwaway_with_long_timers,
 };
 pub(crate) use self::faulty::FaultyProxy;
 pub(crate) use self::fixtures::*;
 pub(crate) use self::fleet::{ALL, BOTH, Fleet, lock_own_sandbox, shared, start_sandbox};
+pub(crate) use self::manual::commands_under;
 pub(crate) use self::paths::{Ref, at};
 pub(crate) use self::programs::*;
+pub(crate) use self::real::*;
 pub(crate) use self::running::Running;
-pub(crate) use self::waiting::{block_on, eventually};
+pub(crate) use self::waiting::{block_on, eventually, patiently};
 pub(crate) use self::webhook::Webhook;

@@ -15,14 +15,25 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 /// Polls until `check` succeeds. At the deadline, it fails with what `check` last saw.
 #[track_caller]
-pub(crate) fn eventually<T>(mut check: impl FnMut() -> Result<T, String>) -> T {
+pub(crate) fn eventually<T>(check: impl FnMut() -> Result<T, String>) -> T {
+    within(DEADLINE, check)
+}
+
+/// The same for what takes Kubernetes itself a minute or more. It still ends before a pod's default toleration does.
+#[track_caller]
+pub(crate) fn patiently<T>(check: impl FnMut() -> Result<T, String>) -> T {
+    within(DEADLINE * 3, check)
+}
+
+#[track_caller]
+fn within<T>(deadline: Duration, mut check: impl FnMut() -> Result<T, String>) -> T {
     let began = Instant::now();
     loop {
         let asked = Instant::now();
         match check() {
             Ok(value) => return value,
             Err(seen) => {
-                assert!(began.elapsed() < DEADLINE, "still not so after {DEADLINE:?}: {seen}")
+                assert!(began.elapsed() < deadline, "still not so after {deadline:?}: {seen}")
             }
         }
         // Polling uses the same cores as the programs under test, so slow checks and long waits poll less often.

@@ -1,6 +1,5 @@
 //! What people run and look at: the command line, the console, the charts, the metrics and the sandbox.
 
-mod charts;
 mod console;
 mod monitoring;
 mod operating;

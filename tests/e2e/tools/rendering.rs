@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::harness::*;
 
-pub(super) const HUB: &str = "deploy/charts/towline-hub";
+const HUB: &str = "deploy/charts/towline-hub";
 const AGENT: &str = "deploy/charts/towline-agent";
 const MEMBER: &str = "--set hub=hub:7443,cluster=east";
 const ETCD: &str = "apiServer.dedicated.externalEtcd";
@@ -20,7 +20,7 @@ const EXTERNAL: &str = "--set apiServer.dedicated.externalEtcd.endpoints={https:
 const OWN_SECRETS: &str = "--set apiServer.dedicated.credentialsSecret=towline-apiserver \
     --set apiServer.dedicated.encryptionSecret=towline-encryption";
 
-pub(super) fn helm(line: &str) -> Command {
+fn helm(line: &str) -> Command {
     let mut command = Command::new("helm");
     command.args(line.split_whitespace()).current_dir(env!("CARGO_MANIFEST_DIR"));
     command

@@ -7,7 +7,10 @@ metadata:
 spec:
   # A second agent for one cluster would only stand by.
   replicas: 1
-  strategy: {type: Recreate}
+  # Recreate would wait for ever for an old pod on a lost node, with no agent running.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {app.kubernetes.io/name: towline-agent}
   template:

@@ -48,10 +48,13 @@ impl Holder {
         let (name, uid) = (String::from_utf8_lossy(&name), geteuid().as_raw().to_string());
         let ranges = fs::read_to_string(format!("/etc/sub{kind}")).unwrap_or_default();
         let first = first_id(&ranges, [name.trim(), &uid]).with_context(|| {
-            format!("/etc/sub{kind} gives this user no range of {IDS}; see `usermod --add-sub{kind}s`")
+            format!(
+                "/etc/sub{kind} gives this user no range of {IDS}; see `usermod --add-sub{kind}s`"
+            )
         })?;
         let mapper = format!("new{kind}map");
-        let status = Command::new(&mapper).args([pid, 0, first, IDS].map(|n| n.to_string())).status();
+        let status =
+            Command::new(&mapper).args([pid, 0, first, IDS].map(|n| n.to_string())).status();
         let status = status.with_context(|| format!("running {mapper}, of the package uidmap"))?;
         ensure!(status.success(), "{mapper} failed");
         Ok(())

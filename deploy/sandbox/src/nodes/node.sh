@@ -34,6 +34,8 @@ mkdir -p "$disk/lib" "$disk/log"
 mount --bind "$disk/lib" /var/lib
 mount --bind "$disk/log" /var/log
 mount -t tmpfs -o mode=755 tmpfs /run
+# With no name server to wait for, a pull fails at once.
+[[ ! -e /etc/resolv.conf ]] || mount --bind /dev/null /etc/resolv.conf
 mount --make-rshared /
 xargs mkdir -p <volumes
 busybox hostname "$name"

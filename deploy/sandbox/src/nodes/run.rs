@@ -7,9 +7,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::layout::{INSIDE, MACHINE, NETWORK, Node, shared};
 use super::namespace::{self, Holder};
 use super::relay;
+use crate::layout::{INSIDE, MACHINE, NETWORK, Node, shared};
 use crate::record::Record;
 
 pub(crate) use super::relay::RELAYING;
@@ -63,7 +63,8 @@ pub(crate) fn load_image(record: &Record, node: &Node, archive: &Path) -> Result
     let output = ctr.stdin(File::open(archive)?).output().context("running nsenter")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     let said = String::from_utf8_lossy(&output.stdout);
-    let names = said.lines().filter_map(|line| line.split_whitespace().find(|word| word.contains(':')));
+    let names =
+        said.lines().filter_map(|line| line.split_whitespace().find(|word| word.contains(':')));
     Ok(names.map(Into::into).collect())
 }
 

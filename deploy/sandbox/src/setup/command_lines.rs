@@ -9,8 +9,8 @@ use super::programs::NodePrograms;
 use super::shape::{Programs, Shape};
 use super::{credentials, ports};
 use crate::kubelet;
-use crate::nodes::files::{self, Common, EGRESS, Own};
 use crate::layout::{MACHINE, NETWORK, Node};
+use crate::nodes::files::{self, Common, EGRESS, Own};
 use crate::nodes::run::RELAYING;
 use crate::process::{Process, Readiness};
 use crate::record::{FORMAT, Record};
@@ -73,11 +73,17 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn add(&mut self, name: &str, program: &Path, args: Vec<String>, readiness: Readiness) {
+    fn add(
+        &mut self,
+        name: &str,
+        program: &Path,
+        args: Vec<String>,
+        readiness: Readiness,
+    ) -> &mut Process {
         let program = program.into();
         // Readiness is read from the logs, so they must not depend on the caller's RUST_LOG.
         let env = BTreeMap::from([("RUST_LOG".into(), "info,towline=debug".into())]);
-        self.processes.push(Process { name: name.into(), program, args, env, readiness });
+        self.processes.push_mut(Process { name: name.into(), program, args, env, readiness })
     }
 
     fn kubeconfig_flag(&self, cluster: &str, user: &str) -> String {
@@ -130,7 +136,8 @@ impl Builder<'_> {
             };
             files::write_node(dir, node, &own)?;
             let args = vec!["sandbox".into(), "node".into(), node.name.clone()];
-            let readiness = Readiness::Node { member: node.member.clone(), name: node.name.clone() };
+            let readiness =
+                Readiness::Node { member: node.member.clone(), name: node.name.clone() };
             self.add(&node.process, towline, args, readiness);
         }
         Ok(())
@@ -154,7 +161,12 @@ impl Builder<'_> {
         ];
         args.extend(self.shape.agent_args.clone());
         let readiness = Readiness::Joined(member.into());
-        self.add(&format!("{member}-agent"), &self.shape.towline, args, readiness);
+        let stands_in = self.programs.for_nodes.is_none();
+        let agent = self.add(&format!("{member}-agent"), &self.shape.towline, args, readiness);
+        if stands_in {
+            // The stand-in's pods never crash.
+            agent.env.insert("TOWLINE_SETTLE_TIME".into(), "0s".into());
+        }
         Ok(())
     }
 

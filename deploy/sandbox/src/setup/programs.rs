@@ -95,7 +95,8 @@ impl NodePrograms {
 
 /// Returns busybox and the folder of the network plugins. An error names all that is missing.
 fn from_the_system(system: &[PathBuf], plugin_folders: &[PathBuf]) -> Result<(PathBuf, PathBuf)> {
-    let has_plugins = |folder: &&PathBuf| NETWORK_PLUGINS.iter().all(|name| folder.join(name).exists());
+    let has_plugins =
+        |folder: &&PathBuf| NETWORK_PLUGINS.iter().all(|name| folder.join(name).exists());
     let plugins = plugin_folders.iter().find(has_plugins);
     let (mut programs, mut packages): (Vec<_>, Vec<_>) =
         FROM_THE_SYSTEM.into_iter().filter(|(name, _)| locate(name, system).is_none()).unzip();

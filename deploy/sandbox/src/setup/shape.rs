@@ -51,9 +51,9 @@ impl Shape {
     /// A member's first node is `member1-node`, run by `member1-kubelet`. Its second is `member1-node2`,
     /// run by `member1-node2-kubelet`.
     pub(super) fn nodes(&self) -> Vec<Node> {
-        let places = self.member_names().flat_map(|member| {
-            (1..=self.real_nodes).map(move |place| (member.clone(), place))
-        });
+        let places = self
+            .member_names()
+            .flat_map(|member| (1..=self.real_nodes).map(move |place| (member.clone(), place)));
         let node = |((member, place), number)| {
             let (name, process) = match place {
                 1 => (format!("{member}-node"), format!("{member}-kubelet")),

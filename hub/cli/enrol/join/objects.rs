@@ -137,7 +137,10 @@ pub(super) fn all(options: &Options) -> Vec<Value> {
             "containers": [container(options)],
         },
     });
-    let deployment = json!({"replicas": 1, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": labels()}, "template": pod});
+    // Recreate would wait for ever for an old pod on a lost node, with no agent running.
+    let strategy =
+        json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+    let deployment = json!({"replicas": 1, "strategy": strategy, "selector": {"matchLabels": labels()}, "template": pod});
     let secret = json!({"stringData": {"token": options.token, "proxy": proxy}});
     let mut objects = vec![
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": options.namespace}}),

@@ -1,5 +1,7 @@
 //! Jobs and CronJobs.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::aggregate::{Answer, Statuses, number};
@@ -31,6 +33,10 @@ impl Interpreter for Job {
 
     fn status_health(&self, job: &Value) -> Health {
         fail_if(job, "Failed", "True")
+    }
+
+    fn unprobed_uptime(&self, _: &Value) -> Option<Duration> {
+        None
     }
 
     fn has_ended(&self, job: &Value) -> bool {
@@ -138,6 +144,10 @@ impl Interpreter for CronJob {
             skips_container_overrides: true,
             ..Facts::workload()
         }
+    }
+
+    fn unprobed_uptime(&self, _: &Value) -> Option<Duration> {
+        None
     }
 
     fn aggregate_status(&self, statuses: &Statuses) -> Value {

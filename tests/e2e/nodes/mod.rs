@@ -1,0 +1,6 @@
+//! What takes a real kubelet: the images, the charts, and pods that really run or crash.
+
+mod install;
+mod pods;
+mod replicated;
+mod rights;

@@ -1,0 +1,129 @@
+//! Pods that really fail, and the real nodes themselves.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use towline_images::Packing;
+
+use crate::harness::*;
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
+#[test]
+fn pods_that_really_fail_are_never_ready_and_the_nodes_leave_nothing() {
+    let fleet = with_real_nodes("real nodes", 2, 1);
+    let hub = Cluster::new(&fleet.sandbox, "hub");
+    let sandbox = |line: &str| fleet.shell(&hub, &format!("towline sandbox {line} --dir ../.."));
+    busybox_image(BUSYBOX).write(&fleet.desk().join("busybox.tar"), Packing::Plain).unwrap();
+    assert_eq!(run(&mut sandbox("load busybox.tar")), format!("loaded {BUSYBOX}\n"));
+    assert_has(
+        &run_failing(&mut sandbox("load deploy/admission.yaml")),
+        "loading deploy/admission.yaml into member1-node",
+    );
+    assert_has(&run_failing(&mut sandbox("load busybox.tar --member hub")), r#"no member "hub""#);
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| a_bad_image_is_stopped_by_a_rollout(&fleet, &hub));
+        scope.spawn(|| a_crash_loop_is_never_ready(&fleet, &hub));
+        scope.spawn(|| a_crash_loop_replaces_no_copy(&fleet, &hub));
+    });
+
+    // A node that is stopped keeps its images.
+    run(&mut sandbox("stop member1-kubelet"));
+    run(&mut sandbox("start member1-kubelet"));
+    until_web_server_answers(&fleet.members[0], "halted");
+
+    let processes = fleet.node_processes();
+    assert!(processes.iter().any(|process| process.command.starts_with("httpd")));
+    let own = rustix::process::getuid().as_raw();
+    // Only the `cat` that holds the namespace is the user's own.
+    let mut others = processes.iter().filter(|process| process.command != "cat");
+    assert!(others.all(|process| process.uid != 0 && process.uid != own), "{processes:#?}");
+    run(&mut sandbox("down"));
+    eventually(|| match processes.iter().find(|process| process.is_alive()) {
+        Some(process) => Err(format!("{process:?} is left")),
+        None => Ok(()),
+    });
+    let mounts = std::fs::read_to_string("/proc/self/mounts").unwrap();
+    assert!(!mounts.contains("/data/nodes"), "{mounts}");
+    assert!(!run(Command::new("ip").arg("address")).contains("10.250.0."));
+}
+
+fn a_bad_image_is_stopped_by_a_rollout(fleet: &RealFleet, hub: &Cluster) {
+    let (ns, [first, second]) = ("halted", [&fleet.members[0], &fleet.members[1]]);
+    place_web_server(hub, ns, json!({"towline": {"rollout": {"maxUnavailable": 1}}}));
+    let (web, undisturbed) = (at("deployments", ns, "web"), lives(second, ns));
+    // Nothing listens there, on the node's own loopback.
+    hub.patch(&web, set_image("127.0.0.1:1/web:missing"));
+    until_a_container(first, ns, |status| {
+        status["state"]["waiting"]["reason"] == "ImagePullBackOff"
+    });
+    hub.until(&binding(ns, "web-deployment"), |binding| {
+        message(binding, "Ready")
+            .contains("member2: it keeps the previous revision until member1 is Ready")
+    });
+    assert_eq!(second.get(&web).pointer(IMAGE).unwrap(), BUSYBOX);
+
+    hub.patch(&web, set_image(BUSYBOX));
+    first.until(&web, |web| web.pointer(IMAGE).unwrap() == BUSYBOX);
+    hub.until(&binding(ns, "web-deployment"), is_ready);
+    assert_eq!(lives(second, ns), undisturbed);
+    until_web_server_answers(first, ns);
+}
+
+/// It has no probe, so Kubernetes calls it available for as long as it runs.
+fn running(ns: &str, script: &str) -> Value {
+    let container = json!({"image": BUSYBOX, "command": ["sh", "-c", script]});
+    with_container(deployment(ns, "app", 1), container)
+}
+
+fn until_a_container(member: &Cluster, ns: &str, done: impl Fn(&Value) -> bool) {
+    patiently(|| {
+        let pods = member.list("pods", ns);
+        let found = pods.iter().any(|pod| done(&pod["status"]["containerStatuses"][0]));
+        found.then_some(()).ok_or_else(|| json!(pods).to_string())
+    });
+}
+
+/// Waits until the member has called the Deployment available, and the container has then crashed twice more.
+fn until_it_has_flickered(member: &Cluster, ns: &str, states: &History) {
+    patiently(|| {
+        let was_available = states.all().iter().any(|app| app["status"]["availableReplicas"] == 1);
+        was_available.then_some(()).ok_or("it was never available".into())
+    });
+    until_a_container(member, ns, |status| {
+        status["restartCount"].as_i64() >= Some(2) && status["state"]["running"].is_null()
+    });
+}
+
+fn a_crash_loop_is_never_ready(fleet: &RealFleet, hub: &Cluster) {
+    let (ns, member) = ("crashing", &fleet.members[0]);
+    let on_hub = hub.history(&binding(ns, "app-deployment"));
+    let on_member = member.history(&at("deployments", ns, "app"));
+    hub.apply(&[namespace(ns), running(ns, "sleep 3; exit 1"), policy(ns, on(&["member1"]))]);
+    until_it_has_flickered(member, ns, &on_member);
+    let states = on_hub.all();
+    assert!(!states.is_empty() && !states.iter().any(is_ready), "{:#}", json!(states.last()));
+
+    hub.apply(&[running(ns, "sleep inf")]);
+    on_hub.until(is_ready);
+}
+
+fn a_crash_loop_replaces_no_copy(fleet: &RealFleet, hub: &Cluster) {
+    let (ns, [old, new]) = ("moving", [&fleet.members[0], &fleet.members[1]]);
+    let app = [running(ns, "sleep inf")];
+    let crash = replacing(
+        "member2",
+        "/spec/template/spec/containers/0/command/2",
+        json!("sleep 3; exit 1"),
+    );
+    let overrides = override_policy(ns, with(selecting(&app), crash));
+    hub.apply(&[namespace(ns), overrides, app[0].clone(), policy(ns, on(&["member1"]))]);
+    hub.until(&binding(ns, "app-deployment"), is_ready);
+
+    let (undisturbed, on_new) = (lives(old, ns), new.history(&at("deployments", ns, "app")));
+    hub.apply(&[policy(ns, on(&["member2"]))]);
+    until_it_has_flickered(new, ns, &on_new);
+    assert!(old.get(&at("deployments", ns, "app")).is_object());
+    assert_eq!(lives(old, ns), undisturbed);
+}
