@@ -19,7 +19,7 @@ use towline_kube::watch::Watcher;
 use towline_plan::join::how_to_rejoin;
 use towline_proto::tidy;
 
-use super::authority::{Authority, Facts};
+use super::authority::{Authority, Facts, to_pem};
 use crate::field_manager::post_params;
 
 const SECRET: &str = "towline-ca";
@@ -175,7 +175,7 @@ impl Authorities {
         life: Duration,
     ) -> Result<Issued, rcgen::Error> {
         Ok(Issued {
-            certificate_pem: self.current.sign(cluster, key, life)?.pem(),
+            certificate_pem: to_pem("CERTIFICATE", &self.current.sign(cluster, key, life)?),
             ca_pem: self.current.certificate_pem.clone(),
         })
     }
@@ -248,19 +248,51 @@ mod tests {
         let rotated = first.maintained(after(121), &unused).unwrap().unwrap();
         let rotated = Authorities::from_secret(rotated.to_secret()).unwrap();
         assert_ne!(rotated.current.fingerprint, first.current.fingerprint);
-        assert_eq!(rotated.verify(agent.der()).unwrap().authority, first.current.fingerprint);
+        assert_eq!(rotated.verify(&agent).unwrap().authority, first.current.fingerprint);
         assert!(rotated.maintained(after(179), &unused).unwrap().is_none());
 
         let in_use = [first.current.fingerprint.clone()].into();
         assert!(rotated.maintained(after(181), &in_use).unwrap().is_none());
         let alone = rotated.maintained(after(181), &unused).unwrap().unwrap();
         assert!(
-            alone
-                .verify(agent.der())
-                .err()
-                .unwrap()
-                .contains("not from a CA that this hub accepts")
+            alone.verify(&agent).err().unwrap().contains("not from a CA that this hub accepts")
         );
+    }
+
+    #[test]
+    fn a_supplied_ca_may_repeat_an_attribute_in_its_name() {
+        const DC: &[u64] = &[0, 9, 2342, 19200300, 100, 1, 25];
+        const CN: &[u64] = &[2, 5, 4, 3];
+        let supplied = |name: &[&[(&[u64], &str)]], algorithm| {
+            let key = KeyPair::generate_for(algorithm).unwrap();
+            let certificate = to_pem("CERTIFICATE", &crate::pki::issuer::ca_named(name, &key));
+            Authority::from_pem(&certificate, &key.serialize_pem()).unwrap()
+        };
+        let first = Authorities::of(supplied(
+            &[&[(DC, "com")], &[(DC, "example")], &[(CN, "Issuing CA")]],
+            &rcgen::PKCS_RSA_SHA256,
+        ));
+        let key = KeyPair::generate().unwrap();
+        let agent = first.current.sign("east", &key, HOUR).unwrap();
+        let signer = first.current.fingerprint.clone();
+        let second = supplied(&[&[(DC, "org"), (CN, "Next CA")]], &rcgen::PKCS_ED25519);
+        let rotated = Authorities::from_secret(first.rotated(second).unwrap().to_secret()).unwrap();
+        assert_eq!(rotated.verify(&agent).unwrap().authority, signer);
+
+        // Each CA vouches for the hub's key, to an agent that trusts no other.
+        assert_eq!(rotated.all().count(), 2);
+        for authority in rotated.all() {
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add(authority.certificate.clone()).unwrap();
+            rustls::client::verify_server_cert_signed_by_trust_anchor(
+                &(&authority.sign_hub(&key, HOUR).unwrap()).try_into().unwrap(),
+                &roots,
+                &[],
+                rustls::pki_types::UnixTime::now(),
+                crate::pki::authority::provider().signature_verification_algorithms.all,
+            )
+            .unwrap();
+        }
     }
 
     #[test]
@@ -271,7 +303,7 @@ mod tests {
             (ours.current.sign_hub(&key, HOUR), "not from a CA"),
             (ours.current.sign("east", &key, Duration::ZERO), "expired at"),
         ] {
-            let refusal = ours.verify(certificate.unwrap().der()).err().unwrap();
+            let refusal = ours.verify(&certificate.unwrap()).err().unwrap();
             assert!(refusal.contains(cause), "{refusal}");
         }
         assert!(ours.verify(&ours.current.certificate).is_err());

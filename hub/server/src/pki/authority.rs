@@ -8,7 +8,7 @@ use base64::Engine;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DnType,
-    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKey, PublicKeyData,
+    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose, PublicKey, PublicKeyData,
 };
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
@@ -20,12 +20,14 @@ use rustls::server::danger::ClientCertVerifier;
 use time::OffsetDateTime;
 use towline_proto::{HUB_NAME, fingerprint};
 
+use super::issuer::Issuer;
+
 const OWN_NAME: &str = "Towline hub CA";
 /// Members' clocks may be behind the hub's.
 const BACKDATE: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct Authority {
-    issuer: Issuer<'static, KeyPair>,
+    issuer: Issuer,
     clients: Arc<dyn ClientCertVerifier>,
     pub(super) certificate: CertificateDer<'static>,
     pub(crate) certificate_pem: String,
@@ -68,7 +70,7 @@ pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
-fn to_pem(label: &str, der: &[u8]) -> String {
+pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
     let line = |bytes| base64::engine::general_purpose::STANDARD.encode(bytes) + "\n";
     let lines: String = der.chunks(48).map(line).collect();
     format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
@@ -129,7 +131,7 @@ impl Authority {
         roots.add(certificate.clone())?;
         let authority = Self {
             key_pem: to_pem(label, encoded.secret_der()),
-            issuer: Issuer::from_ca_cert_der(&certificate, key)?,
+            issuer: Issuer::new(&certificate, key)?,
             clients: WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider())
                 .build()?,
             fingerprint: fingerprint(&certificate),
@@ -139,10 +141,10 @@ impl Authority {
         };
         let key = KeyPair::generate()?;
         let trial = authority.sign("trial", &key, BACKDATE)?;
-        authority.verify(trial.der()).context("what this CA signs does not verify")?;
+        authority.verify(&trial).context("what this CA signs does not verify")?;
         // Agents that came to trust such a CA could not be reached to be given another.
         verify_server_cert_signed_by_trust_anchor(
-            &authority.sign_hub(&key, BACKDATE)?.der().try_into()?,
+            &(&authority.sign_hub(&key, BACKDATE)?).try_into()?,
             &roots,
             &[],
             UnixTime::now(),
@@ -163,21 +165,21 @@ impl Authority {
         cluster: &str,
         key: &impl PublicKeyData,
         life: Duration,
-    ) -> Result<rcgen::Certificate, rcgen::Error> {
+    ) -> Result<CertificateDer<'static>, rcgen::Error> {
         let mut params = numbered(params(cluster, life));
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        params.signed_by(key, &self.issuer)
+        self.issuer.sign(&params, key)
     }
 
     pub(super) fn sign_hub(
         &self,
         key: &KeyPair,
         life: Duration,
-    ) -> Result<rcgen::Certificate, rcgen::Error> {
+    ) -> Result<CertificateDer<'static>, rcgen::Error> {
         let mut params = numbered(params("Towline hub", life));
         params.subject_alt_names = vec![rcgen::SanType::DnsName(HUB_NAME.try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        params.signed_by(key, &self.issuer)
+        self.issuer.sign(&params, key)
     }
 
     pub(super) fn verify(&self, client: &CertificateDer<'_>) -> Result<(), rustls::Error> {
@@ -206,10 +208,10 @@ mod tests {
 
         let (key, key_fingerprint) = requested_key(request.der()).unwrap();
         let signed = Authority::generate(HOUR).unwrap().sign("east", &key, 3 * HOUR).unwrap();
-        let facts = Facts::read(signed.der()).unwrap();
+        let facts = Facts::read(&signed).unwrap();
         assert_eq!((facts.name.as_str(), fingerprint(&facts.key)), ("east", key_fingerprint));
         assert_eq!(facts.expiry.duration_since(facts.renewal).as_mins(), 120);
-        let (_, parsed) = x509_parser::parse_x509_certificate(signed.der()).unwrap();
+        let (_, parsed) = x509_parser::parse_x509_certificate(&signed).unwrap();
         assert!(parsed.subject_alternative_name().unwrap().is_none());
         assert!(!parsed.extended_key_usage().unwrap().unwrap().value.server_auth);
     }
@@ -218,7 +220,7 @@ mod tests {
     fn a_supplied_ca_must_be_one_and_have_its_key() {
         let [one, other] = [(); 2].map(|()| Authority::generate(HOUR).unwrap());
         let key = KeyPair::generate().unwrap();
-        let leaf = one.sign("east", &key, HOUR).unwrap().pem();
+        let leaf = to_pem("CERTIFICATE", &one.sign("east", &key, HOUR).unwrap());
         for (certificate, key, cause) in [
             (one.key_pem.as_str(), one.key_pem.as_str(), "not an X.509 certificate"),
             (&one.certificate_pem, &one.certificate_pem, "not an unencrypted"),

@@ -3,6 +3,7 @@
 mod authorities;
 mod authority;
 pub mod ca;
+mod issuer;
 mod tls;
 pub mod tokens;
 

@@ -29,7 +29,7 @@ impl ServerTls {
         let key = KeyPair::generate()?;
         let mut chain = Vec::new();
         for authority in authorities.all() {
-            chain.push(authority.sign_hub(&key, life)?.der().clone());
+            chain.push(authority.sign_hub(&key, life)?);
             chain.push(authority.certificate.clone());
         }
         let renewal = Facts::read(&chain[0]).context("reading the hub's certificate")?.renewal;
