@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use towline_kube::api;
+use towline_kube::throttle::resending_writes;
 use towline_process::{self as process, monitor};
 
 /// Connects this cluster to a Towline hub, and applies what the hub places on it
@@ -37,7 +38,7 @@ fn main() -> ExitCode {
     process::run(&logging, async move {
         let client = api::connect(kubeconfig.as_deref(), context.as_deref()).await;
         match task {
-            Some(Task::Doctor) => towline_agent::doctor(client, &options).await,
+            Some(Task::Doctor) => resending_writes(towline_agent::doctor(client, &options)).await,
             None => towline_agent::run(client?, options, &monitor).await,
         }
     })

@@ -19,6 +19,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use towline_kube::throttle::resending_writes;
 use towline_process::{self as process, monitor};
 
 use crate::arguments::{ClusterFlags, move_namespace_last};
@@ -116,8 +117,11 @@ fn main() -> ExitCode {
     );
     // `diff` exits with 1 when it finds a difference.
     let failed = ExitCode::from(if matches!(command, Command::Diff(_)) { 2 } else { 1 });
+    // The hub and the agent decide afresh after a write that was throttled.
+    let has_queues = matches!(command, Command::Hub(_) | Command::Agent { .. });
     process::run(&logging, async move {
-        match run(&cluster, command).await {
+        let running = Box::pin(run(&cluster, command));
+        match if has_queues { running.await } else { resending_writes(running).await } {
             Err(error) if !has_log => {
                 failure::report(&error);
                 Ok(failed)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::select_ok;
 use http::{Request, Uri};
-use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig};
@@ -19,6 +19,7 @@ use tonic::codec::CompressionEncoding;
 use tonic::transport::{Channel, Endpoint};
 use tower::util::MapRequest;
 use tower::{Service, ServiceExt};
+use towline_kube::proxy::Protocol;
 use towline_process::meter::Meter;
 use towline_proto::v1::hub_client::HubClient;
 use towline_proto::{HUB_NAME, MAX_MESSAGE_BYTES, compression};
@@ -41,9 +42,9 @@ async fn in_time<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> 
 }
 
 /// A connector that hands over this one connection.
-fn once<T: Send>(
+fn once<T: Send + 'static>(
     connection: T,
-) -> impl Service<Uri, Response = TokioIo<T>, Error = io::Error, Future: Send> {
+) -> impl Service<Uri, Response = TokioIo<T>, Error = io::Error, Future: Send + 'static> {
     let mut connection = Some(connection);
     tower::service_fn(move |_| {
         let closed = || io::Error::other("the connection closed");
@@ -61,7 +62,7 @@ pub(crate) async fn connect_tcp(
     passed: &mut (impl FnMut(Step, String) + Send),
 ) -> Result<TcpStream, Fault> {
     let proxy = Proxy::from_env(hub).map_err(|cause| {
-        Step::Proxy.failed(cause, "correct it, and percent-encode any password")
+        Step::Proxy.failed(cause.to_string(), "correct it, and percent-encode any password")
     })?;
     let first = proxy.as_ref().map_or(hub, |proxy| &proxy.address);
     let setting = if proxy.is_some() { "HTTPS_PROXY" } else { "--hub" };
@@ -94,7 +95,10 @@ pub(crate) async fn connect_tcp(
         passed(Step::Proxy, "none is used".into());
         return Ok(tcp);
     };
-    let tcp = tunnel(tcp, &proxy, hub).await?;
+    let tcp = match proxy.settings.protocol {
+        Protocol::Socks5 => socks_tunnel(tcp, &proxy, hub).await?,
+        Protocol::Http | Protocol::Https => tunnel(tcp, &proxy, hub).await?,
+    };
     passed(Step::Proxy, format!("{} opened a tunnel to {hub}", proxy.address));
     Ok(tcp)
 }
@@ -107,8 +111,8 @@ async fn resolve(address: &Address) -> io::Result<Vec<SocketAddr>> {
 }
 
 async fn tunnel(tcp: TcpStream, proxy: &Proxy, hub: &Address) -> Result<TcpStream, Fault> {
-    let mut tunnel = Tunnel::new(proxy.intercept.uri().clone(), once(tcp));
-    if let Some(credentials) = proxy.intercept.basic_auth() {
+    let mut tunnel = Tunnel::new(proxy.settings.uri().clone(), once(tcp));
+    if let Some(credentials) = proxy.settings.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }
     let opened = in_time(async { tunnel.oneshot(hub.uri()).await.map_err(io::Error::other) });
@@ -119,6 +123,19 @@ async fn tunnel(tcp: TcpStream, proxy: &Proxy, hub: &Address) -> Result<TcpStrea
             format!("check any credentials in HTTPS_PROXY, and that the proxy allows CONNECT to port {} and can reach the hub", hub.port)
         };
         Step::Proxy.failed(format!("the proxy {} opened no tunnel to {hub} ({error})", proxy.address), fix)
+    })
+}
+
+async fn socks_tunnel(tcp: TcpStream, proxy: &Proxy, hub: &Address) -> Result<TcpStream, Fault> {
+    let mut socks = SocksV5::new(proxy.settings.uri().clone(), once(tcp));
+    if let Some((user, password)) = proxy.settings.socks_login() {
+        socks = socks.with_auth(user, password);
+    }
+    let opened = in_time(async { socks.oneshot(hub.uri()).await.map_err(io::Error::other) });
+    opened.await.map(TokioIo::into_inner).map_err(|error| {
+        let cause = format!("the proxy {} opened no tunnel to {hub} ({error})", proxy.address);
+        let fix = "check any credentials in HTTPS_PROXY, and that the proxy can reach the hub";
+        Step::Proxy.failed(cause, fix)
     })
 }
 

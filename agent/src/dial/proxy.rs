@@ -1,53 +1,30 @@
 //! Chooses the proxy that leads to the hub, from `HTTPS_PROXY` and `NO_PROXY`.
 
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use towline_kube::proxy::{self, Protocol, ProxyVariables, UnusableProxy};
 
 use super::address::Address;
 
-/// An HTTP proxy that takes CONNECT.
+const SETTING: &str = "HTTPS_PROXY";
+
+/// An HTTP proxy that takes CONNECT, or a SOCKS5 proxy.
 pub(super) struct Proxy {
     pub(super) address: Address,
-    pub(super) intercept: Intercept,
+    pub(super) settings: proxy::Proxy,
 }
 
 impl Proxy {
-    pub(super) fn from_env(hub: &Address) -> Result<Option<Proxy>, &'static str> {
-        let variable = |name: &str| {
-            let set = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-            set(name.to_owned()).or_else(|| set(name.to_lowercase())).unwrap_or_default()
-        };
-        Self::choose(hub, variable("HTTPS_PROXY").trim(), &variable("NO_PROXY"))
+    pub(super) fn from_env(hub: &Address) -> Result<Option<Proxy>, UnusableProxy> {
+        Self::choose(hub, &ProxyVariables::read())
     }
 
-    /// A proxy that cannot be used is an error: going round it is not what was asked for. No error
-    /// repeats the variable, which may hold a password.
-    fn choose(hub: &Address, proxy: &str, no_proxy: &str) -> Result<Option<Proxy>, &'static str> {
-        let exempts = |entry: &str| entry == "*" || entry == hub.to_string();
-        let matcher =
-            |proxy: &str, no_proxy: &str| Matcher::builder().https(proxy).no(no_proxy).build();
-        if proxy.is_empty()
-            || no_proxy.split(',').map(str::trim).any(exempts)
-            || matcher("any.invalid", &no_proxy.replace("*.", ".")).intercept(&hub.uri()).is_none()
-        {
-            return Ok(None);
+    fn choose(hub: &Address, variables: &ProxyVariables) -> Result<Option<Proxy>, UnusableProxy> {
+        let Some(settings) = variables.choose(&hub.uri())? else { return Ok(None) };
+        // The agent trusts the hub's CA alone, so it could not verify a proxy's certificate.
+        if settings.protocol == Protocol::Https {
+            return Err(UnusableProxy::Unsupported(SETTING));
         }
-        let malformed = "HTTPS_PROXY is not of the form http://[USER:PASSWORD@]HOST:PORT";
-        // A slash or a second @ in a password would make a part of it pass for the host.
-        let rest = proxy.split_once("://").map_or(proxy, |(_, rest)| rest).trim_end_matches('/');
-        if rest.contains(['/', '?', '#']) || rest.matches('@').count() > 1 {
-            return Err(malformed);
-        }
-        let intercept = matcher(proxy, "").intercept(&hub.uri()).ok_or(malformed)?;
-        let uri = intercept.uri();
-        if uri.scheme_str() != Some("http") {
-            return Err(
-                "HTTPS_PROXY must begin with http://, as only plain CONNECT proxies are supported",
-            );
-        }
-        let authority = uri.authority().ok_or(malformed)?;
-        let port = if authority.as_str() == authority.host() { ":80" } else { "" };
-        let address = format!("{authority}{port}").parse().map_err(|_| malformed)?;
-        Ok(Some(Proxy { address, intercept }))
+        let address = settings.address.parse().map_err(|_| UnusableProxy::Malformed(SETTING))?;
+        Ok(Some(Proxy { address, settings }))
     }
 }
 
@@ -55,8 +32,10 @@ impl Proxy {
 mod tests {
     use super::*;
 
-    fn proxy(hub: &str, proxy: &str, no_proxy: &str) -> Result<Option<String>, &'static str> {
-        let chosen = Proxy::choose(&hub.parse().unwrap(), proxy, no_proxy);
+    fn proxy(hub: &str, proxy: &str, no_proxy: &str) -> Result<Option<String>, UnusableProxy> {
+        let (https_proxy, no_proxy) = (proxy.into(), no_proxy.into());
+        let variables = ProxyVariables { https_proxy, no_proxy, ..Default::default() };
+        let chosen = Proxy::choose(&hub.parse().unwrap(), &variables);
         chosen.map(|proxy| proxy.map(|proxy| proxy.address.to_string()))
     }
 
@@ -83,13 +62,15 @@ mod tests {
 
     #[test]
     fn a_proxy_that_cannot_be_used_is_never_passed_over() {
-        for (given, address) in
-            [("http://ann:p%40ss@proxy:3128/", "proxy:3128"), ("http://[::1]", "[::1]:80")]
-        {
+        for (given, address) in [
+            ("http://ann:p%40ss@proxy:3128/", "proxy:3128"),
+            ("http://[::1]", "[::1]:80"),
+            ("socks5://proxy", "proxy:1080"),
+        ] {
             assert_eq!(proxy("hub:1", given, ""), Ok(Some(address.into())));
         }
         for wrong in [
-            "socks5://proxy:1080",
+            "socks4://proxy:1080",
             "https://proxy",
             "ftp://proxy",
             "http://a b",

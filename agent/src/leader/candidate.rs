@@ -29,6 +29,18 @@ enum Bid {
     Blocked(LeaseState, ApiError),
 }
 
+impl Bid {
+    fn after(seen: LeaseState, taken: Result<LeaseState, ApiError>) -> Result<Self, ApiError> {
+        match taken {
+            Ok(lease) => Ok(Self::Won(lease)),
+            Err(error) if error.is_conflict() => Ok(Self::Lost),
+            // That passes, and need not stop the holder. So it is no reason to act without the Lease.
+            Err(error) if error.is_throttled() => Err(error),
+            Err(error) => Ok(Self::Blocked(seen, error)),
+        }
+    }
+}
+
 pub(crate) struct Candidate {
     leases: LeaseClient,
     /// Names this process in the Lease.
@@ -70,7 +82,7 @@ impl Candidate {
                         }
                     }
                     Err(error) => {
-                        tracing::warn!(%error, "cannot read the agent's Lease; trying again");
+                        tracing::warn!(%error, "cannot bid for the agent's Lease; trying again");
                         retry.wait().await;
                         continue;
                     }
@@ -106,11 +118,8 @@ impl Candidate {
             sleep(ANSWER_TIME).await;
             self.leases.set_holder(&challenged, Some(&self.name)).await
         };
-        Ok(match take.await {
-            Ok(lease) => Bid::Won(lease),
-            Err(error) if error.is_conflict() => Bid::Lost,
-            Err(error) => Bid::Blocked(seen, error),
-        })
+        let taken = take.await;
+        Bid::after(seen, taken)
     }
 
     /// Waits until the Lease is freed, or the hub does not confirm that the holder has a link. Returns
@@ -157,5 +166,20 @@ impl Candidate {
         // The replica that held the link is the first to know that it has ended.
         self.dialler.try_another();
         linked
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn throttling_is_no_reason_to_act_without_the_lease() {
+        let refused = |code| {
+            let status = kube::core::Status::failure("", "").with_code(code).boxed();
+            Bid::after(LeaseState::default(), Err(ApiError::Refused(status)))
+        };
+        assert!(matches!(refused(500), Ok(Bid::Blocked(..))));
+        assert!(refused(429).is_err());
     }
 }

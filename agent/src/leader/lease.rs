@@ -7,7 +7,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client};
 use serde_json::{Value, json};
-use towline_kube::api::{ApiError, call, found};
+use towline_kube::api::{ApiError, call, call_within, found};
 use towline_kube::watch::Watcher;
 
 use crate::ownership::FIELD_MANAGER;
@@ -53,10 +53,7 @@ pub(super) struct LeaseClient(Api<Lease>);
 async fn written(
     request: impl Future<Output = kube::Result<Lease>>,
 ) -> Result<LeaseState, ApiError> {
-    match tokio::time::timeout(WRITE_DEADLINE, request).await {
-        Ok(answer) => Ok(answer?.into()),
-        Err(_) => Err(ApiError::Unreachable(format!("timed out after {WRITE_DEADLINE:?}"))),
-    }
+    call_within(WRITE_DEADLINE, request).await.map(Into::into)
 }
 
 impl LeaseClient {

@@ -8,6 +8,7 @@ use towline_kube::retry::Retry;
 use towline_proto::Token;
 use tracing::Instrument;
 
+use super::heartbeat::MemberHealth;
 use super::renewal::Renewal;
 use super::session::{Refusal, Session};
 use super::survey::SurveySync;
@@ -23,6 +24,7 @@ struct Link<'a> {
     agent: &'a Agent,
     identity: &'a Identity,
     dialler: Dialler,
+    health: MemberHealth,
     retry: Retry,
     /// A token other than the one that the agent joined with. An agent that the hub no longer accepts
     /// joins again only if someone has restarted it with such a token.
@@ -35,6 +37,7 @@ pub(crate) async fn maintain(agent: &Agent, identity: &Identity) {
         agent,
         identity,
         dialler: agent.options.dialler(agent.meter.clone()),
+        health: MemberHealth::new(agent.client.clone()),
         retry: Retry::new(FIRST_RETRY, SLOWEST_RETRY),
         new_token: agent.options.token().ok().filter(|token| Some(&token.id) != used.as_ref()),
     };
@@ -74,7 +77,7 @@ impl Link<'_> {
             SurveySync { survey: &agent.survey, has_capacity: !agent.options.is_confined() };
         let renewal = Renewal { identity: self.identity, granted: Default::default() };
         agent.leadership.set_linked(true);
-        let ended = session.run(&agent.client, &[&works, &survey, &renewal]).await;
+        let ended = session.run(&self.health, &[&works, &survey, &renewal]).await;
         agent.leadership.set_linked(false);
 
         // Only a session that lasted earns a quick retry, or two agents with one identity would throw

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use futures::future::select_all;
-use kube::Client;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
@@ -14,7 +13,7 @@ use towline_process::meter::Meter;
 use towline_proto::v1::{Hello, HubMessage};
 use towline_proto::{CAPABILITY_WORKS, capabilities, tidy};
 
-use super::heartbeat::send_heartbeats;
+use super::heartbeat::{MemberHealth, send_heartbeats};
 use super::service::{FromHub, Outbound, Service, ToHub};
 use crate::dial::Dialler;
 use crate::enrol::Identity;
@@ -72,7 +71,7 @@ impl Session {
     /// Carries the services until the stream fails, or one of them asks for a new session.
     pub(super) async fn run(
         mut self,
-        member: &Client,
+        member: &MemberHealth,
         services: &[&dyn Service],
     ) -> anyhow::Result<()> {
         let running = select_all(services.iter().map(|service| service.run(&self.outbound)));

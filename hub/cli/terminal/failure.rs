@@ -42,6 +42,7 @@ fn advice(error: &ApiError) -> Option<&'static str> {
         (_, Some(404)) => {
             "Check that --kubeconfig, KUBECONFIG or --context names the hub, and not a member."
         }
+        (_, Some(429)) => "The API server is running, but busy. Try again in a moment.",
         _ => return None,
     })
 }

@@ -63,8 +63,8 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     }
 }
 
-/// A refusal at the first start is for a person to see. An API server that does not answer, and any
-/// later failure, is waited out.
+/// A refusal at the first start is for a person to see. An API server that does not answer or that
+/// throttles, and any later failure, is waited out.
 async fn prepare_with_retries(
     client: &Client,
     options: &Options,
@@ -76,7 +76,9 @@ async fn prepare_with_retries(
             Ok(prepared) => return Ok(prepared),
             Err(error) => error,
         };
-        if is_first && !matches!(error.downcast_ref(), Some(ApiError::Unreachable(_))) {
+        let passes =
+            |cause: &ApiError| matches!(cause, ApiError::Unreachable(_)) || cause.is_throttled();
+        if is_first && !error.downcast_ref().is_some_and(passes) {
             return Err(error);
         }
         tracing::warn!("cannot start; trying again: {error:#}");

@@ -1,54 +1,16 @@
 //! Clients, calls with a deadline, and errors that read well in a status.
 
-use std::net::IpAddr;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
+
+pub use crate::connect::connect;
+use crate::throttle::{LONGEST_WAIT, with_patience};
 
 /// Longer than the 30 s that an admission webhook may take, so that its own error is what shows.
 const CALL_DEADLINE: Duration = Duration::from_secs(35);
-
-/// Finds a cluster as kubectl does: the given file, `KUBECONFIG`, `~/.kube/config`, then the pod's
-/// own service account.
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Client> {
-    let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
-    let mut config = match kubeconfig {
-        Some(path) => {
-            let reading = || format!("reading the kubeconfig {}", path.display());
-            let file = Kubeconfig::read_from(path).map_err(brief).with_context(reading)?;
-            let config = Config::from_custom_kubeconfig(file, &options).await;
-            config.map_err(brief).with_context(reading)?
-        }
-        None => match Config::from_kubeconfig(&options).await {
-            Ok(config) => config,
-            Err(error) => match (context, Config::incluster()) {
-                (None, Ok(config)) => config,
-                _ => {
-                    let finding = "finding a cluster (give --kubeconfig, or set KUBECONFIG)";
-                    return Err(brief(error).context(finding));
-                }
-            },
-        },
-    };
-    // The built-in retries can hold one call for minutes. Callers retry through their queues.
-    config.default_retry = false;
-    // As with kubectl, a proxy is not for this machine's own API server.
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()) {
-        config.proxy_url = None;
-    }
-    Client::try_from(config).context("setting up the Kubernetes client")
-}
-
-/// A YAML error goes on to quote the file, which holds credentials.
-fn brief(error: kube::config::KubeconfigError) -> anyhow::Error {
-    anyhow::anyhow!("{}", error.to_string().lines().next().unwrap_or_default())
-}
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ApiError {
@@ -76,6 +38,18 @@ impl ApiError {
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }
+
+    /// The server is running, and has not looked at the request. That says nothing of either.
+    pub fn is_throttled(&self) -> bool {
+        self.code() == Some(429)
+    }
+
+    /// The pause that the server asked for, within bounds.
+    pub fn retry_after(&self) -> Duration {
+        let Self::Refused(status) = self else { return Duration::ZERO };
+        let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+        Duration::from_secs(seconds.into()).min(LONGEST_WAIT)
+    }
 }
 
 impl From<kube::Error> for ApiError {
@@ -99,9 +73,19 @@ impl From<kube::Error> for ApiError {
 
 /// Awaits one API call, for a bounded time.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    match tokio::time::timeout(CALL_DEADLINE, request).await {
-        Ok(answer) => Ok(answer?),
-        Err(_) => Err(ApiError::Unreachable(format!("timed out after {CALL_DEADLINE:?}"))),
+    call_within(CALL_DEADLINE, request).await
+}
+
+/// The same, with a shorter deadline. Unlike a timeout around [`call`], it shortens the waits
+/// for a server that throttles, so that such a server does not pass for a silent one.
+pub async fn call_within<T, E: Into<ApiError>>(
+    deadline: Duration,
+    request: impl Future<Output = Result<T, E>>,
+) -> Result<T, ApiError> {
+    let deadline = deadline.min(CALL_DEADLINE);
+    match tokio::time::timeout(deadline, with_patience(deadline / 3, request)).await {
+        Ok(answer) => answer.map_err(Into::into),
+        Err(_) => Err(ApiError::Unreachable(format!("timed out after {deadline:?}"))),
     }
 }
 

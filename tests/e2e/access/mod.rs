@@ -4,4 +4,5 @@ mod certificates;
 mod doctor;
 mod firewall;
 mod joining;
+mod kubeconfig;
 mod limits;

@@ -1,6 +1,6 @@
 //! The fleets, and ways to act on them and watch them.
 //!
-//! In import order: `barrier`, `exclusive`, `faulty`, `caller`, `webhook` and `browser` serve particular tests. They build on
+//! In import order: `barrier`, `exclusive`, `faulty`, `caller`, `mocks`, `webhook` and `browser` serve particular tests. They build on
 //! `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
 
 mod barrier;
@@ -11,6 +11,7 @@ mod exclusive;
 mod faulty;
 mod fixtures;
 mod fleet;
+mod mocks;
 mod paths;
 mod programs;
 mod running;
@@ -27,6 +28,7 @@ pub(crate) use self::exclusive::{
 pub(crate) use self::faulty::FaultyProxy;
 pub(crate) use self::fixtures::*;
 pub(crate) use self::fleet::{ALL, BOTH, Fleet, lock_own_sandbox, shared, start_sandbox};
+pub(crate) use self::mocks::{Asked, MockProxy, MockServer};
 pub(crate) use self::paths::{Ref, at};
 pub(crate) use self::programs::*;
 pub(crate) use self::running::Running;

@@ -74,7 +74,9 @@ impl DryRun<'_> {
                 warnings.push(unchecked_warning(&error.to_string()));
                 Ok((unchecked, warnings))
             }
-            Err(error) if error.is_conflict() || error.code().is_none() => bail!(error),
+            Err(error) if error.is_conflict() || error.is_throttled() || error.code().is_none() => {
+                bail!(error)
+            }
             Err(error) => bail!("the hub would refuse it: {error}"),
         }
     }

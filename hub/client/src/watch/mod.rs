@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 use towline_api::crd::{CLUSTER, CLUSTER_RESOURCE_BINDING, RESOURCE_BINDING};
-use towline_kube::api::ApiError;
+use towline_kube::api::{ApiError, call_within};
 use towline_kube::raw::Raw;
 use towline_kube::watch::Watcher;
 
@@ -155,8 +155,7 @@ impl Feed {
 /// Keeps checking that the API server answers, and that a replica of the hub runs.
 async fn probe(client: Client, state: Sender<FleetState>) {
     loop {
-        let answer = tokio::time::timeout(PROBE_DEADLINE, is_hub_running(&client)).await;
-        let answer = answer.unwrap_or_else(|_| Err(ApiError::Unreachable("it timed out".into())));
+        let answer = call_within(PROBE_DEADLINE, is_hub_running(&client)).await;
         update_watch_states(&state, |watches| {
             watches.hub_stopped = matches!(answer, Ok(false));
             watches.silent = match answer {

@@ -121,7 +121,10 @@ fn note_agent(status: &mut ClusterStatus, agent: &Agent) {
     status.certificate_authority.clone_from(&agent.certificate_authority);
     status.last_heartbeat_time = None;
     status.orphans = agent.orphans.clone().or(status.orphans.take());
-    if let Some(Ok(version)) = &agent.api_server {
+    // An agent that is throttled may not have learnt the version yet.
+    if let Some(Ok(version)) = &agent.api_server
+        && !version.is_empty()
+    {
         status.kubernetes_version.clone_from(version);
     }
     note_survey(status, agent);

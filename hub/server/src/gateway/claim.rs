@@ -52,6 +52,12 @@ impl Claims {
         let permit = timeout(TURN_DEADLINE, self.running.acquire()).await;
         let _permit =
             permit.map_err(|_| Status::unavailable("many agents are connecting at once"))?;
+        let unavailable = |error: ApiError| {
+            if error.is_throttled() {
+                self.links.note_throttled(&caller.cluster);
+            }
+            unavailable(error)
+        };
         let replica = &self.clusters.replica.id;
         let mut has_caught_up = false;
         for _ in 0..MAX_CONFLICTS {

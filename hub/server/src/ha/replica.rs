@@ -22,7 +22,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use towline_api::cluster::Cluster;
 use towline_api::keys::{ADVERTISE, REPLICA, SYSTEM_NAMESPACE};
-use towline_kube::api::{ApiError, call, found};
+use towline_kube::api::{ApiError, call, call_within, found};
 use towline_kube::cache::{Cache, Name, Update};
 use towline_kube::watch::Watcher;
 
@@ -266,17 +266,16 @@ impl Replica {
             let patch = Patch::Merge(json!({"spec": {"renewTime": MicroTime(Timestamp::now())}}));
             let began = Instant::now();
             let params = PatchParams::default();
-            let renewal = call(self.leases.patch(&self.id, &params, &patch));
-            match timeout(self.duration / 2, renewal).await {
-                Ok(Ok(_)) => {
+            let renewal = self.leases.patch(&self.id, &params, &patch);
+            match call_within(self.duration / 2, renewal).await {
+                Ok(_) => {
                     if self.fence().is_err() {
                         on_return();
                     }
                     self.renewed(began);
                 }
-                Ok(Err(error)) if error.is_not_found() => return,
-                Ok(Err(error)) => tracing::warn!(%error, "cannot renew this replica's Lease"),
-                Err(_) => tracing::warn!("cannot renew this replica's Lease in time"),
+                Err(error) if error.is_not_found() => return,
+                Err(error) => tracing::warn!(%error, "cannot renew this replica's Lease"),
             }
         }
     }

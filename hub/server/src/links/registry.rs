@@ -179,17 +179,24 @@ impl Links {
         *self.last_queueing.lock() = Some(Instant::now());
     }
 
-    /// For how long the cluster could have connected without queueing. There is no limit for one that
-    /// cannot have been held up by the queue.
-    pub(crate) fn time_since_queueing(&self, cluster: &str) -> Duration {
-        let may_have_queued = self.links.lock().get(cluster).is_some_and(|link| {
-            !link.has_been_healthy
-                && may_be_queueing(link.agent.as_ref(), link.healthy_at.elapsed(), self.grace)
-        });
-        match *self.last_queueing.lock() {
-            Some(at) if may_have_queued => at.elapsed(),
-            _ => Duration::MAX,
+    /// The cluster's agent has dialled, and was turned away because the hub's API server throttles.
+    pub(crate) fn note_throttled(&self, cluster: &str) {
+        if let Some(link) = self.links.lock().get_mut(cluster) {
+            link.throttled_at = Some(Instant::now());
         }
+    }
+
+    /// For how long the cluster could have connected without queueing or being throttled. There is no
+    /// limit for one that cannot have been held up by either.
+    pub(crate) fn time_since_queueing(&self, cluster: &str) -> Duration {
+        let links = self.links.lock();
+        let held_up = links.get(cluster).and_then(|link| {
+            let queued = self.last_queueing.lock().filter(|_| !link.has_been_healthy);
+            let may_wait =
+                may_be_queueing(link.agent.as_ref(), link.healthy_at.elapsed(), self.grace);
+            queued.max(link.throttled_at).filter(|_| may_wait)
+        });
+        held_up.map_or(Duration::MAX, |at| at.elapsed())
     }
 }
 

@@ -23,6 +23,8 @@ struct State {
     writes_left: Option<usize>,
     /// A resource that cannot be written.
     refused: &'static str,
+    /// How many more requests are throttled.
+    throttled: usize,
 }
 
 fn merge(target: &mut Value, patch: Value) {
@@ -65,6 +67,10 @@ impl State {
     }
 
     fn answer(&mut self, method: &Method, path: &str, body: Value) -> (u16, Value) {
+        if self.throttled > 0 {
+            self.throttled -= 1;
+            return refusal(429, "TooManyRequests");
+        }
         let parts: Vec<_> =
             path.split('/').skip(if path.starts_with("/apis") { 4 } else { 3 }).collect();
         let (namespace, rest) = match parts.as_slice() {
@@ -156,6 +162,10 @@ impl ApiServer {
 
     pub(super) fn refuse(&self, resource: &'static str) {
         self.0.lock().refused = resource;
+    }
+
+    pub(super) fn throttle(&self, requests: usize) {
+        self.0.lock().throttled = requests;
     }
 
     pub(super) fn allow_writes(&self, count: Option<usize>) {

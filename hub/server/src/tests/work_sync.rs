@@ -36,6 +36,29 @@ async fn connect(hub: &Hub) -> WorkSync {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_agent_that_throttling_keeps_out_is_not_taken_for_silent() {
+    let server = placed_shop().await;
+    let hub = Hub::leading(&server).await;
+    let (wiring, links) = (&hub.wiring, &hub.wiring.links);
+    links.contact("b");
+    let sync = connect(&hub).await;
+    list(&sync, Vec::new());
+    drop(sync);
+
+    server.throttle(usize::MAX);
+    let mut assignment = wiring.assignments.subscribe("a");
+    // After ten grace periods it is no longer Ready, whatever the cause.
+    for excused in [199 * SECOND, 199 * SECOND, Duration::MAX] {
+        assert!(wiring.claims().claim(&caller(), &mut assignment).await.is_err());
+        tokio::time::advance(199 * SECOND).await;
+        assert_eq!(
+            ["a", "b"].map(|name| links.time_since_queueing(name)),
+            [excused, Duration::MAX]
+        );
+    }
+}
+
 fn list(sync: &WorkSync, holdings: Vec<v1::Holding>) {
     sync.receive_inventory(Inventory { holdings, last: true }).unwrap();
 }

@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::request::{End, LENGTH, Next, OpenRequest, digest};
 use crate::api::{ApiError, call};
+use crate::throttle::with_patience;
 
 /// A busy server may take seconds to answer. A request that took longer than this may have been held,
 /// by a proxy or the network, until a restored server came up.
@@ -28,6 +29,9 @@ const SLOWEST_ANSWER: Duration = Duration::from_secs(10);
 const REPEAT_DEADLINE: Duration = Duration::from_secs(2);
 /// A server that ends each watch at once must not be asked without pause.
 const SPACING: Duration = Duration::from_millis(100);
+/// A server that is stopping or starting asks for a pause too. So a request is sent again only after
+/// one that is too short for a restore.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 /// The last event about an object.
 #[derive(Clone, Copy)]
@@ -145,7 +149,7 @@ impl<K: Resource + Clone + DeserializeOwned> Follower<'_, K> {
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let client = self.api.clone().into_client();
         let sent = Instant::now();
-        let body = call(client.request_stream(request)).await?;
+        let body = with_patience(PATIENCE, call(client.request_stream(request))).await?;
         Ok(OpenRequest::new(body.lines().boxed(), sent))
     }
 }

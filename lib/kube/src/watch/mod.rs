@@ -12,12 +12,13 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use self::follow::changes;
 use self::follow::required;
 use crate::api::{ApiError, call};
 use crate::retry::Retry;
+use crate::throttle::{LONGEST_WAIT, with_patience};
 
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(90);
@@ -38,6 +39,8 @@ pub struct Watcher {
     /// Only its selectors are used.
     config: watcher::Config,
     retry: Retry,
+    /// The pause that the server asked for with the last error.
+    asked_pause: Duration,
     refused_since: Option<Instant>,
     first_page_deadline: Duration,
 }
@@ -47,13 +50,23 @@ impl Watcher {
         Self {
             config,
             retry: Retry::new(Duration::from_millis(200), Duration::from_secs(5)),
+            asked_pause: Duration::ZERO,
             refused_since: None,
             first_page_deadline: PAGE_DEADLINE,
         }
     }
 
     /// Passes on events until the first error.
-    pub async fn until_error<K>(
+    pub async fn until_error<K>(&mut self, api: Api<K>, on_event: impl FnMut(Event<K>)) -> ApiError
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let error = self.list_and_watch(api, on_event).await;
+        self.asked_pause = error.retry_after();
+        error
+    }
+
+    async fn list_and_watch<K>(
         &mut self,
         api: Api<K>,
         mut on_event: impl FnMut(Event<K>),
@@ -107,9 +120,11 @@ impl Watcher {
             limit: Some(PAGE_SIZE),
             ..ListParams::default()
         };
-        let mut deadline = self.first_page_deadline;
+        // The caller hears at once that the first page is throttled. Later ones are worth waiting for.
+        let (mut deadline, mut patience) = (self.first_page_deadline, Duration::ZERO);
         loop {
-            let Ok(page) = timeout(deadline, api.list(&params)).await else {
+            let Ok(page) = timeout(deadline, with_patience(patience, api.list(&params))).await
+            else {
                 self.first_page_deadline = PAGE_DEADLINE.min(deadline * 2);
                 return Err(ApiError::Unreachable("the list timed out".into()));
             };
@@ -121,7 +136,7 @@ impl Watcher {
             if params.continue_token.is_none() {
                 return required(page.metadata.resource_version);
             }
-            deadline = PAGE_DEADLINE;
+            (deadline, patience) = (PAGE_DEADLINE, LONGEST_WAIT);
         }
     }
 
@@ -136,7 +151,7 @@ impl Watcher {
     }
 
     pub async fn pause(&mut self) {
-        self.retry.wait().await;
+        sleep(self.retry.next_delay().max(std::mem::take(&mut self.asked_pause))).await;
     }
 
     pub fn start_afresh(&mut self) {

@@ -9,7 +9,7 @@ use hyper::body::{Bytes, Frame};
 use k8s_openapi::api::core::v1::ConfigMap;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::{advance, sleep};
+use tokio::time::advance;
 
 use self::Step::*;
 use super::*;
@@ -191,4 +191,26 @@ async fn after_a_dark_watch_a_list_soon_gives_up_its_connection_but_a_slow_one_s
             "49 the watch broke off"
         ]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_watch_pauses_as_asked_and_is_not_resumed_across_the_pause() {
+    let (began, requests) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+    let noted = requests.clone();
+    let once = move |request: http::Request<kube::client::Body>| {
+        let is_watch = request.uri().query().unwrap().contains("watch=true");
+        noted.lock().push((began.elapsed().as_secs(), is_watch));
+        let code = if noted.lock().len() == 2 { 200 } else { 429 };
+        let list = json!({"metadata": {"resourceVersion": "1"}, "items": []}).to_string();
+        let response = http::Response::builder().status(code).header("Retry-After", "4");
+        std::future::ready(Ok(response.body(list.into_bytes().into()).unwrap()))
+    };
+    let server = tower::service_fn(move |request| crate::throttle::send(request, once.clone()));
+    let api = Api::<ConfigMap>::all(kube::Client::new(server, "default"));
+    let mut watcher = Watcher::default();
+    for _ in 0..3 {
+        assert!(watcher.until_error(api.clone(), drop).await.is_throttled());
+        watcher.pause().await;
+    }
+    assert_eq!(*requests.lock(), [(0, false), (4, false), (4, true), (9, false)]);
 }
