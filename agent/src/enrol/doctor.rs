@@ -82,6 +82,9 @@ fn member_fault(error: &anyhow::Error) -> Fault {
     if let Some(401 | 403) = error.downcast_ref().and_then(ApiError::code) {
         return Step::Rbac.failed(cause, GRANT_RIGHTS);
     }
+    if error.downcast_ref().is_some_and(ApiError::is_throttled) {
+        return Step::Identity.failed(cause, "the member's API server is busy; try again later");
+    }
     let fix = "run this against the member, with the agent's own --cluster and --namespace";
     Step::Identity.failed(cause, fix)
 }
@@ -159,13 +162,21 @@ fn compare_clocks(ours: i64, hubs: i64) -> Result<String, Fault> {
 }
 
 /// Asks about the agent's ServiceAccount where there is one, and else about whoever is running this.
+/// Throttling says nothing about the question, so it is no "no".
+fn is_answered<T>(answer: Result<T, ApiError>) -> Result<bool, Fault> {
+    match answer {
+        Err(error) if error.is_throttled() => Err(member_fault(&error.into())),
+        answer => Ok(answer.is_ok()),
+    }
+}
+
 async fn check_rights(client: &Client, options: &Options) -> Result<(), Fault> {
     let own = options.namespace.as_str();
     let accounts = Api::<ServiceAccount>::namespaced(client.clone(), own);
-    let has_account = call(accounts.get_metadata(ACCOUNT)).await.is_ok();
+    let has_account = is_answered(call(accounts.get_metadata(ACCOUNT)).await)?;
     let mut user = has_account.then(|| format!("system:serviceaccount:{own}:{ACCOUNT}"));
     // Whoever is running this may lack the right to ask about another user.
-    if may(client, user.as_deref(), "get", "", "namespaces", "").await.is_err() {
+    if !is_answered(may(client, user.as_deref(), "get", "", "namespaces", "").await)? {
         user = None;
     }
     let who = user.as_deref().unwrap_or("the current user");

@@ -1,7 +1,7 @@
 //! The fleets, and ways to act on them and watch them.
 //!
-//! In import order: `barrier`, `exclusive`, `real`, `manual`, `faulty`, `caller`, `webhook` and `browser` serve particular tests. They build on
-//! `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
+//! In import order: `barrier`, `exclusive`, `real`, `manual`, `faulty`, `caller`, `mocks`, `webhook` and `browser` serve
+//! particular tests. They build on `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
 
 mod barrier;
 mod browser;
@@ -12,6 +12,7 @@ mod faulty;
 mod fixtures;
 mod fleet;
 mod manual;
+mod mocks;
 mod paths;
 mod programs;
 mod real;
@@ -30,6 +31,7 @@ pub(crate) use self::faulty::FaultyProxy;
 pub(crate) use self::fixtures::*;
 pub(crate) use self::fleet::{ALL, BOTH, Fleet, lock_own_sandbox, shared, start_sandbox};
 pub(crate) use self::manual::commands_under;
+pub(crate) use self::mocks::{Asked, MockProxy, MockServer};
 pub(crate) use self::paths::{Ref, at};
 pub(crate) use self::programs::*;
 pub(crate) use self::real::*;
