@@ -1,4 +1,4 @@
-//! What people run and look at: the command line, the console, the charts, the metrics and the sandbox.
+//! What people run and look at: the command line, the console, what the charts render, the metrics and the sandbox.
 
 mod console;
 mod monitoring;
