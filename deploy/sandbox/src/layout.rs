@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) const NETWORK: &str = "nodes-network";
 /// The network's router. The members' API servers and the hub's gateway answer here.
 pub(crate) const MACHINE: Ipv4Addr = Ipv4Addr::new(10, 250, 0, 254);
+pub(crate) const POD_RANGES: &str = "10.251.0.0/16";
 pub(crate) const MAX_NODES: usize = 32;
 /// Each node has a name in this domain.
 pub(crate) const DOMAIN: &str = "sandbox.test";

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use towline_images::{Image, Packing};
 
-use crate::layout::{DOMAIN, INSIDE, Node, SHARED, TUNNEL, VOLUMES_PER_NODE, shared};
+use crate::layout::{DOMAIN, INSIDE, Node, POD_RANGES, SHARED, TUNNEL, VOLUMES_PER_NODE, shared};
 
 const PAUSE_IMAGE: &str = "sandbox.test/pause:1";
 /// In the sandbox's folder. It tells an API server to reach kubelets and pods through the tunnel.
@@ -200,6 +200,7 @@ fn kube_proxy(node: &Node) -> Value {
         "clientConnection": {"kubeconfig": format!("{INSIDE}/{}/kubeconfig", node.name)},
         "hostnameOverride": node.name,
         "mode": "nftables",
+        "clusterCIDR": POD_RANGES,
         // Kubernetes 1.30 has this mode only behind its gate.
         "featureGates": {"NFTablesProxyMode": true},
         // Zero leaves the machine's own settings alone.
