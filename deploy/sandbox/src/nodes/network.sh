@@ -2,6 +2,7 @@
 # Sets up the nodes' network, and then relays its ports. It runs as root of the user namespace, in the shared folder.
 #   network.sh MACHINE_ADDRESS PORT...
 set -euo pipefail
+umask 022
 machine="$1"
 shift
 

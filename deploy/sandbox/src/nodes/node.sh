@@ -2,6 +2,7 @@
 # Runs one node. It starts as root of the user namespace, on the nodes' network.
 #   node.sh NAME NUMBER ADDRESS POD_RANGE MACHINE_ADDRESS
 set -euo pipefail
+umask 022
 name="$1" number="$2" address="$3" pods="$4" machine="$5"
 cd "/mnt/$name"
 
