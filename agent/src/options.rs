@@ -33,7 +33,7 @@ pub struct Options {
     /// Place objects only in these namespaces, and nothing that is cluster-wide
     #[arg(long, env = "TOWLINE_CONFINE", value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
     pub(crate) confine: Vec<String>,
-    /// How long a container with no readiness probe must stay up before its workload is healthy
+    /// How long a workload's pods must stay ready before it is healthy
     #[arg(long, env = "TOWLINE_SETTLE_TIME", default_value = "10s", value_name = "DURATION", value_parser = settle_time)]
     pub(crate) settle_time: Duration,
 }

@@ -46,9 +46,9 @@ pub struct StoredState {
     /// The replicas in the manifest that it was written from, if they have volume claims.
     #[prost(int32, optional, tag = "12")]
     pub(crate) replicas: Option<i32>,
-    /// Its pods have no probe, and have not stayed up since it was last unhealthy.
-    #[prost(bool, tag = "13")]
-    pub(crate) unsettled: bool,
+    /// The UID and manifest with which its pods have stayed up. Empty while they have yet to.
+    #[prost(string, optional, tag = "13")]
+    pub(crate) settled: Option<String>,
 }
 
 impl StoredState {
@@ -84,8 +84,8 @@ pub(crate) struct ObjectState {
     /// The comparison that gave `stored.finding`.
     pub(crate) comparison: Option<Comparison>,
     pub(crate) backoff: RepairBackoff,
-    /// When this process first saw it healthy, after `stored.unsettled` was set.
-    pub(crate) healthy_since: Option<Instant>,
+    /// The UID and manifest that this process has seen healthy without a break, and since when.
+    pub(crate) healthy_since: Option<(String, Instant)>,
     /// How many passes in a row ended in a conflict.
     pub(crate) conflicts: u32,
 }

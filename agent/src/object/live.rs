@@ -36,8 +36,8 @@ pub struct LiveObject {
     pub(crate) content_hash: String,
     /// `None` unless the object is being deleted.
     pub(crate) finalizers: Option<Vec<String>>,
-    /// Set if a pod of its is ready without passing a probe: how long an available one has been up.
-    pub(crate) unprobed_uptime: Option<Duration>,
+    /// If it has pods that could yet crash: how long they have been ready, once it is healthy.
+    pub(crate) proven_uptime: Option<Duration>,
     ended: bool,
     health: (Health, String),
     /// `None` if it is too large to report.
@@ -104,7 +104,7 @@ impl LiveObject {
             ignored: serde_json::from_str(&annotation(IGNORED_ANNOTATION)).unwrap_or_default(),
             content_hash: digest(content(object).to_string().as_bytes()),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
-            unprobed_uptime: kind.unprobed_uptime(object),
+            proven_uptime: kind.proven_uptime(object),
             ended: kind.has_ended(object),
             health: match kind.health(object) {
                 towline_kinds::Health::Healthy => (Health::Healthy, String::new()),

@@ -1,7 +1,7 @@
-//! Holds back "healthy" until pods that have no probe have stayed up.
+//! Holds back "healthy" until a workload's pods have stayed ready for a while.
 //!
-//! Kubernetes calls such a pod ready the moment that its containers start. So a crash loop is ready for a
-//! second or two at each restart, which would be enough to advance a rollout, or to give up an old copy.
+//! Kubernetes calls a pod ready the moment that its containers start, or pass their probes. So a crash loop is
+//! ready for a second or two at each restart, which would be enough to advance a rollout, or to give up an old copy.
 
 use std::time::Duration;
 
@@ -9,37 +9,52 @@ use tokio::time::Instant;
 use towline_kube::queue::Next;
 use towline_proto::v1::{Health, Report};
 
-use crate::desired::ObjectState;
+use crate::desired::{ObjectState, StoredState};
 use crate::object::LiveObject;
 
-/// Corrects a pass's report, and says when to look again.
-pub(super) fn settle(
-    report: &mut Report,
-    next: Next,
+/// How much longer an object that looks healthy has to stay so. `before` is what was stored as the pass began.
+///
+/// What has settled is stored, so that a restart ends no Ready. A store that is behind names another UID or
+/// manifest, or none, and so only causes a wait.
+pub(super) fn time_left(
+    before: &StoredState,
     state: &mut ObjectState,
     live: &LiveObject,
     settle_time: Duration,
     now: Instant,
-) -> Next {
-    let needed = live.unprobed_uptime.map(|proven| settle_time.saturating_sub(proven));
-    let needed = needed.unwrap_or_default();
+) -> Option<Duration> {
+    let needed = settle_time.checked_sub(live.proven_uptime?).filter(|time| !time.is_zero())?;
+    let version = format!("{} {}", live.uid, live.manifest_id);
+    let had_settled = match &before.settled {
+        Some(settled) => *settled == version,
+        // It was stored by an agent that did not wait.
+        None => before.uid == live.uid && before.manifest_id() == live.manifest_id,
+    };
+    state.stored.settled = Some(String::new());
+    state.healthy_since.take_if(|(seen, _)| *seen != version || !live.is_healthy());
     if !live.is_healthy() {
-        state.stored.unsettled = !needed.is_zero();
-        state.healthy_since = None;
+        return None;
     }
-    if !live.is_healthy() || !state.stored.unsettled {
-        return next;
+    let (_, since) = state.healthy_since.get_or_insert((version.clone(), now));
+    let left = needed.saturating_sub(now - *since);
+    if had_settled || left.is_zero() {
+        state.stored.settled = Some(version);
+        return None;
     }
-    let left = needed.saturating_sub(now - *state.healthy_since.get_or_insert(now));
-    if left.is_zero() {
-        state.stored.unsettled = false;
-        return next;
-    }
-    if report.health() == Health::Healthy {
+    Some(left)
+}
+
+/// Corrects a pass's report, and says when to look again.
+pub(super) fn hold_back(
+    report: Option<&mut Report>,
+    next: Next,
+    left: Duration,
+    settle_time: Duration,
+) -> Next {
+    if let Some(report) = report.filter(|report| report.health() == Health::Healthy) {
         report.health = Health::Progressing.into();
         let time = humantime::format_duration(settle_time);
-        report.message =
-            format!("a container has no readiness probe, so it must stay up for {time}");
+        report.message = format!("its pods are ready, and must stay so for {time}");
     }
     match next {
         Next::Done => Next::After(left),
@@ -51,79 +66,70 @@ pub(super) fn settle(
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
-    use towline_proto::v1::Outcome;
 
     use super::*;
-    use crate::reconcile::testing::{id_of, manifest, with};
+    use crate::reconcile::testing::{applied, id_of, manifest, with};
 
-    /// What is reported at each second, given whether the one pod is available then.
-    fn reported(state: &mut ObjectState, spec: Value, seen: &[(u64, bool)]) -> Vec<(bool, Next)> {
+    fn deployment(spec: &Value, is_available: bool) -> LiveObject {
+        let available = i32::from(is_available);
+        let status = json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": available});
+        let manifest = manifest("apps/v1", "Deployment", json!({"spec": spec}));
+        LiveObject::new(&id_of(&manifest), &with(applied(&manifest), json!({"status": status})))
+    }
+
+    /// The seconds left to wait at each second, given whether the one pod is available then.
+    fn waits(state: &mut ObjectState, spec: Value, seen: &[(u64, bool)]) -> Vec<Option<u64>> {
         let began = Instant::now();
-        let pod = json!({"template": {"spec": {"containers": [{"name": "main"}]}}});
-        let spec = with(pod, spec);
         let pass = |&(second, is_available): &(u64, bool)| {
-            let available = i32::from(is_available);
-            let status =
-                json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": available});
-            let object = manifest("apps/v1", "Deployment", json!({"spec": spec, "status": status}));
-            let live = LiveObject::new(&id_of(&object), &object);
-            let mut report = live.report(Outcome::Applied);
+            let (before, live) = (state.stored.clone(), deployment(&spec, is_available));
             let now = began + Duration::from_secs(second);
-            let next = settle(&mut report, Next::Done, state, &live, Duration::from_secs(10), now);
-            (report.health() == Health::Healthy, next)
+            time_left(&before, state, &live, Duration::from_secs(10), now).map(|t| t.as_secs())
         };
         seen.iter().map(pass).collect()
     }
 
-    fn held_for(seconds: u64) -> (bool, Next) {
-        (false, Next::After(Duration::from_secs(seconds)))
+    fn restarted(state: ObjectState) -> ObjectState {
+        ObjectState { stored: state.stored, ..ObjectState::default() }
     }
-
-    const HEALTHY: (bool, Next) = (true, Next::Done);
-    const UNHEALTHY: (bool, Next) = (false, Next::Done);
 
     #[test]
     fn each_crash_starts_the_wait_again() {
         let seen =
-            [(0, false), (1, true), (3, false), (12, true), (21, true), (22, true), (23, true)];
+            [(1, true), (3, false), (12, true), (21, true), (22, true), (23, false), (24, true)];
         assert_eq!(
-            reported(&mut ObjectState::default(), json!({}), &seen),
-            [UNHEALTHY, held_for(10), UNHEALTHY, held_for(10), held_for(1), HEALTHY, HEALTHY]
+            waits(&mut ObjectState::default(), json!({}), &seen),
+            [Some(10), None, Some(10), Some(1), None, None, Some(10)]
         );
     }
 
     #[test]
     fn a_restart_of_the_agent_neither_ends_health_nor_skips_the_wait() {
-        for (before, after) in [(11, HEALTHY), (5, held_for(10))] {
+        let edited = json!({"replicas": 1});
+        for (stored_at, spec, wait) in
+            [(10, json!({}), None), (5, json!({}), Some(10)), (10, edited, Some(10))]
+        {
             let mut state = ObjectState::default();
-            reported(&mut state, json!({}), &[(0, false), (1, true), (before, true)]);
-            let mut restarted = ObjectState { stored: state.stored, ..ObjectState::default() };
-            assert_eq!(reported(&mut restarted, json!({}), &[(0, true)]), [after]);
+            waits(&mut state, json!({}), &[(0, true), (stored_at, true)]);
+            assert_eq!(waits(&mut restarted(state), spec, &[(0, true)]), [wait]);
         }
     }
 
     #[test]
-    fn what_kubernetes_has_checked_is_not_waited_for_again() {
-        let containers = |list: Value| json!({"template": {"spec": {"containers": list}}});
-        let probed = json!({"readinessProbe": {}});
-        let sidecar =
-            json!({"template": {"spec": {"initContainers": [{"restartPolicy": "Always"}]}}});
-        let init = json!({"template": {"spec": {"initContainers": [{}]}}});
-        for (spec, expected) in [
-            (containers(json!([probed, {"startupProbe": {}}])), HEALTHY),
-            (containers(json!([probed, {"livenessProbe": {}}])), held_for(10)),
-            (with(containers(json!([probed])), sidecar), held_for(10)),
-            (with(containers(json!([probed])), init), HEALTHY),
-            (json!({"minReadySeconds": 4}), held_for(6)),
-            (json!({"minReadySeconds": 10}), HEALTHY),
-            (json!({"replicas": 0}), HEALTHY),
+    fn an_upgrade_of_the_agent_ends_no_health() {
+        let (live, mut state) = (deployment(&json!({}), true), ObjectState::default());
+        state.stored.uid = live.uid;
+        state.stored.set_applied(&live.manifest_id);
+        assert_eq!(waits(&mut state, json!({}), &[(0, true), (1, true)]), [None, None]);
+    }
+
+    #[test]
+    fn what_kubernetes_has_waited_for_is_not_waited_for_again() {
+        for (spec, wait) in [
+            (json!({"minReadySeconds": 4}), Some(6)),
+            (json!({"minReadySeconds": 10}), None),
+            (json!({"replicas": 0}), None),
         ] {
-            let seen = [(0, false), (1, true)];
-            assert_eq!(
-                reported(&mut ObjectState::default(), spec.clone(), &seen)[1],
-                expected,
-                "{spec}"
-            );
+            assert_eq!(waits(&mut ObjectState::default(), spec, &[(0, true)]), [wait]);
         }
     }
 }

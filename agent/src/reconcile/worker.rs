@@ -12,7 +12,7 @@ use super::decide::orphan::{self, Orphan};
 use super::decide::{Failure, decide};
 use super::execute::Pass;
 use super::ordering::{put_off, waiting_for};
-use super::settle::settle;
+use super::settle::{hold_back, time_left};
 use crate::agent::Agent;
 use crate::desired::Task;
 
@@ -47,8 +47,11 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
     }
     let Pass { mut state, observed, .. } = pass;
     let (mut report, mut next) = conclude(task, &mut state, outcome, observed.whole_object());
-    if let (Some(report), Some(live)) = (&mut report, &observed.live) {
-        next = settle(report, next, &mut state, live, agent.options.settle_time, Instant::now());
+    let time = agent.options.settle_time;
+    if let Some(live) = &observed.live
+        && let Some(left) = time_left(&task.state.stored, &mut state, live, time, Instant::now())
+    {
+        next = hold_back(report.as_mut(), next, left, time);
     }
     let must_save = must_save_first(task, &state);
     agent.desired.remember(task, state);

@@ -69,6 +69,9 @@ pub(crate) fn prepare_folder(dir: &Path) -> anyhow::Result<PathBuf> {
     if let Some(Process { name, .. }) = earlier.iter().find(|process| process.is_running(&dir)) {
         bail!("{name} is still running in {path}; use `towline sandbox down` first");
     }
+    for cluster in earlier.iter().filter_map(|process| process.name.strip_suffix("-apiserver")) {
+        let _ = fs::remove_file(dir.join(format!("{cluster}.kubeconfig")));
+    }
     let folders = ["data", "pki", "run", "logs"].map(|name| dir.join(name));
     for folder in folders.iter().filter(|folder| folder.exists()) {
         let path = folder.display();

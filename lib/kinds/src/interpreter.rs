@@ -54,11 +54,11 @@ pub trait Interpreter: Sync {
         by_convention(object)
     }
 
-    /// If its health rests on a pod that is ready without passing a probe: how long that pod has been up.
-    fn unprobed_uptime(&self, object: &Value) -> Option<Duration> {
-        let has_pods = object["spec"]["replicas"] != 0 && !self.has_succeeded(&object["status"]);
+    /// If its health rests on pods that could yet crash: how long they have been ready, once it is healthy.
+    fn proven_uptime(&self, object: &Value) -> Option<Duration> {
+        let has_pods = self.facts().pod_spec.is_some() && object["spec"]["replicas"] != 0;
         let uptime = Duration::from_secs(object["spec"]["minReadySeconds"].as_u64().unwrap_or(0));
-        (has_pods && pod_spec::lacks_probe(self.pod_spec(object))).then_some(uptime)
+        (has_pods && !self.has_succeeded(&object["status"])).then_some(uptime)
     }
 
     /// Whether a live Job has succeeded or failed for good.

@@ -134,13 +134,3 @@ pub(crate) fn volume_hazard(object: &Value, pod: &Value, harmless: &[&str]) -> O
     let may_last = fields.any(|field| field != "name" && !harmless.contains(&field.as_str()));
     may_last.then_some(Hazard::MayHoldData)
 }
-
-/// Whether a container that keeps running counts as ready as soon as it has started.
-pub(crate) fn lacks_probe(pod_spec: &Value) -> bool {
-    let sidecars =
-        items(&pod_spec["initContainers"]).filter(|init| init["restartPolicy"] == "Always");
-    let mut containers = items(&pod_spec["containers"]).chain(sidecars);
-    containers.any(|container| {
-        container["readinessProbe"].is_null() && container["startupProbe"].is_null()
-    })
-}

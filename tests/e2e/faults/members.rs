@@ -366,6 +366,7 @@ fn a_second_agent_stands_by_and_one_that_was_frozen_undoes_nothing() {
     let mut command = std::process::Command::new(TOWLINE);
     command.args(["agent", "--cluster=member1", "--hub"]).arg(fleet.sandbox.gateway());
     command.arg("--kubeconfig").arg(&member.kubeconfig).env("RUST_LOG", "info");
+    command.arg("--settle-time=0s");
     let second = Running::start(command);
     second.until_logged("standing by");
     let settled = member.version(&lease);

@@ -115,7 +115,7 @@ fn a_crash_loop_replaces_no_copy(fleet: &RealFleet, hub: &Cluster) {
     let crash = replacing(
         "member2",
         "/spec/template/spec/containers/0/command/2",
-        json!("sleep 3; exit 1"),
+        json!("sleep 5; exit 1"),
     );
     let overrides = override_policy(ns, with(selecting(&app), crash));
     hub.apply(&[namespace(ns), overrides, app[0].clone(), policy(ns, on(&["member1"]))]);
@@ -123,6 +123,11 @@ fn a_crash_loop_replaces_no_copy(fleet: &RealFleet, hub: &Cluster) {
 
     let (undisturbed, on_new) = (lives(old, ns), new.history(&at("deployments", ns, "app")));
     hub.apply(&[policy(ns, on(&["member2"]))]);
+    // The agent is killed before it can store anything, and first sees the copy while it is available.
+    on_new.until(Value::is_object);
+    fleet.sandbox.kill("member2-agent").unwrap();
+    on_new.until(|app| app["status"]["availableReplicas"] == 1);
+    block_on(fleet.sandbox.start("member2-agent")).unwrap();
     until_it_has_flickered(new, ns, &on_new);
     assert!(old.get(&at("deployments", ns, "app")).is_object());
     assert_eq!(lives(old, ns), undisturbed);

@@ -405,6 +405,22 @@ fn an_upgrade_keeps_the_secrets_and_changes_the_store_only_when_its_record_is_de
         "are in /registry in the etcd at https://a:1,https://b:1",
     );
     assert_eq!(host.uids(&secrets), before);
+
+    // A key that is lost is not replaced.
+    host.delete(&record);
+    run(&mut upgrade(""));
+    host.apply(&[claim(ns, "data-towline-apiserver-0")]);
+    let key = json!({"data": host.get(&secrets[1])["data"]});
+    host.delete(&secrets[1]);
+    assert_has(&run_failing(&mut upgrade("")), "no new key could read the hub's data");
+
+    // One that is put back by hand is not deleted as it leaves the release.
+    host.apply(&[object("v1", "Secret", ns, "towline-encryption", key)]);
+    let refusal = run_failing(&mut upgrade(OWN_SECRETS));
+    let (_, remedy) = refusal.split_once("First run: kubectl ").expect(&refusal);
+    host.kubectl(remedy.lines().next().unwrap());
+    run(&mut upgrade(OWN_SECRETS));
+    assert!(host.get(&secrets[1]).is_object());
 }
 
 #[test]

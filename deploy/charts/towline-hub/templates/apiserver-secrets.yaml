@@ -1,16 +1,20 @@
-{{- if eq .Values.apiServer.mode "dedicated" }}
 {{- /*
 Both Secrets are made once, and then looked up. They are immutable, so a tool that renders without
 a cluster, and so makes new keys each time, fails instead of replacing them.
 */ -}}
+{{- $dedicated := .Values.apiServer.dedicated }}
 {{- $rendered := dict }}
-{{- range $name, $given := dict "towline-encryption" .Values.apiServer.dedicated.encryptionSecret "towline-apiserver" .Values.apiServer.dedicated.credentialsSecret }}
-{{- /* One that this release made stays in it when the values name it, or Helm would delete it. */}}
-{{- $owner := "" }}
-{{- if eq ($given | default "") $name }}
-{{- $owner = lookup "v1" "Secret" $.Release.Namespace $name | dig "metadata" "annotations" "meta.helm.sh/release-name" "" }}
-{{- end }}
-{{- $_ := set $rendered $name (or (not $given) (eq $owner $.Release.Name)) }}
+{{- range $name, $given := dict "towline-encryption" $dedicated.encryptionSecret "towline-apiserver" $dedicated.credentialsSecret }}
+  {{- $live := lookup "v1" "Secret" $.Release.Namespace $name }}
+  {{- $isNamed := eq ($given | default "") $name }}
+  {{- $isOwn := eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) $.Release.Name }}
+  {{- $isKept := eq (dig "metadata" "annotations" "helm.sh/resource-policy" "" $live) "keep" }}
+  {{- /* Helm deletes what leaves the release. So its own stays when the values name it, and any other must be marked. */}}
+  {{- $stays := and (eq $.Values.apiServer.mode "dedicated") (or (not $given) (and $isNamed $isOwn)) }}
+  {{- if and $live (not $stays) (not $isKept) (or $isNamed (eq $name "towline-encryption")) }}
+    {{- fail (printf "Helm could delete the Secret %s. First run: kubectl -n %s annotate secret %s helm.sh/resource-policy=keep" $name $.Release.Namespace $name) }}
+  {{- end }}
+  {{- $_ := set $rendered $name $stays }}
 {{- end }}
 {{- if get $rendered "towline-encryption" }}
 ---
@@ -27,6 +31,13 @@ data:
   {{- with lookup "v1" "Secret" .Release.Namespace "towline-encryption" }}
   {{- toYaml .data | nindent 2 }}
   {{- else }}
+  {{- $data := lookup "v1" "PersistentVolumeClaim" .Release.Namespace "data-towline-apiserver-0" }}
+  {{- if dig "externalEtcd" "endpoints" list $dedicated }}
+    {{- $data = lookup "v1" "ConfigMap" .Release.Namespace "towline-store" }}
+  {{- end }}
+  {{- with $data }}
+    {{- fail (printf "the Secret towline-encryption is missing, and no new key could read the hub's data. Restore it as docs/backup.md says. To start an empty hub, delete the %s %s" .kind .metadata.name) }}
+  {{- end }}
   {{- $secretbox := dict "secretbox" (dict "keys" (list (dict "name" "key1" "secret" (randBytes 32)))) }}
   {{- $encrypted := dict "resources" (list "secrets" "works.work.karmada.io") "providers" (list $secretbox) }}
   encryption.yaml: {{ dict "apiVersion" "apiserver.config.k8s.io/v1" "kind" "EncryptionConfiguration" "resources" (list $encrypted) | toYaml | b64enc }}
@@ -40,7 +51,7 @@ metadata:
   name: towline-apiserver
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-apiserver}
-  annotations: {argocd.argoproj.io/sync-options: Prune=false}
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: Prune=false}
 immutable: true
 data:
   {{- with lookup "v1" "Secret" .Release.Namespace "towline-apiserver" }}
@@ -61,5 +72,4 @@ data:
   {{- end }}
   tokens.csv: {{ b64enc $tokens }}
   {{- end }}
-{{- end }}
 {{- end }}

@@ -35,7 +35,7 @@ impl Interpreter for Job {
         fail_if(job, "Failed", "True")
     }
 
-    fn unprobed_uptime(&self, _: &Value) -> Option<Duration> {
+    fn proven_uptime(&self, _: &Value) -> Option<Duration> {
         None
     }
 
@@ -146,7 +146,7 @@ impl Interpreter for CronJob {
         }
     }
 
-    fn unprobed_uptime(&self, _: &Value) -> Option<Duration> {
+    fn proven_uptime(&self, _: &Value) -> Option<Duration> {
         None
     }
 
