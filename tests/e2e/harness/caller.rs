@@ -85,9 +85,10 @@ impl Caller {
         if self.compresses {
             client = client.send_compressed(CompressionEncoding::Zstd);
         }
-        // tonic sends nothing until it has 32 KiB or the stream pauses. Hundreds of compressed messages fit in
-        // that, and packing them all can outlast the hub's grace period.
+        // Hundreds of compressed messages fit in one buffer, and packing them all can outlast the hub's grace period.
+        // The first pause makes tonic hand over its buffer. The second lets the connection's task send it.
         let one_at_a_time = ReceiverStream::new(receiver).then(async |message| {
+            tokio::task::yield_now().await;
             tokio::task::yield_now().await;
             message
         });

@@ -1,26 +1,37 @@
 //! Fleets whose processes a test may stop. Unless it says otherwise, their heartbeats are short.
 
+use std::any::Any;
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
+use tokio::sync::Semaphore;
 
+use super::fleet::spare_shared_turn;
 use super::{Fleet, block_on, eventually, lock_own_sandbox};
 
 pub(crate) const HEARTBEATS: [&str; 2] = ["--heartbeat-interval=500ms", "--heartbeat-grace=5s"];
 
 pub(crate) struct Exclusive {
     fleet: Arc<Fleet>,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Box<dyn Any>,
 }
 
 /// A fleet that one test at a time has to itself. Processes that the last test left stopped are started first.
 pub(crate) fn exclusive() -> Exclusive {
-    static FLEET: LazyLock<Arc<Fleet>> =
+    static FIRST: LazyLock<Arc<Fleet>> =
         LazyLock::new(|| Fleet::up("exclusive", 1, &HEARTBEATS).into());
-    static TURN: Mutex<()> = Mutex::new(());
-    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    static SECOND: LazyLock<Arc<Fleet>> =
+        LazyLock::new(|| Fleet::up("exclusive2", 1, &HEARTBEATS).into());
+    static TURN: Semaphore = Semaphore::const_new(1);
+    // These tests outlast the shared fleet's. Once no other test wants its turn, a second fleet takes it.
+    let (fleet, turn) = block_on(async {
+        tokio::select! {
+            turn = TURN.acquire() => (&FIRST, turn.unwrap()),
+            turn = spare_shared_turn() => (&SECOND, turn),
+        }
+    });
     for process in [
         "hub-apiserver",
         "member1-apiserver",
@@ -30,9 +41,9 @@ pub(crate) fn exclusive() -> Exclusive {
         "member2-agent",
         "member3-agent",
     ] {
-        block_on(FLEET.sandbox.start(process)).unwrap();
+        block_on(fleet.sandbox.start(process)).unwrap();
     }
-    Exclusive { fleet: FLEET.clone(), _turn: turn }
+    Exclusive { fleet: Arc::clone(fleet), _turn: Box::new(turn) }
 }
 
 /// A new fleet, for a test that needs an empty one, or leaves one beyond repair.
@@ -45,7 +56,7 @@ pub(crate) fn replicated(name: &str, hubs: usize, hub_args: &[&str]) -> Exclusiv
     let turn = lock_own_sandbox();
     Exclusive {
         fleet: Fleet::up(name, hubs, &[&HEARTBEATS, hub_args].concat()).into(),
-        _turn: turn,
+        _turn: Box::new(turn),
     }
 }
 
@@ -53,7 +64,7 @@ pub(crate) fn replicated(name: &str, hubs: usize, hub_args: &[&str]) -> Exclusiv
 pub(crate) fn throwaway_with_long_timers(name: &str) -> Exclusive {
     let turn = lock_own_sandbox();
     let timers = ["--heartbeat-grace=10m", "--lease-duration=5m"];
-    Exclusive { fleet: Fleet::up(name, 1, &timers).into(), _turn: turn }
+    Exclusive { fleet: Fleet::up(name, 1, &timers).into(), _turn: Box::new(turn) }
 }
 
 impl Deref for Exclusive {

@@ -45,6 +45,16 @@ pub(super) fn take_shared_turn() -> SemaphorePermit<'static> {
     block_on(SHARED_SLOTS.acquire_many(SHARED_TESTS)).unwrap()
 }
 
+/// The same, but only once no other test has that turn or waits for it.
+pub(super) async fn spare_shared_turn() -> SemaphorePermit<'static> {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+        if let Ok(turn) = SHARED_SLOTS.try_acquire_many(SHARED_TESTS) {
+            return turn;
+        }
+    }
+}
+
 /// A lock to hold while a test runs a sandbox of its own. Beside the shared and the exclusive fleet, two cores can
 /// run only one more.
 pub(crate) fn lock_own_sandbox() -> MutexGuard<'static, ()> {
