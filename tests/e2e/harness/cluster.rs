@@ -322,8 +322,12 @@ impl Cluster {
                 line.contains(&format!(r#",resource="{resource}""#))
                     && (read || ["", "leases"].contains(resource))
             };
+            // Kubernetes' controllers repeat an Event by a patch, as for a claim that stays pending. Towline only creates them.
+            let is_repeated_event =
+                line.contains(r#",resource="events""#) && line.contains(r#"verb="PATCH""#);
             line.starts_with("apiserver_request_total")
                 && !line.contains(r#"verb="WATCH""#)
+                && !is_repeated_event
                 && !background.iter().any(routine)
         };
         metrics.lines().filter(counted).map(Into::into).collect()
