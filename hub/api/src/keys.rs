@@ -20,6 +20,8 @@ pub const SUPPORTING: &str = "towline.dev/supporting";
 pub const HEALTH: &str = "towline.dev/health";
 /// On a restored Service: the values that the hub's API server had allocated, which are not sent.
 pub const ALLOCATED: &str = "towline.dev/allocated";
+/// `"true"`, as a label, says that an object is meant for the hub itself. It acts there, and is never placed.
+pub const HUB_ONLY: &str = "towline.dev/hub-only";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 
