@@ -2,6 +2,8 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-policies
 spec:
   matchConstraints:
@@ -27,6 +29,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-policies
 spec:
   policyName: towline-policies
@@ -36,6 +40,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-overrides
 spec:
   matchConstraints:
@@ -95,6 +101,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-overrides
 spec:
   policyName: towline-overrides
@@ -104,6 +112,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-deletion-protection
 spec:
   matchConstraints:
@@ -128,6 +138,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-deletion-protection
 spec:
   policyName: towline-deletion-protection
@@ -137,6 +149,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-orphaning
 spec:
   matchConditions:
@@ -174,6 +188,8 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  labels:
+    towline.dev/hub-only: "true"
   name: towline-orphaning
 spec:
   policyName: towline-orphaning

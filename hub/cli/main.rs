@@ -63,6 +63,8 @@ enum Command {
     Sandbox(sandbox::Command),
     /// Run the hub
     Hub(towline_server::Options),
+    /// Run the warden, which keeps templates inert on the hub's API server
+    Warden(towline_warden::Options),
     /// Run a member's agent (the same as towline-agent)
     Agent {
         #[command(flatten)]
@@ -112,6 +114,7 @@ fn main() -> ExitCode {
         Command::Demo(_)
             | Command::Sandbox(_)
             | Command::Hub(_)
+            | Command::Warden(_)
             | Command::Agent { .. }
             | Command::Doctor(_)
     );
@@ -143,6 +146,7 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         Command::Demo(options) => sandbox::unless_interrupted(demo::run(options)).await?,
         Command::Sandbox(command) => sandbox::run(command, cluster).await?,
         Command::Hub(options) => towline_server::run(client.await?, options).await?,
+        Command::Warden(options) => towline_warden::run(client.await?, options).await?,
         Command::Agent { options, monitor } => {
             towline_agent::run(client.await?, options, &monitor).await?
         }

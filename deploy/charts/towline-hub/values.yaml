@@ -1,5 +1,6 @@
 # The address that agents dial, as HOST:PORT. `towline token create` prints it.
 advertise: ""
+# Of the hub, and in dedicated mode also of the warden.
 replicas: 2
 # Such as --eviction-toleration=10m. `towline hub --help` lists them.
 extraArgs: []
@@ -45,6 +46,8 @@ apiServer:
       etcd: registry.k8s.io/etcd:3.6.5-0
       # Pulled only for a restore, which needs a shell beside etcd. See docs/backup.md.
       shell: docker.io/library/busybox:1.37.0
+    # Whether the API server calls admission webhooks. It then calls those that are templates too.
+    webhooks: false
     serviceType: ClusterIP
     # The built-in etcd's volume. Kubernetes refuses to change these on an installed hub.
     storage:
@@ -60,6 +63,9 @@ apiServer:
       etcd:
         requests: {cpu: 100m, memory: 128Mi}
         limits: {memory: 2Gi}
+      warden:
+        requests: {cpu: 10m, memory: 32Mi}
+        limits: {memory: 512Mi}
 
 rbac:
   # With mode inCluster: the kinds that may be templates. Name yours, with their /status, to narrow it.
@@ -92,7 +98,7 @@ priorityClassName: ""
 # auto asks the cluster whether it serves security.openshift.io. Say true to render without a cluster.
 openshift: auto
 
-# One for the hub, and one for a dedicated API server of several pods.
+# One each for the hub, the warden, and a dedicated API server of several pods.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1

@@ -47,6 +47,8 @@ pub(crate) enum Readiness {
     /// A cluster's controllers have made the default service account.
     Controllers(String),
     Listens(String),
+    /// `/readyz` passes at this address.
+    Ready(String),
     Logs(String),
     /// A real node's programs serve, and pods can be scheduled on it.
     Node {

@@ -53,15 +53,23 @@ async fn get(dir: &Path, cluster: &str, path: &str) -> Result<String> {
     Ok(call(client.request_text(http::Request::get(path).body(Vec::new())?)).await?)
 }
 
+async fn get_plain(address: &str, path: &str) -> Result<String> {
+    let mut connection = TcpStream::connect(address).await?;
+    connection.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+    let mut answer = String::new();
+    connection.read_to_string(&mut answer).await?;
+    Ok(answer)
+}
+
 async fn check(record: &Record, readiness: &Readiness, log: &impl Fn() -> String) -> Result<()> {
     let dir = &record.dir;
     match readiness {
         Readiness::EtcdHealthy(address) => {
-            let mut connection = TcpStream::connect(address).await?;
-            connection.write_all(b"GET /health HTTP/1.0\r\n\r\n").await?;
-            let mut answer = String::new();
-            connection.read_to_string(&mut answer).await?;
+            let answer = get_plain(address, "/health").await?;
             ensure!(answer.contains(r#""health":"true""#), "etcd is not healthy");
+        }
+        Readiness::Ready(address) => {
+            ensure!(get_plain(address, "/readyz").await?.ends_with("ok\n"), "it is not ready");
         }
         Readiness::ApiServer(cluster) => drop(get(dir, cluster, "/readyz").await?),
         Readiness::Controllers(cluster) => {

@@ -40,7 +40,7 @@ impl Sandbox {
 
         sandbox.start_all(&["etcd", "network"]).await?;
         sandbox.start_all(&["apiserver"]).await?;
-        sandbox.start_all(&["hub", "controllers", "scheduler", "kubelet"]).await?;
+        sandbox.start_all(&["hub", "warden", "controllers", "scheduler", "kubelet"]).await?;
         sandbox.offer_volumes().await?;
         sandbox.give_agents_a_token(shape).await?;
         sandbox.start_all(&["agent"]).await?;

@@ -22,6 +22,13 @@ pub const HEALTH: &str = "towline.dev/health";
 pub const ALLOCATED: &str = "towline.dev/allocated";
 /// `"true"`, as a label, says that an object is meant for the hub itself. It acts there, and is never placed.
 pub const HUB_ONLY: &str = "towline.dev/hub-only";
+/// On the Namespace `towline-system`: what is meant for the hub has that label. A store of format 1 lacks it.
+pub const HUB_ONLY_LABELLED: &str = "towline.dev/hub-only-labelled";
+/// The match condition and the selector with which the warden keeps an admission policy from acting on the hub.
+pub const MUTED: &str = "towline.dev/template";
+/// The API group of the access reviews that are questions to the warden, and the reason in its answers.
+pub const WARDEN_GROUP: &str = "warden.towline.dev";
+pub const WARDEN_PROBE: &str = "answered by Towline's warden";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 

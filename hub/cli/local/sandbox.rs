@@ -39,6 +39,9 @@ pub(crate) enum Command {
         /// A flag for the hub (repeatable)
         #[arg(long = "hub-arg", value_name = "FLAG", allow_hyphen_values = true)]
         hub_args: Vec<String>,
+        /// Let the hub's API server call admission webhooks, templates included
+        #[arg(long)]
+        hub_webhooks: bool,
         /// A flag for every agent (repeatable)
         #[arg(long = "agent-arg", value_name = "FLAG", allow_hyphen_values = true)]
         agent_args: Vec<String>,
@@ -93,10 +96,20 @@ pub(super) fn default_shape(members: usize) -> anyhow::Result<Shape> {
 
 pub(crate) async fn run(command: Command, cluster: &ClusterFlags) -> anyhow::Result<()> {
     match command {
-        Command::Up { folder, members, hubs, hub_args, agent_args, real_nodes, versions } => {
+        Command::Up {
+            folder,
+            members,
+            hubs,
+            hub_args,
+            hub_webhooks,
+            agent_args,
+            real_nodes,
+            versions,
+        } => {
             let shape = Shape {
                 hubs: hubs.into(),
                 hub_args,
+                hub_webhooks,
                 agent_args,
                 real_nodes: real_nodes.unwrap_or(0).into(),
                 versions: versions.into_iter().collect(),

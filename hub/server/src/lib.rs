@@ -20,6 +20,7 @@
 //! - `gateway`: the port that agents dial
 //! - `watch`: keeps the index and the assignments current
 //! - `links`: what this replica knows of each cluster, apart from the index
+//! - `probe`: finds out what the hub's API server does with templates
 //! - `storage`: writes to the hub's API server
 //! - `pki`: the certificate authorities and join tokens
 //! - `ha`: Leases, the choice of a leader, and the hub's clock
@@ -34,6 +35,7 @@ mod links;
 mod metrics;
 mod options;
 mod pki;
+mod probe;
 mod queues;
 mod random;
 mod storage;

@@ -16,6 +16,7 @@ use crate::gateway;
 use crate::ha::Replica;
 use crate::options::Options;
 use crate::pki::Authorities;
+use crate::probe::probe;
 use crate::storage::events::EventWriter;
 use crate::storage::install::install;
 use crate::wiring::{NewCaches, Wiring};
@@ -154,6 +155,10 @@ async fn lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Result<()> {
     tracing::info!(replica = wiring.replica.id, "this replica leads");
     wiring.index.update(|index| index.all_tasks());
     tasks.spawn(wiring.ca_rotation().run());
+    tokio::select! {
+        server = probe(&wiring.client) => wiring.index.update(|index| index.set_hub_server(server)),
+        stopped = first_to_stop(&mut tasks) => return stopped,
+    }
     first_to_stop(&mut tasks).await
 }
 

@@ -40,7 +40,7 @@ use crate::watch::{
 pub(crate) type NewCaches = mpsc::UnboundedReceiver<Arc<TemplateCache>>;
 
 pub(crate) struct Wiring {
-    client: Client,
+    pub(crate) client: Client,
     options: Options,
     pub(crate) replica: Arc<Replica>,
     pub(crate) clock: Arc<HubClock>,

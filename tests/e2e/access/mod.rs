@@ -3,6 +3,7 @@
 mod certificates;
 mod doctor;
 mod firewall;
+mod hub_rbac;
 mod joining;
 mod kubeconfig;
 mod limits;

@@ -7,6 +7,7 @@ mod barrier;
 mod deletion;
 mod dependencies;
 mod drift;
+mod inert;
 mod lazy;
 mod matching;
 mod orders;

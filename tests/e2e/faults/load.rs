@@ -23,8 +23,9 @@ fn a_restart_under_many_agents_rewrites_and_resends_nothing() {
 
 /// Makes the hub's API server refuse changes to this namespace's bindings, but not to their status.
 fn freeze_bindings(fleet: &Fleet, ns: &str) -> Value {
-    let admission =
-        |kind, spec| object("admissionregistration.k8s.io/v1", kind, "", ns, json!({"spec": spec}));
+    let admission = |kind, spec| {
+        hub_only(object("admissionregistration.k8s.io/v1", kind, "", ns, json!({"spec": spec})))
+    };
     let rule = json!({"apiGroups": ["work.karmada.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["resourcebindings"]});
     let here = json!({"matchLabels": {"kubernetes.io/metadata.name": ns}});
     let refusal = json!({

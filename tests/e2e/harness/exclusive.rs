@@ -36,6 +36,7 @@ pub(crate) fn exclusive() -> Exclusive {
         "hub-apiserver",
         "member1-apiserver",
         "member2-apiserver",
+        "hub-warden",
         "hub",
         "member1-agent",
         "member2-agent",

@@ -29,6 +29,10 @@ pub(crate) fn with(mut base: Value, more: Value) -> Value {
     }
 }
 
+pub(crate) fn hub_only(object: Value) -> Value {
+    with(object, json!({"metadata": {"labels": {"towline.dev/hub-only": "true"}}}))
+}
+
 pub(crate) fn list_of(objects: &[Value]) -> String {
     json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
 }

@@ -143,7 +143,7 @@ impl RealFleet {
             self.sandbox.stop(&format!("member{number}-agent")).unwrap();
             member.kubectl("-n towline-system delete secrets,leases --all");
         }
-        for process in ["hub", "hub-controllers", "hub-apiserver", "hub-etcd"] {
+        for process in ["hub", "hub-warden", "hub-controllers", "hub-apiserver", "hub-etcd"] {
             self.sandbox.kill(process).unwrap();
         }
         self

@@ -69,6 +69,17 @@ fn install(fleet: &RealFleet) -> Installed<'_> {
         format!("towline join --hub {GATEWAY} --cluster east --token {}", forwarded.hub.token(&[]));
     assert_has(&run_failing(&mut fleet.shell(member, &join)), "Helm installed the agent");
 
+    // The API server asks the warden, whose pod is apart from its own.
+    let hub = &forwarded.hub;
+    hub.kubectl("create clusterrolebinding viewer --clusterrole=view --user=viewer");
+    let view = || hub.try_kubectl("auth can-i get pods --as=viewer", "");
+    eventually(|| match view() {
+        Err(refusal) if refusal.contains("viewer is a template") => Ok(()),
+        other => Err(format!("{other:?}")),
+    });
+    hub.kubectl("label clusterrolebinding viewer towline.dev/hub-only=true");
+    eventually(view);
+
     // The hub waited for its API server, and did not crash until that was there.
     for (cluster, ns, app) in
         [(host, "towline", "towline-hub"), (member, "towline-system", "towline-agent")]

@@ -58,8 +58,10 @@ fn a_replicated_hub_under_assigned_ids_outlives_its_pods_and_the_agents_node() {
     cluster.kubectl("-n towline rollout restart deployment/towline-apiserver");
     cluster.kubectl("-n towline rollout status deployment/towline-apiserver --timeout=4m");
     eventually(|| match cluster.list("pods", NS).len() {
-        5 => Ok(()),
-        count => Err(format!("there are {count} pods, not two of etcd, two API servers and a hub")),
+        6 => Ok(()),
+        count => Err(format!(
+            "there are {count} pods, not two of etcd, two API servers, a hub and a warden"
+        )),
     });
     let forwarded = fleet.forward(cluster, &forward);
     pass_a_change(&forwarded.hub, cluster, "shop", "a node was lost");

@@ -1,4 +1,4 @@
-//! A hub in its hosting cluster with the rights for two kinds, and an agent with only those in one namespace.
+//! A hub in its hosting cluster with the rights for a few kinds, and an agent with only those in one namespace.
 
 use serde_json::json;
 
@@ -16,7 +16,7 @@ fn the_hub_and_the_agent_work_with_only_the_rights_that_they_are_given() {
     hub.apply(&[restricted("towline-system")]);
     member.apply(&[restricted("confined")]);
 
-    let rules = r#"rbac.rules=[{"apiGroups":["","apps"],"resources":["configmaps","deployments","deployments/status"],"verbs":["get","list","watch","patch"]}]"#;
+    let rules = r#"rbac.rules=[{"apiGroups":["","apps","rbac.authorization.k8s.io"],"resources":["configmaps","limitranges","roles","deployments","deployments/status"],"verbs":["get","list","watch","patch"]}]"#;
     let install = format!(
         "helm install towline deploy/charts/towline-hub -n towline-system --set apiServer.mode=inCluster,replicas=1 --set-json '{rules}'
         kubectl -n towline-system rollout status deployment/towline-hub --timeout=4m"
@@ -76,6 +76,19 @@ fn the_hub_and_the_agent_work_with_only_the_rights_that_they_are_given() {
     )]);
     hub.until(&at("clusterpropagationpolicies", "", "team"), is_ready);
     assert_eq!(member.get(&team), before);
+
+    // On this API server a template acts, and its binding says so.
+    let limits = object("v1", "LimitRange", "team", "limits", json!({"spec": {"limits": []}}));
+    let role = object("rbac.authorization.k8s.io/v1", "Role", "team", "reader", json!({}));
+    let acting = [limits, role];
+    hub.apply(&[&acting[..], &[policy("team", selecting(&acting))]].concat());
+    for (name, cause) in [
+        ("limits-limitrange", "runs the admission plugin LimitRanger"),
+        ("reader-role", "it has no warden"),
+    ] {
+        let bound = hub.until(&binding("team", name), reason_is("ActsOnHub", "NotInert"));
+        assert_has(message(&bound, "ActsOnHub"), cause);
+    }
 
     let doctor = member.kubectl("-n confined exec deploy/towline-agent -- towline-agent doctor");
     assert_has(&doctor, "may run the agent, and place any kind");

@@ -137,7 +137,7 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
 #[test]
 fn no_pod_names_a_user_or_group_on_openshift() {
     for (chart, count) in
-        [(HUB.into(), 3), (format!("{HUB} {EXTERNAL}"), 2), (format!("{AGENT} {MEMBER}"), 1)]
+        [(HUB.into(), 4), (format!("{HUB} {EXTERNAL}"), 3), (format!("{AGENT} {MEMBER}"), 1)]
     {
         let elsewhere = pods(&chart);
         assert_eq!(elsewhere.len(), count);
@@ -304,6 +304,24 @@ fn pods_leave_a_lost_node_early_unless_they_hold_etcd_or_the_values_say_otherwis
 }
 
 #[test]
+fn the_dedicated_api_server_calls_webhooks_only_when_asked_to() {
+    let command = |values: &str| {
+        let rendered = render(&format!("{HUB}{values}"));
+        rendered[&key("StatefulSet", "towline-apiserver")]["spec"]["template"]["spec"]["containers"]
+            [1]["command"]
+            .to_string()
+    };
+    assert_has(
+        &command(""),
+        "StorageObjectInUseProtection,MutatingAdmissionWebhook,ValidatingAdmissionWebhook\"",
+    );
+    assert_has(
+        &command(" --set apiServer.dedicated.webhooks=true"),
+        "StorageObjectInUseProtection\"",
+    );
+}
+
+#[test]
 fn an_external_etcd_gives_several_api_servers_and_no_volume() {
     let rendered = render(&format!("{HUB} {EXTERNAL} --set {ETCD}.prefix=/hub"));
     assert!(!rendered.contains_key(&key("StatefulSet", "towline-apiserver")));
@@ -312,7 +330,7 @@ fn an_external_etcd_gives_several_api_servers_and_no_volume() {
     let pod = &spec["template"]["spec"];
     assert_eq!(spec["replicas"], 3);
     assert_eq!(pod["topologySpreadConstraints"][0]["labelSelector"], spec["selector"]);
-    assert_eq!(pod["volumes"][2]["secret"]["secretName"], "etcd-client");
+    assert_eq!(pod["volumes"][3]["secret"]["secretName"], "etcd-client");
     for (container, flag) in [
         (0, "--etcd-servers=https://a:1,https://b:1"),
         (0, "--etcd-prefix=/hub"),

@@ -168,6 +168,7 @@ fn habits(fleet: &Fleet) {
 fn with_rights_in_one_namespace(fleet: &Fleet) {
     fleet.hub.kubectl("-n shop create role viewer --verb=get,list,watch --resource=deployments,resourcebindings,propagationpolicies,overridepolicies");
     fleet.hub.kubectl("-n shop create rolebinding viewer --role=viewer --user=dev");
+    fleet.hub.kubectl("-n shop label role,rolebinding viewer towline.dev/hub-only=true");
     fleet.hub.as_user("dev");
     eventually(|| fleet.hub.try_kubectl("-n shop get rb --as=dev", ""));
     let lines = [

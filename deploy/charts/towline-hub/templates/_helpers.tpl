@@ -69,6 +69,9 @@ current-context: towline
 {{- $_ := set $given "replicas" (dig "replicas" 1 $given) }}
 {{- $_ = set $given "credentialsSecret" ($given.credentialsSecret | default "towline-apiserver") }}
 {{- $_ = set $given "encryptionSecret" ($given.encryptionSecret | default "towline-encryption") }}
+{{- $_ = set $given "webhooks" ($given.webhooks | default false) }}
+{{- $warden := dict "requests" (dict "cpu" "10m" "memory" "32Mi") "limits" (dict "memory" "512Mi") }}
+{{- $_ = set $given.resources "warden" (dig "warden" $warden $given.resources) }}
 {{- merge $given (dict "externalEtcd" (dict "prefix" "/registry") "images" (dict "shell" "docker.io/library/busybox:1.37.0")) | toJson }}
 {{- end -}}
 

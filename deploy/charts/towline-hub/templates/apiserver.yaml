@@ -1,6 +1,7 @@
 {{- if eq .Values.apiServer.mode "dedicated" }}
 {{- $dedicated := include "towline-hub.dedicated" . | fromJson }}
 {{- $etcd := $dedicated.externalEtcd }}
+{{- $inert := .Files.Get "files/apiserver.yaml" | fromYaml }}
 {{- $external := not (empty $etcd.endpoints) }}
 {{- if and (not $external) (gt (int $dedicated.replicas) 1) }}
 {{- fail "the built-in etcd serves one pod; apiServer.dedicated.replicas above 1 needs apiServer.dedicated.externalEtcd" }}
@@ -65,6 +66,8 @@ spec:
           secret: {secretName: {{ quote $dedicated.credentialsSecret }}}
         - name: encryption
           secret: {secretName: {{ quote $dedicated.encryptionSecret }}}
+        - name: warden
+          configMap: {name: towline-warden}
         {{- if $external }}
         - name: etcd-tls
           secret: {secretName: {{ required "apiServer.dedicated.externalEtcd needs tlsSecret" $etcd.tlsSecret | quote }}}
@@ -107,23 +110,17 @@ spec:
             - --etcd-servers=http://127.0.0.1:2379
             {{- end }}
             - --bind-address=0.0.0.0
-            - --advertise-address=127.0.0.1
             - --secure-port=6443
             - --tls-cert-file=/etc/credentials/tls.crt
             - --tls-private-key-file=/etc/credentials/tls.key
             - --token-auth-file=/etc/credentials/tokens.csv
-            - --authorization-mode=RBAC
+            - --authorization-config=/etc/warden/authorization.yaml
             - --encryption-provider-config=/etc/encryption/encryption.yaml
             - --service-account-issuer=https://towline-apiserver.{{ .Release.Namespace }}.svc
             - --service-account-key-file=/etc/credentials/accounts.key
             - --service-account-signing-key-file=/etc/credentials/accounts.key
-            - --service-cluster-ip-range=10.96.0.0/16
-            - --endpoint-reconciler-type=none
-            # A template's pod never runs here, so it may ask for anything, and nothing would clear
-            # these plugins' finalizers or use their tokens.
-            - --allow-privileged=true
-            - --disable-admission-plugins=StorageObjectInUseProtection,ServiceAccount
-            - --shutdown-watch-termination-grace-period=1s
+            - --disable-admission-plugins={{ concat $inert.disabledPlugins (ternary list $inert.webhookPlugins (eq $dedicated.webhooks true)) | join "," }}
+            {{- toYaml $inert.flags | nindent 12 }}
           env:
             {{- include "towline-hub.storeGuard" . | nindent 12 }}
           ports:
@@ -142,6 +139,7 @@ spec:
           volumeMounts:
             - {name: credentials, mountPath: /etc/credentials, readOnly: true}
             - {name: encryption, mountPath: /etc/encryption, readOnly: true}
+            - {name: warden, mountPath: /etc/warden, readOnly: true}
             {{- if $external }}
             - {name: etcd-tls, mountPath: /etc/etcd-tls, readOnly: true}
             {{- end }}
@@ -156,8 +154,7 @@ spec:
           command:
             - kube-controller-manager
             - --kubeconfig=/etc/credentials/controllers.kubeconfig
-            # No workload controllers, so that a Deployment here is only a template.
-            - --controllers=namespace,garbagecollector,serviceaccount,serviceaccount-token,clusterrole-aggregation
+            - --controllers={{ join "," $inert.controllers }}
             - --service-account-private-key-file=/etc/credentials/accounts.key
             - --root-ca-file=/etc/credentials/ca.crt
             - --secure-port=0

@@ -1,5 +1,8 @@
 {{- if .Values.podDisruptionBudget.enabled }}
 {{- $names := list "towline-hub" }}
+{{- if eq .Values.apiServer.mode "dedicated" }}
+{{- $names = append $names "towline-warden" }}
+{{- end }}
 {{- if and (eq .Values.apiServer.mode "dedicated") (gt (int .Values.apiServer.dedicated.replicas) 1) }}
 {{- $names = append $names "towline-apiserver" }}
 {{- end }}

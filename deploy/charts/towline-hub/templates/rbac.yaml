@@ -49,6 +49,12 @@ rules:
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     resourceNames: [towline-policies, towline-overrides, towline-deletion-protection, towline-orphaning]
     verbs: [create, patch]
+  # To find out which templates act on this API server too.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   {{- range .Values.rbac.rules }}
   - {{ toJson . }}
   {{- end }}

@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::programs::NodePrograms;
 use super::shape::{Programs, Shape};
-use super::{credentials, ports};
+use super::{credentials, inert, ports};
 use crate::kubelet;
 use crate::layout::{MACHINE, NETWORK, Node};
 use crate::nodes::files::{self, Common, EGRESS, Own};
@@ -15,10 +15,9 @@ use crate::nodes::run::RELAYING;
 use crate::process::{Process, Readiness};
 use crate::record::{FORMAT, Record};
 
-/// No workload controllers, so that a Deployment on the hub is only a template.
-const HUB_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceaccount-token";
 /// Without the node lifecycle controller, which would need heartbeats from the stand-in kubelet.
-const WORKLOAD_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,\
+const STAND_IN_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,serviceaccount-token,\
+    deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,\
     ttl-after-finished,podgc,disruption,resourcequota,clusterrole-aggregation,endpoint,endpointslice,\
     persistentvolume-binder,pvc-protection,pv-protection,root-ca-cert-publisher,horizontalpodautoscaling";
 
@@ -32,7 +31,7 @@ pub(crate) fn build(dir: &Path, shape: &Shape, programs: &Programs) -> anyhow::R
     let mut fleet = Builder { dir: path, shape, programs, ca, processes, ports_for_nodes };
 
     let etcd = fleet.etcd("hub-etcd")?;
-    fleet.control_plane("hub", &etcd)?;
+    fleet.hub_control_plane(&etcd)?;
     let mut gateways = vec![fleet.hub("hub")?];
     for number in 2..=shape.hubs {
         gateways.push(fleet.hub(&format!("hub{number}"))?);
@@ -41,7 +40,7 @@ pub(crate) fn build(dir: &Path, shape: &Shape, programs: &Programs) -> anyhow::R
 
     let etcd = fleet.etcd("members-etcd")?;
     for member in shape.member_names() {
-        fleet.control_plane(&member, &etcd)?;
+        fleet.member_control_plane(&member, &etcd)?;
         match programs.for_nodes {
             Some(_) => fleet.scheduler(&member)?,
             None => fleet.stand_in_kubelet(&member),
@@ -187,8 +186,65 @@ impl Builder<'_> {
         Ok(format!("http://{address}"))
     }
 
-    /// An API server and a controller manager.
-    fn control_plane(&mut self, cluster: &str, etcd: &str) -> anyhow::Result<()> {
+    /// With the chart's settings, and with the warden.
+    fn hub_control_plane(&mut self, etcd: &str) -> anyhow::Result<()> {
+        let (settings, warden) = (inert::Settings::read()?, free_address()?);
+        let (pki, controllers) = (format!("{}/pki", self.dir), settings.controllers.join(","));
+        let flags = settings.flags(pki.as_ref(), &warden, self.shape.hub_webhooks)?;
+        self.control_plane("hub", etcd, flags, &controllers)?;
+
+        let monitor = free_address()?;
+        let args = vec![
+            "warden".into(),
+            format!("--listen={warden}"),
+            format!("--tls-cert={pki}/apiserver.crt"),
+            format!("--tls-key={pki}/apiserver.key"),
+            format!("--client-ca={pki}/ca.crt"),
+            format!("{MONITOR_FLAG}{monitor}"),
+            self.kubeconfig_flag("hub", "controllers"),
+        ];
+        self.add("hub-warden", &self.shape.warden, args, Readiness::Ready(monitor));
+        Ok(())
+    }
+
+    fn member_control_plane(&mut self, member: &str, etcd: &str) -> anyhow::Result<()> {
+        let mut flags = vec![
+            "--service-cluster-ip-range=10.96.0.0/16".into(),
+            "--authorization-mode=RBAC".into(),
+            "--allow-privileged".into(),
+            // Otherwise open watches hold up a stop for a minute.
+            "--shutdown-watch-termination-grace-period=1s".into(),
+            // A webhook is called at its pod's address. The nodes' tunnel reaches no Service's, and
+            // without nodes, that could be another machine's.
+            "--enable-aggregator-routing".into(),
+        ];
+        if self.programs.for_nodes.is_none() {
+            flags.extend(
+                ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"]
+                    .map(Into::into),
+            );
+            return self.control_plane(member, etcd, flags, STAND_IN_CONTROLLERS).map(drop);
+        }
+        flags.extend([
+            format!("--advertise-address={MACHINE}"),
+            format!("--egress-selector-config-file={EGRESS}"),
+            "--kubelet-preferred-address-types=InternalIP".into(),
+            format!("--kubelet-client-certificate={}/pki/apiserver.crt", self.dir),
+            format!("--kubelet-client-key={}/pki/apiserver.key", self.dir),
+        ]);
+        let port = self.control_plane(member, etcd, flags, "*")?;
+        self.ports_for_nodes.push(port);
+        Ok(())
+    }
+
+    /// An API server and a controller manager. Returns the server's port.
+    fn control_plane(
+        &mut self,
+        cluster: &str,
+        etcd: &str,
+        flags: Vec<String>,
+        controllers: &str,
+    ) -> anyhow::Result<u16> {
         let port = ports::next_free()?;
         let pki = format!("{}/pki", self.dir);
         let written = credentials::write_users(self.dir.as_ref(), cluster, port, &self.ca);
@@ -205,35 +261,8 @@ impl Builder<'_> {
             format!("--service-account-issuer=https://{cluster}.sandbox.invalid"),
             format!("--service-account-key-file={pki}/{cluster}-accounts.pub"),
             format!("--service-account-signing-key-file={pki}/{cluster}-accounts.key"),
-            "--service-cluster-ip-range=10.96.0.0/16".into(),
-            "--authorization-mode=RBAC".into(),
-            // Otherwise open watches hold up a stop for a minute.
-            "--shutdown-watch-termination-grace-period=1s".into(),
         ];
-        let with_no_pods = ["--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"];
-        let controllers = if cluster == "hub" {
-            args.extend(with_no_pods.map(Into::into));
-            // Nothing on the hub would ever clear these plugins' finalizers or use their tokens.
-            let plugins = "StorageObjectInUseProtection,ServiceAccount";
-            args.push(format!("--disable-admission-plugins={plugins}"));
-            HUB_CONTROLLERS.into()
-        } else if self.programs.for_nodes.is_none() {
-            args.extend(with_no_pods.map(Into::into));
-            format!("{HUB_CONTROLLERS},{WORKLOAD_CONTROLLERS}")
-        } else {
-            self.ports_for_nodes.push(port);
-            args.extend([
-                format!("--advertise-address={MACHINE}"),
-                "--allow-privileged".into(),
-                format!("--egress-selector-config-file={EGRESS}"),
-                // The tunnel reaches pods and nodes, but no Service's address.
-                "--enable-aggregator-routing".into(),
-                "--kubelet-preferred-address-types=InternalIP".into(),
-                format!("--kubelet-client-certificate={pki}/apiserver.crt"),
-                format!("--kubelet-client-key={pki}/apiserver.key"),
-            ]);
-            "*".into()
-        };
+        args.extend(flags);
         let programs = self.programs.of(cluster);
         let readiness = Readiness::ApiServer(cluster.into());
         let api_server = programs.program("kube-apiserver")?;
@@ -254,6 +283,6 @@ impl Builder<'_> {
         let name = format!("{cluster}-controllers");
         let readiness = Readiness::Controllers(cluster.into());
         self.add(&name, programs.program("kube-controller-manager")?, args, readiness);
-        Ok(())
+        Ok(port)
     }
 }

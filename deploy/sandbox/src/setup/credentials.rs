@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::layout::MACHINE;
@@ -68,18 +68,27 @@ pub(super) fn write_users(dir: &Path, cluster: &str, port: u16, ca: &str) -> any
         let token = hex::encode(hash.finalize());
         tokens += &format!("{token},{user},{user},system:masters\n");
         let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": STANDARD.encode(ca)});
-        let login = format!("{cluster}-{user}");
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": cluster, "cluster": server}],
-            "users": [{"name": login, "user": {"token": token}}],
-            "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": login}}],
-            "current-context": cluster,
-        });
-        write_private(kubeconfig(dir, cluster, user), &serde_saphyr::to_string(&config)?)?;
+        let config = kubeconfig_text(cluster, server, user, json!({"token": token}))?;
+        write_private(kubeconfig(dir, cluster, user), &config)?;
     }
     Ok(write_private(dir.join(format!("pki/{cluster}-tokens.csv")), &tokens)?)
+}
+
+pub(super) fn kubeconfig_text(
+    cluster: &str,
+    server: Value,
+    user: &str,
+    credentials: Value,
+) -> anyhow::Result<String> {
+    let login = format!("{cluster}-{user}");
+    Ok(serde_saphyr::to_string(&json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster, "cluster": server}],
+        "users": [{"name": login, "user": credentials}],
+        "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": login}}],
+        "current-context": cluster,
+    }))?)
 }
 
 /// The kubelet's kubeconfig, with the API server's address on the nodes' network.

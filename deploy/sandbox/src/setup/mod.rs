@@ -2,6 +2,7 @@
 
 pub(crate) mod command_lines;
 pub(crate) mod credentials;
+mod inert;
 mod install;
 mod ports;
 mod programs;

@@ -13,11 +13,15 @@ use crate::layout::{MAX_NODES, Node};
 pub struct Shape {
     /// The `towline` program, which runs the hub, the agents and the kubelets.
     pub towline: PathBuf,
+    /// The one that runs the warden. It differs only if the other is of a release that had none.
+    pub warden: PathBuf,
     pub members: usize,
     /// How many replicas of the hub: at least one.
     pub hubs: usize,
     pub hub_args: Vec<String>,
     pub agent_args: Vec<String>,
+    /// Whether the hub's API server calls admission webhooks.
+    pub hub_webhooks: bool,
     /// How many real nodes each member has. With none, it has a stand-in kubelet.
     pub real_nodes: usize,
     /// The members that run another version of Kubernetes, such as `1.30.3`.
@@ -40,8 +44,18 @@ impl Programs {
 impl Shape {
     /// One hub, and members with stand-in kubelets.
     pub fn new(towline: PathBuf, members: usize) -> Self {
-        let (hub_args, agent_args, versions) = Default::default();
-        Self { towline, members, hubs: 1, hub_args, agent_args, real_nodes: 0, versions }
+        let (hub_args, agent_args, versions, hub_webhooks) = Default::default();
+        Self {
+            warden: towline.clone(),
+            towline,
+            members,
+            hubs: 1,
+            hub_args,
+            agent_args,
+            hub_webhooks,
+            real_nodes: 0,
+            versions,
+        }
     }
 
     pub(super) fn member_names(&self) -> impl Iterator<Item = String> {

@@ -16,6 +16,7 @@ pub const DIFF_REPORTED: &str = "DiffReported";
 pub const DISPATCHING: &str = "Dispatching";
 pub const ACTIVATED: &str = "Activated";
 pub const EVICTION_SUPPRESSED: &str = "EvictionSuppressed";
+pub const ACTS_ON_HUB: &str = "ActsOnHub";
 pub const SCHEDULED: &str = "Scheduled";
 pub const FULLY_APPLIED: &str = "FullyApplied";
 pub const MATCHED: &str = "Matched";

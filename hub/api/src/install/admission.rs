@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::keys::{DELETION_PROTECTED, FINALIZER};
+use crate::keys::{DELETION_PROTECTED, FINALIZER, HUB_ONLY};
 
 /// Every ValidatingAdmissionPolicy that the hub installs, each followed by its binding.
 pub fn objects() -> Vec<Value> {
@@ -13,25 +13,29 @@ pub fn objects() -> Vec<Value> {
         ("towline-deletion-protection", deletion_protection()),
         ("towline-orphaning", orphaning()),
     ];
-    let mut objects = Vec::new();
-    for (name, spec) in specs {
-        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
-        objects.push(object("ValidatingAdmissionPolicy", name, spec));
-        objects.push(object("ValidatingAdmissionPolicyBinding", name, binding));
-    }
-    objects
+    specs.into_iter().flat_map(|(name, spec)| enforced(name, spec)).collect()
+}
+
+/// A policy of the hub's own, and its binding.
+pub fn enforced(name: &str, spec: Value) -> [Value; 2] {
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [
+        object("ValidatingAdmissionPolicy", name, spec),
+        object("ValidatingAdmissionPolicyBinding", name, binding),
+    ]
 }
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {
     let api_version = "admissionregistration.k8s.io/v1";
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+    let metadata = json!({"name": name, "labels": {HUB_ONLY: "true"}});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
 fn on_writes(resources: &[&str]) -> Value {
     json!({"resourceRules": [{"apiGroups": ["policy.karmada.io"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources}]})
 }
 
-fn rule(expression: &str, message: &str) -> Value {
+pub fn rule(expression: &str, message: &str) -> Value {
     json!({"expression": expression, "message": message})
 }
 

@@ -29,7 +29,7 @@ pub use self::templates::{TemplateKind, Templates};
 pub use self::works::Works;
 use crate::application::groups::Applications;
 pub use crate::model::WatchState;
-use crate::model::{ClusterCopy, Definition, Fleet, OverrideFailure};
+use crate::model::{ClusterCopy, Definition, Fleet, HubServer, OverrideFailure};
 
 /// Whether the objects that every plan reads can be believed.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -66,6 +66,7 @@ pub struct Index {
     definitions: HashMap<(String, String), Arc<Definition>>,
     applications: Applications,
     fleet: Arc<Fleet>,
+    hub_server: Option<Arc<HubServer>>,
     /// Every Cluster's name. Unlike the fleet, this includes those that are being deleted.
     clusters: BTreeSet<String>,
     /// Why a template's last plan could not be stored.
@@ -173,6 +174,12 @@ impl Index {
         all.bulk_tasks.extend(self.policies.iter().map(|p| Task::PolicyStatus(p.reference())));
         all.bulk_tasks.extend(self.overrides.iter().map(|p| Task::OverrideStatus(p.reference())));
         all
+    }
+
+    pub fn set_hub_server(&mut self, server: HubServer) -> Affected {
+        self.hub_server = Some(server.into());
+        let bulk_tasks = self.bindings.keys().cloned().map(Task::BindingStatus).collect();
+        Affected { bulk_tasks, ..Affected::default() }
     }
 
     /// The templates that a sweep plans again.

@@ -34,6 +34,7 @@ impl Index {
             fleet: self.fleet.clone(),
             namespace_deleting: namespace.is_some_and(|namespace| namespace.deleting),
             namespace_cascades: namespace.is_some_and(|namespace| namespace.cascade),
+            hub_server: self.hub_server.clone(),
             clock,
             ..Situation::default()
         })?;

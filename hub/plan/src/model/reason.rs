@@ -122,6 +122,11 @@ reasons! {
         AsDesired: "The object is in its desired state.";
         WithinDeadline: "The progress deadline has not passed.";
     }
+    "The hub's API server" {
+        NotInert: "The template also acts on the hub's API server, as it would in any cluster."
+            => "Use the chart's `dedicated` mode, or give your API server the same settings.";
+        Inert: "The template no longer acts on the hub's API server.";
+    }
     "Drift" {
         Drifted: "A copy has drift that is not put right."
             => "`towline diff` shows it. Undo it on the member, take it into the template, or list it in ignorePaths.";

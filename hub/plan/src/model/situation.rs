@@ -13,6 +13,7 @@ use super::clock::Clock;
 use super::copy::{ClusterCopy, Order, Role};
 use super::definition::Definition;
 use super::fleet::{Fleet, why_not_ready};
+use super::hub_server::HubServer;
 use super::kind::facts;
 use super::names::ties_go_to_last;
 use super::revision::Revision;
@@ -57,6 +58,8 @@ pub struct Situation {
     pub namespace_cascades: bool,
     /// The template is being deleted only because its CRD is, which is no order.
     pub deleted_with_crd: bool,
+    /// `None` until the hub has found out.
+    pub hub_server: Option<Arc<HubServer>>,
     pub clock: Clock,
     /// The hub's rate limit lets it start a failover or a failback now.
     pub may_move: bool,

@@ -6,6 +6,7 @@ use towline_api::object::ObjectKey;
 use towline_kinds::json::{remove, remove_if_empty, retain};
 
 use super::kind::interpreter;
+use super::muting::unmute;
 
 /// Labels and annotations that describe the object's life on the hub.
 const HUB_KEYS: [&str; 4] = [
@@ -38,6 +39,9 @@ pub(crate) fn prune_metadata(object: &mut Value) {
 /// Strips all that the hub's API server or controllers set, leaving what a member should get.
 pub(super) fn prune(key: &ObjectKey, object: &mut Value, managed_fields: &Value) {
     prune_metadata(object);
+    if key.is("admissionregistration.k8s.io", "ValidatingAdmissionPolicy") {
+        unmute(object);
+    }
     interpreter(key).prune(object, managed_fields);
     remove_if_empty(object, "/metadata", "labels");
     remove_if_empty(object, "/metadata", "annotations");

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::binding::{Binding, BindingSpec, BindingStatus};
 use towline_api::status::{
-    ACTIVATED, APPLIED, AVAILABLE, DEGRADED, DRIFTED, EVICTION_SUPPRESSED, FULLY_APPLIED,
-    SCHEDULED, Truth,
+    ACTIVATED, ACTS_ON_HUB, APPLIED, AVAILABLE, DEGRADED, DRIFTED, EVICTION_SUPPRESSED,
+    FULLY_APPLIED, SCHEDULED, Truth,
 };
 
+use super::acting::acts_on_hub;
 use super::cluster_lists::cluster_lists;
 use super::conditions::Conditions;
 use super::copy::{CopyStatus, Readiness};
@@ -139,6 +140,11 @@ fn set_planned_conditions(
     match &plan.moves.suppressed {
         Some(verdict) => conditions.set(EVICTION_SUPPRESSED, verdict.clone()),
         None => conditions.set_if_present(EVICTION_SUPPRESSED, unknown()),
+    }
+    match acts_on_hub(situation) {
+        Some(inert) if inert.truth == Truth::False => conditions.set_if_present(ACTS_ON_HUB, inert),
+        Some(acting) => conditions.set(ACTS_ON_HUB, acting),
+        None => {}
     }
 }
 

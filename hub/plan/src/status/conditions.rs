@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use towline_api::status::{
-    API_SERVER_HEALTHY, APPLIED, CONNECTED, Common, Condition, DEGRADED, DRIFTED,
+    ACTS_ON_HUB, API_SERVER_HEALTHY, APPLIED, CONNECTED, Common, Condition, DEGRADED, DRIFTED,
     EVICTION_SUPPRESSED, Phase, READY, SCHEDULED, Time, Truth,
 };
 
@@ -84,7 +84,7 @@ pub fn change_event<P: Default + PartialEq + std::fmt::Debug>(
             changes.push(format!("{type_} changed from {before} to {status}"));
             warning |= matches!(
                 (type_.as_str(), status.as_str()),
-                (DEGRADED | DRIFTED | EVICTION_SUPPRESSED, "True")
+                (ACTS_ON_HUB | DEGRADED | DRIFTED | EVICTION_SUPPRESSED, "True")
                     | (APPLIED | SCHEDULED | CONNECTED | API_SERVER_HEALTHY, "False")
             );
         }

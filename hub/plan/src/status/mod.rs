@@ -1,5 +1,6 @@
 //! What each kind of object should say about itself.
 
+mod acting;
 pub mod binding;
 pub mod binding_write;
 pub mod cluster;

@@ -9,20 +9,22 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch}
 use kube::runtime::conditions::is_crd_established;
 use kube::runtime::wait::await_condition;
 use kube::{Api, Client, ResourceExt};
+use serde_json::json;
 use towline_api::{admission, crd, keys};
 use towline_kube::api::{ApiError, call, found};
 
-use crate::field_manager::{apply_params, post_params};
+use crate::field_manager::{apply_params, patch_params, post_params};
 
 const ESTABLISH_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
-    let mut foreign = Vec::new();
+    let (mut foreign, mut is_new) = (Vec::new(), true);
     for name in crd::ALL.map(crd::Kind::crd_name) {
         let stored =
             found(call(crds.get_metadata(&name)).await).context("reading the hub's CRDs")?;
         let Some(stored) = stored else { continue };
+        is_new = false;
         match stored.annotations().get(keys::FORMAT) {
             None => foreign.push(name),
             Some(format) => ensure!(
@@ -37,6 +39,12 @@ pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
         foreign.join(", ")
     );
 
+    create_namespace(client, keys::SYSTEM_NAMESPACE)
+        .await
+        .context("creating the hub's namespace")?;
+    if is_new {
+        mark_as_labelled(client).await.context("marking the hub's namespace")?;
+    }
     for kind in crd::ALL {
         let name = kind.crd_name();
         let applied = call(crds.patch(&name, &apply_params(), &Patch::Apply(kind.crd()))).await;
@@ -56,7 +64,15 @@ pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
         let applied = call(api.patch(name, &apply_params(), &Patch::Apply(&object))).await;
         applied.with_context(|| format!("installing the {} {name}", kind.kind))?;
     }
-    create_namespace(client, keys::SYSTEM_NAMESPACE).await.context("creating the hub's namespace")
+    Ok(())
+}
+
+/// Without this mark, the warden would take the RBAC templates that no policy has placed yet for the hub's own.
+async fn mark_as_labelled(client: &Client) -> Result<(), ApiError> {
+    let mark =
+        Patch::Merge(json!({"metadata": {"annotations": {keys::HUB_ONLY_LABELLED: "true"}}}));
+    let namespaces = Api::<Namespace>::all(client.clone());
+    call(namespaces.patch(keys::SYSTEM_NAMESPACE, &patch_params(), &mark)).await.map(drop)
 }
 
 pub(crate) async fn create_namespace(client: &Client, name: &str) -> Result<(), ApiError> {

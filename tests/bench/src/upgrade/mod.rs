@@ -37,8 +37,9 @@ pub struct Options {
     record: Option<PathBuf>,
 }
 
-async fn start(site: &Site) -> anyhow::Result<Rig> {
+async fn start(site: &Site, towline: &Path) -> anyhow::Result<Rig> {
     let mut shape = site.shape(PRESENT.len() + 1);
+    shape.towline = towline.into();
     shape.hub_args = TIMERS.map(Into::into).into();
     site.start(&shape).await
 }
@@ -60,7 +61,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     std::fs::create_dir_all(&site.dir)?;
     let link = std::path::absolute(site.dir.join("towline"))?;
     switch(&link, &options.from)?;
-    let rig = start(&Site { towline: link.clone(), dir: site.dir.clone() }).await?;
+    let rig = start(site, &link).await?;
     let _operators: JoinSet<()> = rig.members.iter().cloned().map(operator::run).collect();
     let token = fill::fill(&rig).await?;
     if let Some(folder) = &options.record {
@@ -71,6 +72,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     let mut checks = Checks::begin(&rig, report).await?;
 
     switch(&link, &site.towline)?;
+    restart(&rig, "hub-warden").await?;
     restart(&rig, "hub").await?;
     checks.after("The hub is upgraded").await?;
 
@@ -95,7 +97,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
 
 /// Starts today's hub and agents on what an earlier release has stored.
 pub async fn reopen(site: &Site, mut recording: Recording) -> anyhow::Result<Report> {
-    let rig = start(site).await?;
+    let rig = start(site, &site.towline).await?;
     let members = || PRESENT.into_iter().chain([ABSENT]);
     let controllers: Vec<_> =
         members().chain(["hub"]).map(|cluster| format!("{cluster}-controllers")).collect();

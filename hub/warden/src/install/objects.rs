@@ -1,0 +1,100 @@
+//! The warden's own objects.
+
+use anyhow::Context;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use towline_api::admission::{enforced, rule};
+use towline_api::keys::{HUB_ONLY, WARDEN_GROUP};
+use towline_api::object::split_api_version;
+use towline_kube::api::call;
+
+use crate::own::FIELD_MANAGER;
+
+pub(super) const GRANTS: &str = "towline-grants";
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub(super) fn fixed() -> Vec<Value> {
+    let mut objects = vec![every_address()];
+    objects.extend(enforced(GRANTS, grants()));
+    objects.extend(enforced("towline-own-apis", own_apis()));
+    objects
+}
+
+/// Only for Kubernetes' own kinds, whose plurals can be guessed.
+pub(crate) fn resource_of(api_version: &str, kind: &str) -> ApiResource {
+    let (group, version) = split_api_version(api_version);
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+pub(crate) fn api_of(client: &Client, api_version: &str, kind: &str) -> Api<DynamicObject> {
+    Api::all_with(client.clone(), &resource_of(api_version, kind))
+}
+
+pub(crate) async fn apply(client: &Client, object: &Value) -> anyhow::Result<()> {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let (kind, name) = (text("/kind"), text("/metadata/name"));
+    let api = api_of(client, text("/apiVersion"), kind);
+    let params = PatchParams::apply(FIELD_MANAGER).force();
+    let applied = call(api.patch(name, &params, &Patch::Apply(object))).await;
+    applied.map(drop).with_context(|| format!("installing the {kind} {name}"))
+}
+
+/// A Service may ask for an address in any member's range.
+fn every_address() -> Value {
+    json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "ServiceCIDR",
+        "metadata": {"name": "towline-any-address", "labels": {HUB_ONLY: "true"}},
+        "spec": {"cidrs": ["0.0.0.0/0"]},
+    })
+}
+
+/// Kubernetes lets users grant only the rights that they hold, but it counts templates among those.
+/// This makes the same check again, and asks the warden what they hold.
+fn grants() -> Value {
+    let ask = |group: &str, resource: &str, name: &str, verb: &str| {
+        format!(
+            "authorizer.group('{group}').resource({resource}).namespace(variables.place).name({name}).check('{verb}').allowed()"
+        )
+    };
+    let role = "object.roleRef.kind == 'Role' ? 'roles' : 'clusterroles'";
+    let may_bind = ask(RBAC, role, "object.roleRef.name", "bind");
+    let holds_role = ask(WARDEN_GROUP, role, "object.roleRef.name", "hold");
+    let may_escalate = ask(RBAC, "request.resource.resource", "object.metadata.name", "escalate");
+    let holds_rules = ask(WARDEN_GROUP, "'rules'", "variables.rulesAsJson", "hold");
+    let list_as_json = "'[' + rule[field].map(word, strings.quote(word)).join(',') + ']'";
+    let rule_as_json = format!(
+        "'{{' + rule.map(field, strings.quote(field) + ':' + {list_as_json}).join(',') + '}}'"
+    );
+    let fields = ["?subjects", "?rules", "?aggregationRule", "metadata.?labels"];
+    let changes = fields.map(|field| format!("object.{field} != oldObject.{field}")).join(" || ");
+    let message =
+        "you may grant only rights that you hold on the hub, and templates give you none there";
+    json!({
+        "matchConstraints": {"resourceRules": [{"apiGroups": [RBAC], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"]}]},
+        "matchConditions": [{"name": "grants-something-new", "expression": format!("oldObject == null || {changes}")}],
+        "variables": [
+            {"name": "place", "expression": "request.?namespace.orValue('')"},
+            {"name": "rules", "expression": "object.?rules.orValue(null) == null ? [] : object.rules"},
+            {"name": "rulesAsJson", "expression": format!("'[' + variables.rules.map(rule, {rule_as_json}).join(',') + ']'")},
+        ],
+        "validations": [
+            rule(&format!("!has(object.roleRef) || {may_bind} || {holds_role}"), message),
+            rule(&format!("has(object.roleRef) || {may_escalate} || !has(object.aggregationRule) && {holds_rules}"), message),
+        ],
+    })
+}
+
+/// An APIService with the name of an API that the hub serves would turn that API off.
+fn own_apis() -> Value {
+    let automanaged =
+        json!({"key": "kube-aggregator.kubernetes.io/automanaged", "operator": "Exists"});
+    json!({
+        "matchConstraints": {
+            "objectSelector": {"matchExpressions": [automanaged]},
+            "resourceRules": [{"apiGroups": ["apiregistration.k8s.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["apiservices"]}],
+        },
+        "validations": [rule("!has(object.spec.service)", "the hub serves this API itself, so it cannot hold a template that sends it to a Service")],
+    })
+}
