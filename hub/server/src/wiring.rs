@@ -34,7 +34,7 @@ use crate::storage::finalized_kinds::FinalizedKinds;
 use crate::storage::store::Store;
 use crate::watch::{
     ClusterFeed, Feeds, SharedIndex, TemplateCache, TemplateWatches, Trust, WorkFeed,
-    watch_definitions,
+    follow_served_kinds, watch_definitions,
 };
 
 pub(crate) type NewCaches = mpsc::UnboundedReceiver<Arc<TemplateCache>>;
@@ -260,6 +260,11 @@ impl Wiring {
         watches.spawn(self.bindings.clone().watch(self.trust.clone()));
         let crds = watch_definitions(self.index.clone(), self.trust.clone(), crds_changed.clone());
         watches.spawn(crds);
+        watches.spawn(follow_served_kinds(
+            self.client.clone(),
+            self.index.clone(),
+            self.trust.clone(),
+        ));
         let templates = TemplateWatches {
             client: self.client.clone(),
             index: self.index.clone(),

@@ -24,6 +24,8 @@ pub struct Discovered {
     pub resource: String,
     pub short_names: Vec<String>,
     pub namespaced: bool,
+    /// It can be listed and watched.
+    pub watchable: bool,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +54,7 @@ struct Resource {
     resource: String,
     scope: String,
     short_names: Vec<String>,
+    verbs: Vec<String>,
     response_kind: ResponseKind,
 }
 
@@ -77,12 +80,17 @@ pub async fn discover_all(client: &Client) -> Result<Discovery, ApiError> {
                 }
                 let has_kind = |served: &Resource| !served.response_kind.kind.is_empty();
                 let served = version.resources.into_iter().filter(has_kind);
-                found.kinds.extend(served.map(|served| Discovered {
-                    group_version: group_version.into(),
-                    kind: served.response_kind.kind,
-                    resource: served.resource,
-                    short_names: served.short_names,
-                    namespaced: served.scope == "Namespaced",
+                found.kinds.extend(served.map(|served| {
+                    Discovered {
+                        group_version: group_version.into(),
+                        kind: served.response_kind.kind,
+                        resource: served.resource,
+                        short_names: served.short_names,
+                        namespaced: served.scope == "Namespaced",
+                        watchable: ["list", "watch"]
+                            .iter()
+                            .all(|verb| served.verbs.iter().any(|has| has == verb)),
+                    }
                 }));
             }
         }

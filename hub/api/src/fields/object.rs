@@ -139,6 +139,16 @@ impl ObjectKey {
         self.group == group && self.kind == kind
     }
 
+    /// Every cluster makes one of these in each namespace.
+    pub fn is_default_account(&self) -> bool {
+        self.is("", "ServiceAccount") && self.name == "default"
+    }
+
+    /// Whether it is in one of Kubernetes' own namespaces, such as `kube-system`.
+    pub fn is_in_kube_namespace(&self) -> bool {
+        is_kube_namespace(&self.namespace)
+    }
+
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
     }
@@ -153,6 +163,11 @@ impl fmt::Display for ObjectKey {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
         write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
     }
+}
+
+/// Kubernetes keeps the prefix `kube-` for its own namespaces.
+pub fn is_kube_namespace(name: &str) -> bool {
+    name.starts_with("kube-")
 }
 
 /// Splits `apps/v1` into group and version. The core group is empty.

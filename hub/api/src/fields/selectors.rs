@@ -7,12 +7,22 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.apiVersion.contains('*') || self.kind.contains('*') \
+        ? self.apiVersion == '*' && self.kind == '*' : true",
+    "message": "to select every kind, set both apiVersion and kind to '*'; neither takes any other pattern"
+}, {
+    "rule": "self.kind != '*' || !has(self.name) || self.name == ''",
+    "message": "a selector with a name needs an apiVersion and a kind, not '*'"
+}]))]
 pub struct ResourceSelector {
+    /// Such as apps/v1. With "*" both here and in kind, it selects objects of every kind.
     #[schemars(length(min = 1, max = 317))]
     pub api_version: String,
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
-    /// A PropagationPolicy selects only in its own namespace.
+    /// A PropagationPolicy selects only in its own namespace. A ClusterPropagationPolicy selects in
+    /// kube-system only if that is named here.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 63))]
     pub namespace: String,
@@ -21,6 +31,13 @@ pub struct ResourceSelector {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_selector: Option<LabelSelector>,
+}
+
+impl ResourceSelector {
+    /// Whether it selects objects of every kind.
+    pub fn is_wildcard(&self) -> bool {
+        self.api_version == "*" && self.kind == "*" && self.name.is_empty()
+    }
 }
 
 /// Every stated part must hold. An empty selector matches everything.

@@ -1,13 +1,12 @@
 //! Which policy governs a template, and why each other one does not.
 
 use serde::Serialize;
-use towline_api::keys::CLAIMED_BY;
 use towline_api::object::NamespacedName;
 use towline_api::policy::Policy;
 use towline_api::selectors::ResourceSelector;
 use towline_plan::model::{Situation, Template};
-use towline_plan::select::policies::{Rank, governing, precedence, rank};
-use towline_plan::select::reserved::is_reserved;
+use towline_plan::select::exclusions::{exclusion, from_every_policy};
+use towline_plan::select::policies::{Rank, governing, matching, precedence, rank};
 
 use super::selectors::label_mismatch;
 use crate::titles::policy_title;
@@ -25,6 +24,8 @@ fn by(rank: Rank) -> &'static str {
         Rank::Name => "name",
         Rank::Labels => "labels",
         Rank::Kind => "kind",
+        Rank::WildcardAndLabels => "\"*\" and labels",
+        Rank::Wildcard => "\"*\"",
     }
 }
 
@@ -86,23 +87,25 @@ fn miss(policy: &Policy, template: &Template) -> String {
     let api_version = template.manifest.api_version();
     // Each miss comes with how close it is.
     let of_selector = |selector: &ResourceSelector| match &selector.label_selector {
-        _ if !selector.kind.eq_ignore_ascii_case(&key.kind) => None,
+        _ if !selector.is_wildcard() && !selector.kind.eq_ignore_ascii_case(&key.kind) => None,
         _ if !selector.namespace.is_empty() && selector.namespace != key.namespace => {
             Some((0, format!("it selects in the namespace {}", selector.namespace)))
         }
         _ if !selector.name.is_empty() && selector.name != key.name => {
             Some((1, format!("it selects the name {}", selector.name)))
         }
-        _ if selector.api_version != api_version || selector.kind != key.kind => {
+        _ if !selector.is_wildcard()
+            && (selector.api_version != api_version || selector.kind != key.kind) =>
+        {
             let selected = format!("{} in {}", selector.kind, selector.api_version);
             Some((3, format!("it selects {selected}, and this is {} in {api_version}", key.kind)))
         }
         labels => Some((2, label_mismatch(labels.as_ref()?, &template.labels)?)),
     };
-    if is_reserved(key) {
-        "no policy may select it".into()
-    } else if template.labels.get(CLAIMED_BY).is_some_and(|value| !value.is_empty()) {
-        format!("the label {CLAIMED_BY} hides it from policies")
+    let closest_match = matching(policy, template).max_by_key(|(_, rank)| *rank);
+    let excluded = closest_match.and_then(|(selector, _)| exclusion(policy, selector, template));
+    if let Some(exclusion) = from_every_policy(template).or(excluded) {
+        exclusion.to_string()
     } else if policy.is_deleting() {
         "it is being deleted".into()
     } else {

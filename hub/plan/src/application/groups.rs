@@ -68,7 +68,7 @@ impl Membership {
             return Self { ids, side: Side::Workload, targets };
         }
         // Every member makes this account for itself.
-        let is_everywhere = key.is("", "ServiceAccount") && key.name == "default";
+        let is_everywhere = key.is_default_account();
         let awaited = live.is_some_and(BindingSpec::has_own_rules) && !is_everywhere;
         Self { ids, side: Side::Supporting { awaited }, targets: Vec::new() }
     }

@@ -43,6 +43,8 @@ pub struct Affected {
     pub bulk_tasks: Vec<Task>,
     /// Every task there is, as `Index::all_tasks` lists them, is due as well.
     pub everything: bool,
+    /// The API server is to be asked which kinds it serves, for `Index::set_served_kinds`.
+    pub discover: bool,
     /// To be carried out in this order.
     pub watches: Vec<WatchChange>,
 }
@@ -58,6 +60,7 @@ impl Affected {
         self.tasks.extend(other.tasks);
         self.bulk_tasks.extend(other.bulk_tasks);
         self.everything |= other.everything;
+        self.discover |= other.discover;
         self.watches.extend(other.watches);
     }
 

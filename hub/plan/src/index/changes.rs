@@ -14,10 +14,11 @@ use towline_api::policy::Policy;
 use super::affected::{Affected, Sweep, Task, WatchChange};
 use super::collections::Change;
 use super::templates::{KindEntry, TemplateKind};
+use super::wildcard::ServedKinds;
 use super::{Coverage, Freshness, Index};
 use crate::application::proof::ApplyState;
 use crate::model::{ClusterCopy, Definition, Fleet, Member, Plan, Situation, Template, WatchState};
-use crate::select::policies::{override_rank, rank};
+use crate::select::policies::{has_wildcard, matching, override_rank};
 use crate::select::reserved::is_reserved_kind;
 
 /// A removal reads only the identity of the object that it is given.
@@ -70,13 +71,27 @@ impl Index {
         if old.as_ref() == Some(&definition) {
             return Affected::default();
         }
-        self.kind_changed(group, kind)
+        let mut affected = self.update_wildcard();
+        affected.merge(self.kind_changed(group, kind));
+        affected
     }
 
     pub fn remove_definition(&mut self, definition: &Definition) -> Affected {
         let (group, kind) = definition.group_and_kind();
         self.definitions.remove(&(group.into(), kind.into()));
-        self.kind_changed(group, kind)
+        self.wildcard.forget(group, kind);
+        let mut affected = self.update_wildcard();
+        affected.merge(self.kind_changed(group, kind));
+        affected
+    }
+
+    /// Takes the answer that `Affected::discover` asked for, or why there is none.
+    pub fn set_served_kinds(&mut self, answer: Result<ServedKinds, String>) -> Affected {
+        let is_news = self.wildcard.set_discovered(answer);
+        let mut affected = self.update_wildcard();
+        // Any template without a binding may have waited for this.
+        affected.everything |= is_news && self.has_wildcard();
+        affected
     }
 
     /// `uptime` is the hub's. It is noted if the cluster has become Ready, or has stopped being so.
@@ -244,8 +259,32 @@ impl Index {
         }
         affected.merge(self.move_kind_references(change, |policy| {
             let selectors = policy.spec.resource_selectors.iter();
-            selectors.map(|named| TemplateKind::new(&named.api_version, &named.kind)).collect()
+            let named = selectors.filter(|selector| !selector.is_wildcard());
+            named.map(|named| TemplateKind::new(&named.api_version, &named.kind)).collect()
         }));
+        let [had, has] =
+            [&change.old, &change.new].map(|one| one.as_deref().is_some_and(has_wildcard));
+        if had != has && self.coverage == Coverage::Whole {
+            self.wildcard.policies = self.wildcard.policies + usize::from(has) - usize::from(had);
+            affected.merge(self.update_wildcard());
+            affected.discover = self.wildcard.is_discovering();
+            // Templates may have waited for a discovery that is no longer needed.
+            affected.everything |= !self.has_wildcard();
+        }
+        affected
+    }
+
+    /// Starts and stops watches, so that the wildcard has each of its kinds in one version.
+    fn update_wildcard(&mut self) -> Affected {
+        let (new, gone) = self.wildcard.update(self.definitions.values().map(Arc::as_ref));
+        let mut affected = Affected::default();
+        for kind in &new {
+            affected.merge(self.retain_kind(kind.clone()));
+        }
+        for kind in &gone {
+            affected.merge(self.release_kind(kind));
+            affected.merge(self.kind_changed(&kind.group, &kind.kind));
+        }
         affected
     }
 
@@ -330,6 +369,12 @@ impl Index {
         if entry.state != WatchState::Loading {
             affected.add_templates([key]);
             self.add_selecting_policies(old.iter().chain(&new), &mut affected);
+            if key.namespace.is_empty() && old.is_some() != new.is_some() {
+                self.add_naming_policies(key, &mut affected);
+            }
+            // An aggregated API brings kinds that have no CRD.
+            affected.discover =
+                self.has_wildcard() && key.is("apiregistration.k8s.io", "APIService");
             if old.map(|old| old.can_be_sent()) != new.map(|new| new.can_be_sent()) {
                 self.add_users(key, &mut affected);
             }
@@ -388,7 +433,8 @@ impl Index {
             affected.tasks.push(Task::OverrideStatus(policy.reference()));
         }
         for policy in self.policies.iter() {
-            if policy.spec.resource_selectors.iter().any(|selector| selector.kind == kind) {
+            let mut selectors = policy.spec.resource_selectors.iter();
+            if selectors.any(|selector| selector.kind == kind || selector.is_wildcard()) {
                 affected.tasks.push(Task::PolicyStatus(policy.reference()));
             }
         }
@@ -451,6 +497,15 @@ impl Index {
         affected.add_templates(users.collect::<BTreeSet<_>>());
     }
 
+    /// These may have to say that the object is out of their reach.
+    fn add_naming_policies(&self, key: &ObjectKey, affected: &mut Affected) {
+        for policy in self.policies.iter() {
+            if policy.spec.resource_selectors.iter().any(|selector| selector.name == key.name) {
+                affected.tasks.push(Task::PolicyStatus(policy.reference()));
+            }
+        }
+    }
+
     fn add_selecting_policies<'a>(
         &self,
         templates: impl IntoIterator<Item = &'a Arc<Template>>,
@@ -458,7 +513,11 @@ impl Index {
     ) {
         for template in templates {
             for policy in self.policies.reaching(&template.key().namespace) {
-                if rank(policy, template).is_some() {
+                // A policy's status also tells of what it matches and cannot place.
+                let mut selectors = policy.spec.resource_selectors.iter();
+                if matching(policy, template).next().is_some()
+                    || selectors.any(|selector| selector.name == template.key().name)
+                {
                     affected.tasks.push(Task::PolicyStatus(policy.reference()));
                 }
             }

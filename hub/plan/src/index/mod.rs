@@ -7,11 +7,13 @@ mod affected;
 mod bindings;
 mod changes;
 mod collections;
+pub mod left_out;
 pub mod policy_selection;
 mod situation;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod wildcard;
 pub mod workloads_first;
 mod works;
 
@@ -26,6 +28,8 @@ pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
 pub use self::collections::{ByName, SharedKey};
 pub use self::templates::{TemplateKind, Templates};
+use self::wildcard::Wildcard;
+pub use self::wildcard::{ServedKind, ServedKinds};
 pub use self::works::Works;
 use crate::application::groups::Applications;
 pub use crate::model::WatchState;
@@ -62,6 +66,8 @@ pub struct Index {
     bindings: Bindings,
     works: Works,
     templates: Templates,
+    /// Unused in a partial index, whose reader lists the kinds by itself.
+    wildcard: Wildcard,
     /// By group and kind.
     definitions: HashMap<(String, String), Arc<Definition>>,
     applications: Applications,
@@ -126,6 +132,11 @@ impl Index {
             (None, Coverage::Whole) => Some(Arc::default()),
             (None, Coverage::Partial) => None,
         }
+    }
+
+    /// Whether some policy selects every kind.
+    pub fn has_wildcard(&self) -> bool {
+        self.wildcard.policies > 0
     }
 
     pub fn write_error(&self, key: &ObjectKey) -> Option<&str> {

@@ -1,26 +1,39 @@
 //! What the status of a policy is computed from, and whether the index knows enough for it yet.
 
+use std::sync::Arc;
+
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 
-use crate::index::{Freshness, Index, TemplateKind, WatchState};
-use crate::model::OverrideFailure;
-use crate::select::policies::override_rank;
+use crate::index::{Freshness, Index, WatchState};
+use crate::model::{OverrideFailure, Template};
+use crate::select::policies::{VersionChoice, override_rank, rank};
 
 /// The state of each selector's kind. `None` while one of them, or anything else, is being listed.
 pub fn selected_kinds(index: &Index, policy: &Policy) -> Option<Vec<WatchState>> {
     if index.freshness() == Freshness::Listing {
         return None;
     }
-    let mut kinds = Vec::new();
-    for selector in &policy.spec.resource_selectors {
-        let kind = TemplateKind::new(&selector.api_version, &selector.kind);
-        // A reserved kind is not watched at all.
-        let state = index.templates.state(&kind).cloned();
-        kinds.push(state.unwrap_or(WatchState::NotServed(Vec::new())));
-    }
+    let state = |selector| index.wildcard.selector_state(&index.templates, policy, selector);
+    let kinds: Vec<_> = policy.spec.resource_selectors.iter().map(state).collect();
     (!kinds.contains(&WatchState::Loading)).then_some(kinds)
+}
+
+/// The templates that a policy selects, in order. Each is in the version that placement takes.
+pub fn selected<'a>(index: &'a Index, policy: &Policy) -> Vec<&'a Arc<Template>> {
+    let in_placed_version = |key: &'a ObjectKey| {
+        let binding = index.bindings.of(key).filter(|binding| !binding.spec.towline.remove);
+        let definition = index.definition(key);
+        let choice = VersionChoice {
+            placed: binding.map(|binding| binding.spec.resource.api_version.as_str()),
+            definition: definition.as_deref(),
+        };
+        index.templates.versions(key).max_by_key(|&template| {
+            rank(policy, template).map(|rank| (rank, choice.merit(template, rank)))
+        })
+    };
+    index.templates.selected_by(policy).into_keys().filter_map(in_placed_version).collect()
 }
 
 /// The placed templates that an override policy selects, in order, each with how its overrides
@@ -48,11 +61,10 @@ pub fn overridden<'a>(
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::json;
 
     use super::*;
+    use crate::index::TemplateKind;
     use crate::testing::object;
 
     #[test]

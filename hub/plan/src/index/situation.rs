@@ -57,7 +57,15 @@ impl Index {
     /// matters is being listed.
     fn with_template(&self, mut situation: Situation) -> Option<Situation> {
         let key = &situation.key;
-        let relevant = relevant_versions(&situation);
+        let mut relevant = relevant_versions(&situation);
+        // The version in which a wildcard first places a template is the one that it keeps.
+        if situation.placed_version().is_none() && is_in_wildcards_reach(&situation) {
+            if self.wildcard.is_discovering() {
+                return None;
+            }
+            let watched = self.wildcard.kind(&key.group, &key.kind);
+            relevant.extend(watched.map(|kind| kind.version.clone()));
+        }
         let bound = situation.binding.as_ref().map(|binding| &binding.spec.resource.api_version);
         let bound_version = bound.map(|api_version| split_api_version(api_version).1);
         for (version, entry) in self.templates.versions_of_kind(&key.group, &key.kind) {
@@ -130,6 +138,13 @@ impl Index {
             (None, _) => false,
         }
     }
+}
+
+fn is_in_wildcards_reach(situation: &Situation) -> bool {
+    let namespaces = [situation.key.namespace.as_str(), ""];
+    let mut selectors =
+        situation.policies.iter().flat_map(|policy| &policy.spec.resource_selectors);
+    selectors.any(|selector| selector.is_wildcard() && namespaces.contains(&&*selector.namespace))
 }
 
 /// The API versions in which the template was sent, or in which some policy may select it. Trouble

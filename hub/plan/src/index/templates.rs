@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_api::policy::Policy;
+use towline_api::selectors::ResourceSelector;
 
 use super::collections::SharedKey;
 use crate::model::{Template, WatchState};
-use crate::select::policies::rank;
+use crate::select::policies::{rank, selected_namespace};
 
 /// A kind of template in one API version.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -119,38 +120,43 @@ impl Templates {
         versions.any(|(_, entry)| entry.state == WatchState::Loading)
     }
 
-    /// The templates that a policy selects. Of several versions, each is the one that placement takes.
+    /// The templates that a policy selects, each in one of the versions that it selects.
     pub fn selected_by<'a>(
         &'a self,
         policy: &Policy,
     ) -> BTreeMap<&'a ObjectKey, &'a Arc<Template>> {
-        let merit =
-            |template: &'a Template| (rank(policy, template), template.manifest.api_version());
-        let mut selected = BTreeMap::new();
-        for selector in &policy.spec.resource_selectors {
-            let namespace = match policy.namespace() {
-                "" => &selector.namespace,
-                own => own,
-            };
-            let kind = TemplateKind::new(&selector.api_version, &selector.kind);
-            for template in self.candidates(&kind, namespace, &selector.name) {
-                if rank(policy, template).is_none() {
-                    continue;
-                }
-                let best: &mut &Arc<Template> = selected.entry(template.key()).or_insert(template);
-                if merit(template) > merit(best) {
-                    *best = template;
-                }
-            }
-        }
-        selected
+        let selectors = policy.spec.resource_selectors.iter();
+        let candidates = selectors.flat_map(|selector| self.candidates(policy, selector));
+        let selected = candidates.filter(|template| rank(policy, template).is_some());
+        selected.map(|template| (template.key(), template)).collect()
     }
 
-    /// The templates that a selector may match. An empty namespace or name stands for any.
-    fn candidates(&self, kind: &TemplateKind, namespace: &str, name: &str) -> Vec<&Arc<Template>> {
+    /// The templates that a selector may match, as far as their kind, namespace and name tell.
+    pub(super) fn candidates(
+        &self,
+        policy: &Policy,
+        selector: &ResourceSelector,
+    ) -> Vec<&Arc<Template>> {
+        let namespace = selected_namespace(policy, selector);
+        if selector.is_wildcard() {
+            let kinds = self.kinds.keys();
+            return kinds.flat_map(|kind| self.within(kind, namespace, "")).collect();
+        }
+        let kind = TemplateKind::new(&selector.api_version, &selector.kind);
+        self.within(&kind, namespace, &selector.name)
+    }
+
+    /// An empty namespace or name stands for any.
+    pub(super) fn within(
+        &self,
+        kind: &TemplateKind,
+        namespace: &str,
+        name: &str,
+    ) -> Vec<&Arc<Template>> {
         let Some(entry) = self.kinds.get(kind) else { return Vec::new() };
         if namespace.is_empty() {
-            return entry.iter().collect();
+            let is_named = |found: &&Arc<Template>| name.is_empty() || found.key().name == name;
+            return entry.iter().filter(is_named).collect();
         }
         let first = ObjectKey::new(&kind.api_version(), &kind.kind, namespace, name);
         if !name.is_empty() {

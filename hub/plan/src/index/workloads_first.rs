@@ -4,7 +4,7 @@
 use towline_api::binding::Placed;
 use towline_api::policy::Policy;
 
-use crate::index::{Index, TemplateKind, WatchState};
+use crate::index::{Index, WatchState};
 use crate::model::{Plan, Situation, facts};
 use crate::select::policies::governing;
 
@@ -23,8 +23,7 @@ pub fn awaits_workloads(index: &Index, situation: &Situation, plan: &Plan) -> bo
 /// Whether a workload that the policy selects in this namespace may have yet to be scheduled.
 fn may_have_unbound_workload(index: &Index, policy: &Policy, namespace: &str) -> bool {
     let is_loading = policy.spec.resource_selectors.iter().any(|selector| {
-        let kind = TemplateKind::new(&selector.api_version, &selector.kind);
-        index.templates().state(&kind) == Some(&WatchState::Loading)
+        index.wildcard.selector_state(&index.templates, policy, selector) == WatchState::Loading
     });
     is_loading
         || index.templates().selected_by(policy).into_iter().any(|(key, template)| {

@@ -7,7 +7,7 @@ use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::work::RemoveReason;
 
 use super::collections::{ByName, Change, Name, ReverseIndex};
-use crate::model::{ClusterCopy, execution_namespace, work_name};
+use crate::model::{ClusterCopy, Role, execution_namespace, work_name};
 use crate::select::reserved::is_reserved;
 
 type Work = Arc<ClusterCopy>;
@@ -37,7 +37,8 @@ fn served_keys(work: &ClusterCopy) -> Vec<ObjectKey> {
 fn needed_namespace(copy: &ClusterCopy) -> Option<&str> {
     let key = copy.key();
     let writes = !copy.only_compares() && copy.spec.remove_reason() != Some(RemoveReason::Pruned);
-    (writes && !key.namespace.is_empty() && !is_reserved(key)).then_some(&key.namespace)
+    let is_users = !key.namespace.is_empty() && !key.is_in_kube_namespace() && !is_reserved(key);
+    (writes && is_users).then_some(&key.namespace)
 }
 
 impl Works {
@@ -211,6 +212,10 @@ fn manifest_fault(work: &ClusterCopy) -> Option<String> {
     if key.kind.is_empty() || key.name.is_empty() || work.spec.manifest.api_version().is_empty() {
         return Some("the manifest needs apiVersion, kind and metadata.name".into());
     }
-    is_reserved(key)
-        .then(|| format!("{key} is of a reserved kind or namespace, which no Work may write"))
+    if is_reserved(key) {
+        return Some(format!("{key} is of a reserved kind or namespace, which no Work may write"));
+    }
+    let is_hand_written = work.spec.role == Role::HandWritten && !work.spec.is_removal();
+    (is_hand_written && key.is_in_kube_namespace())
+        .then(|| format!("{key} is in a namespace that is reserved for ClusterPropagationPolicies"))
 }

@@ -107,6 +107,8 @@ impl CopySpec {
         match self.order {
             Order::Remove(_) if only_compares => Action::Forget,
             Order::Remove(_) if self.preserve => Action::Release,
+            // The member would make another, and the tokens of all pods that use it would be void.
+            Order::Remove(_) if self.manifest.key().is_default_account() => Action::Release,
             Order::Remove(reason) => Action::Delete {
                 cascade: match reason {
                     Some(RemoveReason::TemplateOrphaned) => Cascade::Orphan,

@@ -33,6 +33,8 @@ pub struct Definition {
 pub struct DefinitionSpec {
     group: String,
     names: Names,
+    #[serde(default)]
+    scope: String,
     versions: Vec<Version>,
 }
 
@@ -45,6 +47,10 @@ struct Names {
 struct Version {
     name: String,
     #[serde(default)]
+    served: bool,
+    #[serde(default)]
+    storage: bool,
+    #[serde(default)]
     subresources: Value,
 }
 
@@ -53,8 +59,30 @@ impl Definition {
         (&self.spec.group, &self.spec.names.kind)
     }
 
+    pub(crate) fn is_namespaced(&self) -> bool {
+        self.spec.scope != "Cluster"
+    }
+
+    /// The version in which `"*"` reads the kind. Only the storage version needs no conversion.
+    pub fn wildcard_version(&self) -> Option<&str> {
+        let served = self.spec.versions.iter().filter(|version| version.served);
+        let best = served.max_by_key(|version| (version.storage, version_priority(&version.name)));
+        best.map(|version| version.name.as_str())
+    }
+
     pub(crate) fn has_status(&self, version: &str) -> bool {
         let has = |served: &Version| !served.subresources["status"].is_null();
         self.spec.versions.iter().any(|served| served.name == version && has(served))
     }
+}
+
+/// Orders versions as Kubernetes does when it prefers one: v2, v1, v2beta1, v1beta2, v1alpha1, others.
+pub(crate) fn version_priority(version: &str) -> Option<(u8, u32, u32)> {
+    let numbers = version.strip_prefix('v')?;
+    for (stability, word) in [(0, "alpha"), (1, "beta")] {
+        if let Some((major, minor)) = numbers.split_once(word) {
+            return Some((stability, major.parse().ok()?, minor.parse().ok()?));
+        }
+    }
+    Some((2, numbers.parse().ok()?, 0))
 }

@@ -1,5 +1,6 @@
 //! The types that decisions take and return. Nothing here decides anything.
 
+mod bookkeeping;
 mod clock;
 mod copy;
 mod definition;
@@ -18,6 +19,7 @@ mod user_content;
 mod verdict;
 mod wait;
 
+pub use self::bookkeeping::*;
 pub use self::clock::*;
 pub use self::copy::*;
 pub use self::definition::*;

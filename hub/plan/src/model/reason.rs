@@ -82,8 +82,12 @@ reasons! {
         NamespaceTerminating: "The template's Namespace is being deleted.";
         PolicyUnreadable: "The hub cannot read the stored policy, and changes nothing."
             => "Apply the policy again.";
-        Reserved: "It is in Towline's or Kubernetes' own namespaces, of a kind that is never placed, or made by Kubernetes itself."
+        Reserved: "It is in one of Towline's own namespaces, of a kind that is never placed, or made by Kubernetes itself."
             => "Put it in another namespace, or give your own object another name.";
+        HubOnly: "It has the label towline.dev/hub-only. Copies that it had are left on the members, unmanaged."
+            => "To place it, remove the label.";
+        Bookkeeping: "It is Helm's record of a release, an unedited default account or part of Towline's installation. Copies that it had are left on the members, unmanaged."
+            => "To place it, select it by name.";
         NotObserved: "The hub has not acted on the latest change. Only the commands and the console say this."
             => "If it lasts, check that the hub is running, and read its policy's Ready condition.";
         DependencyNotReady: "A member refuses a supporting object of the workload, or has yet to apply it. The commands also say this of a dependency that is missing from the hub."
@@ -171,6 +175,8 @@ reasons! {
             => "Check their apiVersion, kind, name and labels, and the policy's namespace.";
         ClaimedByOtherPolicy: "Other policies govern all that it selects."
             => "Narrow those, or give this one a higher priority and preemption: Always.";
+        CannotPlace: "A selector names an object, a kind or a namespace that the policy cannot place."
+            => "The message says why. Mend that, or take the selector out.";
         TemplatesNotReady: "Some of its templates are not Ready."
             => "Run `towline explain` on those that the message names.";
         TemplatesSelected: "It governs or overrides at least one template.";

@@ -90,6 +90,14 @@ impl Situation {
         self.versions.iter().find(as_sent).or(self.versions.first())
     }
 
+    /// The API version in which the template is placed. If the binding was lost, its copies tell.
+    pub(crate) fn placed_version(&self) -> Option<&str> {
+        match self.live_spec() {
+            Some(spec) => Some(&spec.resource.api_version),
+            None => self.placed_copies().next().map(|copy| copy.spec.manifest.api_version()),
+        }
+    }
+
     /// The policy of this name, unless it is gone or being deleted.
     pub(crate) fn policy(&self, name: &NamespacedName) -> Option<&Policy> {
         self.stored_policy(name).filter(|policy| !policy.is_deleting())

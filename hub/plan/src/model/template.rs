@@ -8,6 +8,7 @@ use towline_api::keys;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
 use towline_quantity::Resources;
 
+use super::bookkeeping::Bookkeeping;
 use super::definition::Declared;
 use super::fleet::Labels;
 use super::kind::{dependencies_in, interpreter};
@@ -49,6 +50,7 @@ pub struct Template {
     pub declared: Declared,
     /// No user wrote it, and every member has its own.
     pub made_by_kubernetes: bool,
+    pub bookkeeping: Option<Bookkeeping>,
     pub restored: Option<Restored>,
     /// What the annotation of a restored Service lists.
     pub allocated: BTreeSet<String>,
@@ -79,6 +81,7 @@ impl Template {
         let requests = kind.requests(&object);
         let dependencies = dependencies_in(&key, &object);
         let too_deep = depth(&object) > MAX_DEPTH;
+        let bookkeeping = Bookkeeping::of(&key, &metadata, &managed_fields, &object);
         let manifest = Manifest::new(object);
         let full_hash = short_hash(&[manifest.json()]);
         let content_hash = if manifest.json().contains(".karmada.io") {
@@ -108,7 +111,9 @@ impl Template {
             cascade: annotation(keys::CASCADE) == Some("true"),
             too_deep,
             declared: Declared::by(annotation),
-            made_by_kubernetes: kind.is_made_by_kubernetes(&metadata),
+            made_by_kubernetes: kind.is_made_by_kubernetes(&metadata)
+                || key.is_in_kube_namespace() && bookkeeping == Some(Bookkeeping::ControlPlanes),
+            bookkeeping,
             restored: Restored::of(&managed_fields),
             allocated,
         }
@@ -131,7 +136,11 @@ impl Template {
 
     /// Whether a workload that names it can expect it on its member.
     pub fn can_be_sent(&self) -> bool {
-        !self.deleting && !self.made_by_kubernetes
+        !self.deleting && !self.made_by_kubernetes && !self.is_hub_only()
+    }
+
+    pub fn is_hub_only(&self) -> bool {
+        self.labels.get(keys::HUB_ONLY).is_some_and(|value| value == "true")
     }
 
     /// Whether it is being deleted with `--cascade=orphan`.

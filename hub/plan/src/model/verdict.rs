@@ -1,8 +1,11 @@
 //! What the planner tells users: the value of a condition, or an Event.
 
+use std::collections::BTreeSet;
+
 use towline_api::status::{Common, Truth};
 
 use super::reason::Reason;
+use super::text::some_of;
 
 /// The status, reason and message of one condition.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,6 +41,24 @@ impl Verdict {
 /// The reason of a stored condition.
 pub fn stored_reason(status: &Common, condition: &str) -> Option<Reason> {
     Reason::parse(&status.condition(condition)?.reason)
+}
+
+/// What a policy asks for and does not place, as sentences.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LeftOut {
+    /// What it names and cannot place.
+    pub refused: BTreeSet<String>,
+    /// What may well be meant so, such as an exception that another policy makes.
+    pub remarks: BTreeSet<String>,
+}
+
+impl LeftOut {
+    /// Why the policy is not Ready, if that follows from this.
+    pub fn verdict(&self) -> Option<Verdict> {
+        let which = some_of(&self.refused, "; ");
+        let message = format!("it cannot place all that it names: {which}");
+        (!self.refused.is_empty()).then(|| Verdict::no(Reason::CannotPlace, message))
+    }
 }
 
 /// A Kubernetes Event to record, once the write that it tells of is stored.

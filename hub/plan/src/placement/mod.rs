@@ -1,5 +1,6 @@
 //! The plan for one template: its metadata, its binding and its Works.
 
+mod default_account;
 mod restore;
 mod send;
 pub mod work_deletion;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use towline_api::object::NamespacedName;
 
+use self::default_account::undo_edits;
 use self::send::Sender;
 use crate::application::needs::{Need, Needs, needs};
 use crate::binding::spec::{self, Bound, Outcome};
@@ -19,6 +21,7 @@ use crate::removal::leaving::{self, Departure};
 use crate::removal::purge::with_purges;
 use crate::render::copies::desired_copies;
 use crate::rollout::{HeldBack, hold_back};
+use crate::select::exclusions::Exclusion;
 use crate::select::policies::governing;
 
 pub fn plan(situation: &Situation) -> Plan {
@@ -36,7 +39,13 @@ fn for_template(situation: &Situation) -> Plan {
     }
     let Some(template) = situation.template() else { return missing(situation) };
     if template.made_by_kubernetes {
-        return Plan { metadata: metadata_update(template, None, false), ..disowned(situation) };
+        let verdict =
+            Verdict::no(Reason::Reserved, "Kubernetes makes this object in every cluster");
+        return let_go(situation, template, verdict);
+    }
+    if template.is_hub_only() {
+        let verdict = Verdict::no(Reason::HubOnly, Exclusion::HubOnly.to_string());
+        return let_go(situation, template, verdict);
     }
     if template.deleting {
         let plan = if is_users_deletion(situation, template) {
@@ -55,6 +64,11 @@ fn for_template(situation: &Situation) -> Plan {
         .or_else(|| recreated(situation, template))
         .or_else(|| restored(situation, template))
         .unwrap_or_else(|| present(situation, template))
+}
+
+/// For an object that is not Towline's to place. Any copies that it has are released.
+fn let_go(situation: &Situation, template: &Arc<Template>, verdict: Verdict) -> Plan {
+    Plan { metadata: metadata_update(template, None, false), ..disowned(situation, verdict) }
 }
 
 /// Absence is never an order: the binding and the copies are held as they are.
@@ -125,6 +139,20 @@ fn without_policy(situation: &Situation, template: &Arc<Template>, needs: &Needs
             ..deleted(situation, None)
         };
     }
+    // One that was only a dependency leaves as dependencies do.
+    let is_for_workloads = needs.values().any(Need::is_dependency)
+        || situation.own_copies().any(|copy| copy.spec.role == Role::Required)
+            && situation.placed_copies().next().is_none();
+    if let Some(bookkeeping) = template.bookkeeping.filter(|which| which.must_be_named())
+        && !is_for_workloads
+    {
+        let why = Exclusion::Bookkeeping(bookkeeping).to_string();
+        let verdict = Verdict::no(Reason::Bookkeeping, why);
+        return match undo_edits(situation, template) {
+            Some(works) => Plan { works, ..Plan::unchanged(situation, verdict) },
+            None => let_go(situation, template, verdict),
+        };
+    }
     if situation.version_retired {
         let message = "the hub no longer serves the API version in which the template was sent, so edits do not \
                        reach its copies; name a served version in the policy";
@@ -157,7 +185,11 @@ fn for_copies(
 
     let Some(bound) = bound else {
         works.extend(leaving::without_binding(situation, leaving.into_iter()));
-        let verdict = Verdict::no(Reason::NoMatchingPolicy, "no policy selects the template");
+        let mut message = String::from("no policy selects the template");
+        if situation.key.is_in_kube_namespace() {
+            message += &format!("; {}", Exclusion::KubeNamespace);
+        }
+        let verdict = Verdict::no(Reason::NoMatchingPolicy, message);
         return Plan { binding: None, works, waits, ..Plan::unchanged(situation, verdict) };
     };
     if !leaving.is_empty() {

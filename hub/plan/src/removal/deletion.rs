@@ -84,15 +84,18 @@ fn removal(situation: &Situation, template: Option<&Template>) -> Removal {
     Removal { reason, preserve, only_compares }
 }
 
-/// Releases an object that Kubernetes made, if stored Works have placed it.
-pub(crate) fn disowned(situation: &Situation) -> Plan {
+/// Releases an object that is not Towline's to place, if stored Works have placed it.
+pub(crate) fn disowned(situation: &Situation, verdict: Verdict) -> Plan {
     let release = |copy| change_to(situation, copy, Some(Removal::RELEASE.of(copy)));
-    let verdict = Verdict::no(Reason::Reserved, "Kubernetes makes this object in every cluster");
-    Plan {
-        binding: closing_binding(situation, false),
-        works: situation.own_copies().filter_map(release).collect(),
-        ..Plan::unchanged(situation, verdict)
-    }
+    let works: WorkChanges = situation.own_copies().filter_map(release).collect();
+    // A closed binding is read as an order to delete the copies that have no order yet. So it
+    // closes only once each is released.
+    let binding = if works.is_empty() {
+        closing_binding(situation, false)
+    } else {
+        situation.stored_spec().cloned()
+    };
+    Plan { binding, works, ..Plan::unchanged(situation, verdict) }
 }
 
 /// The binding stays while it has Works. Where pods were left and the next template could be scheduled

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use towline_api::binding::{BindingSpec, TargetCluster};
-use towline_api::drift::ApplyStrategy;
+use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::SKIP_NAMESPACE;
 use towline_api::object::Manifest;
@@ -123,7 +123,10 @@ fn for_binding(
     let strategy = match inherits_from {
         Some(need) => need.strategy(),
         None => ApplyStrategy {
-            when_to_take_over: binding.take_over(),
+            // Every member has a default account, so it can only be placed by taking that over.
+            when_to_take_over: binding
+                .take_over()
+                .or(situation.key.is_default_account().then_some(TakeOver::Always)),
             ..extras.rules.apply_strategy.clone()
         },
     };

@@ -1,6 +1,7 @@
 //! What selects what: policies select templates, and placements select clusters.
 
 pub mod clusters;
+pub mod exclusions;
 pub mod labels;
 pub mod overrides;
 pub mod policies;

@@ -3,19 +3,20 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use towline_api::keys::CLAIMED_BY;
-use towline_api::object::NamespacedName;
+use towline_api::object::{NamespacedName, split_api_version};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{Policy, Preemption};
 use towline_api::selectors::ResourceSelector;
 
+use super::exclusions::exclusion;
 use super::labels::labels_match;
-use super::reserved::is_reserved;
-use crate::model::{Labels, Situation, Template};
+use crate::model::{Definition, Labels, Situation, Template, version_priority};
 
 /// How closely a selector names a template. Later is closer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
+    Wildcard,
+    WildcardAndLabels,
     Kind,
     Labels,
     Name,
@@ -23,15 +24,18 @@ pub enum Rank {
 
 fn rank_of(selector: &ResourceSelector, template: &Template, labels: &Labels) -> Option<Rank> {
     let key = template.key();
-    if selector.api_version != template.manifest.api_version()
-        || selector.kind != key.kind
-        || !reaches(&selector.namespace, template)
-    {
+    let is_wildcard = selector.is_wildcard();
+    let names_kind =
+        selector.api_version == template.manifest.api_version() && selector.kind == key.kind;
+    if !(is_wildcard || names_kind) || !reaches(&selector.namespace, template) {
         return None;
     }
     match &selector.label_selector {
         _ if !selector.name.is_empty() => (selector.name == key.name).then_some(Rank::Name),
-        Some(selector) => labels_match(selector, labels).then_some(Rank::Labels),
+        Some(wanted) if !labels_match(wanted, labels) => None,
+        Some(_) if is_wildcard => Some(Rank::WildcardAndLabels),
+        Some(_) => Some(Rank::Labels),
+        None if is_wildcard => Some(Rank::Wildcard),
         None => Some(Rank::Kind),
     }
 }
@@ -40,16 +44,54 @@ fn reaches(namespace: &str, template: &Template) -> bool {
     namespace.is_empty() || namespace == template.key().namespace
 }
 
+/// The policy's selectors that match the template, whether or not something excludes it from them.
+pub fn matching<'a>(
+    policy: &'a Policy,
+    template: &'a Template,
+) -> impl Iterator<Item = (&'a ResourceSelector, Rank)> {
+    let is_in_reach = reaches(policy.namespace(), template) && !policy.is_deleting();
+    let selectors = if is_in_reach { &policy.spec.resource_selectors[..] } else { &[] };
+    let ranked = |selector| Some((selector, rank_of(selector, template, &template.labels)?));
+    selectors.iter().filter_map(ranked)
+}
+
 /// The rank of the policy's closest selector, if any selects the template.
 pub fn rank(policy: &Policy, template: &Template) -> Option<Rank> {
-    if !reaches(policy.namespace(), template) || policy.is_deleting() {
-        return None;
+    let selecting = matching(policy, template)
+        .filter(|(selector, _)| exclusion(policy, selector, template).is_none());
+    selecting.map(|(_, rank)| rank).max()
+}
+
+/// The one namespace that a selector looks in. Empty if there is no such limit.
+pub fn selected_namespace<'a>(policy: &'a Policy, selector: &'a ResourceSelector) -> &'a str {
+    if policy.namespace().is_empty() { &selector.namespace } else { policy.namespace() }
+}
+
+pub fn has_wildcard(policy: &Policy) -> bool {
+    policy.spec.resource_selectors.iter().any(ResourceSelector::is_wildcard)
+}
+
+/// Chooses among the API versions of one object that a policy selects equally closely.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct VersionChoice<'a> {
+    /// The API version in which the object is placed.
+    pub(crate) placed: Option<&'a str>,
+    pub(crate) definition: Option<&'a Definition>,
+}
+
+impl VersionChoice<'_> {
+    /// The greatest wins. A wildcard matches every version that happens to be watched, so it keeps
+    /// to the one that is placed.
+    pub(crate) fn merit<'t>(self, template: &'t Template, rank: Rank) -> impl Ord + use<'t> {
+        let api_version = template.manifest.api_version();
+        let (_, version) = split_api_version(api_version);
+        let for_wildcard = (rank < Rank::Kind).then(|| {
+            let is_crds_choice = self.definition.and_then(Definition::wildcard_version);
+            let is_crds_choice = is_crds_choice == Some(version);
+            (self.placed == Some(api_version), is_crds_choice, version_priority(version))
+        });
+        (for_wildcard, api_version)
     }
-    let rank = closest(&policy.spec.resource_selectors, template, &template.labels)?;
-    let is_off_limits = is_reserved(template.key())
-        || template.made_by_kubernetes
-        || template.labels.get(CLAIMED_BY).is_some_and(|owner| !owner.is_empty());
-    (!is_off_limits).then_some(rank)
 }
 
 fn closest(selectors: &[ResourceSelector], template: &Template, labels: &Labels) -> Option<Rank> {
@@ -88,7 +130,11 @@ pub fn governing(situation: &Situation) -> Option<(&Policy, &Template)> {
     // `kubectl replace` drops the claim from the template, but the binding still has it.
     let on_binding = stored.and_then(|extras| extras.policy.as_ref());
     let claims: Vec<_> = former.into_iter().chain(on_template).chain(on_binding).collect();
-    winner_among(&situation.policies, &situation.versions, &claims)
+    let choice = VersionChoice {
+        placed: situation.placed_version(),
+        definition: situation.definition.as_deref(),
+    };
+    winner_among(&situation.policies, &situation.versions, &claims, choice)
 }
 
 /// The first of the `claims` whose policy still selects the template keeps it, unless another
@@ -97,6 +143,7 @@ fn winner_among<'a>(
     policies: &'a [Arc<Policy>],
     versions: &'a [Arc<Template>],
     claims: &[&NamespacedName],
+    choice: VersionChoice,
 ) -> Option<(&'a Policy, &'a Template)> {
     let mut selecting = Vec::new();
     for policy in policies {
@@ -116,7 +163,7 @@ fn winner_among<'a>(
             .retain(|(policy, ..)| policy.reference() == holder.reference() || preempts(policy));
     }
     let best = selecting.into_iter().max_by_key(|(policy, template, rank)| {
-        (precedence(policy, *rank), template.manifest.api_version())
+        (precedence(policy, *rank), choice.merit(template, *rank))
     });
     best.map(|(policy, template, _)| (policy, template))
 }
@@ -125,13 +172,15 @@ fn winner_among<'a>(
 mod tests {
     use serde_json::{Value, json};
 
+    use towline_api::keys::CLAIMED_BY;
     use towline_api::object::ObjectKey;
 
     use super::*;
+    use crate::select::reserved::is_reserved;
     use crate::testing::{deployment, object};
 
     fn policy(namespace: &str, name: &str, priority: i32, mut selector: Value) -> Arc<Policy> {
-        selector["kind"] = "Deployment".into();
+        selector["kind"] = if selector["apiVersion"] == "*" { "*" } else { "Deployment" }.into();
         if selector["apiVersion"].is_null() {
             selector["apiVersion"] = "apps/v1".into();
         }
@@ -145,7 +194,8 @@ mod tests {
     fn winner(policies: &[Arc<Policy>], template: Value) -> Option<String> {
         let versions = [Arc::new(Template::new(template))];
         let claims = Vec::from_iter(&versions[0].claim);
-        winner_among(policies, &versions, &claims).map(|(policy, _)| policy.name().to_owned())
+        winner_among(policies, &versions, &claims, VersionChoice::default())
+            .map(|(policy, _)| policy.name().to_owned())
     }
 
     #[test]
@@ -162,6 +212,13 @@ mod tests {
             policy("shop", "x-label", 0, by_label),
             policy("shop", "a-kind", 0, json!({})),
             policy("shop", "b-kind", 0, json!({})),
+            policy(
+                "shop",
+                "1-any-by-label",
+                0,
+                json!({"apiVersion": "*", "labelSelector": {"matchLabels": {"app": "cart"}}}),
+            ),
+            policy("shop", "0-any", 0, json!({"apiVersion": "*"})),
             policy("", "cluster-wide", 99, json!({"name": "cart"})),
         ];
         for best in 0..order.len() {
@@ -207,7 +264,7 @@ mod tests {
             |name| ObjectKey::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", name);
         for key in [
             ObjectKey::new("v1", "Secret", "towline-system", "towline-ca"),
-            ObjectKey::new("v1", "ConfigMap", "kube-system", "x"),
+            ObjectKey::of_namespace("kube-system"),
             ObjectKey::of_namespace("karmada-es-east"),
             ObjectKey::new("policy.karmada.io/v1alpha1", "PropagationPolicy", "shop", "x"),
             ObjectKey::new("v1", "Event", "shop", "x"),

@@ -11,8 +11,9 @@ use towline_api::status::{MATCHED, READY, Truth};
 use super::conditions::Conditions;
 use crate::binding::activation::{is_activated, rules_hash};
 use crate::model::{
-    OverrideFailure, Reason, Template, Verdict, WatchState, count, some_of, whole_seconds,
+    LeftOut, OverrideFailure, Reason, Template, Verdict, WatchState, count, some_of, whole_seconds,
 };
+use crate::select::policies::selected_namespace;
 use crate::select::reserved::{is_reserved_kind, is_reserved_namespace};
 
 /// A template that one of the policy's selectors matches.
@@ -28,6 +29,7 @@ pub fn policy_status(
     policy: &Policy,
     selected: &[Selected<'_>],
     kinds: &[WatchState],
+    left_out: &LeftOut,
     now: Timestamp,
 ) -> PolicyStatus {
     let name = policy.reference();
@@ -43,10 +45,14 @@ pub fn policy_status(
     let matched = matched(policy, selected, governed.len(), kinds);
     let ready_count = governed.len() - waiting.len();
     let counted = format!("{ready_count} of {} templates are Ready", governed.len());
-    let ready = if !matched.holds() {
+    let ready = if let Some(refusal) = left_out.verdict() {
+        refusal
+    } else if !matched.holds() {
         matched.with(Truth::False)
-    } else if waiting.is_empty() {
+    } else if waiting.is_empty() && left_out.remarks.is_empty() {
         Verdict::yes(Reason::Ready, counted)
+    } else if waiting.is_empty() {
+        Verdict::yes(Reason::Ready, format!("{counted}; {}", some_of(&left_out.remarks, "; ")))
     } else {
         let which = some_of(waiting.iter().map(|(key, why)| format!("{key}: {why}")), "; ");
         Verdict::no(Reason::TemplatesNotReady, format!("{counted}; {which}"))
@@ -167,7 +173,7 @@ fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<St
 fn hint(policy: &Policy, selector: &ResourceSelector, state: &WatchState) -> Option<String> {
     let ResourceSelector { api_version, kind, .. } = selector;
     let namespaced_policy = !policy.namespace().is_empty();
-    let namespace = if namespaced_policy { policy.namespace() } else { &selector.namespace };
+    let namespace = selected_namespace(policy, selector);
     Some(match state {
         _ if is_reserved_kind(split_api_version(api_version).0, kind) => {
             format!("{kind} objects are never placed")
@@ -213,7 +219,13 @@ mod tests {
                 binding: Some(&binding),
                 write_error: None,
             }];
-            let status = policy_status(&world.situation.policies[0], &selected, &WATCHED, at(0));
+            let status = policy_status(
+                &world.situation.policies[0],
+                &selected,
+                &WATCHED,
+                &LeftOut::default(),
+                at(0),
+            );
             (status.common.phase, status.matched, status.ready)
         };
         assert_eq!(status(&world), (Phase::Ready, 1, 1));
@@ -225,7 +237,7 @@ mod tests {
     fn a_selector_that_cannot_match_gets_a_hint() {
         let world = World::placed_on(&["a"]);
         let message = |kind| {
-            policy_status(&world.situation.policies[0], &[], &[kind], at(0))
+            policy_status(&world.situation.policies[0], &[], &[kind], &LeftOut::default(), at(0))
                 .common
                 .message(MATCHED)
                 .to_owned()

@@ -7,7 +7,8 @@ use towline_api::object::NamespacedName;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{self, Policy};
 use towline_kube::queue::Next;
-use towline_plan::index::policy_selection::{overridden, selected_kinds};
+use towline_plan::index::left_out::left_out;
+use towline_plan::index::policy_selection::{overridden, selected, selected_kinds};
 use towline_plan::pacing;
 use towline_plan::status::policy::{Selected, first_seen, override_status, policy_status};
 
@@ -48,12 +49,14 @@ impl PolicyStatus {
         let index = self.index.read();
         let kinds = selected_kinds(&index, policy)?;
         let mut found = Vec::new();
-        for (key, template) in index.templates().selected_by(policy) {
+        for template in selected(&index, policy) {
+            let key = template.key();
             if !template.deleting {
                 let write_error = index.write_error(key).map(str::to_owned);
                 found.push((template.clone(), index.bindings().of(key).cloned(), write_error));
             }
         }
+        let left_out = left_out(&index, policy);
         drop(index);
 
         let mut selected = Vec::new();
@@ -61,7 +64,7 @@ impl PolicyStatus {
             let write_error = write_error.as_deref();
             selected.push(Selected { template, binding: binding.as_deref(), write_error });
         }
-        Some(policy_status(policy, &selected, &kinds, Timestamp::now()))
+        Some(policy_status(policy, &selected, &kinds, &left_out, Timestamp::now()))
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod clusters;
 mod feed;
+mod served_kinds;
 mod shared_index;
 mod template_cache;
 mod templates;
@@ -16,6 +17,7 @@ mod works;
 
 pub(crate) use self::clusters::ClusterFeed;
 pub(crate) use self::feed::{Feeds, watch_definitions};
+pub(crate) use self::served_kinds::follow_served_kinds;
 pub(crate) use self::shared_index::SharedIndex;
 pub(crate) use self::template_cache::TemplateCache;
 pub(crate) use self::templates::TemplateWatches;

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use towline_kube::cache::{Change, Update};
 use towline_plan::index::{Affected, Index, Task, TemplateKind, WatchChange};
 use towline_plan::model::Template;
@@ -21,6 +21,7 @@ pub(crate) struct SharedIndex {
     /// The caches whose watch is to be started. Only a leader starts them. A follower's kinds are
     /// never listed, so none is stopped, and the channel holds each at most once.
     new_caches: mpsc::UnboundedSender<Arc<TemplateCache>>,
+    pub(super) discovery_due: Notify,
 }
 
 struct State {
@@ -36,7 +37,7 @@ impl SharedIndex {
         new_caches: mpsc::UnboundedSender<Arc<TemplateCache>>,
     ) -> Self {
         let state = Mutex::new(State { index: Index::whole(), template_caches: HashMap::new() });
-        Self { state, queues, replica, new_caches }
+        Self { state, queues, replica, new_caches, discovery_due: Notify::new() }
     }
 
     pub(crate) fn read(&self) -> impl Deref<Target = Index> {
@@ -67,6 +68,9 @@ impl SharedIndex {
             }
         }
         drop(state);
+        if affected.discover {
+            self.discovery_due.notify_one();
+        }
 
         let is_ours =
             |task: &Task| leads || matches!(task, Task::WorkStatus(_) | Task::ClusterStatus(_));

@@ -65,7 +65,7 @@ pub fn interpreter(group: &str, kind: &str) -> &'static dyn Interpreter {
 
         ("rbac.authorization.k8s.io", "Role") => &Simple(Configuration, simple::is_default_rbac),
         ("rbac.authorization.k8s.io", _) => &Simple(RoleBindings, simple::is_default_rbac),
-        ("", "ConfigMap") => &Simple(Configuration, simple::is_root_ca),
+        ("", "ConfigMap") => &Simple(Configuration, simple::is_clusters_own_config),
         ("", "Endpoints") | ("discovery.k8s.io", "EndpointSlice") => {
             &Simple(Workloads, service::is_api_server)
         }

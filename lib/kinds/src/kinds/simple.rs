@@ -27,8 +27,11 @@ pub(super) fn is_default_rbac(metadata: &Value) -> bool {
     metadata["labels"]["kubernetes.io/bootstrapping"] == "rbac-defaults"
 }
 
-pub(super) fn is_root_ca(metadata: &Value) -> bool {
-    metadata["name"] == "kube-root-ca.crt"
+pub(super) fn is_clusters_own_config(metadata: &Value) -> bool {
+    let name = &metadata["name"];
+    let is_api_servers = name == "extension-apiserver-authentication"
+        || name == "kube-apiserver-legacy-service-account-token-tracking";
+    name == "kube-root-ca.crt" || is_api_servers && metadata["namespace"] == "kube-system"
 }
 
 pub(super) fn is_system_priority(metadata: &Value) -> bool {
