@@ -52,7 +52,7 @@ enum Command {
     Diff(diff::Options),
     /// Show what applying some files would do on the clusters, and write nothing
     Preview(preview::Options),
-    /// Wait until a template's current revision is Ready on all its clusters
+    /// Wait until a template, or all that a policy places, is Ready on all its clusters
     Wait(wait::Options),
     /// Serve a read-only console on this machine
     Ui(ui::Options),

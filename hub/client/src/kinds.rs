@@ -1,6 +1,6 @@
 //! The kinds that the hub's API server serves, and reading users' templates of any of them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Context;
 use kube::api::{ApiResource, GroupVersionKind, ListParams, PartialObjectMeta};
@@ -9,10 +9,12 @@ use towline_api::binding::Binding;
 use towline_api::crd::Kind;
 use towline_api::object::{ObjectKey, ResourceIdentifier, split_api_version};
 use towline_api::selectors::ResourceSelector;
+use towline_kinds::interpreter;
 use towline_kube::api::{ApiError, call, found};
 use towline_kube::discovery::{Discovered, discover_all};
 use towline_kube::raw::Raw;
 use towline_plan::model::Template;
+use towline_plan::select::reserved::is_wildcard_kind;
 
 use crate::objects::{bindings, list_pages};
 
@@ -34,6 +36,15 @@ impl VersionedKind {
     pub(crate) fn selected_by(selector: &ResourceSelector) -> Self {
         Self::new(&selector.api_version, &selector.kind)
     }
+
+    /// Stands for every kind.
+    pub(crate) fn wildcard() -> Self {
+        Self::new("*", "*")
+    }
+}
+
+pub(crate) fn runs_pods(VersionedKind { api_version, kind }: &VersionedKind) -> bool {
+    interpreter(split_api_version(api_version).0, kind).facts().pod_spec.is_some()
 }
 
 /// An object's key. The namespace is dropped for a cluster-scoped kind.
@@ -80,6 +91,27 @@ impl Kinds {
 
     pub(crate) fn versions_of(&self, key: &ObjectKey) -> impl Iterator<Item = &Discovered> {
         self.0.iter().filter(|served| is_of_kind(key, served))
+    }
+
+    /// The kinds that `"*"` stands for in a namespace, or with an empty one, anywhere. Each comes
+    /// with all its versions, the preferred one first.
+    pub(crate) fn for_wildcard(&self, namespace: &str) -> Vec<Vec<&Discovered>> {
+        let mut kinds = BTreeMap::<_, Vec<_>>::new();
+        for served in &self.0 {
+            let (group, _) = split_api_version(&served.group_version);
+            let is_in_reach = served.namespaced || namespace.is_empty();
+            if served.watchable && is_in_reach && is_wildcard_kind(group, &served.kind) {
+                kinds.entry((group, &served.kind)).or_default().push(served);
+            }
+        }
+        kinds.into_values().collect()
+    }
+
+    /// Whether a list of every kind is sure to have covered this version of this one.
+    pub(crate) fn is_wildcards_only_version(&self, kind: &VersionedKind, namespace: &str) -> bool {
+        self.for_wildcard(namespace).iter().any(|versions| {
+            matches!(versions[..], [only] if only.group_version == kind.api_version && only.kind == kind.kind)
+        })
     }
 
     /// Keeps only the items whose template matches a label selector.

@@ -6,9 +6,11 @@
 //! - [`watch`]: keeps the state of the clusters and bindings up to date
 //! - `reader`: reads what one question needs into a snapshot
 //! - [`files`]: parses users' files
+//! - `every_kind`: lists all that `"*"` stands for
 //! - `kinds`: discovery, and reading templates of any kind
 //! - `objects`: reading Towline's own kinds
 
+mod every_kind;
 pub mod files;
 mod kinds;
 mod objects;

@@ -1,7 +1,7 @@
 //! Reads what one question needs into a snapshot. A resource that the user may not read is left out,
 //! and listed in the snapshot's `unseen`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,15 +15,18 @@ use towline_api::binding::Binding;
 use towline_api::crd::{self, Kind};
 use towline_api::object::{Object, ObjectKey};
 use towline_api::overrides::OverrideSpec;
-use towline_api::policy::PolicySpec;
+use towline_api::policy::{Policy, PolicySpec};
 use towline_api::selectors::ResourceSelector;
 use towline_api::work::Work;
+use towline_explain::application::parts;
 use towline_explain::differences::has_differences;
 use towline_explain::snapshot::Snapshot;
+use towline_kinds::DEPENDENCY_KINDS;
 use towline_kube::api::found;
 use towline_plan::model::{Fleet, work_name};
 
-use crate::kinds::{Kinds, VersionedKind, api_of, get_object, to_template};
+use crate::every_kind::EveryKind;
+use crate::kinds::{Kinds, VersionedKind, api_of, get_object, runs_pods, to_template};
 use crate::objects::{api, binding, bindings, decode, list, list_pages, unless_forbidden};
 
 /// For more objects than this, one list of all Works costs less than a list for each.
@@ -95,12 +98,62 @@ impl Reader {
         let mut builder = self.start_snapshot();
         builder.add_policies_and_clusters(Some(namespace)).await?;
         builder.add_bindings(namespace).await?;
-        let kinds = if selectors.is_empty() {
-            placed_kinds(&builder.snapshot, namespace)
-        } else {
-            selectors.iter().map(VersionedKind::selected_by).collect()
-        };
-        builder.add_templates(kinds, namespace).await?;
+        if selectors.is_empty() {
+            builder.add_templates(placed_kinds(&builder.snapshot, namespace), namespace).await?;
+        }
+        for (namespace, kinds) in selected_kinds(namespace, selectors) {
+            builder.add_templates(kinds, &namespace).await?;
+        }
+        Ok(builder.snapshot)
+    }
+
+    /// Reads what is needed to tell whether all that a policy places is Ready.
+    pub async fn for_application(&self, policy: &Policy) -> Result<Snapshot> {
+        let namespace = policy.namespace();
+        let mut kinds = selected_kinds(namespace, &policy.spec.resource_selectors);
+        // What the policy has placed may be of a kind or a version that it no longer names.
+        for binding in bindings(&self.client, namespace).await? {
+            let resource = &binding.spec.resource;
+            if binding.spec.last_policy() == Some(&policy.reference()) {
+                let kind = VersionedKind::new(&resource.api_version, &resource.kind);
+                kinds.entry(resource.namespace.clone()).or_default().insert(kind);
+            }
+        }
+        if policy.spec.rules.propagate_deps {
+            for kinds in kinds.values_mut().filter(|kinds| kinds.iter().any(runs_pods)) {
+                kinds.extend(DEPENDENCY_KINDS.map(|kind| VersionedKind::new("v1", kind)));
+            }
+        }
+        // What is listed everywhere need not be listed in each namespace too.
+        let everywhere = kinds.get("").cloned().unwrap_or_default();
+        for (_, kinds) in kinds.iter_mut().filter(|(namespace, _)| !namespace.is_empty()) {
+            kinds.retain(|kind| !everywhere.contains(kind));
+        }
+
+        // As for one template, what a user writes is read before what the hub derives from it.
+        let mut builder = self.start_snapshot();
+        for (namespace, kinds) in kinds {
+            builder.add_templates(kinds, &namespace).await?;
+        }
+        builder.add_policies_and_clusters(Some(namespace)).await?;
+        builder.add_bindings(namespace).await?;
+        let parts = Vec::from_iter(parts(&builder.snapshot, policy));
+        builder.add_works_of(&parts).await?;
+        Ok(builder.snapshot)
+    }
+
+    /// Reads what is needed to find the objects that no policy selects. `labels` may be empty.
+    pub async fn for_unselected(&self, namespace: &str, labels: &str) -> Result<Snapshot> {
+        let mut builder = self.start_snapshot();
+        let kinds = [&crd::CLUSTER_PROPAGATION_POLICY, &crd::PROPAGATION_POLICY];
+        for policy in builder.list_policies(kinds, Some(namespace), PolicySpec::default()).await? {
+            builder.snapshot.index.set_policy(policy);
+        }
+        // The bindings make up for policies that the user may not read.
+        builder.snapshot.unseen.clear();
+        let Self { client, kinds, .. } = self;
+        let every_kind = EveryKind { client, kinds, namespace, labels, only_metadata: true };
+        every_kind.add_to(&mut builder.snapshot).await.context("listing the hub's objects")?;
         Ok(builder.snapshot)
     }
 
@@ -122,6 +175,19 @@ impl Reader {
         builder.add_works_of(&differing).await?;
         Ok(builder.snapshot)
     }
+}
+
+/// The kinds that a policy's selectors name, by the namespace that they look in. An empty one means all.
+fn selected_kinds(
+    own_namespace: &str,
+    selectors: &[ResourceSelector],
+) -> BTreeMap<String, BTreeSet<VersionedKind>> {
+    let mut kinds = BTreeMap::<String, BTreeSet<_>>::new();
+    for selector in selectors {
+        let namespace = if own_namespace.is_empty() { &selector.namespace } else { own_namespace };
+        kinds.entry(namespace.into()).or_default().insert(VersionedKind::selected_by(selector));
+    }
+    kinds
 }
 
 /// The kinds of the templates that have a binding in a namespace. An empty one means all.
@@ -149,22 +215,38 @@ impl SnapshotBuilder<'_> {
         Ok(answer.unwrap_or_default())
     }
 
+    /// A version that needs a conversion webhook fails on the hub, so one that can be read is enough.
     async fn add_template(&mut self, key: &ObjectKey) -> Result<()> {
+        let mut failure = None;
         for served in self.reader.kinds.versions_of(key) {
             let answer = get_object(&self.reader.client, served, key).await;
             let answer = answer.with_context(|| format!("reading {key}"));
-            if let Some(object) = self.or_unseen(&served.resource, answer)? {
-                self.snapshot.index.set_template(to_template(served, &object).into());
+            match self.or_unseen(&served.resource, answer) {
+                Ok(Some(object)) => {
+                    self.snapshot.index.set_template(to_template(served, &object).into());
+                }
+                Ok(None) => {}
+                Err(error) => failure = Some(error),
             }
         }
-        Ok(())
+        let is_read = self.snapshot.index.templates().versions(key).next().is_some();
+        failure.filter(|_| !is_read).map_or(Ok(()), Err)
     }
 
     pub(crate) async fn add_templates(
         &mut self,
-        kinds: BTreeSet<VersionedKind>,
+        mut kinds: BTreeSet<VersionedKind>,
         namespace: &str,
     ) -> Result<()> {
+        if kinds.remove(&VersionedKind::wildcard()) {
+            let Reader { client, kinds: served, .. } = self.reader;
+            let every_kind =
+                EveryKind { client, kinds: served, namespace, labels: "", only_metadata: false };
+            every_kind.add_to(&mut self.snapshot).await.context("listing the hub's objects")?;
+            // A template stays in the version in which it was placed, which may be another.
+            kinds.extend(placed_kinds(&self.snapshot, namespace));
+            kinds.retain(|kind| !served.is_wildcards_only_version(kind, namespace));
+        }
         for VersionedKind { api_version, kind } in &kinds {
             let Some(served) = self.reader.kinds.get(api_version, kind) else { continue };
             let api = api_of(&self.reader.client, served, namespace);

@@ -1,15 +1,18 @@
 //! The planner's decisions, put into words. It is pure, like the planner, and its types are the JSON
 //! of the command line and of the console.
 //!
-//! Each module imports only those below it: [`preview`], [`explain`], [`differences`], [`overview`],
+//! Each module imports only those below it: [`preview`], [`application`], [`unselected`],
+//! [`explain`], [`differences`], [`overview`],
 //! [`snapshot`], `titles`.
 
+pub mod application;
 pub mod differences;
 pub mod explain;
 pub mod overview;
 pub mod preview;
 pub mod snapshot;
 mod titles;
+pub mod unselected;
 
 pub use towline_diff::Change;
 

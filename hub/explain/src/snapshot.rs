@@ -13,12 +13,14 @@ pub struct Snapshot {
     pub index: Index,
     /// The resources that the user may not read.
     pub unseen: BTreeSet<String>,
+    /// The resources that `"*"` stands for, and that the API server failed to list.
+    pub failed: BTreeSet<String>,
     pub now: Timestamp,
 }
 
 impl Snapshot {
     pub fn at(now: Timestamp) -> Self {
-        Self { index: Index::partial(), unseen: BTreeSet::new(), now }
+        Self { index: Index::partial(), unseen: BTreeSet::new(), failed: BTreeSet::new(), now }
     }
 
     pub fn binding(&self, key: &ObjectKey) -> Option<&Binding> {

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 use towline_api::policy::Policy;
 use towline_api::work::CopyState;
 
+use super::application::application;
 use super::explain::{Explanation, explain};
 use super::overview::{State, copies};
 use super::preview::{Action, Input, preview};
 use super::snapshot::Snapshot;
-use towline_plan::model::Template;
+use towline_plan::model::{LeftOut, Template, WatchState};
+use towline_plan::status::policy::{Selected, policy_status};
 use towline_plan::testing::{World, deployment, divided, object, on, room_for, traits};
 
 fn snapshot(world: &World) -> Snapshot {
@@ -266,4 +268,34 @@ fn under_a_lazy_change_the_reasons_are_those_of_the_activated_policy() {
         explained(&world).clusters[1].why,
         "as the policy was last activated, it is not in clusterNames"
     );
+}
+
+#[test]
+fn an_application_is_not_ready_on_the_word_of_a_hub_that_is_behind() {
+    let world = World::placed_on(&["a", "b"]);
+    let settled = snapshot(&world);
+    let template = &world.situation.versions[0];
+    let mut ready = Policy::clone(&world.situation.policies[0]);
+    let selected =
+        [Selected { template, binding: settled.binding(template.key()), write_error: None }];
+    let kinds = [WatchState::Watched { namespaced: true }];
+    ready.status = policy_status(&ready, &selected, &kinds, &LeftOut::default(), settled.now);
+    assert!(application(&settled, &ready).outlook.is_ready());
+
+    let mut another = deployment(1);
+    another["metadata"]["name"] = "till".into();
+    let mut hub_only = deployment(4);
+    hub_only["metadata"]["labels"]["towline.dev/hub-only"] = "true".into();
+    let deleted = Template { deleting: true, ..Template::clone(template) };
+    for change in
+        [Template::new(deployment(5)), Template::new(another), Template::new(hub_only), deleted]
+    {
+        let mut changed = settled.clone();
+        changed.index.set_template(change.into());
+        assert_eq!(application(&changed, &ready).outlook.reason, "TemplatesNotReady");
+    }
+
+    let mut failing = settled;
+    failing.failed.insert("widgets".into());
+    assert_eq!(application(&failing, &ready).outlook.reason, "TemplateUnreadable");
 }

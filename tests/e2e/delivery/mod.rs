@@ -15,6 +15,7 @@ mod ownership;
 mod placement;
 mod rollouts;
 mod scheduling;
+mod selecting;
 mod status;
 mod switches;
 mod template_status;

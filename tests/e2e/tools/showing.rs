@@ -249,10 +249,22 @@ fn wait_is_not_fooled_by_an_old_ready(fleet: &Exclusive) {
     );
 }
 
+fn a_wildcard_selects_nothing_on_an_idle_hub(fleet: &Exclusive) {
+    let selectors = ["", "kube-system", "kube-public"]
+        .map(|namespace| json!({"apiVersion": "*", "kind": "*", "namespace": namespace}));
+    fleet.hub.apply(&[cluster_policy("everything", json!({"resourceSelectors": selectors}))]);
+    let stored = at("clusterpropagationpolicies", "", "everything");
+    let judged = fleet.hub.until(&stored, |policy| !condition(policy, "Ready").is_null());
+    assert_eq!(message(&judged, "Ready"), "no object matches the selectors");
+    assert_has(&fleet.run("explain cpp/everything"), "It selects none.");
+    fleet.hub.delete(&stored);
+}
+
 #[test]
 fn the_commands_say_what_is_where_and_why() {
     let fleet = throwaway("showing", &["--heartbeat-grace=60s"]);
     assert_has(&fleet.run("status"), "Nothing is placed in the namespace default.");
+    a_wildcard_selects_nothing_on_an_idle_hub(&fleet);
     stock(&fleet);
     for (member, value) in fleet.members.iter().zip(["blue", "blue", HOSTILE]) {
         member.patch(&at("configmaps", NS, "settings"), colour(value));

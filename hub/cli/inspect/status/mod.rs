@@ -1,17 +1,24 @@
-//! `towline status`: lists the clusters and placements, trouble first.
+//! `towline status`: lists the clusters and placements, trouble first, and what no policy selects.
 
 mod table;
 mod watch;
 
 use kube::Client;
+use towline_api::binding::Binding;
 use towline_api::crd::CLUSTER;
-use towline_client as hub;
+use towline_api::object::ResourceIdentifier;
+use towline_client::{self as hub, Reader};
 use towline_explain::overview::{Member, Placement};
+use towline_explain::unselected::{Unselected, unselected};
 
 use self::table::{Status, cluster_row, placement_row};
 use super::phrases::{counted, explain_command, warn_if_hub_is_stopped};
 use crate::arguments::Scope;
+use crate::terminal::page::Page;
 use crate::terminal::{Output, say};
+
+/// How many of the objects that no policy selects are named.
+const MAX_NAMED: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -29,10 +36,12 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     let namespace = scope.namespace(client);
     let (bindings, clusters) =
         tokio::join!(hub::bindings(client, namespace), hub::list(client, &CLUSTER, ""));
-    let mut placements = bindings?.iter().map(Placement::of).collect();
+    let bindings = bindings?;
+    let mut placements = bindings.iter().map(Placement::of).collect();
     let clusters = hub::unless_forbidden(clusters)?;
     scope.retain_selected(client, &mut placements, |row| row.template.clone()).await?;
-    let status = Status::new(clusters.iter().flatten().map(Member::of).collect(), placements);
+    let mut status = Status::new(clusters.iter().flatten().map(Member::of).collect(), placements);
+    status.unselected = Some(find_unselected(client, scope, bindings).await?);
 
     let is_stdout_open = output.show(&status, |page, status| {
         if clusters.is_none() {
@@ -55,6 +64,9 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         } else {
             page.text(format_args!("Nothing is placed in the namespace {namespace}."));
         }
+        if let Some(unselected) = &status.unselected {
+            write_unselected(page, unselected, namespace);
+        }
         if let Some(command) = next_command(status) {
             page.gap();
             page.text(format_args!("Next: {command}"));
@@ -68,6 +80,41 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     }
     warn_if_hub_is_stopped(client).await;
     Ok(())
+}
+
+async fn find_unselected(
+    client: &Client,
+    scope: &Scope,
+    bindings: Vec<Binding>,
+) -> anyhow::Result<Unselected> {
+    let labels = scope.selector.as_deref().unwrap_or_default();
+    let reader = Reader::new(client.clone()).await?;
+    let mut snapshot = reader.for_unselected(scope.namespace(client), labels).await?;
+    for binding in bindings {
+        snapshot.index.set_binding(binding.into());
+    }
+    Ok(unselected(&snapshot))
+}
+
+fn write_unselected(page: &mut Page, unselected: &Unselected, namespace: &str) {
+    if unselected.count > 0 {
+        let name = |object: &ResourceIdentifier| {
+            let name = format!("{}/{}", object.kind.to_lowercase(), object.name);
+            let needs_namespace = object.namespace != namespace;
+            if needs_namespace { format!("{name} in {}", object.namespace) } else { name }
+        };
+        let mut named: Vec<_> = unselected.objects.iter().take(MAX_NAMED).map(name).collect();
+        if unselected.count > MAX_NAMED {
+            named.push(format!("and {} more", unselected.count - MAX_NAMED));
+        }
+        page.gap();
+        let count = counted(unselected.count, "object");
+        page.text(format_args!("No policy selects {count}: {}.", named.join(", ")));
+    }
+    if !unselected.unread.is_empty() {
+        page.gap();
+        page.text("Some kinds could not be read, and may have objects that no policy selects; -o json lists them.");
+    }
 }
 
 /// The command that explains the first cluster, or else placement, that is not Ready.

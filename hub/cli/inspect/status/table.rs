@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use towline_explain::overview::{Member, Outlook, Placement};
+use towline_explain::unselected::Unselected;
 
 use crate::inspect::phrases::{counted, split_ready_message};
 use crate::terminal::page::{Span, plain, state};
@@ -12,6 +13,9 @@ const MAX_WHY_CHARS: usize = 100;
 pub(super) struct Status {
     pub(super) clusters: Vec<Member>,
     pub(super) placements: Vec<Placement>,
+    /// Left out of the changes that watching prints.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) unselected: Option<Unselected>,
     /// While watching: what is gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) deleted: Vec<String>,
@@ -22,7 +26,7 @@ impl Status {
     pub(super) fn new(mut clusters: Vec<Member>, mut placements: Vec<Placement>) -> Self {
         clusters.sort_by_cached_key(Member::order);
         placements.sort_by_cached_key(Placement::order);
-        Self { clusters, placements, deleted: Vec::new() }
+        Self { clusters, placements, unselected: None, deleted: Vec::new() }
     }
 }
 

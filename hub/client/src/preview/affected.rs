@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use towline_api::object::split_api_version;
 use towline_explain::preview::Input;
 use towline_explain::snapshot::Snapshot;
-use towline_kinds::{DEPENDENCY_KINDS, interpreter};
+use towline_kinds::DEPENDENCY_KINDS;
 
-use crate::kinds::VersionedKind;
+use crate::kinds::{VersionedKind, runs_pods};
 use crate::reader::placed_kinds;
 
 /// The kinds to list, by namespace. An empty namespace means all of them.
@@ -53,10 +52,6 @@ pub(super) fn affected_kinds(
         }
     }
     affected
-}
-
-fn runs_pods(VersionedKind { api_version, kind }: &VersionedKind) -> bool {
-    interpreter(split_api_version(api_version).0, kind).facts().pod_spec.is_some()
 }
 
 #[cfg(test)]

@@ -56,5 +56,8 @@ pub async fn preview(
         let warning = format!("you may not list {unseen}, so what happens to those is left out");
         preview.warnings.push(warning);
     }
+    for resource in &snapshot.failed {
+        preview.warnings.push(format!("the hub fails to list {resource}, so those are left out"));
+    }
     Ok(preview)
 }

@@ -485,6 +485,7 @@ impl Index {
         };
         self.bindings.of(key).is_some_and(|binding| follows_reports(&binding.spec))
             || self.short_of_room.contains(key)
+            || key.is_default_account()
     }
 
     /// These wait for a workload in the namespace to get another revision, or for its binding to.

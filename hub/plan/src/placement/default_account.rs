@@ -1,9 +1,7 @@
 //! A `default` account whose last edit was taken back, so that its policy now skips it.
 
-use towline_api::work::CopyState;
-
 use crate::model::{
-    Bookkeeping, ClusterCopy, CopySpec, Situation, Template, WorkChange, WorkChanges,
+    Action, Bookkeeping, ClusterCopy, CopySpec, Situation, Template, WorkChange, WorkChanges,
 };
 
 /// Sends the empty account to the members that had the edits, which would otherwise stay there for
@@ -13,8 +11,9 @@ pub(super) fn undo_edits(situation: &Situation, template: &Template) -> Option<W
     if template.bookkeeping != Some(Bookkeeping::UneditedAccount) || !is_governed {
         return None;
     }
-    let is_writable =
-        |copy: &&ClusterCopy| situation.fleet.contains_key(copy.cluster()) && !copy.only_compares();
+    let is_writable = |copy: &&ClusterCopy| {
+        situation.fleet.contains_key(copy.cluster()) && copy.spec.action() == Action::Apply
+    };
     let mut works = WorkChanges::new();
     let mut is_waiting = false;
     for copy in situation.placed_copies().filter(is_writable) {
@@ -26,7 +25,7 @@ pub(super) fn undo_edits(situation: &Situation, template: &Template) -> Option<W
             };
             works.insert(copy.cluster().into(), WorkChange::Write(Box::new(spec)));
         }
-        is_waiting |= copy.state().is_none_or(|state| state == CopyState::Suspended);
+        is_waiting |= copy.state().is_none();
     }
     (is_waiting || !works.is_empty()).then_some(works)
 }

@@ -6,3 +6,5 @@ pub mod labels;
 pub mod overrides;
 pub mod policies;
 pub mod reserved;
+#[cfg(test)]
+mod tests;

@@ -7,7 +7,7 @@ use towline_api::status::{READY, SCHEDULED};
 use towline_api::work::RemoveReason;
 
 use super::{delete, placing, with_dependencies};
-use crate::model::{Role, Template, default_spec};
+use crate::model::{Bookkeeping, Role, Template, default_spec};
 use crate::placement::plan;
 use crate::removal::preconditions::preconditions;
 use crate::simulation::hub::*;
@@ -183,4 +183,21 @@ fn a_held_deletion_is_carried_out_before_another_template_takes_the_name() {
     assert_eq!(orders(&hub, &conf)[1..], [(Some(RemoveReason::TemplateDeleted), true); 2]);
     hub.run();
     assert_eq!(hub.members["c"].objects[&key(&conf)]["spec"], conf["spec"]);
+}
+
+#[test]
+fn what_becomes_hub_only_or_bookkeeping_is_released_and_loses_its_binding() {
+    let edits: [fn(&mut Template); 2] = [
+        |template| drop(template.labels.insert("towline.dev/hub-only".into(), "true".into())),
+        // As after an upgrade from a release whose kind selectors took these.
+        |template| template.bookkeeping = Some(Bookkeeping::HelmRelease),
+    ];
+    for edit in edits {
+        let mut hub = Hub::running(&[config("conf")], placing(on(&["a", "b"])));
+        hub.edit_template(&key(&config("conf")), edit);
+        hub.run();
+        assert_eq!(hub.holders(&config("conf")), "a b");
+        assert!(hub.stored.bindings().iter().next().is_none());
+        assert!(!hub.template(&key(&config("conf"))).has_finalizer());
+    }
 }

@@ -1,0 +1,106 @@
+//! Waits until one template is Ready, and prints each cluster's progress.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, bail};
+use tokio::time::{Instant, sleep, timeout};
+use towline_api::object::ObjectKey;
+use towline_client::{self as hub, Reader};
+use towline_explain::explain::{Explanation, explain};
+use towline_explain::overview::State;
+
+use super::terms::{RECHECK, Terms, is_transient, warn_of_unseen};
+use crate::arguments::objects::missing;
+use crate::inspect::explain::write_template;
+use crate::inspect::phrases::warn_if_hub_is_stopped;
+use crate::terminal::page::{Page, plain, state};
+use crate::terminal::{Output, POLL, warn};
+
+pub(super) async fn wait(reader: &Reader, key: &ObjectKey, terms: Terms) -> anyhow::Result<()> {
+    let mut waiter = Waiter { reader, key, output: terms.output, printed: HashMap::new() };
+    let mut explanation = waiter.check().await?;
+    if let Ok(outcome) = timeout(terms.time_left(), waiter.until_ready(&mut explanation)).await {
+        outcome?;
+    }
+    let outlook = &explanation.outlook;
+    if !outlook.is_ready() {
+        terms.output.show_next(&explanation, |page, explanation| {
+            page.text("");
+            write_template(page, explanation);
+        })?;
+        warn_if_hub_is_stopped(&reader.client).await;
+        bail!(
+            "{key} is not Ready after {} ({}); the explanation is above",
+            humantime::format_duration(terms.timeout),
+            outlook.reason
+        );
+    }
+    terms.output.show_next(&explanation, |page, _| {
+        let message = plain(format_args!(": {}", outlook.message));
+        page.line([plain(format_args!("{key} is ")), state(outlook.state), message]);
+    })?;
+    for notice in &explanation.notices {
+        warn(&notice.message);
+    }
+    warn_of_unseen(&explanation.unseen);
+    Ok(())
+}
+
+struct Waiter<'a> {
+    reader: &'a Reader,
+    key: &'a ObjectKey,
+    output: Output,
+    /// The state and message last printed for each cluster. Those of the whole template have no name.
+    printed: HashMap<String, (State, String)>,
+}
+
+impl Waiter<'_> {
+    /// Explains the template, and prints what has changed since the last check.
+    async fn check(&mut self) -> anyhow::Result<Explanation> {
+        let snapshot = self.reader.for_template(self.key).await?;
+        let explanation = explain(&snapshot, self.key).with_context(|| missing(self.key))?;
+        let mut rows = BTreeMap::new();
+        for cluster in &explanation.clusters {
+            if let Some(copy) = &cluster.copy {
+                rows.insert(cluster.name.clone(), (copy.state, copy.message.clone()));
+            }
+        }
+        let outlook = &explanation.outlook;
+        if rows.is_empty() && !outlook.is_ready() {
+            rows.insert(String::new(), (outlook.state, outlook.message.clone()));
+        }
+        rows.retain(|name, row| self.printed.get(name) != Some(row));
+        let mut page = Page::default();
+        page.rows(rows.iter().map(|(name, (now, why))| [plain(name), state(*now), plain(why)]));
+        self.printed.extend(rows);
+        // With JSON or YAML, standard output is for a program.
+        if self.output.is_text() {
+            page.print();
+        } else {
+            page.print_to_stderr();
+        }
+        Ok(explanation)
+    }
+
+    /// Keeps the explanation up to date until it says Ready. It outlasts an outage of the API server.
+    async fn until_ready(&mut self, explanation: &mut Explanation) -> anyhow::Result<()> {
+        let mut checked_version = None;
+        let mut checked_at = Instant::now();
+        while !explanation.outlook.is_ready() {
+            sleep(POLL).await;
+            let binding = hub::binding(&self.reader.client, self.key).await.ok().flatten();
+            let version = binding.and_then(|binding| binding.metadata.resource_version);
+            if version == checked_version && checked_at.elapsed() < RECHECK {
+                continue;
+            }
+            match self.check().await {
+                Ok(latest) => *explanation = latest,
+                Err(error) if is_transient(&error) => warn(format_args!("{error:#}; trying again")),
+                Err(error) => return Err(error),
+            }
+            checked_version = version;
+            checked_at = Instant::now();
+        }
+        Ok(())
+    }
+}

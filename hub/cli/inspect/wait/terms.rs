@@ -1,0 +1,40 @@
+//! What waiting for a template and for a policy have in common.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use towline_kube::api::ApiError;
+
+use crate::inspect::phrases::names;
+use crate::terminal::{Output, warn};
+
+/// Most changes come with a write to the binding or the policy, which is polled. The rest are looked
+/// for this often.
+pub(super) const RECHECK: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) began: Instant,
+    /// For all objects together.
+    pub(super) timeout: Duration,
+    pub(super) output: Output,
+}
+
+impl Terms {
+    pub(super) fn time_left(self) -> Duration {
+        self.timeout.saturating_sub(self.began.elapsed())
+    }
+}
+
+pub(super) fn warn_of_unseen(unseen: &BTreeSet<String>) {
+    if !unseen.is_empty() {
+        let unseen = names(&Vec::from_iter(unseen.iter().cloned()));
+        warn(format_args!("you may not read {unseen}, so a change to those was not waited for"));
+    }
+}
+
+pub(super) fn is_transient(error: &anyhow::Error) -> bool {
+    let cause = error.downcast_ref::<ApiError>();
+    cause.is_some_and(|cause| matches!(cause.code(), None | Some(429 | 500..)))
+}
