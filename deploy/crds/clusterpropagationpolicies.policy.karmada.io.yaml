@@ -652,6 +652,9 @@ spec:
                 items:
                   properties:
                     apiVersion:
+                      description: >-
+                        Such as apps/v1. With "*" both here and in kind, it selects objects of every
+                        kind.
                       maxLength: 317
                       minLength: 1
                       type: string
@@ -698,13 +701,22 @@ spec:
                       description: With a name, labelSelector is ignored.
                       type: string
                     namespace:
-                      description: A PropagationPolicy selects only in its own namespace.
+                      description: >-
+                        A PropagationPolicy selects only in its own namespace. A
+                        ClusterPropagationPolicy selects in kube-system only if that is named here.
                       maxLength: 63
                       type: string
                   required:
                   - apiVersion
                   - kind
                   type: object
+                  x-kubernetes-validations:
+                  - message: >-
+                      to select every kind, set both apiVersion and kind to '*'; neither takes any
+                      other pattern
+                    rule: "self.apiVersion.contains('*') || self.kind.contains('*') ? self.apiVersion == '*' && self.kind == '*' : true"
+                  - message: a selector with a name needs an apiVersion and a kind, not '*'
+                    rule: self.kind != '*' || !has(self.name) || self.name == ''
                 maxItems: 1000
                 minItems: 1
                 type: array
