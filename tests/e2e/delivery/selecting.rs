@@ -68,6 +68,13 @@ fn a_wildcard_places_every_kind_but_no_bookkeeping_and_wait_follows_each_change(
     assert_has(&fleet.run("explain pp/all -n wildcard"), "Gadget wildcard/one");
     assert_has(&fleet.run("explain cm/owned -n wildcard"), "a controller on the hub owns it");
 
+    let file = fleet.sandbox.dir().join("data/wildcard.json");
+    let moved = with(on(&["member2"]), json!({"resourceSelectors": [everything(json!({}))]}));
+    std::fs::write(&file, list_of(&[policy(ns, moved)])).unwrap();
+    let preview = text(&fleet.towline(&["preview", "-f", file.to_str().unwrap()]));
+    assert_has(&preview, "Service wildcard/web");
+    assert!(!preview.contains("sh.helm.release"), "{preview}");
+
     // Each member has a default account of its own. It takes the edit, and gives it up again.
     let account = at("serviceaccounts", ns, "default");
     let uid = member.until_present(&account)["metadata"]["uid"].clone();

@@ -2,7 +2,7 @@
 
 use towline_api::binding::{Binding, BindingSpec};
 use towline_plan::binding::activation::has_seen_rules;
-use towline_plan::model::{Plan, Situation, WorkChange};
+use towline_plan::model::{Plan, Reason, Situation, WorkChange};
 use towline_plan::placement::plan;
 
 use crate::snapshot::Snapshot;
@@ -46,12 +46,15 @@ fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool 
 }
 
 /// Whether the hub has yet to act on something that will end Ready, and that no revision shows: a
-/// cluster's labels or health, or a move of a workload that needs this object.
+/// cluster's labels or health, a move of a workload that needs this object, or its release.
 pub(super) fn is_overtaken(snapshot: &Snapshot, situation: &Situation, own: &Plan) -> bool {
     let mut targets = own.binding.iter().flat_map(|spec| &spec.clusters);
     let users = snapshot.index.works().users_of(&situation.key);
     let mut users = users.iter().map(|user| snapshot.situation(user));
-    sends_a_manifest(situation, own)
+    let is_released =
+        matches!(own.scheduled.reason, Reason::HubOnly | Reason::Bookkeeping | Reason::Reserved);
+    is_released
+        || sends_a_manifest(situation, own)
         || !own.override_failures().is_empty()
         || targets.any(|target| !situation.is_in_touch(&target.name))
         || users.any(|user| sends_a_manifest(&user, &plan(&user)))

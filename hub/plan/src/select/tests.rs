@@ -232,7 +232,7 @@ fn a_wildcard_takes_the_storage_version_and_then_keeps_to_the_one_that_it_placed
     assert_eq!(chosen(&index).unwrap(), "v1");
 
     let spec = plan(&index.situation(&key, Clock::default()).unwrap()).binding.unwrap();
-    index.set_binding(Arc::new(towline_api::binding::Binding { spec, ..Default::default() }));
+    index.set_binding(Arc::new(object("a", "x-widget", json!(spec))));
     index.set_definition(widgets("v2"));
     assert_eq!(chosen(&index).unwrap(), "v1");
 }
