@@ -26,9 +26,9 @@ pub const HUB_ONLY: &str = "towline.dev/hub-only";
 pub const HUB_ONLY_LABELLED: &str = "towline.dev/hub-only-labelled";
 /// The match condition and the selector with which the warden keeps an admission policy from acting on the hub.
 pub const MUTED: &str = "towline.dev/template";
-/// The API group of the access reviews that are questions to the warden, and the reason in its answers.
+/// The API group of the access reviews that are questions to the warden, and what the reason in each answer holds.
 pub const WARDEN_GROUP: &str = "warden.towline.dev";
-pub const WARDEN_PROBE: &str = "answered by Towline's warden";
+pub const WARDEN_PROBE: &str = "Towline's warden";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 

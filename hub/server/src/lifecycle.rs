@@ -156,10 +156,19 @@ async fn lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Result<()> {
     wiring.index.update(|index| index.all_tasks());
     tasks.spawn(wiring.ca_rotation().run());
     tokio::select! {
-        server = probe(&wiring.client) => wiring.index.update(|index| index.set_hub_server(server)),
-        stopped = first_to_stop(&mut tasks) => return stopped,
+        () = keep_probing(wiring) => Ok(()),
+        stopped = first_to_stop(&mut tasks) => stopped,
     }
-    first_to_stop(&mut tasks).await
+}
+
+/// An API server that is restarted may have other settings.
+async fn keep_probing(wiring: &Wiring) {
+    let mut restarts = wiring.trust.restarts();
+    restarts.mark_changed();
+    while restarts.changed().await.is_ok() {
+        let server = probe(&wiring.client).await;
+        wiring.index.update(|index| index.set_hub_server(server));
+    }
 }
 
 /// Lists each kind that has ever had the finalizer. It stays watched if one of its templates still has.

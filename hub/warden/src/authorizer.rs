@@ -5,14 +5,18 @@ use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReviewSpec, SubjectAccessReviewStatus,
 };
 use k8s_openapi::api::rbac::v1 as stored;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 use towline_api::keys::{WARDEN_GROUP, WARDEN_PROBE};
-use towline_kube::api::call;
+use towline_kube::api::{call, found};
 
 use crate::mirror::Mirror;
 use crate::rbac::grants::{Asker, Grants};
 use crate::rbac::objects::{Binding, Role};
 use crate::rbac::rules::Action;
+
+/// In whose name a policy asks what the warden must be asked for an administrator too.
+const ADMISSION_USER: &str = "system:serviceaccount:towline-system:admission";
 
 pub(crate) struct Authorizer {
     client: Client,
@@ -55,7 +59,7 @@ impl Authorizer {
 
     pub(crate) async fn review(&self, spec: &SubjectAccessReviewSpec) -> SubjectAccessReviewStatus {
         let Some(grants) = self.grants() else {
-            return denied("Towline's warden is starting".into());
+            return denied(format!("{WARDEN_PROBE} is starting"));
         };
         let target = spec.resource_attributes.as_ref();
         let asker = Asker {
@@ -92,7 +96,8 @@ impl Authorizer {
         checked.map_or_else(denied, |()| SubjectAccessReviewStatus::default())
     }
 
-    /// Whether the asker holds a role, or some rules. The policy `towline-grants` asks that.
+    /// The questions of the warden's admission policies: whether the asker holds a role or some rules,
+    /// and whether the hub lacks objects of a kind.
     async fn answer(
         &self,
         grants: &Grants,
@@ -113,10 +118,22 @@ impl Authorizer {
             ("hold", "clusterroles") => {
                 call(Api::<stored::ClusterRole>::all(client).get(name)).await.map(Role::from)
             }
+            ("lack", "objects") if asker.user == ADMISSION_USER => {
+                return lacks_objects(client, name, text(&question.subresource)).await;
+            }
             _ => return false,
         };
         role.is_ok_and(|role| grants.holds_role(asker, &role))
     }
+}
+
+async fn lacks_objects(client: Client, crd: &str, version: &str) -> bool {
+    let Some((plural, group)) = crd.split_once('.') else { return false };
+    let kind =
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
+    let api = Api::<DynamicObject>::all_with(client, &kind);
+    let listed = found(call(api.list_metadata(&ListParams::default().limit(1))).await);
+    listed.is_ok_and(|listed| listed.is_none_or(|listed| listed.items.is_empty()))
 }
 
 fn reduced<T>(object: impl Into<T>) -> Option<T> {

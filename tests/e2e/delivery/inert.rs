@@ -204,6 +204,31 @@ fn apis_that_no_pod_serves_hold_up_no_namespace() {
             other => Err(format!("{other:?}")),
         }
     });
+    let in_v1 = "gadgets.v1.converted.example.com";
+    let owned = owned_by(
+        with(gadget("v1"), json!({"metadata": {"name": "owned"}})),
+        &hub.get(&at("configmaps", ns, "held")),
+    );
+    let moved = json!([{"op": "replace", "path": "/spec/versions/0/storage", "value": false}, {"op": "replace", "path": "/spec/versions/1/storage", "value": true}]);
+    let move_storage = || {
+        hub.try_kubectl(
+            &format!("patch crd gadgets.converted.example.com --type=json -p {moved}"),
+            "",
+        )
+    };
+    for (refusal, cause) in [
+        (hub.try_kubectl("create --validate=false -f -", &owned.to_string()), "can have no owner"),
+        (
+            hub.try_kubectl(
+                &format!("-n {ns} delete {in_v1} v1 --cascade=orphan --wait=false"),
+                "",
+            ),
+            "--cascade=background",
+        ),
+        (move_storage(), "only while the hub holds no object"),
+    ] {
+        assert_has(&refusal.unwrap_err(), cause);
+    }
     let divert = json!({"spec": {"service": target}});
     let refusal =
         hub.try_kubectl(&format!("patch apiservice v1.apps --type=merge -p {divert}"), "");
@@ -215,6 +240,7 @@ fn apis_that_no_pod_serves_hold_up_no_namespace() {
     assert!(hub.get(&space).is_object(), "it still holds a ConfigMap");
     hub.patch(&at("configmaps", ns, "held"), json!({"metadata": {"finalizers": null}}));
     hub.until_gone(&space);
+    move_storage().unwrap();
 
     hub.delete(&at("apiservices.apiregistration.k8s.io", "", "v1.unserved.example.com"));
     hub.delete(&crd);

@@ -1,4 +1,4 @@
-//! Pods that really fail, and the real nodes themselves.
+//! Pods that really fail, and the real nodes themselves. The test of add-ons shares this fleet.
 
 use std::process::Command;
 
@@ -10,7 +10,7 @@ use crate::harness::*;
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 #[test]
-fn pods_that_really_fail_are_never_ready_and_the_nodes_leave_nothing() {
+fn an_add_on_serves_pods_that_fail_are_never_ready_and_the_nodes_leave_nothing() {
     let fleet = with_real_nodes("real nodes", 2, 1);
     let hub = Cluster::new(&fleet.sandbox, "hub");
     let sandbox = |line: &str| fleet.shell(&hub, &format!("towline sandbox {line} --dir ../.."));
@@ -24,6 +24,9 @@ fn pods_that_really_fail_are_never_ready_and_the_nodes_leave_nothing() {
 
     std::thread::scope(|scope| {
         scope.spawn(|| a_bad_image_is_stopped_by_a_rollout(&fleet, &hub));
+        scope.spawn(|| {
+            super::add_ons::the_manual_installs_upgrades_and_removes_a_chart(&fleet, &hub)
+        });
         scope.spawn(|| a_crash_loop_is_never_ready(&fleet, &hub));
         scope.spawn(|| a_crash_loop_replaces_no_copy(&fleet, &hub));
     });

@@ -188,7 +188,9 @@ impl Index {
     }
 
     pub fn set_hub_server(&mut self, server: HubServer) -> Affected {
-        self.hub_server = Some(server.into());
+        if self.hub_server.replace(server.clone().into()).as_deref() == Some(&server) {
+            return Affected::default();
+        }
         let bulk_tasks = self.bindings.keys().cloned().map(Task::BindingStatus).collect();
         Affected { bulk_tasks, ..Affected::default() }
     }

@@ -62,7 +62,7 @@ impl Trust {
         }
     }
 
-    pub(super) fn restarts(&self) -> watch::Receiver<()> {
+    pub(crate) fn restarts(&self) -> watch::Receiver<()> {
         self.restarts.subscribe()
     }
 

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DeleteParams};
 use kube::{Api, Client};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use towline_api::admission::enforced;
+use towline_api::admission::{enforced, rule};
 use towline_kube::api::{call, found};
 use towline_kube::raw::Raw;
 
@@ -35,6 +35,7 @@ pub(super) struct Names {
 #[derive(Clone, PartialEq, Deserialize)]
 struct Version {
     name: String,
+    served: bool,
     storage: bool,
 }
 
@@ -50,8 +51,17 @@ impl Converted {
         (converts && !is_hubs_own(&crd.metadata)).then_some(spec)
     }
 
-    pub(super) fn storage_version(&self) -> &str {
-        self.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
+    /// The storage version, if it is served.
+    pub(super) fn usable_version(&self) -> Option<&str> {
+        Some(&self.versions.iter().find(|version| version.storage && version.served)?.name)
+    }
+
+    /// Kubernetes' garbage collector reads a kind in its preferred version.
+    fn is_collected(&self) -> bool {
+        let served = self.versions.iter().filter(|version| version.served);
+        let preferred =
+            served.max_by_key(|version| kube::core::Version::parse(&version.name).priority());
+        preferred.is_some_and(|version| version.storage)
     }
 }
 
@@ -82,20 +92,28 @@ async fn store_policy(client: &Client, kinds: &Objects<Converted>) -> anyhow::Re
 }
 
 fn policy(kinds: &Objects<Converted>) -> Value {
-    let others = |kind: &Converted| {
-        let others = kind.versions.iter().filter(|version| !version.storage);
-        let versions = Vec::from_iter(others.map(|version| &version.name));
-        json!({"apiGroups": [kind.group], "apiVersions": versions, "resources": [kind.names.plural], "operations": ["CREATE", "UPDATE"]})
-    };
-    let stored = |kind: &Converted| format!("{}/{}", kind.group, kind.storage_version());
-    let by_crd = BTreeMap::from_iter(kinds.iter().map(|((_, crd), kind)| (crd, stored(kind))));
-    let message = format!(
-        "'the hub calls no conversion webhook, so it takes this kind only in its storage version; write it as ' + \
-         {}[request.resource.resource + '.' + request.resource.group]",
-        json!(by_crd)
-    );
+    let writes = |kind: &Converted| json!({"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [kind.names.plural], "operations": ["CREATE", "UPDATE", "DELETE"]});
+    let usable =
+        kinds.iter().map(|((_, crd), kind)| (crd, kind.usable_version().unwrap_or("(not served)")));
+    let uncollected =
+        kinds.iter().filter(|(_, kind)| !kind.is_collected()).map(|((_, crd), _)| crd);
+    let variables = [
+        ("crd", "request.resource.resource + '.' + request.resource.group".into()),
+        ("usable", format!("{}[variables.crd]", json!(BTreeMap::from_iter(usable)))),
+        ("isCollected", format!("!(variables.crd in {})", json!(Vec::from_iter(uncollected)))),
+        ("getsOwner", "object != null && has(object.metadata.ownerReferences) && (oldObject == null || !has(oldObject.metadata.ownerReferences))".into()),
+        ("cascades", "request.operation == 'DELETE' && dyn(request).?options.?propagationPolicy.orValue('') in ['Orphan', 'Foreground']".into()),
+    ];
+    let in_another_version = "'the hub calls no conversion webhook, so it takes this kind only in its storage version; write it as ' \
+                              + request.resource.group + '/' + variables.usable";
+    let needs_collector = "the hub's garbage collector cannot read this kind without its conversion webhook, so the object can have \
+                           no owner, and can be deleted only with --cascade=background";
     json!({
-        "matchConstraints": {"matchPolicy": "Exact", "resourceRules": Vec::from_iter(kinds.values().map(others))},
-        "validations": [{"expression": "false", "messageExpression": message}],
+        "matchConstraints": {"resourceRules": Vec::from_iter(kinds.values().map(writes))},
+        "variables": variables.map(|(name, expression): (&str, String)| json!({"name": name, "expression": expression})),
+        "validations": [
+            {"expression": "request.resource.version == variables.usable", "messageExpression": in_another_version},
+            rule("variables.isCollected || !variables.getsOwner && !variables.cascades", needs_collector),
+        ],
     })
 }

@@ -11,6 +11,9 @@ use towline_kube::api::{call, found};
 use crate::mirror::Mirror;
 use crate::own::{FIELD_MANAGER, is_hubs_own, patch_params};
 
+/// Kubernetes takes no more.
+const MAX_CONDITIONS: usize = 64;
+
 pub(super) async fn run(client: &Client) {
     let api = &Api::<ValidatingAdmissionPolicy>::all(client.clone());
     let patches = Mirror::new();
@@ -36,9 +39,12 @@ fn next_patch(policy: &ValidatingAdmissionPolicy) -> Option<Value> {
     let is_template = !is_hubs_own(&policy.metadata);
     let spec = json!(policy.spec);
     let condition = json!({"name": MUTED, "expression": "false"});
-    let conditions = with_mark(&spec["matchConditions"], "name", is_template.then_some(condition));
+    let has_room =
+        with_mark(&spec["matchConditions"], "name", None).get(MAX_CONDITIONS - 1).is_none();
+    let conditions =
+        with_mark(&spec["matchConditions"], "name", (is_template && has_room).then_some(condition));
     // Missing parameters refuse a request before any condition is read. Only a selector comes earlier.
-    let needs_selector = is_template && !spec["paramKind"].is_null();
+    let needs_selector = is_template && !(has_room && spec["paramKind"].is_null());
     let selector = needs_selector.then(|| json!({"key": MUTED, "operator": "Exists"}));
     let stored = &spec["matchConstraints"]["objectSelector"]["matchExpressions"];
     let expressions = with_mark(stored, "key", selector);
@@ -85,6 +91,14 @@ mod tests {
         assert_eq!(patch_for(muted.clone()), None);
         muted["metadata"] = json!({"labels": {"towline.dev/hub-only": "true"}});
         assert_eq!(patch_for(muted).unwrap()["spec"]["matchConditions"], json!([own]));
+    }
+
+    #[test]
+    fn one_with_no_room_for_a_condition_selects_nothing() {
+        let full = vec![json!({"name": "own", "expression": "true"}); MAX_CONDITIONS];
+        let patch = patch_for(json!({"spec": {"matchConditions": full}})).unwrap();
+        assert_eq!(patch["spec"]["matchConditions"], json!(full));
+        assert!(patch["spec"]["matchConstraints"].to_string().contains(MUTED));
     }
 
     #[test]

@@ -110,7 +110,7 @@ fn namespaced_kinds(
             converted.values().find(|crd| crd.group == group && crd.names.plural == kind.resource);
         let in_version = GroupVersionKind::gvk(
             group,
-            crd.map_or(version, Converted::storage_version),
+            crd.and_then(Converted::usable_version).unwrap_or(version),
             &kind.kind,
         );
         let resource = ApiResource::from_gvk_with_plural(&in_version, &kind.resource);

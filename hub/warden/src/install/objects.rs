@@ -18,6 +18,7 @@ pub(super) fn fixed() -> Vec<Value> {
     let mut objects = vec![every_address()];
     objects.extend(enforced(GRANTS, grants()));
     objects.extend(enforced("towline-own-apis", own_apis()));
+    objects.extend(enforced("towline-stored-versions", stored_versions()));
     objects
 }
 
@@ -96,5 +97,30 @@ fn own_apis() -> Value {
             "resourceRules": [{"apiGroups": ["apiregistration.k8s.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["apiservices"]}],
         },
         "validations": [rule("!has(object.spec.service)", "the hub serves this API itself, so it cannot hold a template that sends it to a Service")],
+    })
+}
+
+/// Without its conversion webhook, the API server could neither read nor delete what it has stored in the
+/// former version.
+fn stored_versions() -> Value {
+    let storage =
+        |crd: &str| format!("{crd}.spec.versions.filter(version, version.storage)[0].name");
+    let moves = format!(
+        "object.spec.conversion.strategy == 'Webhook' && {} != {}",
+        storage("object"),
+        storage("oldObject")
+    );
+    let is_unused = format!(
+        "authorizer.serviceAccount('towline-system', 'admission').group('{WARDEN_GROUP}').resource('objects')\
+         .name(object.metadata.name).subresource({}).check('lack').allowed()",
+        storage("oldObject")
+    );
+    let is_template = format!("object.metadata.?labels[?'{HUB_ONLY}'].orValue('') != 'true'");
+    let message = "the hub calls no conversion webhook, so a kind's storage version can change only while the hub holds no object \
+                   of it; delete those under preserveResourcesOnDeletion, and apply them again in the new version";
+    json!({
+        "matchConstraints": {"resourceRules": [{"apiGroups": ["apiextensions.k8s.io"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["customresourcedefinitions"]}]},
+        "matchConditions": [{"name": "moves-a-templates-storage", "expression": format!("{is_template} && {moves}")}],
+        "validations": [rule(&is_unused, message)],
     })
 }
