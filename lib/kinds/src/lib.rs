@@ -3,6 +3,8 @@
 //! Call [`interpreter`] with a group and a kind, and ask the [`Interpreter`] that it returns.
 //! Each module imports only those below it:
 //!
+//! - `grants`: the rights that an object gives.
+//! - `callers`: webhook configurations and APIServices, and what is behind them.
 //! - `kinds/`: one file for each kind or family, and the lookup.
 //! - `interpreter`: the questions, and their default answers.
 //! - `aggregate`, `health`, `pod_spec`: the rules that several kinds share.
@@ -10,7 +12,9 @@
 //! - `json`: reading and removing fields.
 
 mod aggregate;
+pub mod callers;
 mod facts;
+mod grants;
 mod health;
 mod interpreter;
 pub mod json;
@@ -19,6 +23,7 @@ mod pod_spec;
 
 pub use self::aggregate::{Answer, ClusterStatus, Statuses};
 pub use self::facts::{ApplyOrder, Facts, Hazard};
+pub use self::grants::grants;
 pub use self::health::Health;
 pub use self::interpreter::{Dependents, Interpreter, Share};
 pub use self::kinds::interpreter;
