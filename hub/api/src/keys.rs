@@ -22,6 +22,10 @@ pub const HEALTH: &str = "towline.dev/health";
 pub const ALLOCATED: &str = "towline.dev/allocated";
 /// `"true"`, as a label, says that an object is meant for the hub itself. It acts there, and is never placed.
 pub const HUB_ONLY: &str = "towline.dev/hub-only";
+/// On a Secret that has a binding: the random key that seals the hashes on that binding.
+pub const SEAL_KEY: &str = "towline.dev/seal-key";
+/// `none` on a template: it neither waits for its policy's other objects to arrive or leave, nor makes them wait.
+pub const ORDER: &str = "towline.dev/order";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 

@@ -39,8 +39,10 @@ impl State {
             ClusterNotReady | ClusterStatusUnknown | ClusterStatusNeverUpdated => Self::Unreachable,
             Drifted | FoundDiff => Self::Drifted,
             Unhealthy => Self::Unhealthy,
-            RolloutWaiting | SuspendDispatching | PendingActivation => Self::Waiting,
-            Removing => Self::Leaving,
+            RolloutWaiting | SuspendDispatching | PendingActivation | WaitingForBackend => {
+                Self::Waiting
+            }
+            Removing | WaitingToRemove => Self::Leaving,
             _ => return None,
         })
     }

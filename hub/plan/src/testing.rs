@@ -32,6 +32,11 @@ pub(crate) fn seeded() -> proptest::test_runner::Config {
     Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
+pub fn new_seal_key() -> String {
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    format!("{:064}", MADE.fetch_add(1, Ordering::Relaxed))
+}
+
 pub fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
@@ -244,6 +249,9 @@ impl World {
         }
         if let Some(marks) = plan.metadata {
             let template = self.template();
+            if marks.adds_seal_key() {
+                template.seal_key = Some(new_seal_key());
+            }
             template.claim = marks.claim;
             template.finalizers = Vec::from_iter(marks.finalizer.then(|| FINALIZER.into()));
             if template.deleting && !marks.finalizer {

@@ -272,7 +272,9 @@ fn no_secret_value_reaches_a_status_event_or_log() {
 
     fleet.hub.patch(&copy, json!({"stringData": {"password": "hunter3-hub"}}));
     let refused = fleet.hub.until(&bound, reason_is("Ready", "AppliedFailed"));
-    assert_has(message(&refused, "Ready"), "not (redacted), in");
+    assert_has(message(&refused, "Ready"), "it is refused; the Work karmada-es-member1/db-");
+    assert!(!message(&refused, "Ready").contains("redacted"));
+    assert_has(message(&fleet.work("member1", "Secret", ns, "db"), "Ready"), "not (redacted), in");
     let seen = json!([
         first,
         drifted,

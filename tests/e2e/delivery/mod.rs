@@ -1,5 +1,6 @@
 //! What reaches the members, what is removed from them, and what the status says, while all parts work.
 
+mod add_on_order;
 mod api;
 mod applications;
 mod awkward;

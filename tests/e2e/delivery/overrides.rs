@@ -65,3 +65,25 @@ fn a_failure_is_named_and_leaves_that_cluster_as_it_was() {
     fleet.hub.delete(&rules);
     fleet.until_copies(&copy, "/data/colour", json!(["blue", "blue", "blue"]));
 }
+
+#[test]
+fn a_namespaced_override_cannot_bind_another_role() {
+    let (fleet, ns) = (shared(), "override-rbac");
+    let role =
+        |kind, name| json!({"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name});
+    let fields = json!({"roleRef": role("Role", "reader")});
+    let reader = [object("rbac.authorization.k8s.io/v1", "RoleBinding", ns, "reader", fields)];
+    let escalation = replacing("member2", "/roleRef", role("ClusterRole", "cluster-admin"));
+    fleet.hub.apply(&[namespace(ns), override_policy(ns, with(escalation, selecting(&reader)))]);
+    fleet.hub.until(&at("overridepolicies", ns, "all"), |policy| policy["status"].is_object());
+    fleet.hub.apply(&[reader[0].clone(), policy(ns, selecting(&reader))]);
+
+    let refused =
+        fleet.hub.until(&binding(ns, "reader-rolebinding"), reason_is("Ready", "OverrideFailed"));
+    assert_has(
+        message(&refused, "Ready"),
+        "a namespaced override cannot change what a RoleBinding grants",
+    );
+    let copy = at("rolebindings.rbac.authorization.k8s.io", ns, "reader");
+    fleet.until_copies(&copy, "/roleRef/name", json!(["reader", null, "reader"]));
+}

@@ -132,3 +132,34 @@ fn another_controllers_condition_is_left_alone() {
     fleet.hub.patch_status(&bound, json!({"conditions": [theirs]}));
     assert_eq!(fleet.until_ready(ns, "app-configmap")["status"]["conditions"][0], theirs);
 }
+
+#[test]
+fn a_secrets_binding_never_holds_a_plain_hash() {
+    let (fleet, ns) = (shared(), "sealed");
+    let template = at("secrets", ns, "db");
+    let history = fleet.hub.history(&binding(ns, "db-secret"));
+    fleet.send(ns, &[secret(ns, "db", "weak")], json!({}));
+    let wait = format!("wait secret/db -n {ns}");
+    fleet.run(&wait);
+    let work = fleet.work("member1", "Secret", ns, "db");
+    let copy = fleet.members[0].version(&template);
+
+    // As `kubectl replace` does.
+    let key = |secret: &serde_json::Value| {
+        secret["metadata"]["annotations"]["towline.dev/seal-key"].clone()
+    };
+    let first_key = key(&fleet.hub.get(&template));
+    fleet.hub.patch(&template, json!({"metadata": {"annotations": null}}));
+    fleet.hub.until(&template, |secret| key(secret).is_string() && key(secret) != first_key);
+    fleet.run(&wait);
+    assert_eq!(fleet.work("member1", "Secret", ns, "db")["spec"], work["spec"]);
+    assert_eq!(fleet.members[0].version(&template), copy);
+
+    let explained = fleet.run(&format!("explain secret/db -n {ns} -o json"));
+    history.until(is_ready);
+    let shown = json!([history.all(), fleet.hub.list("events", ns), explained]).to_string();
+    let extras = &work["spec"]["towline"];
+    for hidden in [&extras["contentHash"], &extras["revision"], &first_key] {
+        assert!(!shown.contains(hidden.as_str().unwrap()), "{hidden} is in {shown}");
+    }
+}

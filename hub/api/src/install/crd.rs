@@ -14,7 +14,8 @@ use crate::kinds::policy::{PolicySpec, PolicyStatus};
 use crate::kinds::work::{WorkSpec, WorkStatus};
 
 /// The version of the stored objects' format. A hub refuses CRDs that a newer format installed.
-pub const FORMAT_VERSION: u32 = 1;
+/// Version 2 added sealed hashes and held removals, which a hub of version 1 would misread.
+pub const FORMAT_VERSION: u32 = 2;
 
 pub struct Kind {
     pub group: &'static str,

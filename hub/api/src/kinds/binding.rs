@@ -151,7 +151,8 @@ pub struct BindingExtras {
     pub policy: Option<NamespacedName>,
     #[serde(flatten)]
     pub rules: OwnRules,
-    /// A hash of the template's user content.
+    /// A hash of the template's user content. For a Secret, this and every revision on the binding are
+    /// keyed with the Secret's annotation towline.dev/seal-key.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub content_hash: String,
     /// A hash of the template's user content and of the policy's rules.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::attributes::is_default;
 use crate::fields::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
 use crate::fields::object::{
-    LocalReference, Manifest, Object, ObjectKey, ResourceIdentifier, any_object,
+    LocalReference, Manifest, NamespacedName, Object, ObjectKey, ResourceIdentifier, any_object,
 };
 use crate::fields::schedule::Basis;
 use crate::fields::status::{Common, Health, Time};
@@ -46,7 +46,7 @@ pub struct Workload {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkExtras {
-    /// The binding's revision that this Work was made from.
+    /// The binding's revision that this Work was made from. A Secret's binding shows it sealed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
     /// The binding's contentHash at that revision.
@@ -104,6 +104,22 @@ pub struct WorkExtras {
     /// Why removal was ordered. A Replaced order is withdrawn if the replacement stops being Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remove_reason: Option<RemoveReason>,
+    /// The template was deleted. The order to remove the object follows once the webhooks, APIServices
+    /// and custom resources that may need it have left this cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_removal: Option<HeldRemoval>,
+    /// The policy of a deleted template, if that policy's objects are removed in order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<NamespacedName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct HeldRemoval {
+    /// The removeReason that the order will have.
+    pub reason: RemoveReason,
+    /// When the hub saw the deletion.
+    pub since: Time,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

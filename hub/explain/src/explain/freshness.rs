@@ -33,9 +33,7 @@ fn promise_the_same(one: &BindingSpec, other: &BindingSpec) -> bool {
 
 fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool {
     let has_template = situation.template().is_none_or(|template| {
-        !template.deleting
-            && template.content_hash == spec.towline.content_hash
-            && template.uid == spec.resource.uid
+        !template.deleting && template.is_content_of(spec) && template.uid == spec.resource.uid
     });
     let mut policies = situation.policies.iter();
     let policy = policies.find(|policy| Some(policy.reference()) == spec.towline.policy);

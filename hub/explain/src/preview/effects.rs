@@ -102,12 +102,21 @@ impl<'a> Ending<'a> {
         let leaving = situation.own_copies().filter(|copy| {
             !targets.contains(copy.cluster()) && copy.spec.role != Role::NamespaceOfContents
         });
-        let leaving = leaving.map(|copy| CopyStatus::of_leaving(copy, spec, situation));
+        let leaving = leaving.map(|copy| CopyStatus::of_leaving(copy, spec, situation, plan));
         let staying =
             targets.iter().map(|cluster| CopyStatus::of_target(cluster, situation, plan, None));
         let is_held = |copy: &CopyStatus| {
             use Readiness::*;
-            matches!(copy.readiness, OverrideFailed | Unreachable | Waiting | Suspended | Leaving)
+            matches!(
+                copy.readiness,
+                OverrideFailed
+                    | Unreachable
+                    | Waiting
+                    | Suspended
+                    | WaitingForBackend
+                    | WaitingToRemove
+                    | Leaving
+            )
         };
         staying.chain(leaving).filter(is_held).map(|copy| (copy.cluster, copy.message)).collect()
     }

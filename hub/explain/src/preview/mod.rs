@@ -109,6 +109,7 @@ fn apply_template(
     if let Some(old) = versions.first() {
         template.claim.clone_from(&old.claim);
         template.finalizers.clone_from(&old.finalizers);
+        template.seal_key.clone_from(&old.seal_key);
     } else {
         template.uid = new_uid.into();
         template.created = *now;

@@ -39,6 +39,7 @@ impl Rehearsal {
             for key in std::mem::take(&mut due) {
                 let situation = self.snapshot.situation(&key);
                 let plan = plan(&situation);
+                self.snapshot.index.note_plan(&situation, &plan);
                 if !plan.is_settled(&situation) {
                     // A dependency that this plan drops is related only until it is stored.
                     due.extend(self.related(&key));
@@ -73,6 +74,7 @@ impl Rehearsal {
         let index = &self.snapshot.index;
         let mut related = index.works().dependencies_of(key);
         related.insert(key.clone());
+        related.extend(index.waiting_for(key));
         if !key.namespace.is_empty() {
             related.insert(ObjectKey::of_namespace(&key.namespace));
         }
@@ -171,6 +173,9 @@ fn store_plan(index: &mut Index, situation: &Situation, plan: Plan) {
     for version in &situation.versions {
         let mut template = (**version).clone();
         template.claim.clone_from(&update.claim);
+        if update.adds_seal_key() {
+            template.seal_key = Some("rehearsal".into());
+        }
         template.finalizers = Vec::from_iter(update.finalizer.then(|| FINALIZER.into()));
         index.set_template(template.into());
     }

@@ -15,7 +15,9 @@ use towline_api::object::{LocalReference, NamespacedName};
 use towline_api::policy::Policy;
 use towline_api::work::CopyState;
 
-use crate::model::{ClusterCopy, Dependent, Role, Situation, Wait, binding_name, target};
+use crate::model::{
+    ClusterCopy, Dependent, Role, Situation, Wait, binding_name, is_caller, target,
+};
 use crate::select::overrides::missing_overrides;
 
 const MAX_LISTED: usize = 100;
@@ -67,6 +69,10 @@ fn add_support<'a>(situation: &'a Situation, needs: &mut Needs<'a>) {
     let is_sent =
         binding.is_some_and(|spec| spec.has_own_rules() && spec.rules.scheduler_name.is_towline());
     for (cluster, presence) in &situation.application {
+        // A webhook or an APIService leaves before the workloads, since one of them may serve it.
+        if is_caller(&situation.key) && !presence.targeted {
+            continue;
+        }
         let copy = situation.kept_copy(cluster);
         let has_copy = copy.is_some_and(|copy| copy.spec.role != Role::HandWritten);
         // An order to remove it is withdrawn only for a workload that stays.

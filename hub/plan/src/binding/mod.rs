@@ -4,6 +4,7 @@ pub mod activation;
 mod clusters;
 mod handover;
 pub(crate) mod replacements;
+pub(crate) mod sealing;
 pub(crate) mod spec;
 
 #[cfg(test)]

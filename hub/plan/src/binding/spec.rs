@@ -224,7 +224,12 @@ fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRe
     }
 }
 
-fn revision(situation: &Situation, template: &Template, rules: &Rules, own: &OwnRules) -> Revision {
+pub(super) fn revision(
+    situation: &Situation,
+    template: &Template,
+    rules: &Rules,
+    own: &OwnRules,
+) -> Revision {
     let overrides = overrides_for(&situation.overrides, template);
     let overrides: Vec<_> = overrides.iter().map(|policy| &policy.spec).collect();
     Revision::compute(template, &deferrable(rules, own), &overrides)

@@ -195,6 +195,10 @@ impl Index {
         } else if self.held_deletions.insert(key.clone()) {
             affected.tasks.push(Task::Placement(key.clone()));
         }
+        let awaited = plan.waits_for_others().then(|| situation.sequence.awaited());
+        if self.waiters.note(key, awaited) {
+            affected.tasks.push(Task::Template(key.clone()));
+        }
 
         let failures = Vec::from_iter(plan.override_failures());
         if self.override_failures.remove(key).unwrap_or_default() != failures {
@@ -263,6 +267,7 @@ impl Index {
                 let spec = self.bindings.of(&key).map(|binding| &binding.spec);
                 affected.add_templates(&self.applications.note_binding(&key, spec));
                 affected.add_templates(self.held_deletions_in(&key.namespace));
+                affected.add_templates(self.waiters.on(&key));
                 affected.tasks.push(Task::Placement(key.clone()));
             }
             if came_or_went {
@@ -299,6 +304,8 @@ impl Index {
                 let rivals = self.works.all_on(work.cluster(), key);
                 affected.tasks.extend(rivals.cloned().map(Task::WorkStatus));
             }
+            self.add_on_parts.note(key, self.works.count(key) > 0);
+            affected.add_templates(self.waiters.on(key));
             let counting = self.works.on(work.cluster(), key).map(Arc::as_ref);
             affected.add_templates(&self.applications.note_copy(key, work.cluster(), counting));
             if is_supply_changed {
@@ -329,6 +336,7 @@ impl Index {
         // A kind that is being listed is looked at whole when the list ends.
         if entry.state != WatchState::Loading {
             affected.add_templates([key]);
+            affected.add_templates(self.waiters.on_template(key));
             self.add_selecting_policies(old.iter().chain(&new), &mut affected);
             if old.map(|old| old.can_be_sent()) != new.map(|new| new.can_be_sent()) {
                 self.add_users(key, &mut affected);

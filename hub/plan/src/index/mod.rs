@@ -3,15 +3,19 @@
 //! The hub's watches keep a whole index, and the command line fills a partial one with a user's
 //! rights. Each setter returns what its change affects, and does nothing about it.
 
+mod add_on_parts;
 mod affected;
+mod backends;
 mod bindings;
 mod changes;
 mod collections;
 pub mod policy_selection;
+mod predecessors;
 mod situation;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod waiters;
 pub mod workloads_first;
 mod works;
 
@@ -22,10 +26,12 @@ use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 
+use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
 pub use self::collections::{ByName, SharedKey};
 pub use self::templates::{TemplateKind, Templates};
+use self::waiters::Waiters;
 pub use self::works::Works;
 use crate::application::groups::Applications;
 pub use crate::model::WatchState;
@@ -65,6 +71,8 @@ pub struct Index {
     /// By group and kind.
     definitions: HashMap<(String, String), Arc<Definition>>,
     applications: Applications,
+    add_on_parts: AddOnParts,
+    waiters: Waiters,
     fleet: Arc<Fleet>,
     /// Every Cluster's name. Unlike the fleet, this includes those that are being deleted.
     clusters: BTreeSet<String>,
@@ -147,6 +155,11 @@ impl Index {
             needed.extend(self.applications.counterparts(work.key()));
         }
         needed
+    }
+
+    /// The templates whose last noted plan waits for this object to arrive or to leave.
+    pub fn waiting_for(&self, key: &ObjectKey) -> Vec<ObjectKey> {
+        self.waiters.on_template(key).into_iter().cloned().collect()
     }
 
     /// Every plan reads the Namespaces too, so their watch counts here.

@@ -8,7 +8,7 @@ use towline_api::selectors::ResourceSelector;
 
 use super::templates::TemplateKind;
 use super::{Freshness, Index};
-use crate::model::{Clock, ClusterCopy, Copies, Dependent, Situation, WatchState};
+use crate::model::{Clock, ClusterCopy, Copies, Dependent, Sequence, Situation, WatchState};
 
 impl Index {
     /// All that the template's plan is made from. `None` while a kind that it reads is being listed,
@@ -41,6 +41,10 @@ impl Index {
             situation.contents_on = self.works.clusters_using(&key.name);
         }
         situation.application = self.applications.around(&situation);
+        if !situation.versions.iter().any(|template| template.declared.is_unordered) {
+            let backends = self.backends(&situation);
+            situation.sequence = Sequence { backends, ..self.removal_sequence(&situation) };
+        }
         if situation.is_being_deleted() && !situation.is_workload() && !situation.namespace_deleting
         {
             let workloads = self.applications.counterparts(key);

@@ -10,7 +10,7 @@ use towline_api::drift::{ApplyStrategy, WHOLE_OBJECT};
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey, ObjectMeta};
 use towline_api::status::{READY, Truth};
-use towline_api::work::{CopyState, ManifestStatus, RemoveReason, Report, WorkStatus};
+use towline_api::work::{CopyState, HeldRemoval, ManifestStatus, RemoveReason, Report, WorkStatus};
 
 use super::names::short_hash;
 use super::revision::Revision;
@@ -98,6 +98,10 @@ pub struct CopySpec {
     pub serves_unmanaged: bool,
     /// Pods that it served were left running without their workload.
     pub serves_orphan: bool,
+    /// Its template was deleted, and the order to remove it waits for other objects to leave.
+    pub held_removal: Option<HeldRemoval>,
+    /// Its deleted template's policy, if that removes its objects in order.
+    pub policy: Option<NamespacedName>,
 }
 
 impl CopySpec {

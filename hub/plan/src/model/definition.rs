@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use towline_api::keys::{HEALTH, SUPPORTING};
+use towline_api::keys::{HEALTH, ORDER, SUPPORTING};
 
 /// What annotations say of a custom resource, whether on it or on its CRD.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -10,6 +10,8 @@ pub struct Declared {
     pub supporting: bool,
     /// It is healthy without a status.
     pub exists_is_enough: bool,
+    /// It takes no part in the order of arrival and removal. This is read on templates of any kind.
+    pub is_unordered: bool,
 }
 
 impl Declared {
@@ -17,6 +19,7 @@ impl Declared {
         Self {
             supporting: annotation(SUPPORTING) == Some("true"),
             exists_is_enough: annotation(HEALTH) == Some("exists"),
+            is_unordered: annotation(ORDER) == Some("none"),
         }
     }
 }

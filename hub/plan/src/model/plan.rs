@@ -21,7 +21,7 @@ pub struct Plan {
     /// What the binding should say. `None` if there should be no binding.
     pub binding: Option<BindingSpec>,
     pub works: WorkChanges,
-    /// By cluster: why it is not sent the current revision.
+    /// By cluster: why it is not sent the current revision, or its order to remove.
     pub waits: BTreeMap<String, Wait>,
     /// The Scheduled condition.
     pub scheduled: Verdict,
@@ -41,6 +41,13 @@ pub struct MetadataUpdate {
     pub finalizer: bool,
     /// What the annotation of a restored Service must list from now on.
     pub allocated: Option<BTreeSet<String>>,
+}
+
+impl MetadataUpdate {
+    /// Whether the template must also be given a random key, to seal the hashes on its binding.
+    pub fn adds_seal_key(&self) -> bool {
+        self.finalizer && self.template.lacks_seal_key()
+    }
 }
 
 /// By cluster.
@@ -107,6 +114,11 @@ impl Plan {
             !copy.spec.is_removal() && !self.works.contains_key(copy.cluster())
         };
         is_deleted && situation.own_copies().any(stays)
+    }
+
+    /// Whether it waits for other objects to arrive or to leave.
+    pub(crate) fn waits_for_others(&self) -> bool {
+        self.waits.values().any(|wait| matches!(wait, Wait::Arrival(_) | Wait::Removal(_)))
     }
 
     pub fn changes_binding(&self, situation: &Situation) -> bool {

@@ -110,6 +110,10 @@ reasons! {
             => "Mend or revert what the message names.";
         RolloutWaiting: "A cluster's turn has not come."
             => "Wait for the clusters that the message names to be Ready, or revert the template.";
+        WaitingForBackend: "A webhook configuration or an APIService is not applied on a cluster until the Service and workload behind it are ready there."
+            => "Run `towline explain` on the object that the message names. If that cannot be ready without this one, annotate this template with towline.dev/order: none.";
+        WaitingToRemove: "A copy stays until a webhook configuration, an APIService or a custom resource of its policy has left the cluster."
+            => "Run `towline explain` on the object that the message names. If that is to stay, annotate its template with towline.dev/order: none.";
         SuspendDispatching: "The policy suspends dispatching."
             => "Remove spec.suspension from the policy.";
         Removing: "A copy is ordered removed, or waits for its replacement."

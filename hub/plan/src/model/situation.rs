@@ -16,6 +16,7 @@ use super::fleet::{Fleet, why_not_ready};
 use super::kind::facts;
 use super::names::ties_go_to_last;
 use super::revision::Revision;
+use super::sequence::Sequence;
 use super::targets::{Schedule, target};
 use super::template::Template;
 
@@ -48,6 +49,8 @@ pub struct Situation {
     pub dependencies: BTreeMap<LocalReference, Copies>,
     /// By cluster, what the rest of its application has there.
     pub application: BTreeMap<String, Presence>,
+    /// What must arrive or leave before it does.
+    pub sequence: Sequence,
     pub fleet: Arc<Fleet>,
     /// For a Namespace: the clusters that have copies of objects in it.
     pub contents_on: BTreeSet<String>,

@@ -51,6 +51,8 @@ impl From<WorkSpec> for CopySpec {
             supports: extras.supports,
             serves_unmanaged: extras.serves_unmanaged,
             serves_orphan: extras.serves_orphan,
+            held_removal: extras.held_removal,
+            policy: extras.policy,
         }
     }
 }
@@ -76,6 +78,8 @@ impl From<CopySpec> for WorkSpec {
             supports: spec.supports,
             serves_unmanaged: spec.serves_unmanaged,
             serves_orphan: spec.serves_orphan,
+            held_removal: spec.held_removal,
+            policy: spec.policy,
         };
         Self {
             workload: Workload { manifests: [spec.manifest] },
@@ -113,6 +117,7 @@ mod tests {
     #[test]
     fn every_role_and_order_is_stored_as_it_was_read() {
         let secret = json!({"kind": "Secret", "name": "s"});
+        let held = json!({"reason": "TemplateDeleted", "since": "2026-01-01T00:00:00Z"});
         let roles = [
             (Role::Target, json!({"revision": "r"})),
             (Role::Required, json!({"revision": "r", "onlyRequired": true})),
@@ -124,6 +129,7 @@ mod tests {
             (Order::Keep, json!({"needsStatus": true, "dependencies": [secret]})),
             (Order::Keep, json!({"keepsClaims": true, "requiredBy": [secret]})),
             (Order::Keep, json!({"servesUnmanaged": true, "supports": secret})),
+            (Order::Keep, json!({"heldRemoval": held, "policy": {"name": "add-on"}})),
             (Order::Retain, json!({"suppressDeletion": true, "servesOrphan": true})),
             (Order::Remove(None), json!({"remove": true, "basis": {"divided": true}})),
         ];

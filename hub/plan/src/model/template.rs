@@ -50,6 +50,8 @@ pub struct Template {
     /// No user wrote it, and every member has its own.
     pub made_by_kubernetes: bool,
     pub restored: Option<Restored>,
+    /// For a Secret: the key that seals the hashes on its binding.
+    pub seal_key: Option<String>,
     /// What the annotation of a restored Service lists.
     pub allocated: BTreeSet<String>,
 }
@@ -110,6 +112,7 @@ impl Template {
             declared: Declared::by(annotation),
             made_by_kubernetes: kind.is_made_by_kubernetes(&metadata),
             restored: Restored::of(&managed_fields),
+            seal_key: annotation(keys::SEAL_KEY).filter(|key| key.len() >= 32).map(Into::into),
             allocated,
         }
     }

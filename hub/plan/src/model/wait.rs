@@ -1,10 +1,11 @@
-//! Why a cluster is not sent the current revision.
+//! Why a cluster is not sent the current revision, or its order to remove.
 
 use std::fmt;
 use std::sync::Arc;
 
 use towline_api::object::NamespacedName;
 
+use super::sequence::{ArrivalWait, RemovalWait};
 use super::text::some_of;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -20,6 +21,10 @@ pub enum Wait {
     /// The copy on this other cluster must be removed first.
     RemovalOn(String),
     Rollout(RolloutWait),
+    /// A webhook configuration or an APIService waits for its backend.
+    Arrival(ArrivalWait),
+    /// Another object must leave the cluster first.
+    Removal(RemovalWait),
 }
 
 /// What must happen before a rollout reaches a cluster. It is shown after the word "until".

@@ -1,5 +1,6 @@
 //! The plan for one template: its metadata, its binding and its Works.
 
+mod arrival;
 mod restore;
 mod send;
 pub mod work_deletion;
@@ -8,15 +9,19 @@ use std::sync::Arc;
 
 use towline_api::object::NamespacedName;
 
+use self::arrival::after_backends;
 use self::send::Sender;
 use crate::application::needs::{Need, Needs, needs};
+use crate::binding::sealing::{opened, sealed};
 use crate::binding::spec::{self, Bound, Outcome};
 use crate::model::{
     ClusterCopy, MetadataUpdate, Plan, Reason, Role, Situation, Template, Verdict, earliest,
+    needs_seal,
 };
 use crate::removal::deletion::{deleted, disowned, is_users_deletion, recreated};
 use crate::removal::leaving::{self, Departure};
 use crate::removal::purge::with_purges;
+use crate::removal::sequence::after_predecessors;
 use crate::render::copies::desired_copies;
 use crate::rollout::{HeldBack, hold_back};
 use crate::select::policies::governing;
@@ -26,7 +31,16 @@ pub fn plan(situation: &Situation) -> Plan {
         let message = format!("the hub changes nothing until it can read its own objects: {why}");
         return Plan::unchanged(situation, Verdict::unknown(Reason::ViewStale, message));
     }
-    with_purges(situation, for_template(situation))
+    if needs_seal(&situation.key) {
+        return sealed(situation, in_sequence(&opened(situation)));
+    }
+    in_sequence(situation)
+}
+
+/// The template's own plan, as far as purges and the other objects of its policy allow it.
+fn in_sequence(situation: &Situation) -> Plan {
+    let plan = with_purges(situation, for_template(situation));
+    after_predecessors(situation, after_backends(situation, plan))
 }
 
 fn for_template(situation: &Situation) -> Plan {
@@ -177,12 +191,15 @@ fn for_copies(
 }
 
 /// `None` if the template already has this claim, and has or lacks the finalizer as it should.
+/// A Secret gets its seal key with the finalizer.
 fn metadata_update(
     template: &Arc<Template>,
     claim: Option<NamespacedName>,
     finalizer: bool,
 ) -> Option<MetadataUpdate> {
-    let is_due = template.claim != claim || template.has_finalizer() != finalizer;
+    let is_due = template.claim != claim
+        || template.has_finalizer() != finalizer
+        || finalizer && template.lacks_seal_key();
     is_due.then(|| MetadataUpdate { template: template.clone(), claim, finalizer, allocated: None })
 }
 

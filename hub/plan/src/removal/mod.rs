@@ -6,3 +6,4 @@ pub(crate) mod leaving;
 pub mod order;
 pub mod preconditions;
 pub(crate) mod purge;
+pub(crate) mod sequence;

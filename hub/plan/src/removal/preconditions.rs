@@ -20,8 +20,11 @@ pub fn preconditions(situation: &Situation, plan: &Plan) -> Option<Preconditions
     let is_new_deletion = |(cluster, change): (&String, &WorkChange)| {
         let WorkChange::Write(spec) = change else { return false };
         let stored = situation.copy(cluster).map(|copy| &copy.spec);
-        spec.deletes()
-            && !stored.is_some_and(|stored| stored.deletes() && stored.order == spec.order)
+        let is_newly_held = spec.held_removal.is_some()
+            && stored.is_none_or(|stored| stored.held_removal.is_none());
+        let was_ordered =
+            stored.is_some_and(|stored| stored.deletes() && stored.order == spec.order);
+        is_newly_held || spec.deletes() && !was_ordered
     };
     if !plan.works.iter().any(is_new_deletion) {
         return None;

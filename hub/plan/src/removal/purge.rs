@@ -3,7 +3,7 @@
 use towline_api::work::RemoveReason;
 
 use super::order::{Removal, outlives_scheduling};
-use crate::model::{Plan, Role, Situation, WorkChange};
+use crate::model::{Plan, Role, Situation, WorkChange, is_caller};
 
 /// The plan, with nothing more sent to a purged cluster, and with orders to remove what is there only
 /// for want of anywhere to go. What is moving, or is needed by what is, goes in its turn.
@@ -26,7 +26,7 @@ pub(crate) fn with_purges(situation: &Situation, mut plan: Plan) -> Plan {
         }
         let is_needed = copy.spec.role == Role::NamespaceOfContents
             || copy.served().next().is_some()
-            || situation.application_on(cluster).has_copy;
+            || situation.application_on(cluster).has_copy && !is_caller(copy.key());
         if !is_needed {
             let preserve = copy.spec.preserve || outlives_scheduling(copy.key());
             let removal =

@@ -116,10 +116,18 @@ fn for_binding(
     let share = share.unwrap_or_default();
     // A Duplicated copy has the template's own count.
     let to_set = if extras.basis.divided { share } else { Share { replicas: None, ..share } };
-    let rendered = match renderer.render(cluster, to_set) {
+    let mut rendered = match renderer.render(cluster, to_set) {
         Ok(rendered) => rendered,
         Err(failure) => return Desired::Waiting(Wait::OverrideFailed(failure)),
     };
+    // An upgrade changes nothing on a member, so such a copy stays until its next revision.
+    if let Some(old) = stored.map(|copy| &copy.spec)
+        && old.revision == Revision::of(binding)
+        && old.manifest != rendered.manifest
+        && renderer.was_reprinted(cluster, to_set, &old.manifest)
+    {
+        rendered.manifest = old.manifest.clone();
+    }
     let strategy = match inherits_from {
         Some(need) => need.strategy(),
         None => ApplyStrategy {

@@ -8,11 +8,11 @@ use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::keys::{CONFLICT_RESOLUTION, RETAIN_REPLICAS};
 use towline_api::object::{LocalReference, Manifest};
 use towline_api::overrides::OverridePolicy;
-use towline_kinds::Share;
+use towline_kinds::{Share, callers};
 
-use super::overrides::apply_overrides;
+use super::overrides::{Scalars, run_policies};
 use crate::model::{
-    OverrideFailure, Situation, Template, Traits, dependencies_in, facts, interpreter,
+    OverrideFailure, Situation, Template, Traits, dependencies_in, facts, interpreter, is_caller,
 };
 use crate::select::clusters::takes;
 use crate::select::overrides::overrides_for;
@@ -26,6 +26,8 @@ pub(super) struct Rendered {
     take_over: Option<TakeOver>,
     /// Karmada's label leaves its replica count to the member.
     retains_replicas: bool,
+    /// The CA bundles that a controller on the member replaces.
+    injected: Vec<String>,
 }
 
 impl Rendered {
@@ -42,6 +44,11 @@ impl Rendered {
         let replicas = String::from("/spec/replicas");
         if self.retains_replicas && !strategy.ignore_paths.contains(&replicas) {
             strategy.ignore_paths.insert(0, replicas);
+        }
+        for path in &self.injected {
+            if !strategy.ignore_paths.contains(path) {
+                strategy.ignore_paths.push(path.clone());
+            }
         }
         strategy
     }
@@ -76,7 +83,25 @@ impl<'a> Renderer<'a> {
         let targets = rules.filter_map(|(target, _)| target);
         let applicable = targets.map(|target| takes(target, cluster, &traits)).collect();
         let rendered = done.entry((share, applicable));
-        rendered.or_insert_with(|| render(template, overrides, cluster, &traits, share)).clone()
+        let render = || render(template, overrides, cluster, &traits, share, Scalars::AsWritten);
+        rendered.or_insert_with(render).clone()
+    }
+
+    /// Whether this is the manifest that the first release made, whose `fieldOverrider` spelled
+    /// scalars anew.
+    pub(super) fn was_reprinted(&self, cluster: &str, share: Share, manifest: &Manifest) -> bool {
+        let mut rules = self.overrides.iter().flat_map(|policy| policy.spec.rules());
+        let Some(member) = self.situation.fleet.get(cluster) else { return false };
+        rules.any(|(_, overriders)| !overriders.field_overrider.is_empty())
+            && render(
+                self.template,
+                self.overrides,
+                cluster,
+                &member.traits,
+                share,
+                Scalars::Reprinted,
+            )
+            .is_ok_and(|old| old.manifest == *manifest)
     }
 }
 
@@ -86,16 +111,20 @@ fn render(
     cluster: &str,
     traits: &Traits,
     share: Share,
+    scalars: Scalars,
 ) -> Result<Rendered, OverrideFailure> {
     let key = template.key();
     let is_changed = share != Share::default() || !overrides.is_empty();
     // Most templates go out as they are, and need not even be parsed.
     let mentions = |name| template.manifest.json().contains(name);
-    let must_parse = is_changed || mentions(CONFLICT_RESOLUTION) || mentions(RETAIN_REPLICAS);
+    let has_ca_bundles = is_caller(key) || key.is_crd();
+    let may_be_injected = has_ca_bundles && callers::may_name_injector(template.manifest.json());
+    let must_parse =
+        is_changed || may_be_injected || mentions(CONFLICT_RESOLUTION) || mentions(RETAIN_REPLICAS);
     let mut object = if must_parse { template.manifest.to_value() } else { Value::Null };
     if is_changed {
         interpreter(key).set_share(&mut object, share);
-        apply_overrides(overrides, template, cluster, traits, &mut object, |_, _, _| {})?;
+        run_policies(overrides, template, cluster, traits, scalars, &mut object, |_, _, _| {})?;
     }
     let metadata = &object["metadata"];
     Ok(Rendered {
@@ -107,6 +136,7 @@ fn render(
         },
         retains_replicas: facts(key).can_retain_replicas
             && metadata["labels"][RETAIN_REPLICAS] == "true",
+        injected: if has_ca_bundles { callers::placeholder_bundles(&object) } else { Vec::new() },
         manifest: if is_changed { Manifest::new(object) } else { template.manifest.clone() },
     })
 }

@@ -21,7 +21,7 @@ use crate::index::Index;
 use crate::placement::plan;
 use crate::status::binding::binding_status;
 use crate::status::work::{AgentReport, ReportUpdate, WorkFacts, work_status};
-use crate::testing::{fleet, object, room_for, store, store_copy, traits};
+use crate::testing::{fleet, new_seal_key, object, room_for, store, store_copy, traits};
 
 pub(super) const FLEET: [&str; 3] = ["a", "b", "c"];
 
@@ -121,6 +121,7 @@ impl Hub {
         let mut template = Template::new(object.clone());
         if let Some(old) = self.stored.templates().versions(&key(object)).next() {
             (template.claim, template.finalizers) = (old.claim.clone(), old.finalizers.clone());
+            template.seal_key.clone_from(&old.seal_key);
         }
         self.stored.set_template(template.into());
     }
@@ -281,7 +282,10 @@ impl Hub {
         }
         if let Some(update) = plan.metadata {
             self.edit_template(key, |template| {
-                template.claim = update.claim;
+                if update.adds_seal_key() {
+                    template.seal_key = Some(new_seal_key());
+                }
+                template.claim.clone_from(&update.claim);
                 template.finalizers = Vec::from_iter(update.finalizer.then(|| FINALIZER.into()));
             });
             if update.template.deleting {

@@ -18,7 +18,8 @@ use super::template::template_status;
 use crate::application::needs::needs;
 use crate::binding::activation::not_activated;
 use crate::model::{
-    ClusterCopy, Plan, Reason, Role, Situation, Template, Verdict, some_of, whole_seconds,
+    ClusterCopy, Plan, Reason, Role, Seal, Situation, Template, Verdict, needs_seal, some_of,
+    whole_seconds,
 };
 
 pub struct BindingStatusUpdate {
@@ -53,7 +54,7 @@ pub fn binding_status(
     };
     let leaving = situation.own_copies().filter(is_leaving);
     let leaving: Vec<_> =
-        leaving.map(|copy| CopyStatus::of_leaving(copy, spec, situation)).collect();
+        leaving.map(|copy| CopyStatus::of_leaving(copy, spec, situation, plan)).collect();
 
     let only_compares = only_compares(spec, &targets);
     let mut conditions = Conditions::new(&binding.status.common, binding.generation(), now);
@@ -97,6 +98,12 @@ pub fn binding_status(
         scheduler_observing_affinity_name: spec.towline.basis.affinity_name.clone(),
         ..cluster_lists(&targets, &leaving)
     };
+    if needs_seal(&situation.key) {
+        let seal = Seal::of(situation.template().map(Arc::as_ref));
+        for entry in &mut status.aggregated_status {
+            entry.applied_revision = seal.apply(&entry.applied_revision);
+        }
+    }
     let is_scheduled_as_stored = plan.scheduled.holds() && !plan.changes_binding(situation);
     if is_scheduled_as_stored && status.scheduler_observed_generation != binding.generation() {
         status.scheduler_observed_generation = binding.generation();

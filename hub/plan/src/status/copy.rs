@@ -3,11 +3,14 @@
 use towline_api::binding::BindingSpec;
 use towline_api::status::{APPLIED, AVAILABLE, DIFF_REPORTED, DRIFTED, READY, Truth};
 use towline_api::work::{CopyState, ManifestStatus};
+use towline_diff::secret::REDACTED;
 
 use crate::application::proof::{
     Obstacle, missing_dependency, missing_support, obstacle, shortfall,
 };
-use crate::model::{ClusterCopy, Plan, Reason, Situation, Wait, some_of, why_not_ready};
+use crate::model::{
+    ClusterCopy, Plan, Reason, Situation, Wait, is_caller, needs_seal, some_of, why_not_ready,
+};
 use crate::removal::deletion::held_for;
 use crate::removal::order::must_finish_removal;
 
@@ -31,6 +34,10 @@ pub enum Readiness {
     /// Its turn in a rollout or a move has not come.
     Waiting,
     Suspended,
+    /// It is a webhook configuration or an APIService, and its backend is not ready.
+    WaitingForBackend,
+    /// It is to leave, after another object.
+    WaitingToRemove,
     Leaving,
     Ready,
 }
@@ -51,6 +58,8 @@ impl Readiness {
             Self::WaitingForOverrides => Reason::WaitingForOverrides,
             Self::Waiting => Reason::RolloutWaiting,
             Self::Suspended => Reason::SuspendDispatching,
+            Self::WaitingForBackend => Reason::WaitingForBackend,
+            Self::WaitingToRemove => Reason::WaitingToRemove,
             Self::Leaving => Reason::Removing,
             Self::Ready => Reason::Ready,
         }
@@ -92,7 +101,17 @@ impl<'a> CopyStatus<'a> {
     }
 
     /// Of a cluster that has a copy, and should not.
-    pub fn of_leaving(copy: &'a ClusterCopy, binding: &BindingSpec, situation: &Situation) -> Self {
+    pub fn of_leaving(
+        copy: &'a ClusterCopy,
+        binding: &BindingSpec,
+        situation: &Situation,
+        plan: &Plan,
+    ) -> Self {
+        let cluster = copy.cluster();
+        if let Some(wait @ Wait::Removal(_)) = plan.waits.get(cluster) {
+            let (readiness, message) = waiting(situation, plan, cluster, wait);
+            return Self { cluster, stored: Some(copy), current: None, readiness, message };
+        }
         let is_ordered = copy.spec.is_removal();
         let message = if is_ordered {
             being_removed(situation, copy)
@@ -100,7 +119,7 @@ impl<'a> CopyStatus<'a> {
             staying(situation, binding, copy)
         };
         Self {
-            cluster: copy.cluster(),
+            cluster,
             stored: Some(copy),
             current: is_ordered.then_some(copy),
             readiness: Readiness::Leaving,
@@ -139,6 +158,12 @@ fn waiting(situation: &Situation, plan: &Plan, cluster: &str, wait: &Wait) -> (R
         }
         Wait::Rollout(until) => {
             (Readiness::Waiting, format!("it keeps the previous revision until {until}"))
+        }
+        Wait::Arrival(until) => {
+            (Readiness::WaitingForBackend, format!("it is not applied until {until}"))
+        }
+        Wait::Removal(until) => {
+            (Readiness::WaitingToRemove, format!("the copy stays until {until}"))
         }
         Wait::RemovalOn(from) => {
             (Readiness::Waiting, waiting_for_removal(situation, plan, cluster, from))
@@ -182,7 +207,7 @@ fn reported(situation: &Situation, plan: &Plan, copy: &ClusterCopy) -> (Readines
     if copy.state() == Some(CopyState::Suspended) {
         saying(Readiness::Suspended, READY)
     } else if copy.truth(answer) == Truth::False {
-        saying(Readiness::Failed, answer)
+        (Readiness::Failed, refusal(copy, answer))
     } else if copy.truth(answer) == Truth::Unknown {
         (Readiness::Pending, "waiting for the agent to apply the current revision".into())
     } else if copy.is_ready() {
@@ -194,6 +219,16 @@ fn reported(situation: &Situation, plan: &Plan, copy: &ClusterCopy) -> (Readines
     } else {
         saying(Readiness::HealthUnknown, READY)
     }
+}
+
+/// The agent blanks a Secret's values in a refusal. Where the rest of the text is predictable, the gaps
+/// give those values away, so such a refusal stays on the Work.
+fn refusal(copy: &ClusterCopy, condition: &str) -> String {
+    let message = copy.status.common.message(condition);
+    if needs_seal(copy.key()) && message.contains(REDACTED) {
+        return format!("it is refused; the Work {} says why", copy.reference());
+    }
+    message.into()
 }
 
 /// Why a copy whose own Work is Ready does not count as that.
@@ -238,7 +273,7 @@ fn staying(situation: &Situation, binding: &BindingSpec, copy: &ClusterCopy) -> 
         format!("{} {} no longer runs the revision that names it", workload.kind, workload.name)
     } else if let Some(workload) = copy.served().next() {
         format!("{} {} has gone", workload.kind, workload.name)
-    } else if !is_deleted && situation.application_on(cluster).has_copy {
+    } else if !is_deleted && situation.application_on(cluster).has_copy && !is_caller(copy.key()) {
         "its policy's workloads have gone".into()
     } else if binding.eviction(cluster).is_some_and(|task| task.suppress_deletion) {
         "suppressDeletion is set to false on its eviction task".into()

@@ -11,7 +11,7 @@ use crate::model::{ClusterCopy, Reason, Role, facts};
 pub enum Remaining {
     Moving(String),
     Stuck(String),
-    /// It leaves when the workload that needs it does.
+    /// It leaves when the workload, or the other object, that needs it does.
     WithWorkload,
 }
 
@@ -58,7 +58,14 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
     let Binding { spec, status, .. } = binding;
     let cluster = copy.cluster();
     let is_target = spec.clusters.iter().any(|target| target.name == cluster);
-    if copy.spec.role == Role::Required || spec.follows_workloads() && is_target {
+    let waits_for_another = status.aggregated_status.iter().any(|entry| {
+        entry.cluster_name == cluster
+            && Reason::parse(&entry.reason) == Some(Reason::WaitingToRemove)
+    });
+    if copy.spec.role == Role::Required
+        || waits_for_another
+        || spec.follows_workloads() && is_target
+    {
         return Remaining::WithWorkload;
     }
     if spec.eviction(cluster).is_some_and(|task| task.suppress_deletion) {

@@ -149,7 +149,7 @@ fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<St
             || preserves && spec.towline.handover.is_some();
         (spec.towline.pending == rules || is_activated(spec, policy))
             && has_switch
-            && spec.towline.content_hash == selected.template.content_hash
+            && selected.template.is_content_of(spec)
             && binding.status.revision == spec.towline.revision
             && binding.status.common.observed_generation == binding.generation()
     };

@@ -15,6 +15,7 @@ use towline_plan::model::{MetadataUpdate, Template, claim_annotations};
 
 use crate::field_manager::patch_params;
 use crate::ha::Replica;
+use crate::random::random;
 use crate::storage::finalized_kinds::FinalizedKinds;
 use crate::watch::{SharedIndex, TemplateCache};
 
@@ -67,7 +68,7 @@ impl TemplateClient {
         Ok(self.read(template).await?.is_none_or(|live| live.uid != template.uid))
     }
 
-    /// Writes the finalizer, or its removal, and the claim.
+    /// Writes the finalizer, or its removal, the claim, and a Secret's seal key.
     pub(super) async fn update_metadata(&self, wanted: &MetadataUpdate) -> Result<(), ApiError> {
         let template = &wanted.template;
         let key = template.key();
@@ -77,10 +78,15 @@ impl TemplateClient {
         } else if !template.has_finalizer() {
             finalizers.push(keys::FINALIZER.into());
         }
+        let mut annotations = annotations(wanted);
+        if wanted.adds_seal_key() {
+            let bytes = random::<32>().map_err(|error| ApiError::Unreachable(error.to_string()))?;
+            annotations.insert(keys::SEAL_KEY.into(), hex::encode(bytes).into());
+        }
         let patch = Patch::Merge(json!({"metadata": {
             "resourceVersion": template.resource_version,
             "finalizers": finalizers,
-            "annotations": annotations(wanted),
+            "annotations": annotations,
         }}));
 
         let Endpoint { api, cache, .. } = self.endpoint(template)?;

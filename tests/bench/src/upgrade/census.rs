@@ -82,14 +82,20 @@ impl Census {
                 }
             }
         }
+        let works = rig.hub.list(WORKS).await?;
         for binding in rig.hub.list(BINDINGS).await? {
             let (spec, extras) = (&binding["spec"], &binding["spec"]["towline"]);
+            // An upgrade seals the hashes on a Secret's binding, so those on its Works must stay.
+            let hashed = match text(&spec["resource"]["kind"]) {
+                "Secret" => works_of(&binding, &works).collect(),
+                _ => vec![&binding],
+            };
+            let hashes: Vec<_> = hashed.into_iter().map(hashes_of).collect();
             let decided = json!({
                 "metadata": {"uid": binding["metadata"]["uid"]},
                 "clusters": spec["clusters"],
                 "policy": extras["policy"],
-                "contentHash": extras["contentHash"],
-                "revision": extras["revision"],
+                "hashes": hashes,
             });
             census.0.insert(place("hub", &binding), decided);
         }
@@ -123,6 +129,22 @@ impl Census {
         };
         places.into_iter().filter_map(describe).collect()
     }
+}
+
+/// Of a binding or a Work.
+pub(super) fn hashes_of(object: &Value) -> [&str; 2] {
+    ["contentHash", "revision"].map(|name| text(&object["spec"]["towline"][name]))
+}
+
+pub(super) fn works_of<'a>(
+    binding: &'a Value,
+    works: &'a [Value],
+) -> impl Iterator<Item = &'a Value> {
+    works.iter().filter(|work| {
+        let named =
+            |part| &work["metadata"]["annotations"][format!("resourcebinding.karmada.io/{part}")];
+        ["namespace", "name"].into_iter().all(|part| *named(part) == binding["metadata"][part])
+    })
 }
 
 fn place(cluster: &str, object: &Value) -> Place {

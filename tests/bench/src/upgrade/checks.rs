@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::json;
 use towline_kube::api::found;
 
-use super::census::{Census, Keep, Place};
+use super::census::{Census, Keep, Place, hashes_of, works_of};
 use super::commands::towline;
 use super::fill::{self, ABSENT, PRESENT, SPARE};
 use crate::Report;
@@ -128,6 +128,12 @@ impl<'a> Checks<'a> {
         // The hub's own API server stands in for a member that has not joined.
         let doctor = format!("doctor --hub={hub} --cluster={SPARE} --token={token}");
         ensure!(towline(rig, &doctor).await?.contains("accepts the token"), "the token is refused");
+
+        let binding = rig.hub.get(&format!("{}/web-secret", within(BINDINGS, "shop"))).await?;
+        let works = rig.hub.list(WORKS).await?;
+        let plain: Vec<_> = works_of(&binding, &works).flat_map(hashes_of).collect();
+        let is_sealed = plain.iter().all(|hash| !binding.to_string().contains(hash));
+        ensure!(!plain.is_empty() && is_sealed, "a Secret's binding still has a plain hash");
 
         self.allow("games", &PRESENT);
         self.allow("checkout", &PRESENT);

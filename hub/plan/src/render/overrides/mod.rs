@@ -3,6 +3,7 @@
 pub mod image;
 mod overriders;
 pub mod patch;
+mod spelling;
 
 use std::sync::Arc;
 
@@ -10,7 +11,9 @@ use serde_json::Value;
 use towline_api::keys::TOWLINE_PREFIX;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::{OverridePolicy, Overriders};
+use towline_kinds::grants;
 
+pub(super) use self::overriders::Scalars;
 use self::overriders::{Failure, run_overriders};
 use crate::model::{OverrideFailure, Template, Traits, prune_metadata};
 use crate::select::clusters::takes;
@@ -23,6 +26,18 @@ pub fn apply_overrides(
     template: &Template,
     cluster: &str,
     traits: &Traits,
+    object: &mut Value,
+    observe: impl FnMut(&OverridePolicy, usize, &Value),
+) -> Result<(), OverrideFailure> {
+    run_policies(policies, template, cluster, traits, Scalars::AsWritten, object, observe)
+}
+
+pub(super) fn run_policies(
+    policies: &[Arc<OverridePolicy>],
+    template: &Template,
+    cluster: &str,
+    traits: &Traits,
+    scalars: Scalars,
     object: &mut Value,
     mut observe: impl FnMut(&OverridePolicy, usize, &Value),
 ) -> Result<(), OverrideFailure> {
@@ -38,7 +53,7 @@ pub fn apply_overrides(
             }
             for (index, (target, overriders)) in policy.spec.rules().enumerate() {
                 if target.is_none_or(|target| takes(target, cluster, traits)) {
-                    run_rule(template.key(), overriders, object)
+                    run_rule(template.key(), scope, overriders, scalars, object)
                         .map_err(|Failure { path, why }| failure(index, Some(path), why))?;
                     observe(policy, index, object);
                 }
@@ -49,16 +64,33 @@ pub fn apply_overrides(
     Ok(())
 }
 
-/// Runs one rule, and refuses a result that is another object or poses as Towline's.
-fn run_rule(key: &ObjectKey, overriders: &Overriders, object: &mut Value) -> Result<(), Failure> {
+/// Runs one rule, and refuses a result that is another object, poses as Towline's, or gives rights
+/// that the rule's writer may not have.
+fn run_rule(
+    key: &ObjectKey,
+    scope: Scope,
+    overriders: &Overriders,
+    scalars: Scalars,
+    object: &mut Value,
+) -> Result<(), Failure> {
     let identity = |object: &Value| {
         ["/apiVersion", "/kind", "/metadata/namespace", "/metadata/name"]
             .map(|part| object.pointer(part).cloned())
     };
     let before = identity(object);
-    run_overriders(key, overriders, object)?;
+    let granted = grants(&key.group, &key.kind, object);
+    run_overriders(key, overriders, scalars, object)?;
     if identity(object) != before {
         let why = "an override cannot change apiVersion, kind, namespace or name";
+        return Err(Failure::at("/", why));
+    }
+    // The hub's API server checked that the template's writer may grant what it does. It never sees
+    // the result of an override.
+    if scope == Scope::Namespaced && grants(&key.group, &key.kind, object) != granted {
+        let why = format!(
+            "a namespaced override cannot change what a {} grants; edit the template, or use a ClusterOverridePolicy",
+            key.kind
+        );
         return Err(Failure::at("/", why));
     }
     for map in ["labels", "annotations"] {

@@ -1,5 +1,6 @@
 //! Karmada's overriders, in the order in which one rule runs them.
 
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 use towline_api::object::ObjectKey;
 use towline_api::overrides::{
@@ -9,7 +10,16 @@ use towline_api::overrides::{
 
 use super::image::override_image;
 use super::patch::patch;
+use super::spelling::Masked;
 use crate::model::{MAX_DEPTH, depth, facts, interpreter, is_pruned};
+
+/// What becomes of the scalars in an embedded document that no step changes.
+#[derive(Clone, Copy)]
+pub(crate) enum Scalars {
+    AsWritten,
+    /// Parsed and printed, as the first release did. It only serves to recognise the copies that it made.
+    Reprinted,
+}
 
 pub(super) struct Failure {
     pub(super) path: String,
@@ -25,6 +35,7 @@ impl Failure {
 pub(super) fn run_overriders(
     key: &ObjectKey,
     overriders: &Overriders,
+    scalars: Scalars,
     object: &mut Value,
 ) -> Result<(), Failure> {
     // Karmada has put its own keys in both maps by now, so its users' patches count on them.
@@ -51,7 +62,7 @@ pub(super) fn run_overriders(
         override_keys(overrider, &mut object["metadata"]["annotations"]);
     }
     for overrider in &overriders.field_overrider {
-        override_embedded(overrider, object)?;
+        override_embedded(overrider, scalars, object)?;
     }
     for step in &overriders.plaintext {
         let outcome = match patch_with(object, &step.path, step.operator, step.value.as_ref()) {
@@ -145,27 +156,41 @@ fn override_keys(overrider: &MapOverrider, map: &mut Value) {
 }
 
 /// Patches a JSON or YAML document that is held in a string.
-fn override_embedded(overrider: &FieldOverrider, object: &mut Value) -> Result<(), Failure> {
+fn override_embedded(
+    overrider: &FieldOverrider,
+    scalars: Scalars,
+    object: &mut Value,
+) -> Result<(), Failure> {
     let failure = |why: &str| Failure::at(&overrider.field_path, why);
     let text = text_at(object, &overrider.field_path)?;
     let is_json = !overrider.json.is_empty();
     // A parser's own message would quote the text, which may be a Secret's.
+    let not_json = |_| failure("the string is not one JSON document");
+    let masked = match scalars {
+        Scalars::Reprinted => Masked::nothing(text),
+        Scalars::AsWritten if is_json => {
+            serde_json::from_str::<IgnoredAny>(text).map_err(not_json)?;
+            Masked::json(text)
+        }
+        Scalars::AsWritten => Masked::yaml(text),
+    };
     let mut document: Value = if is_json {
-        serde_json::from_str(text).map_err(|_| failure("the string is not one JSON document"))?
+        serde_json::from_str(&masked.text).map_err(not_json)?
     } else {
         let options = serde_saphyr::options! { legacy_octal_numbers: true };
-        serde_saphyr::from_str_with_options(text, options)
+        serde_saphyr::from_str_with_options(&masked.text, options)
             .map_err(|_| failure("the string is not one YAML document"))?
     };
     for step in overrider.json.iter().chain(&overrider.yaml) {
-        patch_with(&mut document, &step.sub_path, step.operator, step.value.as_ref())
+        let path = masked.path(&document, &step.sub_path);
+        patch_with(&mut document, &path, step.operator, step.value.as_ref())
             .map_err(|why| failure(&format!("subPath {}: {why}", step.sub_path)))?;
     }
-    *text = if is_json {
-        document.to_string()
+    let result = if is_json {
+        masked.unmask(&document.to_string(), "\"")
     } else {
-        serde_saphyr::to_string(&document)
-            .map_err(|_| failure("the result cannot be written as YAML"))?
+        serde_saphyr::to_string(&document).ok().and_then(|printed| masked.unmask(&printed, ""))
     };
+    *text = result.ok_or_else(|| failure("the result cannot be written"))?;
     Ok(())
 }

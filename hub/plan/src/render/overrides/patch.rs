@@ -43,6 +43,14 @@ pub fn patch(
     Ok(())
 }
 
+/// What one step of a path leads to.
+pub(super) fn child<'a>(node: &'a Value, step: &str) -> Option<&'a Value> {
+    match node {
+        Value::Array(items) => items.get(index(step, items.len())?),
+        node => node.get(step),
+    }
+}
+
 fn index(step: &str, length: usize) -> Option<usize> {
     match step.parse::<isize>().ok()? {
         back @ ..0 => length.checked_add_signed(back),

@@ -2,6 +2,8 @@ use serde_json::{Value, json};
 
 use towline_api::overrides::Operator;
 
+use towline_api::object::Manifest;
+
 use super::image::override_image;
 use super::patch::patch;
 use super::*;
@@ -122,7 +124,7 @@ fn a_document_in_a_string_is_patched_and_never_quoted() {
         field("yaml", "# note\nz: \"1\"\ndb: {tls: 0}\n", "/db/tls").unwrap(),
         "db:\n  tls: \"on\"\nz: \"1\"\n"
     );
-    assert_eq!(field("yaml", "a: 1\nmode: 0644\n", "/a").unwrap(), "a: \"on\"\nmode: 420\n");
+    assert_eq!(field("yaml", "a: 1\nmode: 0644\n", "/a").unwrap(), "a: \"on\"\nmode: 0644\n");
     assert!(
         field("json", "{}", "/db")
             .unwrap_err()
@@ -261,4 +263,108 @@ fn removing_a_whole_document_is_refused_and_does_not_leave_null() {
     let mut document = json!({"a": 1});
     let outcome = patch(&mut document, "", Operator::Remove, Value::Null);
     assert_eq!((outcome, document), (Err("the whole document cannot be removed"), json!({"a": 1})));
+}
+
+fn file(text: &str) -> Value {
+    let metadata = json!({"namespace": "shop", "name": "x"});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"file": text}})
+}
+
+fn setting(format: &str, sub_path: &str) -> Value {
+    let steps = json!([{"subPath": sub_path, "operator": "replace", "value": 7}]);
+    json!({"fieldOverrider": [{"fieldPath": "/data/file", format: steps}]})
+}
+
+fn embedded(format: &str, text: &str, sub_path: &str) -> String {
+    let result = overridden(file(text), setting(format, sub_path)).unwrap();
+    result["data"]["file"].as_str().unwrap().into()
+}
+
+#[test]
+fn the_other_scalars_of_an_embedded_document_stay_as_they_were_written() {
+    let numbers = "123456789012345678901234567890 9007199254740993 1.0 1.10 1e3 1E+3 -0 -0.0 1e999 \
+                   0.1234567890123456789012345";
+    for number in numbers.split(' ') {
+        let text = |a| format!(r#"{{"a":{a},"b":[{number},{{"c":{number}}}],"é\"1":"2\\"}}"#);
+        assert_eq!(embedded("json", &text(1), "/a"), text(7));
+    }
+    let others = "0644|0o644|0x1F|0b11|1_000|+1|.5|.inf|.NaN|08|12:30|2001-01-01|yes|No|on|y|True|~|NULL|\
+                  '1'|\"1_000\"|\"12:30\"|'it''s: 1'|\"on\"|''|!!str 1|!!float 1|!Ref x|é 1|1.2.3|500m";
+    for scalar in numbers.split(' ').chain(others.split('|')) {
+        let text = format!("# é\na: 1\nb: {scalar}  # note\nc: [{scalar} ]\nd:\n  {scalar}: x\n");
+        let expected = format!("a: 7\nb: {scalar}\nc:\n- {scalar}\nd:\n  {scalar}: x\n");
+        assert_eq!(embedded("yaml", &text, "/a"), expected);
+    }
+}
+
+#[test]
+fn a_path_finds_any_key_and_an_alias_keeps_its_spelling() {
+    assert_eq!(embedded("yaml", "80: [{on: 1}]", "/80/-1/on"), "80:\n- on: 7\n");
+    assert_eq!(embedded("yaml", "{\"/x\":1}", "/~1x"), "\"/x\": 7\n");
+    let text = "a: &a {m: &m 0644, z: 1}\nb: {<<: *a, o: *m}\nc: |\n  1e3\n  0644\n";
+    let expected = "a:\n  m: 0644\n  z: 1\nb:\n  m: 0644\n  o: 0644\n  z: 7\nc: |\n  1e3\n  0644\n";
+    assert_eq!(embedded("yaml", text, "/b/z"), expected);
+    assert_eq!(embedded("yaml", "\u{feff}a: 1\r\nb: 0644\r\n", "/a"), "a: 7\nb: 0644\n");
+    assert!(overridden(file("{1: 2}"), setting("json", "/1")).is_err());
+}
+
+#[test]
+fn a_copy_that_the_first_release_reprinted_stays_until_the_next_revision() {
+    let mut world = World::of(file("a: 1\nmode: 0644\n"), &["a"]);
+    let spec = json!({"overriders": setting("yaml", "/a")});
+    world.situation.overrides = vec![policy("shop", "p", spec)];
+    world.place(crate::testing::on(&["a"]));
+    let reprinted = Manifest::new(file("a: 7\nmode: 420\n"));
+    Arc::make_mut(world.situation.copies.get_mut("a").unwrap()).spec.manifest = reprinted;
+    assert!(!world.step());
+    world.edit(file("a: 2\nmode: 0644\n"));
+    world.settle();
+    let expected = Manifest::new(file("a: 7\nmode: 0644\n"));
+    assert_eq!(world.situation.copies["a"].spec.manifest, expected);
+}
+
+#[test]
+fn only_a_cluster_wide_override_can_change_what_an_object_grants() {
+    let of_kind = |api_version: &str, kind: &str, mut fields: Value| {
+        fields["apiVersion"] = api_version.into();
+        fields["kind"] = kind.into();
+        fields["metadata"] = json!({"namespace": "shop", "name": "x"});
+        fields
+    };
+    let rbac = |kind, fields| of_kind("rbac.authorization.k8s.io/v1", kind, fields);
+    let binding =
+        rbac("RoleBinding", json!({"roleRef": {"name": "reader"}, "subjects": [{"name": "a"}]}));
+    let role = rbac("Role", json!({"rules": [{"resourceNames": ["a"]}]}));
+    let secret = |kind: &str| of_kind("v1", "Secret", json!({"type": kind, "data": {}}));
+    let token = "kubernetes.io/service-account-token";
+    let keys = |overrider: &str, key: &str, value: &str| json!({overrider: [{"operator": "add", "value": {key: value}}]});
+    let yaml = json!([{"subPath": "", "operator": "replace", "value": "admin"}]);
+    let image = json!({"component": "Repository", "operator": "replace", "value": "admin", "predicate": {"path": "/roleRef/name"}});
+    for (object, overriders) in [
+        (&binding, plaintext("replace", "/roleRef", json!({"name": "admin"}))),
+        (&binding, plaintext("add", "/subjects/-", json!({"name": "b"}))),
+        (&binding, plaintext("replace", "", rbac("RoleBinding", json!({})))),
+        (&binding, json!({"fieldOverrider": [{"fieldPath": "/roleRef/name", "yaml": yaml}]})),
+        (&binding, json!({"imageOverrider": [image]})),
+        (&binding, keys("labelsOverrider", "kubernetes.io/bootstrapping", "rbac-defaults")),
+        (&role, plaintext("remove", "/rules/0/resourceNames", Value::Null)),
+        (&secret("Opaque"), plaintext("replace", "/type", token.into())),
+        (
+            &secret(token),
+            keys("annotationsOverrider", "kubernetes.io/service-account.name", "admin"),
+        ),
+        (
+            &secret("bootstrap.kubernetes.io/token"),
+            plaintext("add", "/data/token-id", "YQ==".into()),
+        ),
+    ] {
+        let refusal = overridden(object.clone(), overriders.clone()).unwrap_err();
+        assert!(refusal.contains("a namespaced override cannot change what a"), "{refusal}");
+        let cluster_wide = policy("", "p", json!({"overriders": overriders}));
+        let harmless =
+            policy("shop", "p", json!({"overriders": keys("labelsOverrider", "a", "b")}));
+        assert!(after(&[cluster_wide, harmless], object.clone()).is_ok());
+    }
+    assert!(overridden(secret("Opaque"), plaintext("add", "/data/a", "YQ==".into())).is_ok());
+    assert!(overridden(role, keys("labelsOverrider", "towline.dev/hub-only", "true")).is_err());
 }

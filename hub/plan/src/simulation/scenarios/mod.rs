@@ -1,9 +1,11 @@
 //! One history for each rule that keeps an application whole.
 
+mod add_ons;
 mod deletion;
 mod handover;
 mod moving;
 mod proof;
+mod secrets;
 mod support;
 
 use serde_json::{Value, json};
