@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    towline.dev/format: "1"
+    towline.dev/format: "2"
   name: overridepolicies.policy.karmada.io
 spec:
   group: policy.karmada.io

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    towline.dev/format: "1"
+    towline.dev/format: "2"
   name: resourcebindings.work.karmada.io
 spec:
   group: work.karmada.io
@@ -835,7 +835,9 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   contentHash:
-                    description: A hash of the template's user content.
+                    description: >-
+                      A hash of the template's user content. For a Secret, this and every revision on
+                      the binding are keyed with the Secret's annotation towline.dev/seal-key.
                     type: string
                   dormant:
                     description: >-

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    towline.dev/format: "1"
+    towline.dev/format: "2"
   name: works.work.karmada.io
 spec:
   group: work.karmada.io
@@ -148,6 +148,33 @@ spec:
                       The object is a Namespace that is on this cluster only because objects in it
                       are.
                     type: boolean
+                  heldRemoval:
+                    description: >-
+                      The template was deleted. The order to remove the object follows once the
+                      webhooks, APIServices and custom resources that may need it have left this cluster.
+                    properties:
+                      reason:
+                        description: The removeReason that the order will have.
+                        enum:
+                        - TemplateDeleted
+                        - Replaced
+                        - NoLongerWanted
+                        - EvictedDirectly
+                        - ClusterPurged
+                        - Pruned
+                        - TemplateOrphaned
+                        - NamespaceDeleted
+                        - StoppedFirst
+                        type: string
+                      since:
+                        description: When the hub saw the deletion.
+                        format: date-time
+                        type: string
+                    required:
+                    - reason
+                    - since
+                    type: object
+                    x-kubernetes-map-type: atomic
                   keepsClaims:
                     description: >-
                       Scheduling or an override has reduced this StatefulSet's replicas, so its
@@ -161,6 +188,17 @@ spec:
                   onlyRequired:
                     description: The object is on this cluster only because workloads there need it.
                     type: boolean
+                  policy:
+                    description: The policy of a deleted template, if that policy's objects are removed in order.
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        description: Absent for a cluster-scoped object.
+                        type: string
+                    required:
+                    - name
+                    type: object
                   remove:
                     description: >-
                       The order to remove the object from the member. The agent removes an object
@@ -207,7 +245,9 @@ spec:
                       replicas of the revision that it has.
                     type: boolean
                   revision:
-                    description: The binding's revision that this Work was made from.
+                    description: >-
+                      The binding's revision that this Work was made from. A Secret's binding shows
+                      it sealed.
                     type: string
                   servesOrphan:
                     description: >-
