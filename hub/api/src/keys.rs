@@ -29,6 +29,10 @@ pub const MUTED: &str = "towline.dev/template";
 /// The API group of the access reviews that are questions to the warden, and what the reason in each answer holds.
 pub const WARDEN_GROUP: &str = "warden.towline.dev";
 pub const WARDEN_PROBE: &str = "Towline's warden";
+/// On a Secret that has a binding: the random key that seals the hashes on that binding.
+pub const SEAL_KEY: &str = "towline.dev/seal-key";
+/// `none` on a template: it neither waits for its policy's other objects to arrive or leave, nor makes them wait.
+pub const ORDER: &str = "towline.dev/order";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 

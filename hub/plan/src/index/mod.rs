@@ -3,16 +3,20 @@
 //! The hub's watches keep a whole index, and the command line fills a partial one with a user's
 //! rights. Each setter returns what its change affects, and does nothing about it.
 
+mod add_on_parts;
 mod affected;
+mod backends;
 mod bindings;
 mod changes;
 mod collections;
 pub mod left_out;
 pub mod policy_selection;
+mod predecessors;
 mod situation;
 mod templates;
 #[cfg(test)]
 mod tests;
+mod waiters;
 mod wildcard;
 pub mod workloads_first;
 mod works;
@@ -24,10 +28,12 @@ use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 
+use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
 pub use self::collections::{ByName, SharedKey};
 pub use self::templates::{TemplateKind, Templates};
+use self::waiters::Waiters;
 use self::wildcard::Wildcard;
 pub use self::wildcard::{ServedKind, ServedKinds};
 pub use self::works::Works;
@@ -71,6 +77,8 @@ pub struct Index {
     /// By group and kind.
     definitions: HashMap<(String, String), Arc<Definition>>,
     applications: Applications,
+    add_on_parts: AddOnParts,
+    waiters: Waiters,
     fleet: Arc<Fleet>,
     hub_server: Option<Arc<HubServer>>,
     /// Every Cluster's name. Unlike the fleet, this includes those that are being deleted.
@@ -159,6 +167,11 @@ impl Index {
             needed.extend(self.applications.counterparts(work.key()));
         }
         needed
+    }
+
+    /// The templates whose last noted plan waits for this object to arrive or to leave.
+    pub fn waiting_for(&self, key: &ObjectKey) -> Vec<ObjectKey> {
+        self.waiters.on_template(key).into_iter().cloned().collect()
     }
 
     /// Every plan reads the Namespaces too, so their watch counts here.

@@ -52,6 +52,8 @@ pub struct Template {
     pub made_by_kubernetes: bool,
     pub bookkeeping: Option<Bookkeeping>,
     pub restored: Option<Restored>,
+    /// For a Secret: the key that seals the hashes on its binding.
+    pub seal_key: Option<String>,
     /// What the annotation of a restored Service lists.
     pub allocated: BTreeSet<String>,
 }
@@ -115,6 +117,7 @@ impl Template {
                 || key.is_in_kube_namespace() && bookkeeping == Some(Bookkeeping::ControlPlanes),
             bookkeeping,
             restored: Restored::of(&managed_fields),
+            seal_key: annotation(keys::SEAL_KEY).filter(|key| key.len() >= 32).map(Into::into),
             allocated,
         }
     }
