@@ -18,7 +18,7 @@ pub const CASCADE: &str = "towline.dev/cascade";
 pub const SUPPORTING: &str = "towline.dev/supporting";
 /// `exists` on a custom resource or its CRD makes it healthy without a status.
 pub const HEALTH: &str = "towline.dev/health";
-/// On a restored Service: the values that the hub's API server had allocated, which are not sent.
+/// On a restored template: the values that the hub's API server had allocated or filled in, which are not sent.
 pub const ALLOCATED: &str = "towline.dev/allocated";
 /// `"true"`, as a label, says that an object is meant for the hub itself. It acts there, and is never placed.
 pub const HUB_ONLY: &str = "towline.dev/hub-only";

@@ -21,6 +21,8 @@ pub struct Facts {
     pub adopts_pods: bool,
     /// It honours Karmada's label that leaves the replica count to the member.
     pub can_retain_replicas: bool,
+    /// A write must read the member's object first, for `Interpreter::keep_member_values`.
+    pub keeps_member_values: bool,
     /// The image, command and args overriders do not look for its containers, as in Karmada.
     pub skips_container_overrides: bool,
     /// The hub writes the template's status, with `Interpreter::aggregate_status`.

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use towline_quantity::Resources;
 
 use crate::aggregate::Statuses;
 use crate::facts::{Facts, Hazard};
 use crate::health::{Health, by_convention};
 use crate::json;
+use crate::managed::Written;
 use crate::pod_spec::{self, Dependency, EPHEMERAL_VOLUMES, PodSpec};
 
 /// One cluster's part of a workload. `None` leaves the object's value as it is.
@@ -25,6 +26,15 @@ pub struct Share {
 pub enum Dependents {
     Deleted,
     Orphaned,
+}
+
+/// An address that a template was given, and that the hub's API server therefore did not allocate.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WrittenAddress {
+    /// The fields of the spec that hold it.
+    pub fields: Map<String, Value>,
+    /// It came in the form in which an API server gives it out, so another one may have allocated it.
+    pub looks_exported: bool,
 }
 
 /// The knowledge of one kind. Every method is pure, and accepts any JSON.
@@ -161,9 +171,28 @@ pub trait Interpreter: Sync {
     /// Stored hashes cover the result, so a change here rolls out to every member.
     fn prune(&self, object: &mut Value, managed_fields: &Value) {}
 
-    /// Whether `prune` may have removed the field at this JSON pointer.
+    /// Whether the field at this JSON pointer may have been removed, by `prune` or as a stamp.
     fn is_pruned(&self, pointer: &str) -> bool {
-        false
+        pointer.strip_prefix("/spec/").is_some_and(|field| self.stamped_fields().contains(&field))
+    }
+
+    /// The fields of its spec that admission fills in if the user leaves them out.
+    fn stamped_fields(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Removes what admission added further in. `bare` is `template` without those of its `stamped_fields`
+    /// that were filled in.
+    fn remove_nested_stamps(&self, bare: &mut Value, template: &Value, written: &Written) {}
+
+    /// For a template that is not pruned yet. `prune` removes any address, whoever wrote it.
+    fn written_address(&self, template: &Value, managed_fields: &Value) -> Option<WrittenAddress> {
+        None
+    }
+
+    /// The JSON pointers at which this manifest has values that count only when a copy is created.
+    fn set_only_at_creation(&self, manifest: &str) -> &'static [&'static str] {
+        &[]
     }
 
     /// Puts back the maps that `prune` emptied and removed, since users' overrides count on them.
@@ -176,4 +205,14 @@ pub trait Interpreter: Sync {
 
     /// Removes those of the `allocatable_values` that are listed.
     fn remove_allocated(&self, object: &mut Value, allocated: &BTreeSet<String>) {}
+
+    // From a manifest to a member's object
+
+    /// Adds to a manifest what the member's object must not lose because the manifest leaves it out.
+    fn keep_member_values(&self, manifest: &mut Value, live: &Value) {}
+
+    /// Whether a takeover leaves what the object has at this path, whichever tool wrote it.
+    fn outlasts_takeover(&self, live: &Value, path: &[&str]) -> bool {
+        false
+    }
 }

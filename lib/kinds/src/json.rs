@@ -35,3 +35,18 @@ pub fn remove_if_empty(object: &mut Value, map: &str, field: &str) {
         _ => {}
     }
 }
+
+/// A field as `field=value`, if it has a value.
+pub(crate) fn field_and_value(parent: &Value, field: &str) -> Option<String> {
+    let value = parent.get(field).filter(|value| !value.is_null())?;
+    Some(format!("{field}={}", value.to_string().replace('"', "")))
+}
+
+/// Gives `object` the value that `other` has for a field of its spec, unless it has one of its own.
+pub(crate) fn fill_in_spec(object: &mut Value, other: &Value, field: &str) {
+    if let (Some(Value::Object(spec)), Some(value)) =
+        (object.get_mut("spec"), other["spec"].get(field))
+    {
+        spec.entry(field).or_insert_with(|| value.clone());
+    }
+}

@@ -4,9 +4,11 @@
 //! Each module imports only those below it:
 //!
 //! - `kinds/`: one file for each kind or family, and the lookup.
+//! - `stamps`: what admission adds to a template.
 //! - `interpreter`: the questions, and their default answers.
 //! - `aggregate`, `health`, `pod_spec`: the rules that several kinds share.
 //! - `facts`: what holds for every object of a kind.
+//! - `managed`: which fields someone wrote.
 //! - `json`: reading and removing fields.
 
 mod aggregate;
@@ -15,14 +17,18 @@ mod health;
 mod interpreter;
 pub mod json;
 mod kinds;
+mod managed;
 mod pod_spec;
+mod stamps;
 
 pub use self::aggregate::{Answer, ClusterStatus, Statuses};
 pub use self::facts::{ApplyOrder, Facts, Hazard};
 pub use self::health::Health;
-pub use self::interpreter::{Dependents, Interpreter, Share};
+pub use self::interpreter::{Dependents, Interpreter, Share, WrittenAddress};
 pub use self::kinds::interpreter;
+pub use self::managed::Written;
 pub use self::pod_spec::{DEPENDENCY_KINDS, Dependency, PodSpec};
+pub use self::stamps::{unsent_stamps, without_stamps};
 
 #[cfg(test)]
 mod tests;

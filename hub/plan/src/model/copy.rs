@@ -12,6 +12,7 @@ use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey, O
 use towline_api::status::{READY, Truth};
 use towline_api::work::{CopyState, ManifestStatus, RemoveReason, Report, WorkStatus};
 
+use super::kind::interpreter;
 use super::names::short_hash;
 use super::revision::Revision;
 
@@ -119,6 +120,13 @@ impl CopySpec {
             _ if self.suspended => Action::Suspend,
             _ => Action::Apply,
         }
+    }
+
+    /// The JSON pointers whose values are written only to create the object.
+    pub fn paths_left_to_member(&self) -> Vec<String> {
+        let of_kind = interpreter(self.manifest.key()).set_only_at_creation(self.manifest.json());
+        let of_kind = of_kind.iter().map(|path| (*path).into());
+        self.apply_strategy.ignore_paths.iter().cloned().chain(of_kind).collect()
     }
 
     pub fn deletes(&self) -> bool {

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::keys;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
+use towline_kinds::without_stamps;
 use towline_quantity::Resources;
 
 use super::definition::Declared;
 use super::fleet::Labels;
 use super::kind::{dependencies_in, interpreter};
 use super::names::short_hash;
-use super::user_content::{prune, without_karmadas_keys};
+use super::user_content::{prune, with_address, without_karmadas_keys};
 
 /// JSON parsers stop at 128 levels. A Work wraps its manifest in more, and one Work that cannot be
 /// parsed would fail every list of Works.
@@ -22,7 +23,12 @@ pub(crate) const MAX_DEPTH: usize = 100;
 pub struct Template {
     /// The user's content.
     pub manifest: Manifest,
-    /// A hash of all of that.
+    /// That content as the first release sent it, if this differs: with the stamps of the hub's
+    /// admission, and without an address.
+    pub earlier_form: Option<Manifest>,
+    /// It has an address that may have been allocated by the API server which it was exported from.
+    pub has_doubtful_address: bool,
+    /// A hash of all of the content, in its earlier form.
     pub full_hash: String,
     /// A hash of it without Karmada's labels and annotations, whose change is no user's edit.
     pub content_hash: String,
@@ -50,7 +56,7 @@ pub struct Template {
     /// No user wrote it, and every member has its own.
     pub made_by_kubernetes: bool,
     pub restored: Option<Restored>,
-    /// What the annotation of a restored Service lists.
+    /// What the annotation of a restored template lists.
     pub allocated: BTreeSet<String>,
 }
 
@@ -72,6 +78,7 @@ impl Template {
         let status = kind.facts().aggregates_status.then(|| object["status"].to_string().into());
         let allocated = annotation(keys::ALLOCATED).unwrap_or_default().split_whitespace();
         let allocated = allocated.map(Into::into).collect();
+        let address = kind.written_address(&object, &managed_fields);
         prune(&key, &mut object, &managed_fields);
         kind.remove_allocated(&mut object, &allocated);
 
@@ -79,6 +86,13 @@ impl Template {
         let requests = kind.requests(&object);
         let dependencies = dependencies_in(&key, &object);
         let too_deep = depth(&object) > MAX_DEPTH;
+        let restored = Restored::of(&managed_fields);
+        let has_doubtful_address =
+            address.as_ref().is_some_and(|address| address.looks_exported || restored.is_some());
+        let written = match address {
+            Some(address) => Some(with_address(object.clone(), address)),
+            None => without_stamps(kind, &object, &managed_fields, &allocated),
+        };
         let manifest = Manifest::new(object);
         let full_hash = short_hash(&[manifest.json()]);
         let content_hash = if manifest.json().contains(".karmada.io") {
@@ -86,10 +100,16 @@ impl Template {
         } else {
             full_hash.clone()
         };
+        let (manifest, earlier_form) = match written {
+            Some(written) => (Manifest::new(written), Some(manifest)),
+            None => (manifest, None),
+        };
         let created = time(&metadata["creationTimestamp"]).unwrap_or_default();
         let labels = metadata["labels"].as_object().into_iter().flatten();
         Self {
             manifest,
+            earlier_form,
+            has_doubtful_address,
             full_hash,
             content_hash,
             created,
@@ -109,7 +129,7 @@ impl Template {
             too_deep,
             declared: Declared::by(annotation),
             made_by_kubernetes: kind.is_made_by_kubernetes(&metadata),
-            restored: Restored::of(&managed_fields),
+            restored,
             allocated,
         }
     }

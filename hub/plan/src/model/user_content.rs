@@ -3,6 +3,7 @@
 use serde_json::Value;
 use towline_api::keys::{SKIP_NAMESPACE, TOWLINE_PREFIX};
 use towline_api::object::ObjectKey;
+use towline_kinds::WrittenAddress;
 use towline_kinds::json::{remove, remove_if_empty, retain};
 
 use super::kind::interpreter;
@@ -41,6 +42,14 @@ pub(super) fn prune(key: &ObjectKey, object: &mut Value, managed_fields: &Value)
     interpreter(key).prune(object, managed_fields);
     remove_if_empty(object, "/metadata", "labels");
     remove_if_empty(object, "/metadata", "annotations");
+}
+
+/// Puts back the address that `prune` took out.
+pub(super) fn with_address(mut object: Value, address: WrittenAddress) -> Value {
+    if let Some(Value::Object(spec)) = object.get_mut("spec") {
+        spec.extend(address.fields);
+    }
+    object
 }
 
 pub(super) fn without_karmadas_keys(mut object: Value) -> Value {

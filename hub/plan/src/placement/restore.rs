@@ -1,9 +1,10 @@
 //! A Service that was restored from a YAML backup has the node ports and other values that the hub's
-//! API server had allocated, as if a user had written them. They must not reach the members.
+//! API server had allocated, as if a user had written them. So has any template the stamps of the
+//! hub's admission. They must not reach the members. `render/form.rs` decides on a Service's address.
 
 use std::collections::BTreeSet;
 
-use towline_api::object::Manifest;
+use towline_kinds::unsent_stamps;
 
 use crate::model::{Situation, Template, interpreter};
 
@@ -15,16 +16,19 @@ pub(super) fn allocated(situation: &Situation, template: &Template) -> Option<BT
     if template.restored.is_none() || !is_new {
         return None;
     }
-    let values =
-        |manifest: &Manifest| interpreter(manifest.key()).allocatable_values(&manifest.to_value());
-    let in_template = values(&template.manifest);
+    let kind = interpreter(template.key());
+    let content = template.manifest.to_value();
+    let in_template = kind.allocatable_values(&content);
+    let may_have_any = !in_template.is_empty() || !kind.stamped_fields().is_empty();
     let mut never_sent = BTreeSet::new();
     for copy in situation.own_copies() {
         let is_current =
             stored.is_none_or(|spec| spec.towline.content_hash == copy.spec.content_hash);
-        if is_current && !in_template.is_empty() {
-            never_sent.extend(&in_template - &values(&copy.spec.manifest));
+        if is_current && may_have_any {
+            let sent = copy.spec.manifest.to_value();
+            never_sent.extend(&in_template - &kind.allocatable_values(&sent));
+            never_sent.extend(unsent_stamps(kind, &content, &sent));
         }
     }
-    (!never_sent.is_empty()).then(|| &never_sent | &template.allocated)
+    (!never_sent.is_subset(&template.allocated)).then(|| &never_sent | &template.allocated)
 }

@@ -9,6 +9,7 @@ use towline_api::keys::SKIP_NAMESPACE;
 use towline_api::object::Manifest;
 use towline_kinds::Share;
 
+use super::form::Form;
 use super::manifest::{Rendered, Renderer};
 use super::switches::with_switches;
 use crate::application::needs::{Need, Needs};
@@ -71,7 +72,7 @@ fn for_contents(renderer: &mut Renderer, cluster: &str) -> Desired {
     if skip.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Desired::AsItIs;
     }
-    match renderer.render(cluster, Share::default()) {
+    match renderer.render(cluster, Form::Written, Share::default()) {
         Ok(rendered) => {
             let spec = spec_of(rendered, Role::NamespaceOfContents, ApplyStrategy::default());
             Desired::Spec(Box::new(spec))
@@ -116,7 +117,8 @@ fn for_binding(
     let share = share.unwrap_or_default();
     // A Duplicated copy has the template's own count.
     let to_set = if extras.basis.divided { share } else { Share { replicas: None, ..share } };
-    let rendered = match renderer.render(cluster, to_set) {
+    let form = Form::choose(situation, template, &Revision::of(binding), cluster);
+    let rendered = match renderer.render(cluster, form, to_set) {
         Ok(rendered) => rendered,
         Err(failure) => return Desired::Waiting(Wait::OverrideFailed(failure)),
     };

@@ -10,6 +10,7 @@ use towline_api::object::{LocalReference, Manifest};
 use towline_api::overrides::OverridePolicy;
 use towline_kinds::Share;
 
+use super::form::Form;
 use super::overrides::apply_overrides;
 use crate::model::{
     OverrideFailure, Situation, Template, Traits, dependencies_in, facts, interpreter,
@@ -47,14 +48,14 @@ impl Rendered {
     }
 }
 
-/// Renders each distinct manifest once. Clusters get the same one if they have the same share, and
-/// the same override rules are for them.
+/// Renders each distinct manifest once. Clusters get the same one if they have the same form and share,
+/// and the same override rules are for them.
 pub(super) struct Renderer<'a> {
     pub(super) situation: &'a Situation,
     pub(super) template: &'a Template,
     /// Empty if none selects the template.
     overrides: &'a [Arc<OverridePolicy>],
-    done: HashMap<(Share, Vec<bool>), Result<Rendered, OverrideFailure>>,
+    done: HashMap<(Form, Share, Vec<bool>), Result<Rendered, OverrideFailure>>,
 }
 
 impl<'a> Renderer<'a> {
@@ -67,6 +68,7 @@ impl<'a> Renderer<'a> {
     pub(super) fn render(
         &mut self,
         cluster: &str,
+        form: Form,
         share: Share,
     ) -> Result<Rendered, OverrideFailure> {
         let Self { situation, template, overrides, done } = self;
@@ -75,24 +77,28 @@ impl<'a> Renderer<'a> {
         let rules = overrides.iter().flat_map(|policy| policy.spec.rules());
         let targets = rules.filter_map(|(target, _)| target);
         let applicable = targets.map(|target| takes(target, cluster, &traits)).collect();
-        let rendered = done.entry((share, applicable));
-        rendered.or_insert_with(|| render(template, overrides, cluster, &traits, share)).clone()
+        let rendered = done.entry((form, share, applicable));
+        rendered
+            .or_insert_with(|| render(template, form, overrides, cluster, &traits, share))
+            .clone()
     }
 }
 
 fn render(
     template: &Template,
+    form: Form,
     overrides: &[Arc<OverridePolicy>],
     cluster: &str,
     traits: &Traits,
     share: Share,
 ) -> Result<Rendered, OverrideFailure> {
     let key = template.key();
+    let source = form.of(template);
     let is_changed = share != Share::default() || !overrides.is_empty();
     // Most templates go out as they are, and need not even be parsed.
-    let mentions = |name| template.manifest.json().contains(name);
+    let mentions = |name| source.json().contains(name);
     let must_parse = is_changed || mentions(CONFLICT_RESOLUTION) || mentions(RETAIN_REPLICAS);
-    let mut object = if must_parse { template.manifest.to_value() } else { Value::Null };
+    let mut object = if must_parse { source.to_value() } else { Value::Null };
     if is_changed {
         interpreter(key).set_share(&mut object, share);
         apply_overrides(overrides, template, cluster, traits, &mut object, |_, _, _| {})?;
@@ -107,6 +113,6 @@ fn render(
         },
         retains_replicas: facts(key).can_retain_replicas
             && metadata["labels"][RETAIN_REPLICAS] == "true",
-        manifest: if is_changed { Manifest::new(object) } else { template.manifest.clone() },
+        manifest: if is_changed { Manifest::new(object) } else { source.clone() },
     })
 }

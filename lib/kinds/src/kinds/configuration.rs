@@ -28,6 +28,11 @@ impl Interpreter for ServiceAccount {
         Facts::applied_with(ApplyOrder::AccountsQuotasAndClasses)
     }
 
+    /// Members add their own, often with kubectl.
+    fn outlasts_takeover(&self, _: &Value, path: &[&str]) -> bool {
+        matches!(path, ["imagePullSecrets" | "secrets"])
+    }
+
     fn prune(&self, account: &mut Value, _: &Value) {
         let prefix = format!("{}-token-", account["metadata"]["name"].as_str().unwrap_or_default());
         let is_generated = |name: &str| name.starts_with(&prefix);

@@ -81,7 +81,7 @@ pub fn interpreter(group: &str, kind: &str) -> &'static dyn Interpreter {
         ("networking.k8s.io", "ServiceCIDR") => &Simple(Workloads, simple::is_default_cidr),
         ("networking.k8s.io", "IPAddress") => &Simple(Workloads, simple::is_allocated_address),
         ("flowcontrol.apiserver.k8s.io", _) => &Simple(Workloads, simple::is_default_flow_control),
-        ("apiregistration.k8s.io", _) => &Simple(Admission, simple::is_automanaged_api),
+        ("apiregistration.k8s.io", _) => &simple::ApiService,
         ("admissionregistration.k8s.io", _) => &Simple(Admission, simple::never),
         _ if BUILT_IN_GROUPS.contains(&group) => &Simple(Workloads, simple::never),
         _ if !group.contains('.') => &simple::AlwaysHealthy,

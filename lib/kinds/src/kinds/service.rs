@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::aggregate::Statuses;
 use crate::facts::Facts;
 use crate::health::{Health, wait_for};
-use crate::interpreter::Interpreter;
-use crate::json::{items, remove};
+use crate::interpreter::{Interpreter, WrittenAddress};
+use crate::json::{field_and_value, fill_in_spec, items, remove};
+use crate::managed::Written;
 use crate::pod_spec::Dependency;
 
 const CLUSTER_IP_FIELDS: [&str; 2] = ["clusterIP", "clusterIPs"];
@@ -68,6 +69,30 @@ impl Interpreter for Service {
         }
     }
 
+    fn written_address(&self, service: &Value, managed_fields: &Value) -> Option<WrittenAddress> {
+        let written = Written::of(managed_fields).field("spec");
+        let is_written = |field: &&str| written.field(field).by_anyone();
+        if !has_address(service) || !is_written(&"clusterIP") {
+            return None;
+        }
+        let spec = &service["spec"];
+        let fields: Map<_, _> = CLUSTER_IP_FIELDS
+            .into_iter()
+            .filter(is_written)
+            .filter_map(|field| Some((field.into(), spec.get(field)?.clone())))
+            .collect();
+        let spells_out_defaults = spec["ipFamilyPolicy"] == "SingleStack"
+            && ["clusterIPs", "ipFamilies", "ipFamilyPolicy"].iter().all(is_written);
+        let looks_exported = spells_out_defaults && !was_applied_with_address(service);
+        Some(WrittenAddress { fields, looks_exported })
+    }
+
+    fn set_only_at_creation(&self, manifest: &str) -> &'static [&'static str] {
+        let is_given = manifest.contains("clusterIP")
+            && serde_json::from_str(manifest).is_ok_and(|service| has_address(&service));
+        if is_given { &["/spec/clusterIP", "/spec/clusterIPs"] } else { &[] }
+    }
+
     fn allocatable_values(&self, service: &Value) -> BTreeSet<String> {
         let spec = &service["spec"];
         let in_spec = ALLOCATED_FIELDS.iter().filter_map(|field| field_and_value(spec, field));
@@ -103,14 +128,32 @@ fn ports(service: &mut Value) -> impl Iterator<Item = &mut Value> {
     service.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten()
 }
 
-fn field_and_value(parent: &Value, field: &str) -> Option<String> {
-    let value = parent.get(field).filter(|value| !value.is_null())?;
-    Some(format!("{field}={}", value.to_string().replace('"', "")))
+fn has_address(service: &Value) -> bool {
+    service["spec"]["clusterIP"].as_str().is_some_and(|address| !["", "None"].contains(&address))
+}
+
+/// Whether `kubectl apply` was given the address, in a file that no API server had filled in.
+fn was_applied_with_address(service: &Value) -> bool {
+    let annotations = &service["metadata"]["annotations"];
+    let file = annotations["kubectl.kubernetes.io/last-applied-configuration"].as_str();
+    let file: Value = serde_json::from_str(file.unwrap_or_default()).unwrap_or_default();
+    has_address(&file) && file["status"].is_null()
 }
 
 impl Interpreter for Ingress {
     fn facts(&self) -> Facts {
-        Facts::with_status()
+        Facts { keeps_member_values: true, ..Facts::with_status() }
+    }
+
+    fn stamped_fields(&self) -> &'static [&'static str] {
+        &["ingressClassName"]
+    }
+
+    /// A member gives its default class only to a new Ingress, and no controller serves one without a class.
+    fn keep_member_values(&self, ingress: &mut Value, live: &Value) {
+        if ingress["metadata"]["annotations"]["kubernetes.io/ingress.class"].is_null() {
+            fill_in_spec(ingress, live, "ingressClassName");
+        }
     }
 
     fn status_health(&self, ingress: &Value) -> Health {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::facts::{ApplyOrder, Facts};
-use crate::health::Health;
+use crate::health::{Health, condition, describe};
 use crate::interpreter::Interpreter;
 
 /// A kind's apply order, and the test of its metadata that tells whether Kubernetes made an object.
@@ -47,8 +47,24 @@ pub(super) fn is_default_flow_control(metadata: &Value) -> bool {
     metadata["annotations"]["apf.kubernetes.io/autoupdate-spec"] == "true"
 }
 
-pub(super) fn is_automanaged_api(metadata: &Value) -> bool {
-    metadata["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string()
+pub(super) struct ApiService;
+
+impl Interpreter for ApiService {
+    fn facts(&self) -> Facts {
+        Facts::applied_with(ApplyOrder::Admission)
+    }
+
+    fn is_made_by_kubernetes(&self, metadata: &Value) -> bool {
+        metadata["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string()
+    }
+
+    fn status_health(&self, service: &Value) -> Health {
+        match condition(&service["status"], "Available") {
+            Some(available) if available["status"] == "True" => Health::Healthy,
+            Some(available) => Health::Progressing(describe(available)),
+            None => Health::Progressing("the member has not checked this API yet".into()),
+        }
+    }
 }
 
 /// The other kinds of Kubernetes' oldest groups, which do not follow the kstatus conventions.

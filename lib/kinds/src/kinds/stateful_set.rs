@@ -57,6 +57,11 @@ impl Interpreter for StatefulSet {
             && ordinal.parse().is_ok_and(|ordinal: i64| !kept.contains(&ordinal))
     }
 
+    /// Other ordinals would scale the present pods away.
+    fn outlasts_takeover(&self, set: &Value, path: &[&str]) -> bool {
+        path == ["spec", "ordinals"] && self.scaling_down_deletes_claims(set)
+    }
+
     fn retain_claims(&self, set: &mut Value) {
         if let Some(policy) = set.pointer_mut(WHEN_SCALED) {
             *policy = "Retain".into();

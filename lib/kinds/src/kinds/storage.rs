@@ -6,14 +6,26 @@ use crate::aggregate::Statuses;
 use crate::facts::{ApplyOrder, Facts, Hazard};
 use crate::health::{Health, wait_for};
 use crate::interpreter::{Dependents, Interpreter};
-use crate::json::remove;
+use crate::json::{fill_in_spec, remove};
 
 pub(super) struct PersistentVolumeClaim;
 pub(super) struct PersistentVolume;
 
 impl Interpreter for PersistentVolumeClaim {
     fn facts(&self) -> Facts {
-        PersistentVolume.facts()
+        Facts { keeps_member_values: true, ..PersistentVolume.facts() }
+    }
+
+    fn stamped_fields(&self) -> &'static [&'static str] {
+        &["storageClassName"]
+    }
+
+    fn keep_member_values(&self, claim: &mut Value, live: &Value) {
+        fill_in_spec(claim, live, "storageClassName");
+    }
+
+    fn outlasts_takeover(&self, claim: &Value, path: &[&str]) -> bool {
+        PersistentVolume.outlasts_takeover(claim, path)
     }
 
     fn status_health(&self, claim: &Value) -> Health {
@@ -49,5 +61,10 @@ impl Interpreter for PersistentVolume {
 
     fn deletion_cost(&self, _: &Value, _: Dependents) -> Option<&'static str> {
         Some("it is a volume, and may hold data")
+    }
+
+    /// Its spec and annotations tie it to its data, and its labels may tie it to a workload or a backup.
+    fn outlasts_takeover(&self, _: &Value, _: &[&str]) -> bool {
+        true
     }
 }

@@ -133,3 +133,11 @@ fn a_custom_resource_is_judged_by_convention() {
     ];
     check("example.com", "Widget", json!({}), &cases);
 }
+
+#[test]
+fn an_api_service_is_healthy_only_while_it_is_available() {
+    let available = |truth| json!({"conditions": [{"type": "Available", "status": truth}]});
+    let cases =
+        [(json!({}), Progressing), (available("False"), Progressing), (available("True"), Healthy)];
+    check("apiregistration.k8s.io", "APIService", json!({}), &cases);
+}

@@ -4,6 +4,7 @@ mod deleting;
 mod health;
 mod pod_spec;
 mod pruning;
+mod stamps;
 
 use serde_json::json;
 

@@ -1,6 +1,7 @@
 //! One history for each rule that keeps an application whole.
 
 mod deletion;
+mod forms;
 mod handover;
 mod moving;
 mod proof;
