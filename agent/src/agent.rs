@@ -11,7 +11,7 @@ use towline_proto::v1::{ObjectId, Survey};
 use crate::desired::{DesiredState, LocalStore};
 use crate::leader::Leadership;
 use crate::options::Options;
-use crate::watch::{ManagedWatches, UnmanagedWatches};
+use crate::watch::{Autoscalers, ManagedWatches, UnmanagedWatches};
 
 /// No part's lock is held while another's is taken, apart from the queue's.
 pub(crate) struct Agent {
@@ -23,6 +23,7 @@ pub(crate) struct Agent {
     pub(crate) queue: Arc<Queue<ObjectId>>,
     pub(crate) managed: Arc<ManagedWatches>,
     pub(crate) unmanaged: Arc<UnmanagedWatches>,
+    pub(crate) autoscalers: Arc<Autoscalers>,
     pub(crate) survey: watch::Sender<Survey>,
     /// Counts the link's bytes.
     pub(crate) meter: Arc<Meter>,
@@ -50,6 +51,8 @@ impl Agent {
             leadership.clone(),
         );
         let unmanaged = UnmanagedWatches::new(client.clone(), queue.clone(), leadership.clone());
+        let autoscalers =
+            Autoscalers::new(client.clone(), desired.clone(), queue.clone(), leadership.clone());
         Self {
             client: client.clone(),
             options: options.clone(),
@@ -59,6 +62,7 @@ impl Agent {
             queue,
             managed: Arc::new(managed),
             unmanaged: Arc::new(unmanaged),
+            autoscalers: Arc::new(autoscalers),
             survey: watch::Sender::default(),
             meter: Arc::default(),
         }

@@ -21,6 +21,8 @@ pub(crate) const OBJECT_ANNOTATION: &str = "towline.dev/object";
 
 /// The paths whose values the last write took from the member, as a JSON list.
 pub(crate) const IGNORED_ANNOTATION: &str = "towline.dev/ignored-paths";
+/// The pull secrets that an account's manifest had at the last write, as a JSON list. Any others are the member's.
+pub(crate) const PULL_SECRETS_ANNOTATION: &str = "towline.dev/pull-secrets";
 /// The object was once released, so pods that no Work knows of may use it. It stays when the object
 /// is managed again.
 pub(crate) const WAS_RELEASED_ANNOTATION: &str = "towline.dev/was-released";

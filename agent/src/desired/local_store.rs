@@ -139,10 +139,12 @@ impl LocalStore {
     }
 
     /// Writes this object's bucket now. If that fails, `follow` tries again.
-    pub(crate) async fn try_save(&self, id: &ObjectId) {
-        if let Err(error) = with_deadline(self.flush_bucket(bucket_of(id))).await {
+    pub(crate) async fn try_save(&self, id: &ObjectId) -> bool {
+        let outcome = with_deadline(self.flush_bucket(bucket_of(id))).await;
+        if let Err(error) = &outcome {
             tracing::warn!(object = %id, %error, "cannot record an object in the local store yet");
         }
+        outcome.is_ok()
     }
 
     /// Returns once no later start can find an earlier order for this object in the store. Calls that

@@ -49,6 +49,12 @@ pub struct StoredState {
     /// The UID and manifest with which its pods have stayed up. Empty while they have yet to.
     #[prost(string, optional, tag = "13")]
     pub(crate) settled: Option<String>,
+    /// The agent has set out to delete the object, and to create it anew from another manifest.
+    #[prost(bool, tag = "14")]
+    pub(crate) replacing: bool,
+    /// It has done so at some time, so how an order says that the Job ended may be about an earlier one.
+    #[prost(bool, tag = "15")]
+    pub(crate) was_replaced: bool,
 }
 
 impl StoredState {
@@ -61,6 +67,7 @@ impl StoredState {
         self.manifest_id = manifest.to_string();
         self.ending = None;
         self.replicas = None;
+        self.was_replaced |= std::mem::take(&mut self.replacing);
     }
 
     /// Whether it must be kept although the order is to remove the object.

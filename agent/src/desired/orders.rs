@@ -275,6 +275,23 @@ impl DesiredState {
         self.table.lock().entries.get(id).is_some_and(is_pending)
     }
 
+    /// The orders for the objects of one kind in one namespace that are on the member, or about to be.
+    /// `scope` has no name.
+    pub(crate) fn arriving(&self, scope: &ObjectId) -> Vec<Arc<Order>> {
+        let is_in_scope = |id: &ObjectId| {
+            (&id.group, &id.kind, &id.namespace) == (&scope.group, &scope.kind, &scope.namespace)
+        };
+        let is_held_up =
+            |report: &Report| report.outcome() == Outcome::Failed || report.drift.is_some();
+        let table = self.table.lock();
+        let entries = table.entries.range(scope..).take_while(|(id, _)| is_in_scope(id));
+        entries
+            .filter(|(_, entry)| entry.order.intent() == Intent::Apply)
+            .filter(|(_, entry)| !entry.report.as_deref().is_some_and(is_held_up))
+            .map(|(_, entry)| entry.order.clone())
+            .collect()
+    }
+
     /// Counts orders by their reports.
     pub(crate) fn count(&self, wanted: impl Fn(Option<&Report>) -> bool) -> usize {
         let table = self.table.lock();
@@ -298,7 +315,8 @@ impl DesiredState {
             if entry.state.stored != state.stored {
                 self.dirty.mark(id);
             }
-            if task.saw_deletion && entry.state.stored.uid != state.stored.uid {
+            let is_about_the_old_one = task.saw_deletion || task.state.stored.replacing;
+            if is_about_the_old_one && entry.state.stored.uid != state.stored.uid {
                 entry.deletion = None;
             }
             entry.state = Arc::new(state);

@@ -4,6 +4,7 @@
 //! keys, `v:...` for an item of a set, and `.` for the node itself.
 
 use serde_json::{Map, Value};
+use towline_diff::pointer;
 
 use super::align::counterparts;
 use crate::ownership::{FIELD_MANAGER, REPAIR_MANAGER};
@@ -20,7 +21,7 @@ const KUBERNETES: [&str; 6] = [
 
 pub struct Managers<'a>(&'a [Value]);
 
-fn name(entry: &Value) -> &str {
+pub(super) fn name(entry: &Value) -> &str {
     entry["manager"].as_str().unwrap_or_default()
 }
 
@@ -66,8 +67,50 @@ fn subtree_at<'a>(mut tree: &'a Value, mut value: &Value, path: &[String]) -> Op
     Some(tree)
 }
 
-fn is_leaf(tree: &Value) -> bool {
+pub(super) fn is_leaf(tree: &Value) -> bool {
     tree.as_object().is_some_and(Map::is_empty)
+}
+
+/// Takes out of `value` what the trees cover and the manifest lacks.
+pub(super) fn strip(value: &mut Value, manifest: Option<&Value>, trees: &[&Value]) {
+    match value {
+        _ if trees.is_empty() => {}
+        Value::Object(fields) => fields.retain(|field, value| {
+            let wanted = manifest.and_then(|manifest| manifest.get(field));
+            let trees = fields_of(trees, field);
+            // A CA bundle is there to be injected.
+            if trees.is_empty() || field == "caBundle" {
+                return true;
+            }
+            let was_whole = trees.iter().any(|tree| is_leaf(tree));
+            strip(value, wanted, &trees);
+            let emptied = value.as_object().is_some_and(Map::is_empty)
+                || value.as_array().is_some_and(Vec::is_empty);
+            wanted.is_some() || !(was_whole || emptied)
+        }),
+        Value::Array(items) => {
+            let mut wanted = counterparts(items, manifest).into_iter();
+            items.retain_mut(|item| {
+                let wanted = wanted.next().flatten();
+                let trees = items_of(trees, item);
+                let added = wanted.is_none()
+                    && trees.iter().any(|tree| is_leaf(tree) || tree.get(".").is_some());
+                strip(item, wanted, &trees);
+                !added
+            });
+        }
+        _ => {}
+    }
+}
+
+/// Adds to `tree` all that `other` covers.
+pub(super) fn unite(tree: &mut Value, other: &Value) {
+    let (Some(steps), Some(others)) = (tree.as_object_mut(), other.as_object()) else {
+        return;
+    };
+    for (step, subtree) in others {
+        unite(steps.entry(step).or_insert_with(|| Map::new().into()), subtree);
+    }
 }
 
 impl<'a> Managers<'a> {
@@ -92,38 +135,28 @@ impl<'a> Managers<'a> {
         self.entries().filter(owns).map(name).collect()
     }
 
+    /// Whether the agent is on record for this field at the top of the object.
+    pub(crate) fn agent_wrote(&self, field: &str) -> bool {
+        !fields_of(&self.trees(|manager| manager == FIELD_MANAGER), field).is_empty()
+    }
+
+    /// The JSON pointer to the field that was written through the scale subresource, if one was.
+    pub(crate) fn scaled_field(&self) -> Option<String> {
+        let mut tree = &self.0.iter().find(|entry| entry["subresource"] == "scale")?["fieldsV1"];
+        let mut path = Vec::new();
+        while let Some((field, subtree)) = tree
+            .as_object()?
+            .iter()
+            .find_map(|(step, subtree)| Some((step.strip_prefix("f:")?, subtree)))
+        {
+            path.push(field.to_owned());
+            tree = subtree;
+        }
+        Some(pointer::format(&path))
+    }
+
     /// `content` without what people and other tools have added beyond the manifest.
     pub fn without_additions(&self, content: &Value, manifest: &Value) -> Value {
-        fn strip(value: &mut Value, manifest: Option<&Value>, trees: &[&Value]) {
-            match value {
-                _ if trees.is_empty() => {}
-                Value::Object(fields) => fields.retain(|field, value| {
-                    let wanted = manifest.and_then(|manifest| manifest.get(field));
-                    let trees = fields_of(trees, field);
-                    // A CA bundle is there to be injected.
-                    if trees.is_empty() || field == "caBundle" {
-                        return true;
-                    }
-                    let was_whole = trees.iter().any(|tree| is_leaf(tree));
-                    strip(value, wanted, &trees);
-                    let emptied = value.as_object().is_some_and(Map::is_empty)
-                        || value.as_array().is_some_and(Vec::is_empty);
-                    wanted.is_some() || !(was_whole || emptied)
-                }),
-                Value::Array(items) => {
-                    let mut wanted = counterparts(items, manifest).into_iter();
-                    items.retain_mut(|item| {
-                        let wanted = wanted.next().flatten();
-                        let trees = items_of(trees, item);
-                        let added = wanted.is_none()
-                            && trees.iter().any(|tree| is_leaf(tree) || tree.get(".").is_some());
-                        strip(item, wanted, &trees);
-                        !added
-                    });
-                }
-                _ => {}
-            }
-        }
         let others =
             self.trees(|manager| manager != FIELD_MANAGER && !KUBERNETES.contains(&manager));
         let mut stripped = content.clone();
@@ -278,14 +311,6 @@ impl<'a> Managers<'a> {
 
     /// The entries, all in one API version. Those that differed only in that become one.
     pub fn in_version(&self, api_version: &Value) -> Vec<Value> {
-        fn unite(tree: &mut Value, other: &Value) {
-            let (Some(steps), Some(others)) = (tree.as_object_mut(), other.as_object()) else {
-                return;
-            };
-            for (step, subtree) in others {
-                unite(steps.entry(step).or_insert_with(|| Map::new().into()), subtree);
-            }
-        }
         let mut entries: Vec<Value> = Vec::new();
         for entry in self.0.iter().filter(|entry| entry.is_object()) {
             let is_same = |other: &&mut Value| {
@@ -322,7 +347,8 @@ impl<'a> Managers<'a> {
             FIELD_MANAGER => true,
             REPAIR_MANAGER => false,
             _ => {
-                entry["subresource"] == "status"
+                // The entry of a scaler is all that shows where a custom resource has its count.
+                matches!(entry["subresource"].as_str(), Some("status" | "scale"))
                     || ours.iter().all(|ours| subtract(&mut entry["fieldsV1"], ours))
             }
         });

@@ -10,12 +10,14 @@ mod align;
 mod clash;
 mod content;
 mod finding;
+mod leftovers;
 mod managers;
 mod target;
 
 pub use self::clash::without_clashes;
 pub use self::content::{content, count_items, guarded_patch, merge_patch};
 pub use self::finding::{OwnFields, finding, missing};
+pub use self::leftovers::{Leftovers, keep_bookkeeping};
 pub use self::managers::Managers;
 pub use self::target::{Sides, keep_defaults, take_live_values};
 

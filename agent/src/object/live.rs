@@ -10,6 +10,7 @@ use towline_kube::raw::Raw;
 use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
 use towline_proto::{ManifestId, digest, status_fits};
 
+use super::count::Count;
 use super::id::interpreter;
 use crate::drift::content;
 use crate::ownership::{
@@ -34,6 +35,8 @@ pub struct LiveObject {
     /// The paths that that write left to the member.
     pub(crate) ignored: Vec<String>,
     pub(crate) content_hash: String,
+    /// `None` if it has nothing that an autoscaler could set.
+    pub(crate) count: Option<Count>,
     /// `None` unless the object is being deleted.
     pub(crate) finalizers: Option<Vec<String>>,
     /// If it has pods that could yet crash: how long they have been ready, once it is healthy.
@@ -103,6 +106,7 @@ impl LiveObject {
             manifest_id: ManifestId::from_text(annotation(MANIFEST_ANNOTATION)),
             ignored: serde_json::from_str(&annotation(IGNORED_ANNOTATION)).unwrap_or_default(),
             content_hash: digest(content(object).to_string().as_bytes()),
+            count: Count::of(object),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
             proven_uptime: kind.proven_uptime(object),
             ended: kind.has_ended(object),

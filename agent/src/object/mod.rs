@@ -1,8 +1,10 @@
 //! One Kubernetes object as the agent sees it: its id, its manifest, and its live state.
 
+mod count;
 mod id;
 mod live;
 mod manifest;
+pub(crate) mod pull_secrets;
 
 pub(crate) use self::id::{group_and_kind, interpreter, is_crd, is_namespace, namespace_of};
 pub use self::live::LiveObject;

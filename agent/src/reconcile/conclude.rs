@@ -8,6 +8,7 @@ use towline_proto::v1::{Intent, Outcome, Report};
 
 use super::decide::{Failure, Verdict, saying};
 use super::ordering::PREREQUISITE_WAIT;
+use super::refusals::describe;
 use crate::desired::{ObjectState, Task};
 use crate::object::interpreter;
 
@@ -46,7 +47,11 @@ fn failed(task: &Task, state: &ObjectState, failure: &Failure) -> Report {
     let is_applied = task.order.intent() == Intent::Apply
         && state.stored.manifest_id() == task.order.manifest_id();
     let drift = if is_applied { state.stored.finding.clone() } else { None };
-    Report { drift, ..saying(Outcome::Failed, &failure.to_string()) }
+    let why = match failure {
+        Failure::Api(error) => describe(error),
+        other => other.to_string(),
+    };
+    Report { drift, ..saying(Outcome::Failed, &why) }
 }
 
 /// Whether the state must be in the local store before the report is sent. An agent that is killed

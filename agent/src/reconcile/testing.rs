@@ -2,6 +2,7 @@
 
 use clap::Parser;
 use serde_json::{Value, json};
+use towline_kube::api::ApiError;
 use towline_proto::ManifestId;
 use towline_proto::v1::{Intent, ObjectId, Order};
 
@@ -70,4 +71,12 @@ pub(super) fn applied(manifest: &Value) -> Value {
     let manifest_id = ManifestId::of(manifest.to_string().as_bytes());
     add_marks(&mut object, &id_of(manifest), &manifest_id, &[]).unwrap();
     object
+}
+
+/// The server's refusal of an object, with each field and what it says of it.
+pub(super) fn invalid(causes: &[(&str, &str)]) -> ApiError {
+    let cause = |(field, message): &(&str, &str)| json!({"reason": "FieldValueInvalid", "field": field, "message": message});
+    let details = json!({"causes": Vec::from_iter(causes.iter().map(cause))});
+    let status = json!({"code": 422, "message": format!("{causes:?}"), "details": details});
+    ApiError::Refused(serde_json::from_value(status).unwrap())
 }

@@ -1,10 +1,12 @@
 //! Watches the member, and queues each object that changes.
 
+mod autoscalers;
 mod managed;
 mod orphans;
 mod unmanaged;
 mod versions;
 
+pub(crate) use self::autoscalers::{Autoscaler, Autoscalers};
 pub(crate) use self::managed::ManagedWatches;
 pub(crate) use self::orphans::search_for_orphans;
 pub(crate) use self::unmanaged::UnmanagedWatches;

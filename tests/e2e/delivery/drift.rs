@@ -166,26 +166,31 @@ fn an_ignored_path_is_set_once_and_then_left() {
 }
 
 #[test]
-fn a_fight_with_a_real_autoscaler_is_named_and_ended_by_the_suggested_path() {
+fn a_fight_with_another_controller_is_named_and_ended_by_the_suggested_path() {
     let (fleet, ns) = (shared(), "fight");
     let app = [deployment(ns, "app", 1)];
     fleet.send(ns, &app, json!({}));
     fleet.until_ready(ns, "app-deployment");
-    let (member, bound) = (&fleet.members[0], binding(ns, "app-deployment"));
-    let spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app"}, "minReplicas": 2, "maxReplicas": 3});
-    member.apply(&[object(
-        "autoscaling/v2",
-        "HorizontalPodAutoscaler",
-        ns,
-        "app",
-        json!({"spec": spec}),
-    )]);
+    let (member, copy, bound) =
+        (&fleet.members[0], at("deployments", ns, "app"), binding(ns, "app-deployment"));
 
-    let contested = fleet.hub.until(&bound, reason_is("Drifted", "FieldContested"));
-    assert_has(message(&contested, "Drifted"), "kube-controller-manager keeps changing it back");
+    let contested = eventually(|| {
+        member.patch(&copy, scale(2));
+        let found = fleet.hub.get(&bound);
+        if reason_is("Drifted", "FieldContested")(&found) {
+            Ok(found)
+        } else {
+            Err(found.to_string())
+        }
+    });
+    assert_has(message(&contested, "Drifted"), "tester keeps changing it back");
     assert_has(message(&contested, "Drifted"), "ignorePaths: [/spec/replicas]");
     fleet.send(ns, &app, json!({"ignorePaths": ["/spec/replicas"]}));
-    member.until(&at("deployments", ns, "app"), |copy| copy["status"]["readyReplicas"] == 2);
+    fleet.until_work("member1", "Deployment", ns, "app", |work| {
+        is_ready(work) && work["spec"]["towline"]["applyStrategy"]["ignorePaths"].is_array()
+    });
+    member.patch(&copy, scale(2));
+    member.until(&copy, |copy| copy["status"]["readyReplicas"] == 2);
     fleet.until_ready(ns, "app-deployment");
 }
 
@@ -345,7 +350,10 @@ fn a_diff_is_found_even_where_the_server_refuses_a_dry_run() {
     let found = fleet.hub.until(&binding(ns, "app-deployment"), reason_is("Ready", "FoundDiff"));
     assert_eq!(
         diffs(&found),
-        json!([{"path": "/spec/selector/matchLabels/tier", "valueInMember": "a"}])
+        json!([
+            {"path": "/spec/selector/matchLabels/tier", "valueInMember": "a"},
+            {"path": "/spec/template/metadata/labels/tier", "valueInMember": "a"},
+        ])
     );
 }
 

@@ -2,11 +2,14 @@
 
 mod api;
 mod applications;
+mod as_written;
+mod autoscalers;
 mod awkward;
 mod barrier;
 mod deletion;
 mod dependencies;
 mod drift;
+mod immutable;
 mod lazy;
 mod matching;
 mod orders;

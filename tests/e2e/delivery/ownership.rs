@@ -41,6 +41,57 @@ fn always_takes_over_and_a_field_can_then_be_removed() {
 }
 
 #[test]
+fn a_takeover_leaves_nothing_of_what_was_installed_but_keeps_what_is_the_members() {
+    let (fleet, ns) = (shared(), "leftovers");
+    let member = &fleet.members[0];
+    let installers = [
+        ("client", "apply --openapi-patch=false"),
+        ("server", "apply --server-side"),
+        ("created", "create"),
+        ("helm", "create --field-manager=helm"),
+    ];
+    let door = with(service(ns, "door"), json!({"spec": {"type": "NodePort"}}));
+    let mut templates = vec![door.clone(), secret(ns, "keys", "new")];
+    member.apply(&[namespace(ns), with(door, json!({"spec": {"externalIPs": ["192.0.2.1"]}}))]);
+    let keys = with(secret(ns, "keys", "old"), json!({"stringData": {"former": "x"}}));
+    member.try_kubectl("apply --server-side --validate=false -f -", &keys.to_string()).unwrap();
+    for (name, command) in installers {
+        let old = json!({"metadata": {"labels": {"old": "1"}}, "spec": {"minReadySeconds": 1}});
+        let old = with_container(with(deployment(ns, name, 0), old), json!({"name": "former"}));
+        member.try_kubectl(&format!("{command} --validate=false -f -"), &old.to_string()).unwrap();
+        let additions = json!([
+            {"op": "add", "path": "/metadata/labels/own", "value": "1"},
+            {"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "patched"},
+        ]);
+        member.patch(&at("deployments", ns, name), additions);
+        templates.push(deployment(ns, name, 0));
+    }
+    let mut door = member.get(&at("services", ns, "door"))["spec"].take();
+
+    fleet.send(ns, &templates, json!({"whenToTakeOver": "IfNoDiff"}));
+    let refused =
+        fleet.hub.until(&binding(ns, "door-service"), reason_is("Ready", "AppliedFailed"));
+    assert_eq!(
+        refused["status"]["placementStatuses"][0]["diffedPlacements"][0]["observedDiffs"],
+        json!([{"path": "/spec/externalIPs", "valueInMember": r#"["192.0.2.1"]"#}])
+    );
+
+    fleet.send(ns, &templates, json!({"whenToTakeOver": "Always"}));
+    for (name, _) in installers {
+        fleet.until_ready(ns, &format!("{name}-deployment"));
+        let copy = at("deployments", ns, name);
+        let taken = member.get(&copy);
+        assert_eq!(taken["spec"], fleet.hub.get(&copy)["spec"], "{name}");
+        assert_eq!(taken["metadata"]["labels"], json!({"own": "1", "towline.dev/managed": "true"}));
+    }
+    fleet.until_ready(ns, "door-service");
+    door.as_object_mut().unwrap().remove("externalIPs");
+    assert_eq!(member.get(&at("services", ns, "door"))["spec"], door);
+    fleet.until_ready(ns, "keys-secret");
+    assert_eq!(member.get(&at("secrets", ns, "keys"))["data"], json!({"password": "bmV3"}));
+}
+
+#[test]
 fn no_takeover_repair_edit_or_creation_scales_a_claim_away() {
     let (fleet, ns) = (shared(), "unscaled");
     let (member, store) = (&fleet.members[0], at("statefulsets", ns, "store"));

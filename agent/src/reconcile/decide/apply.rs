@@ -7,10 +7,10 @@ use super::compare::{Owner, compare};
 use super::input::{Input, Refusal, Seen};
 use super::scale_down::{Unasked, guard_create, guard_write, note_replicas};
 use super::step::{Failure, Step, saying};
-use super::{remove, write};
+use super::{autoscaling, recreate, remove, take_over, write};
 use crate::desired::ObjectState;
 use crate::drift::missing;
-use crate::object::{LiveObject, interpreter, is_namespace};
+use crate::object::{LiveObject, interpreter, is_namespace, pull_secrets};
 use crate::ownership::placed_by_karmada;
 
 pub(super) fn decide(input: &Input, state: &mut ObjectState) -> Result<Step, Failure> {
@@ -51,6 +51,7 @@ fn decide_on_object(input: &Input, state: &mut ObjectState) -> Result<Step, Fail
     }
     let mut step = step?;
     if let Step::Finish(verdict) = &mut step {
+        autoscaling::note_in(input, verdict);
         let report = &mut verdict.report;
         let is_labelled = observed.live.as_ref().is_some_and(|live| live.labelled);
         verdict.watch_by_name = !is_labelled && !report.ended;
@@ -75,6 +76,9 @@ fn next_step(input: &Input, state: &mut ObjectState) -> Result<Step, Failure> {
             return create(input, state, None);
         }
         return Ok(Step::Read);
+    }
+    if let Some(search) = autoscaling::search(input)? {
+        return Ok(search);
     }
     match (input.order.intent(), &observed.live) {
         (Intent::Compare, _) => when_only_compared(input, state),
@@ -170,13 +174,17 @@ fn when_kubernetes_own(input: &Input, state: &mut ObjectState, live: &LiveObject
 
 fn when_absent(input: &Input, state: &mut ObjectState) -> Result<Step, Failure> {
     let Input { order, task, .. } = *input;
+    if state.stored.replacing {
+        return create(input, state, None);
+    }
     let last_applied = state.stored.manifest_id();
     // An agent that has lost its store has only the hub's word that the object was applied.
     let hub_says_applied = state.stored.uid.is_empty() && order.was_applied;
     // Any manifest counts here, because a change to a Job's manifest is no reason to run it again.
     let has_run = !last_applied.is_empty() || hub_says_applied;
     let remembered = if has_run { state.stored.ending.as_ref() } else { None };
-    if let Some(ending) = remembered.or(order.ending.as_ref()) {
+    let reported = order.ending.as_ref().filter(|_| !state.stored.was_replaced);
+    if let Some(ending) = remembered.or(reported) {
         let report = saying(Outcome::Applied, &ending.message);
         let status = ending.status.clone();
         return Ok(Step::done(Report { health: ending.health, status, ended: true, ..report }));
@@ -216,6 +224,9 @@ fn when_own(input: &Input, state: &mut ObjectState, live: &LiveObject) -> Result
         if let Some(read) = guard_write(input, state, live, write)? {
             return Ok(read);
         }
+        if let Some(step) = recreate::decide(input, state, live)? {
+            return Ok(step);
+        }
         return write::update(input, state, live);
     }
     if !was_written {
@@ -224,6 +235,8 @@ fn when_own(input: &Input, state: &mut ObjectState, live: &LiveObject) -> Result
         stored.set_applied(&wanted);
         stored.baseline = Vec::new();
     }
+    // The manifest that it was to be replaced for has been withdrawn in time.
+    stored.replacing &= live.finalizers.is_some();
     state.own_age = Some(live.age);
     note_replicas(input, state)?;
 
@@ -244,10 +257,19 @@ fn when_own(input: &Input, state: &mut ObjectState, live: &LiveObject) -> Result
         }
         return write::overwrite(input, state, live, state.stored.finding.clone());
     }
-    if !live.labelled || !is_marked_current {
+    if !live.labelled || !is_marked_current || lacks_note(input)? {
         return write::overwrite(input, state, live, None);
     }
     when_applied(input, state, live)
+}
+
+fn lacks_note(input: &Input) -> Result<bool, Failure> {
+    match &input.observed.object {
+        Seen::Present(object) if pull_secrets::is_account(input.id) => {
+            Ok(pull_secrets::lacks_note(&input.manifest()?, object))
+        }
+        _ => Ok(false),
+    }
 }
 
 fn when_foreign(
@@ -263,6 +285,9 @@ fn when_foreign(
     }
     if let Some(read) = guard_write(input, state, live, Unasked::Takeover)? {
         return Ok(read);
+    }
+    if let Some(step) = take_over::hand_over(input, live)? {
+        return Ok(step);
     }
     state.stored.shared = true;
     write::overwrite(input, state, live, None)

@@ -3,13 +3,15 @@
 use serde_json::Value;
 use towline_kube::api::ApiError;
 use towline_proto::digest;
+use towline_proto::v1::Strategy;
 
 use super::input::{Input, Seen};
 use super::step::{Failure, Overwrite, Step};
+use super::take_over::leftovers;
 use crate::desired::{Comparison, ObjectState};
 use crate::drift::{
-    Managers, OwnFields, Sides, content, count_items, finding, guarded_patch, keep_defaults,
-    take_live_values, without_clashes,
+    Managers, OwnFields, Sides, content, count_items, finding, guarded_patch, keep_bookkeeping,
+    keep_defaults, take_live_values, without_clashes,
 };
 use crate::object::LiveObject;
 use crate::reconcile::refusals::invalid_fields;
@@ -30,7 +32,8 @@ pub(super) fn compare(
     owner: Owner,
 ) -> Result<Option<Step>, Failure> {
     let Input { order, observed, .. } = *input;
-    let strategy = order.strategy.clone().unwrap_or_default();
+    let ignore_paths = input.ignored().to_vec();
+    let strategy = Strategy { ignore_paths, ..order.strategy.clone().unwrap_or_default() };
     let settings =
         [order.manifest_hash.as_bytes(), &[owner as u8], &prost::Message::encode_to_vec(&strategy)];
     let mut comparison = Comparison {
@@ -100,9 +103,21 @@ pub(super) fn compare(
     let mut found = finding(object, &current, &target, own_fields);
     comparison.repairable = found.is_some();
 
-    // A full comparison also counts what others have added, which no write would remove.
-    if strategy.full_comparison {
-        let mut bare = managers.without_additions(&target, &manifest);
+    // A full comparison also counts what others have added, which no write would remove. And of
+    // someone else's object, any comparison counts what a takeover would remove.
+    let bare = if strategy.full_comparison {
+        Some(managers.without_additions(&target, &manifest))
+    } else if !state.owns(live) {
+        // After a takeover that was cut short, the dry run itself has removed the bookkeeping.
+        keep_bookkeeping(&mut target, &current, &manifest);
+        let leftovers = leftovers(input, live, object);
+        let mut bare = leftovers.map_or(target.clone(), |all| all.removed_from(&target, &manifest));
+        keep_bookkeeping(&mut bare, &current, &manifest);
+        Some(bare)
+    } else {
+        None
+    };
+    if let Some(mut bare) = bare {
         if bare != target {
             let Some(answer) = &observed.dry_run_patch else {
                 return Ok(Some(Step::DryRunPatch(guarded_patch(object, &current, &bare))));

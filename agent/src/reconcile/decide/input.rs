@@ -9,9 +9,10 @@ use towline_proto::v1::{ObjectId, Order};
 use super::step::Failure;
 use crate::desired::Task;
 use crate::drift::take_live_values;
-use crate::object::{LiveObject, read_manifest};
+use crate::object::{LiveObject, interpreter, pull_secrets, read_manifest};
 use crate::options::Options;
 use crate::ownership::add_marks;
+use crate::watch::Autoscaler;
 
 pub(crate) struct Input<'a> {
     pub(super) id: &'a ObjectId,
@@ -20,6 +21,9 @@ pub(crate) struct Input<'a> {
     pub(super) options: &'a Options,
     pub(super) observed: &'a Observed,
     pub(super) now: Now,
+    /// The object's count is an autoscaler's, and so is among the ignored paths.
+    pub(super) is_autoscaled: bool,
+    ignored: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,8 +47,10 @@ pub(crate) struct Observed {
     /// The whole of `live`.
     pub(crate) object: Seen<Value>,
     pub(crate) account: Seen<()>,
+    pub(crate) autoscaler: Seen<Autoscaler>,
     pub(crate) dry_run: Option<Result<Value, ApiError>>,
     pub(crate) dry_run_patch: Option<Result<Value, ApiError>>,
+    pub(crate) dry_run_create: Option<Result<(), ApiError>>,
     /// The latest write that failed.
     pub(crate) refusal: Option<Refusal>,
     /// The answer to `Step::Restore`.
@@ -54,7 +60,8 @@ pub(crate) struct Observed {
 
     /// The answer to `Step::SupersedeStored`.
     pub(crate) store_write: Option<Result<(), ApiError>>,
-    pub(crate) has_tried_saving: bool,
+    /// Whether `Step::SaveState` succeeded.
+    pub(crate) saved: Option<bool>,
 
     pub(crate) target: Seen<RemovalTarget>,
     pub(crate) claim: Seen<Dependent>,
@@ -144,28 +151,54 @@ impl<'a> Input<'a> {
         observed: &'a Observed,
         now: Now,
     ) -> Self {
-        Self { id: &task.id, order: &task.order, task, options, observed, now }
+        let autoscaled = autoscaled_path(task, observed);
+        let is_autoscaled = autoscaled.is_some();
+        let ordered = task.order.strategy.iter().flat_map(|strategy| &strategy.ignore_paths);
+        let ignored = ordered.chain(autoscaled).cloned().collect();
+        let Task { id, order, .. } = task;
+        Self { id, order, task, options, observed, now, is_autoscaled, ignored }
     }
 
     /// The paths whose values are left to the member.
     pub(super) fn ignored(&self) -> &[String] {
-        self.order.strategy.as_ref().map_or(&[], |strategy| &strategy.ignore_paths)
+        &self.ignored
+    }
+
+    /// Whether what is sent depends on the member's object, which must then be read first.
+    pub(super) fn takes_live_values(&self) -> bool {
+        !self.ignored.is_empty()
+            || interpreter(self.id).facts().keeps_member_values
+            || pull_secrets::is_account(self.id)
     }
 
     pub(super) fn manifest(&self) -> Result<Value, Failure> {
         read_manifest(self.id, &self.order.manifest).ok_or_else(malformed)
     }
 
-    /// What to send: the manifest, with `object`'s values at the ignored paths, and the agent's marks.
+    /// What to send: the manifest, with those of `object`'s values that are the member's, and the agent's marks.
     pub(super) fn body(&self, object: Option<&Value>) -> Result<Value, Failure> {
         let mut body = self.manifest()?;
         if let Some(object) = object {
             take_live_values(&mut body, object, self.ignored());
+            interpreter(self.id).keep_member_values(&mut body, object);
         }
         add_marks(&mut body, self.id, &self.order.manifest_id(), self.ignored())
             .ok_or_else(malformed)?;
+        if pull_secrets::is_account(self.id) {
+            pull_secrets::share(&mut body, object.unwrap_or(&Value::Null));
+        }
         Ok(body)
     }
+}
+
+/// Where the object has its count, if an autoscaler sets that.
+fn autoscaled_path<'a>(task: &Task, observed: &'a Observed) -> Option<&'a String> {
+    let Seen::Present(autoscaler) = &observed.autoscaler else { return None };
+    let count = observed.live.as_ref()?.count.as_ref()?;
+    let wanted = count.wanted_by(&read_manifest(&task.id, &task.order.manifest)?);
+    // Zero switches an ordinary autoscaler off, so only the manifest can stop the workload or start it again.
+    let is_active = autoscaler.scales_to_zero || count.value != 0 && wanted != Some(0);
+    (is_active && wanted != Some(count.value)).then_some(&count.pointer)
 }
 
 fn malformed() -> Failure {

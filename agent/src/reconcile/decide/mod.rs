@@ -5,13 +5,16 @@
 //! the step is `Finish`. So a decision that needs a read or a dry run first simply returns that step.
 
 mod apply;
+mod autoscaling;
 mod compare;
 mod data_loss;
 mod input;
 pub(super) mod orphan;
+mod recreate;
 mod remove;
 mod scale_down;
 mod step;
+mod take_over;
 #[cfg(test)]
 mod tests;
 mod write;

@@ -1,5 +1,5 @@
-//! Decides on an order to delete, release or forget. No other code asks for a member's object to be
-//! deleted.
+//! Decides on an order to delete, release or forget. Only this and `recreate` ask for a member's
+//! object to be deleted.
 
 use towline_kube::queue::Next;
 use towline_proto::v1::{Cascade, Intent, Outcome, Report};
@@ -119,7 +119,7 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
             return step;
         }
         // After the delete, an agent that was killed could not find these pods again.
-        if !state.stored.stopping.is_empty() && !input.observed.has_tried_saving {
+        if !state.stored.stopping.is_empty() && input.observed.saved.is_none() {
             return Step::SaveState;
         }
     }

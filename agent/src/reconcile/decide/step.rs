@@ -16,10 +16,14 @@ pub(crate) enum Step {
     Read,
     /// See whether this ServiceAccount exists in the object's namespace.
     FindAccount(String),
+    /// See whether an autoscaler targets the object.
+    FindAutoscaler,
     /// Ask what this write would give.
     DryRun(Overwrite),
     /// Ask what this merge patch would give.
     DryRunPatch(Value),
+    /// Ask whether this could be created.
+    DryRunCreate(Value),
     /// Write the manifest. `repairs` is the drift that this is meant to repair.
     Write {
         write: Write,
@@ -27,6 +31,8 @@ pub(crate) enum Step {
     },
     /// Send a merge patch that puts back what a write of the manifest cannot.
     Restore(Value),
+    /// Send a merge patch that puts an installer's fields on record as the agent's.
+    HandOver(Value),
     /// Send a merge patch that takes other managers off the agent's fields.
     Unshare(Value),
 

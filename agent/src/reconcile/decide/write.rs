@@ -60,7 +60,7 @@ pub(super) fn update(
     let needs_object = !has_no_drift
         || interpreter(input.id).facts().has_claims_per_replica
         || live.merged
-        || !input.ignored().is_empty()
+        || input.takes_live_values()
         || is_secret(&input.id.group, &input.id.kind);
     if !needs_object && input.observed.restored.is_none() {
         match &input.observed.refusal {
@@ -126,7 +126,7 @@ fn write_after_restore(
     if let Some(Refusal::Apply(error) | Refusal::Overwrite(error)) = &input.observed.refusal {
         return Err(error.clone().into());
     }
-    if live.merged || !input.ignored().is_empty() {
+    if live.merged || input.takes_live_values() {
         let body = input.body(Some(restored))?;
         let onto = restored.clone();
         return Ok(Write::Overwrite(Overwrite { body, onto, merged: live.merged }));

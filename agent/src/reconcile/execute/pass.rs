@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use serde_json::Value;
-use towline_kube::api::{call, found};
+use towline_kube::api::{ApiError, call, found};
 
 use super::dependents::{Search, SearchError};
 use super::removal;
@@ -71,6 +71,14 @@ impl<'a> Pass<'a> {
                 let account = found(call(accounts.get_metadata(&name)).await)?;
                 self.observed.account = account.map(drop).into();
             }
+            Step::FindAutoscaler => {
+                let found = agent.autoscalers.find(id, agent.options.scope_of(id)).await;
+                self.observed.autoscaler = found.map_err(cannot_see_autoscalers)?.into();
+            }
+            Step::DryRunCreate(body) => {
+                let answer = self.writer()?.post(body, Run::Dry).await;
+                self.observed.dry_run_create = Some(answer.map(drop));
+            }
             Step::DryRun(overwrite) => {
                 self.observed.dry_run = Some(self.writer()?.overwrite(overwrite, Run::Dry).await);
             }
@@ -90,6 +98,11 @@ impl<'a> Pass<'a> {
                 self.observed.restored = Some(self.writer()?.edit(patch, Run::Real).await?);
                 self.observed.refusal = None;
             }
+            Step::HandOver(patch) => {
+                let answer = self.writer()?.edit(patch, Run::Real).await?;
+                self.observed.live = Some(LiveObject::new(id, &answer));
+                self.observed.object = Seen::Present(answer);
+            }
             Step::Unshare(patch) => {
                 let answer = self.writer()?.edit(patch, Run::Real).await?;
                 let written = LiveObject::new(id, &answer);
@@ -102,8 +115,7 @@ impl<'a> Pass<'a> {
             }
             Step::SaveState => {
                 agent.desired.remember(task, self.state.clone());
-                agent.store.try_save(id).await;
-                self.observed.has_tried_saving = true;
+                self.observed.saved = Some(agent.store.try_save(id).await);
             }
             Step::FindTarget => {
                 self.observed.target = removal::find(agent, id, &task.order.version).await?.into();
@@ -170,4 +182,8 @@ fn cannot_see_claims(error: SearchError) -> Failure {
 
 fn cannot_see_pods(error: SearchError) -> Failure {
     Failure::Refused(format!("the agent cannot see whether it still has pods: {error}"))
+}
+
+fn cannot_see_autoscalers(error: ApiError) -> Failure {
+    Failure::Refused(format!("the agent cannot see whether an autoscaler sets its count: {error}"))
 }

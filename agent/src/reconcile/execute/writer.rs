@@ -77,14 +77,17 @@ impl Writer<'_> {
         let mut guarded = body.clone();
         guarded["metadata"]["resourceVersion"] = ONLY_IF_ABSENT.into();
         match self.patch(Patch::Apply(guarded), FIELD_MANAGER, Run::Real).await {
-            Err(error) if has_repeated_keys(&error) => {
-                let params =
-                    PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
-                let object = serde_json::from_value(body).map_err(kube::Error::SerdeError)?;
-                call(self.api.create(&params, &object)).await.map(to_value)
-            }
+            Err(error) if has_repeated_keys(&error) => self.post(body, Run::Real).await,
             outcome => outcome,
         }
+    }
+
+    /// Unlike an apply, this is checked as a creation even while the object exists.
+    pub(super) async fn post(&self, body: Value, run: Run) -> Result<Value, ApiError> {
+        let params =
+            PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: run == Run::Dry };
+        let object = serde_json::from_value(body).map_err(kube::Error::SerdeError)?;
+        call(self.api.create(&params, &object)).await.map(to_value)
     }
 
     pub(super) async fn overwrite(

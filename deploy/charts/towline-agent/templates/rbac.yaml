@@ -21,6 +21,8 @@ subjects:
 - {apiGroups: [""], resources: [persistentvolumeclaims, pods], verbs: [get, list]}
 - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+{{- /* It leaves a workload's count to an autoscaler. */}}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 {{- range .Values.rbac.rules }}
 - {{ toJson . }}
 {{- end }}

@@ -27,6 +27,11 @@ pub struct ApplyStrategy {
     /// FullComparison also reports the fields that others added to the object. It does not remove them.
     #[serde(default)]
     pub comparison_option: Comparison,
+    /// What to do when the member refuses a new manifest because it changes an immutable field.
+    /// Refuse, the default, reports that. Recreate deletes the object and creates it anew, unless
+    /// that would cost a volume claim.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub when_immutable: WhenImmutable,
     /// JSON pointers to fields that are set at creation and then left to the member.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(
@@ -54,6 +59,13 @@ pub enum WhenToApply {
     #[default]
     Always,
     IfNotDrifted,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenImmutable {
+    #[default]
+    Refuse,
+    Recreate,
 }
 
 #[derive(

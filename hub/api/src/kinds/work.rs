@@ -188,6 +188,9 @@ pub struct ManifestStatus {
     /// The agent left the object in place, as an orphan, because deleting it would have deleted data.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left: bool,
+    /// An autoscaler on the member has given the object another count than its manifest has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub autoscaled: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

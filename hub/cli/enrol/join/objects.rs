@@ -54,6 +54,7 @@ fn rbac(options: &Options) -> Vec<Value> {
         rule("", &["persistentvolumeclaims", "pods"], &["get", "list"]),
         rule("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"], &["get"]),
         rule("batch", &["cronjobs", "jobs"], &["get"]),
+        rule("autoscaling", &["horizontalpodautoscalers"], &["list", "watch"]),
         rule("*", &["*"], &["get", "list", "watch", "create", "patch", "delete"]),
         rule(RBAC, &["roles", "clusterroles"], &["bind", "escalate"]),
     ];

@@ -10,7 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use towline_api::binding::{BindingSpec, RequiredBy};
-use towline_api::drift::{ApplyStrategy, ApplyType, WhenToApply};
+use towline_api::drift::{ApplyStrategy, ApplyType, WhenImmutable, WhenToApply};
 use towline_api::object::{LocalReference, NamespacedName};
 use towline_api::policy::Policy;
 use towline_api::work::CopyState;
@@ -190,7 +190,20 @@ impl<'a> Need<'a> {
         let r#type =
             if writing.is_empty() { ApplyType::ReportDiff } else { ApplyType::ServerSideApply };
         let when_to_apply = if repairs { WhenToApply::Always } else { WhenToApply::IfNotDrifted };
-        ApplyStrategy { r#type, when_to_apply, when_to_take_over, ..ApplyStrategy::default() }
+        // Replacing it is a deletion, which every one of them must allow.
+        let recreates = |copy: &&ClusterCopy| {
+            copy.spec.apply_strategy.when_immutable == WhenImmutable::Recreate
+        };
+        let is_replaceable = !writing.is_empty() && writing.iter().all(recreates);
+        let when_immutable =
+            if is_replaceable { WhenImmutable::Recreate } else { WhenImmutable::Refuse };
+        ApplyStrategy {
+            r#type,
+            when_to_apply,
+            when_to_take_over,
+            when_immutable,
+            ..ApplyStrategy::default()
+        }
     }
 }
 

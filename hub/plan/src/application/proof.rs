@@ -162,9 +162,14 @@ pub(crate) fn shortfall(
     let sent = replicas_in(&copy.spec.manifest)?;
     let wanted = if binding.towline.basis.divided { share } else { share.min(sent.max(1)) };
     let mut ignored = copy.spec.apply_strategy.ignore_paths.iter();
+    let ready = copy.observed_status()["readyReplicas"].as_i64().unwrap_or(0);
     let (runs, why) = if ignored.any(|path| path == "/spec/replicas" || path == "/spec") {
-        let ready = copy.observed_status()["readyReplicas"].as_i64();
-        (ready.unwrap_or(0), "the count is left to the member, so scale it there")
+        (ready, "the count is left to the member, so scale it there")
+    } else if copy.observed().is_some_and(|observed| observed.autoscaled) {
+        (
+            ready,
+            "an autoscaler sets the count, so raise its minimum or lower the template's replicas",
+        )
     } else {
         (sent.into(), "an override sets the count")
     };

@@ -9,7 +9,9 @@ use tonic::Status;
 use towline_api::cluster::{
     ApiEnablement, ApiResource, NodeSummary, Orphan, Orphans, ResourceSummary,
 };
-use towline_api::drift::{Comparison, Details, Difference, Diffs, Drifts, TakeOver, WhenToApply};
+use towline_api::drift::{
+    Comparison, Details, Difference, Diffs, Drifts, TakeOver, WhenImmutable, WhenToApply,
+};
 use towline_api::object::{ObjectKey, ResourceIdentifier, split_api_version};
 use towline_api::status::Time;
 use towline_api::work::{CopyState, Identifier, ManifestStatus, Report};
@@ -134,7 +136,8 @@ pub fn order(work: &ClusterCopy) -> v1::Order {
         strategy: Some(v1::Strategy {
             leave_drift: strategy.when_to_apply == WhenToApply::IfNotDrifted,
             full_comparison: strategy.comparison_option == Comparison::FullComparison,
-            ignore_paths: strategy.ignore_paths.clone(),
+            ignore_paths: work.spec.paths_left_to_member(),
+            recreate: strategy.when_immutable == WhenImmutable::Recreate,
         }),
         ..v1::Order::default()
     };
@@ -270,6 +273,7 @@ pub fn report_update(
         drift_details: report.drift.map(drift),
         diff_details: report.diff.map(diff),
         ended: report.ended,
+        autoscaled: report.autoscaled,
         left: report.left && state == CopyState::Removed,
         status_omitted: report.status_omitted || bytes > 0 && status.is_none(),
         status,

@@ -1,8 +1,11 @@
 //! Each case gives an order, what is remembered and what the member has, and expects the steps.
 
 mod applying;
+mod autoscaling;
+mod recreating;
 mod removing;
 mod scaling;
+mod taking_over;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +26,7 @@ use crate::drift::content;
 use crate::object::LiveObject;
 use crate::options::Options;
 use crate::reconcile::testing::*;
+use crate::watch::Autoscaler;
 
 struct Case {
     task: Task,
@@ -30,6 +34,8 @@ struct Case {
     observed: Observed,
     /// What a read of the member gives.
     member: Option<Value>,
+    /// The one that targets the object on the member.
+    autoscaler: Option<Autoscaler>,
     /// The steps so far.
     steps: Vec<&'static str>,
     /// The step at which it stopped.
@@ -45,6 +51,7 @@ impl Case {
             options: options(&[]),
             observed: Observed::default(),
             member: None,
+            autoscaler: None,
             steps: Vec::new(),
             last: None,
         }
@@ -101,6 +108,10 @@ impl Case {
                 Step::LookUp => {
                     observed.kind = Seen::Present(served.clone());
                     observed.live = live.clone().filter(|live| live.labelled);
+                    continue;
+                }
+                Step::FindAutoscaler => {
+                    observed.autoscaler = self.autoscaler.into();
                     continue;
                 }
                 Step::Read => {
@@ -162,6 +173,8 @@ fn describe(step: &Step) -> String {
         Step::FindAccount(name) => format!("find account {name}"),
         Step::SaveState => "save".into(),
         Step::Restore(_) => "restore".into(),
+        Step::HandOver(_) => "hand over".into(),
+        Step::DryRunCreate(_) => "dry create".into(),
         Step::Unshare(_) => "unshare".into(),
         Step::FindClaim(_) => "find claim".into(),
         Step::FindVolume(_) => "find volume".into(),

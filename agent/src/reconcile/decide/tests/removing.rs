@@ -145,7 +145,7 @@ fn a_deletion_in_the_foreground_notes_its_pods_first_and_waits_for_them() {
     case.observed.pods = Some(vec![pod()]);
     assert_eq!(case.run(), "save");
     assert_eq!(case.task.state.stored.stopping, [pod().uid]);
-    case.observed.has_tried_saving = true;
+    case.observed.saved = Some(true);
     assert_eq!(case.run(), "delete ours Foreground");
     case.observed.after_delete = Seen::Absent;
     case.observed.pods = None;
