@@ -796,6 +796,15 @@ spec:
                         - ServerSideApply
                         - ReportDiff
                         type: string
+                      whenImmutable:
+                        description: >-
+                          What to do when the member refuses a new manifest because it changes an
+                          immutable field. Refuse, the default, reports that. Recreate deletes the object and
+                          creates it anew, unless that would cost a volume claim.
+                        enum:
+                        - Refuse
+                        - Recreate
+                        type: string
                       whenToApply:
                         default: Always
                         description: >-

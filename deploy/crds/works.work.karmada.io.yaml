@@ -86,6 +86,15 @@ spec:
                         - ServerSideApply
                         - ReportDiff
                         type: string
+                      whenImmutable:
+                        description: >-
+                          What to do when the member refuses a new manifest because it changes an
+                          immutable field. Refuse, the default, reports that. Recreate deletes the object and
+                          creates it anew, unless that would cost a volume claim.
+                        enum:
+                        - Refuse
+                        - Recreate
+                        type: string
                       whenToApply:
                         default: Always
                         description: >-
@@ -355,6 +364,11 @@ spec:
                 description: The object as the agent last saw it.
                 items:
                   properties:
+                    autoscaled:
+                      description: >-
+                        An autoscaler on the member has given the object another count than its
+                        manifest has.
+                      type: boolean
                     diffDetails:
                       description: How the member's object differs from the manifest.
                       properties:
