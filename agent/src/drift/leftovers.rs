@@ -28,8 +28,9 @@ pub struct Leftovers {
 fn is_installer(entry: &Value) -> bool {
     let manager = name(entry);
     let is_kubectl = manager.starts_with("kubectl") && !NOT_INSTALLERS.contains(&manager);
-    let applies_like_kubectl =
-        !entry["fieldsV1"]["f:metadata"]["f:annotations"][LAST_APPLIED].is_null();
+    // Karmada only copies the annotation, and its objects are adopted without anyone asking for it.
+    let applies_like_kubectl = !manager.starts_with("karmada")
+        && !entry["fieldsV1"]["f:metadata"]["f:annotations"][LAST_APPLIED].is_null();
     entry["subresource"].is_null()
         && manager != FIELD_MANAGER
         && (is_kubectl || manager == "helm" || applies_like_kubectl)

@@ -15,16 +15,18 @@ impl<'a> Written<'a> {
     }
 
     pub(crate) fn field(&self, name: &str) -> Self {
-        self.step(&format!("f:{name}"))
+        let step = format!("f:{name}");
+        Self(self.0.iter().filter_map(|tree| tree.get(&step)).collect())
     }
 
-    /// The item of a list that has this one key.
+    /// The item of a list that has this one key. Steps are parsed, since Go escapes more of their JSON than need be.
     pub(crate) fn item(&self, key: &str, item: &Value) -> Self {
-        self.step(&format!(r#"k:{{"{key}":{}}}"#, item[key]))
-    }
-
-    fn step(&self, step: &str) -> Self {
-        Self(self.0.iter().filter_map(|tree| tree.get(step)).collect())
+        let names_it = |step: &str| {
+            let keys = step.strip_prefix("k:").and_then(|keys| serde_json::from_str(keys).ok());
+            keys.is_some_and(|keys: Value| keys[key] == item[key])
+        };
+        let steps = self.0.iter().filter_map(|tree| tree.as_object()).flatten();
+        Self(steps.filter(|(step, _)| names_it(step)).map(|(_, subtree)| subtree).collect())
     }
 
     pub(crate) fn by_anyone(&self) -> bool {

@@ -31,7 +31,7 @@ fn a_pod_loses_all_that_admission_added_and_nothing_else() {
     });
     let app = json!({"f:resources": {"f:requests": {"f:memory": {}}}});
     let managed = written(
-        json!({"f:nodeSelector": {}, "f:tolerations": {}, "f:containers": {r#"k:{"name":"app"}"#: app}}),
+        json!({"f:nodeSelector": {}, "f:tolerations": {}, "f:containers": {r#"k:{"name":"\u0061pp"}"#: app}}),
     );
     let bare =
         |managed| without_stamps(interpreter_for("v1", "Pod"), &pod, managed, &BTreeSet::new());
