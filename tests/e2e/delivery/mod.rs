@@ -3,11 +3,14 @@
 mod add_on_order;
 mod api;
 mod applications;
+mod as_written;
+mod autoscalers;
 mod awkward;
 mod barrier;
 mod deletion;
 mod dependencies;
 mod drift;
+mod immutable;
 mod inert;
 mod lazy;
 mod matching;

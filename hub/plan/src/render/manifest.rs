@@ -10,6 +10,7 @@ use towline_api::object::{LocalReference, Manifest};
 use towline_api::overrides::OverridePolicy;
 use towline_kinds::{Share, callers};
 
+use super::form::Form;
 use super::overrides::{Scalars, run_policies};
 use crate::model::{
     OverrideFailure, Situation, Template, Traits, dependencies_in, facts, interpreter, is_caller,
@@ -54,14 +55,14 @@ impl Rendered {
     }
 }
 
-/// Renders each distinct manifest once. Clusters get the same one if they have the same share, and
-/// the same override rules are for them.
+/// Renders each distinct manifest once. Clusters get the same one if they have the same form and share,
+/// and the same override rules are for them.
 pub(super) struct Renderer<'a> {
     pub(super) situation: &'a Situation,
     pub(super) template: &'a Template,
     /// Empty if none selects the template.
     overrides: &'a [Arc<OverridePolicy>],
-    done: HashMap<(Share, Vec<bool>), Result<Rendered, OverrideFailure>>,
+    done: HashMap<(Form, Share, Vec<bool>), Result<Rendered, OverrideFailure>>,
 }
 
 impl<'a> Renderer<'a> {
@@ -74,6 +75,7 @@ impl<'a> Renderer<'a> {
     pub(super) fn render(
         &mut self,
         cluster: &str,
+        form: Form,
         share: Share,
     ) -> Result<Rendered, OverrideFailure> {
         let Self { situation, template, overrides, done } = self;
@@ -82,19 +84,27 @@ impl<'a> Renderer<'a> {
         let rules = overrides.iter().flat_map(|policy| policy.spec.rules());
         let targets = rules.filter_map(|(target, _)| target);
         let applicable = targets.map(|target| takes(target, cluster, &traits)).collect();
-        let rendered = done.entry((share, applicable));
-        let render = || render(template, overrides, cluster, &traits, share, Scalars::AsWritten);
+        let rendered = done.entry((form, share, applicable));
+        let render =
+            || render(template, form, overrides, cluster, &traits, share, Scalars::AsWritten);
         rendered.or_insert_with(render).clone()
     }
 
     /// Whether this is the manifest that the first release made, whose `fieldOverrider` spelled
     /// scalars anew.
-    pub(super) fn was_reprinted(&self, cluster: &str, share: Share, manifest: &Manifest) -> bool {
+    pub(super) fn was_reprinted(
+        &self,
+        cluster: &str,
+        form: Form,
+        share: Share,
+        manifest: &Manifest,
+    ) -> bool {
         let mut rules = self.overrides.iter().flat_map(|policy| policy.spec.rules());
         let Some(member) = self.situation.fleet.get(cluster) else { return false };
         rules.any(|(_, overriders)| !overriders.field_overrider.is_empty())
             && render(
                 self.template,
+                form,
                 self.overrides,
                 cluster,
                 &member.traits,
@@ -107,6 +117,7 @@ impl<'a> Renderer<'a> {
 
 fn render(
     template: &Template,
+    form: Form,
     overrides: &[Arc<OverridePolicy>],
     cluster: &str,
     traits: &Traits,
@@ -114,14 +125,15 @@ fn render(
     scalars: Scalars,
 ) -> Result<Rendered, OverrideFailure> {
     let key = template.key();
+    let source = form.of(template);
     let is_changed = share != Share::default() || !overrides.is_empty();
     // Most templates go out as they are, and need not even be parsed.
-    let mentions = |name| template.manifest.json().contains(name);
+    let mentions = |name| source.json().contains(name);
     let has_ca_bundles = is_caller(key) || key.is_crd();
-    let may_be_injected = has_ca_bundles && callers::may_name_injector(template.manifest.json());
+    let may_be_injected = has_ca_bundles && callers::may_name_injector(source.json());
     let must_parse =
         is_changed || may_be_injected || mentions(CONFLICT_RESOLUTION) || mentions(RETAIN_REPLICAS);
-    let mut object = if must_parse { template.manifest.to_value() } else { Value::Null };
+    let mut object = if must_parse { source.to_value() } else { Value::Null };
     if is_changed {
         interpreter(key).set_share(&mut object, share);
         run_policies(overrides, template, cluster, traits, scalars, &mut object, |_, _, _| {})?;
@@ -137,6 +149,6 @@ fn render(
         retains_replicas: facts(key).can_retain_replicas
             && metadata["labels"][RETAIN_REPLICAS] == "true",
         injected: if has_ca_bundles { callers::placeholder_bundles(&object) } else { Vec::new() },
-        manifest: if is_changed { Manifest::new(object) } else { template.manifest.clone() },
+        manifest: if is_changed { Manifest::new(object) } else { source.clone() },
     })
 }

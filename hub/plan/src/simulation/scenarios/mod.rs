@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod deletion;
+mod forms;
 mod handover;
 mod moving;
 mod proof;
