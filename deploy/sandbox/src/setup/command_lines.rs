@@ -214,9 +214,6 @@ impl Builder<'_> {
             "--allow-privileged".into(),
             // Otherwise open watches hold up a stop for a minute.
             "--shutdown-watch-termination-grace-period=1s".into(),
-            // A webhook is called at its pod's address. The nodes' tunnel reaches no Service's, and
-            // without nodes, that could be another machine's.
-            "--enable-aggregator-routing".into(),
         ];
         if self.programs.for_nodes.is_none() {
             flags.extend(
@@ -228,6 +225,8 @@ impl Builder<'_> {
         flags.extend([
             format!("--advertise-address={MACHINE}"),
             format!("--egress-selector-config-file={EGRESS}"),
+            // The tunnel reaches pods and nodes, but no Service's address.
+            "--enable-aggregator-routing".into(),
             "--kubelet-preferred-address-types=InternalIP".into(),
             format!("--kubelet-client-certificate={}/pki/apiserver.crt", self.dir),
             format!("--kubelet-client-key={}/pki/apiserver.key", self.dir),
