@@ -94,6 +94,7 @@ fn the_binding_and_the_role_must_both_be_the_hubs_own() {
 
 #[test]
 fn a_binding_counts_for_its_subjects_in_its_namespace() {
+    let groups = ["ops".into()];
     let allowed = |subject, asker| {
         grants(true, subject, vec![reader(labelled(true), "pods")])
             .check(asker, get("pods"))
@@ -102,10 +103,7 @@ fn a_binding_counts_for_its_subjects_in_its_namespace() {
     assert!(!allowed(jo(), Asker { namespace: "", ..JO }));
     assert!(!allowed(jo(), Asker { namespace: "bank", ..JO }));
     assert!(!allowed(json!({"kind": "Group", "name": "jo"}), JO));
-    assert!(allowed(
-        json!({"kind": "Group", "name": "ops"}),
-        Asker { groups: &["ops".into()], ..JO }
-    ));
+    assert!(allowed(json!({"kind": "Group", "name": "ops"}), Asker { groups: &groups, ..JO }));
     let account = json!({"kind": "ServiceAccount", "name": "ci"});
     assert!(allowed(account.clone(), Asker { user: "system:serviceaccount:shop:ci", ..JO }));
     assert!(!allowed(account, Asker { user: "system:serviceaccount:bank:ci", ..JO }));
