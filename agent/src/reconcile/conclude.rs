@@ -30,6 +30,7 @@ pub(super) fn conclude(
         Err(Failure::Conflict) if state.conflicts < MAX_CONFLICTS => return (None, Next::Retry),
         Err(Failure::Missing(_)) if task.age < PREREQUISITE_WAIT => return (None, Next::Retry),
         Err(Failure::AwaitingHub) => return (None, Next::Done),
+        Err(Failure::AwaitingAutoscaler(wait)) => return (None, Next::After(wait)),
         Err(failure) => (failed(task, state, &failure), Next::Retry),
     };
     if is_secret(&task.id.group, &task.id.kind) && !report.message.is_empty() {

@@ -36,7 +36,7 @@ impl Sandbox {
         let dir = prepare_folder(dir)?;
         let mut sandbox = Self { record: command_lines::build(&dir, shape, &programs)? };
         sandbox.record.save()?;
-        let guard = Guard::spawn(&shape.towline, &dir)?;
+        let guard = Guard::spawn(&shape.current_towline, &dir)?;
 
         sandbox.start_all(&["etcd", "network"]).await?;
         sandbox.start_all(&["apiserver"]).await?;

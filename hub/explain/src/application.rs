@@ -22,7 +22,7 @@ pub struct Application {
     pub policy: String,
     #[serde(flatten)]
     pub outlook: Outlook,
-    /// The clusters that have some of it.
+    /// The clusters on which some of it is scheduled.
     pub clusters: BTreeSet<String>,
     /// Trouble first.
     pub templates: Vec<Part>,
@@ -45,8 +45,8 @@ pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
     let mut templates = Vec::new();
     for key in parts(snapshot, policy) {
         let Some(explanation) = explain(snapshot, &key) else { continue };
-        let chosen = explanation.clusters.into_iter().filter(|choice| choice.chosen);
-        clusters.extend(chosen.map(|choice| choice.name));
+        let targets = snapshot.binding(&key).into_iter().flat_map(|binding| &binding.spec.clusters);
+        clusters.extend(targets.map(|target| target.name.clone()));
         let mut outlook = explanation.outlook;
         if outlook.is_ready() && is_going(snapshot, &key) {
             outlook = Outlook::not_observed();
@@ -64,6 +64,21 @@ pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
     }
 }
 
+/// The same, with only the deleted templates whose copies have yet to go. It is Ready once there is none.
+pub fn removals(snapshot: &Snapshot, policy: &Policy) -> Application {
+    let mut application = application(snapshot, policy);
+    application.templates.retain(|part| is_going(snapshot, &part.template.key()));
+    application.clusters.clear();
+    application.outlook = match &application.templates[..] {
+        [] => Outlook::new(State::Ready, Reason::Ready, "no deleted template has a copy left"),
+        going => {
+            let message = format!("{} deleted templates still have copies", going.len());
+            Outlook::new(going[0].outlook.state, Reason::Removing, message)
+        }
+    };
+    application
+}
+
 fn outlook(snapshot: &Snapshot, policy: &Policy, parts: &[Part]) -> Outlook {
     let stored = Outlook::of(&policy.status.common, policy.generation());
     let left_out = left_out(&snapshot.index, policy);
@@ -76,7 +91,7 @@ fn outlook(snapshot: &Snapshot, policy: &Policy, parts: &[Part]) -> Outlook {
         Outlook::new(State::Progressing, Reason::TemplateUnreadable, message)
     } else if let Some(worst) = parts.first().filter(|part| !part.outlook.is_ready()) {
         Outlook::new(worst.outlook.state, Reason::TemplatesNotReady, counted)
-    } else if !stored.is_ready() {
+    } else if !stored.is_ready() || parts.is_empty() && left_out.finds_bookkeeping {
         stored
     } else if parts.is_empty() {
         Outlook::not_observed()

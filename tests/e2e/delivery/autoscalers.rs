@@ -30,6 +30,34 @@ fn an_autoscaler_is_never_fought_and_the_templates_count_holds_once_it_has_gone(
 }
 
 #[test]
+fn a_takeover_scales_nothing_down_before_the_autoscaler_has_arrived() {
+    let (fleet, ns) = (shared(), "adopted-elastic");
+    let (member, copy) = (&fleet.members[0], at("deployments", ns, "app"));
+    let guarded = with(
+        restricted(ns),
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "privileged"}}}),
+    );
+    member.apply(&[guarded, deployment(ns, "app", 3)]);
+    let history = member.history(&copy);
+    let app = with(deployment(ns, "app", 1), json!({"spec": {"replicas": null}}));
+    let templates = [namespace(ns), autoscaler(ns, &app, 2, 6), app];
+    let selectors = json!([{"apiVersion": "*", "kind": "*", "namespace": ns}, {"apiVersion": "v1", "kind": "Namespace", "name": ns}]);
+    let taking = json!({"resourceSelectors": selectors, "conflictResolution": "Overwrite"});
+    fleet
+        .hub
+        .apply(&[&templates[..], &[cluster_policy(ns, with(taking, on(&["member1"])))]].concat());
+    fleet.until_ready(ns, "app-deployment");
+    assert!(history.all().iter().all(|copy| copy["spec"]["replicas"] == 3));
+
+    // A Namespace that is taken over keeps its own labels.
+    let taken = member.until(&at("namespaces", "", ns), |taken| {
+        taken["metadata"]["labels"]["towline.dev/managed"] == "true"
+    });
+    assert_eq!(taken["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "privileged");
+    fleet.hub.delete(&at("clusterpropagationpolicies", "", ns));
+}
+
+#[test]
 fn a_replacement_that_a_members_autoscaler_keeps_small_replaces_nothing() {
     let (fleet, ns) = (shared(), "capped");
     let [first, second, _] = &fleet.members;

@@ -15,6 +15,24 @@ fn changing(ns: &str, target: &Value, path: &str, value: Value) -> Value {
 }
 
 #[test]
+fn a_job_outlives_an_override_that_changed_nothing_immutable() {
+    let (fleet, ns) = (shared(), "relabelled-job");
+    let once = with(
+        job(ns, "once", json!({"suspend": true})),
+        json!({"spec": {"template": {"metadata": null}}}),
+    );
+    let (member, copy) = (&fleet.members[0], at("jobs", ns, "once"));
+    fleet
+        .hub
+        .apply(&[namespace(ns), changing(ns, &once, "/metadata/labels", json!({"site": "a"}))]);
+    fleet.send(ns, &[once], json!({}));
+    member.until(&copy, |copy| copy["metadata"]["labels"]["site"] == "a");
+    fleet.hub.delete(&at("overridepolicies", ns, "once"));
+    member.until(&copy, |copy| copy["metadata"]["labels"]["site"].is_null());
+    fleet.until_ready(ns, "once-job");
+}
+
+#[test]
 fn a_refusal_names_the_field_and_recreate_replaces_each_kind() {
     let (fleet, ns) = (shared(), "recreate");
     let member = &fleet.members[0];

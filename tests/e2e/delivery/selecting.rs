@@ -118,6 +118,12 @@ fn kind_selectors_skip_bookkeeping_and_status_counts_what_goes_nowhere() {
     assert_eq!(bound(fleet, ns), ["robot-serviceaccount"]);
     assert_has(&fleet.run("status -n forgotten"), "No policy selects 1 object: service/web.");
 
+    fleet.hub.delete(&at("serviceaccounts", ns, "robot"));
+    fleet.run("wait pp/all -n forgotten --removals --timeout=90s");
+    assert!(fleet.members[0].get(&at("serviceaccounts", ns, "robot")).is_null());
+    assert_has(&fleet.run("wait pp/all -n forgotten --timeout=90s"), "only bookkeeping");
+    fleet.hub.apply(&[object("v1", "ServiceAccount", ns, "robot", json!({}))]);
+
     let mine = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "mine"});
     fleet.hub.apply(&[policy(ns, on_member1(json!([kinds[0], mine])))]);
     let why = "ConfigMap forgotten/mine: the label towline.dev/hub-only keeps it on the hub";

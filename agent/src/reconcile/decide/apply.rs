@@ -286,6 +286,7 @@ fn when_foreign(
     if let Some(read) = guard_write(input, state, live, Unasked::Takeover)? {
         return Ok(read);
     }
+    autoscaling::before_takeover(input, live)?;
     if let Some(step) = take_over::hand_over(input, live)? {
         return Ok(step);
     }

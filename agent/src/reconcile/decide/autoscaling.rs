@@ -6,9 +6,12 @@ use towline_kube::queue::Next;
 
 use super::input::{Input, Seen};
 use super::step::{Failure, Step, Verdict};
+use crate::object::LiveObject;
 
 /// How soon to look again at an object whose autoscaler could go unnoticed.
 const RECHECK: Duration = Duration::from_secs(5);
+/// The objects of one application reach the agent in any order, within this time.
+const ARRIVAL: Duration = Duration::from_secs(5);
 
 /// The search for an autoscaler, if the answer could change what is written or reported.
 pub(super) fn search(input: &Input) -> Result<Option<Step>, Failure> {
@@ -32,6 +35,18 @@ pub(super) fn search(input: &Input) -> Result<Option<Step>, Failure> {
         }
     };
     Ok(matters.then_some(Step::FindAutoscaler))
+}
+
+/// A takeover that would lower the count lets the application's autoscaler arrive first.
+pub(super) fn before_takeover(input: &Input, live: &LiveObject) -> Result<(), Failure> {
+    let (Seen::Absent, Some(count)) = (&input.observed.autoscaler, &live.count) else {
+        return Ok(());
+    };
+    let lowers = count.wanted_by(&input.manifest()?).is_some_and(|wanted| wanted < count.value);
+    match ARRIVAL.checked_sub(input.task.age) {
+        Some(wait) if lowers => Err(Failure::AwaitingAutoscaler(wait)),
+        _ => Ok(()),
+    }
 }
 
 /// Tells the hub that the object need not run as many replicas as it was sent.

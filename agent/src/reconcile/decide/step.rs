@@ -1,5 +1,7 @@
 //! What a decision returns.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 use towline_kube::api::{ApiError, Served};
@@ -148,6 +150,8 @@ pub(crate) enum Failure {
     Conflict,
     #[error("the object does not agree with the local store, so it waits for the hub")]
     AwaitingHub,
+    #[error("an autoscaler for the object may be on its way")]
+    AwaitingAutoscaler(Duration),
 }
 
 impl From<ApiError> for Failure {

@@ -203,7 +203,7 @@ impl Builder<'_> {
             format!("{MONITOR_FLAG}{monitor}"),
             self.kubeconfig_flag("hub", "controllers"),
         ];
-        self.add("hub-warden", &self.shape.warden, args, Readiness::Ready(monitor));
+        self.add("hub-warden", &self.shape.current_towline, args, Readiness::Ready(monitor));
         Ok(())
     }
 

@@ -13,8 +13,8 @@ use crate::layout::{MAX_NODES, Node};
 pub struct Shape {
     /// The `towline` program, which runs the hub, the agents and the kubelets.
     pub towline: PathBuf,
-    /// The one that runs the warden. It differs only if the other is of a release that had none.
-    pub warden: PathBuf,
+    /// The one that runs the warden and the guard. It differs only if the other is of an earlier release.
+    pub current_towline: PathBuf,
     pub members: usize,
     /// How many replicas of the hub: at least one.
     pub hubs: usize,
@@ -46,7 +46,7 @@ impl Shape {
     pub fn new(towline: PathBuf, members: usize) -> Self {
         let (hub_args, agent_args, versions, hub_webhooks) = Default::default();
         Self {
-            warden: towline.clone(),
+            current_towline: towline.clone(),
             towline,
             members,
             hubs: 1,

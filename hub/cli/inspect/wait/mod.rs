@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// All templates of the kind
     #[arg(long, conflicts_with = "filename")]
     all: bool,
+    /// For a policy: wait only until its deleted templates have left every cluster
+    #[arg(long)]
+    removals: bool,
     #[command(flatten)]
     scope: Scope,
     /// How long to wait in all. 0s looks once
@@ -41,7 +44,12 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()> {
-    let terms = Terms { began: Instant::now(), timeout: options.timeout, output: options.output };
+    let terms = Terms {
+        began: Instant::now(),
+        timeout: options.timeout,
+        only_removals: options.removals,
+        output: options.output,
+    };
     let reader = Reader::new(client.clone()).await?;
     for key in select(&reader, &options).await? {
         if is_policy(&key) {
@@ -87,6 +95,10 @@ async fn select(reader: &Reader, options: &Options) -> anyhow::Result<Vec<Object
         keys.retain(|key| !key.is_namespace() && !is_any_of(key, &crd::ALL));
     }
     ensure!(!keys.is_empty(), "that selects no template; check -l, -f and -n");
+    ensure!(
+        !options.removals || keys.iter().all(is_policy),
+        "--removals takes a policy, as pp/NAME or cpp/NAME"
+    );
     if let Some(own) = keys.iter().find(|key| is_any_of(key, &crd::ALL) && !is_policy(key)) {
         bail!("{own} is no template; use `kubectl wait --for=condition=Ready` for it");
     }

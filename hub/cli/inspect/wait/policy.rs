@@ -8,7 +8,7 @@ use towline_api::object::ObjectKey;
 use towline_api::policy::Policy;
 use towline_api::status::{READY, Truth};
 use towline_client::Reader;
-use towline_explain::application::{Application, Part, application};
+use towline_explain::application::{Application, Part, application, removals};
 
 use super::terms::{RECHECK, Terms, is_transient, warn_of_unseen};
 use crate::arguments::objects;
@@ -20,8 +20,10 @@ use crate::terminal::{POLL, warn};
 const MAX_SHOWN: usize = 5;
 
 pub(super) async fn wait(client: &Client, key: &ObjectKey, terms: Terms) -> anyhow::Result<()> {
-    let mut latest = check(client, key).await?;
-    if let Ok(outcome) = timeout(terms.time_left(), until_ready(client, key, &mut latest)).await {
+    let mut latest = check(client, key, terms).await?;
+    if let Ok(outcome) =
+        timeout(terms.time_left(), until_ready(client, key, terms, &mut latest)).await
+    {
         outcome?;
     }
     terms.output.show_next(&latest, write_application)?;
@@ -45,16 +47,18 @@ async fn read_policy(client: &Client, key: &ObjectKey) -> anyhow::Result<Policy>
 }
 
 /// It discovers the kinds anew, because the application may have brought some.
-async fn check(client: &Client, key: &ObjectKey) -> anyhow::Result<Application> {
+async fn check(client: &Client, key: &ObjectKey, terms: Terms) -> anyhow::Result<Application> {
     let policy = read_policy(client, key).await?;
     let snapshot = Reader::new(client.clone()).await?.for_application(&policy).await?;
-    Ok(application(&snapshot, &policy))
+    let judge = if terms.only_removals { removals } else { application };
+    Ok(judge(&snapshot, &policy))
 }
 
 /// Keeps `latest` up to date until it says Ready. It outlasts an outage of the API server.
 async fn until_ready(
     client: &Client,
     key: &ObjectKey,
+    terms: Terms,
     latest: &mut Application,
 ) -> anyhow::Result<()> {
     let mut checked_version = None;
@@ -70,7 +74,7 @@ async fn until_ready(
         if !has_turned_ready && checked_at.elapsed() < RECHECK {
             continue;
         }
-        match check(client, key).await {
+        match check(client, key, terms).await {
             Ok(checked) => *latest = checked,
             Err(error) if is_transient(&error) => warn(format_args!("{error:#}; trying again")),
             Err(error) => return Err(error),
@@ -84,7 +88,7 @@ async fn until_ready(
 fn write_application(page: &mut Page, application: &Application) {
     let Application { policy, outlook, clusters, templates, .. } = application;
     let mut rest = format!(": {}", outlook.message);
-    if outlook.is_ready() {
+    if outlook.is_ready() && !clusters.is_empty() {
         rest.insert_str(0, &format!(" on {}", names(&Vec::from_iter(clusters.iter().cloned()))));
     }
     page.line([plain(format_args!("{policy} is ")), state(outlook.state), plain(rest)]);

@@ -18,6 +18,7 @@ pub(super) struct Terms {
     pub(super) began: Instant,
     /// For all objects together.
     pub(super) timeout: Duration,
+    pub(super) only_removals: bool,
     pub(super) output: Output,
 }
 

@@ -14,8 +14,11 @@ use crate::select::policies::{matching, rank, selected_namespace};
 use crate::select::reserved::{is_reserved, is_reserved_kind, is_reserved_namespace};
 
 pub fn left_out(index: &Index, policy: &Policy) -> LeftOut {
-    let mut left_out = LeftOut::default();
-    for selector in &policy.spec.resource_selectors {
+    let selectors = &policy.spec.resource_selectors;
+    let finds_bookkeeping = !selectors.is_empty()
+        && selectors.iter().all(|selector| finds_bookkeeping(index, policy, selector));
+    let mut left_out = LeftOut { finds_bookkeeping, ..LeftOut::default() };
+    for selector in selectors {
         if let Some(why) = never_selects(policy, selector) {
             left_out.refused.insert(why);
         } else if selector.name.is_empty() {
@@ -25,6 +28,16 @@ pub fn left_out(index: &Index, policy: &Policy) -> LeftOut {
         }
     }
     left_out
+}
+
+/// `"*"` does not count, since it finds an account in every namespace.
+fn finds_bookkeeping(index: &Index, policy: &Policy, selector: &ResourceSelector) -> bool {
+    let is_skipped = |template: &Template| {
+        matches!(exclusion(policy, selector, template), Some(Exclusion::Bookkeeping(_)))
+            && matching(policy, template).any(|(matched, _)| matched == selector)
+    };
+    !selector.is_wildcard()
+        && index.templates.candidates(policy, selector).into_iter().any(|found| is_skipped(found))
 }
 
 /// The hub does not even watch what is reserved, so this goes by the selector alone.

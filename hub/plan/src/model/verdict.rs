@@ -50,6 +50,8 @@ pub struct LeftOut {
     pub refused: BTreeSet<String>,
     /// What may well be meant so, such as an exception that another policy makes.
     pub remarks: BTreeSet<String>,
+    /// Each selector names a kind, and finds bookkeeping of it. So if nothing is placed, no selector is mistaken.
+    pub finds_bookkeeping: bool,
 }
 
 impl LeftOut {

@@ -47,6 +47,11 @@ pub fn policy_status(
     let counted = format!("{ready_count} of {} templates are Ready", governed.len());
     let ready = if let Some(refusal) = left_out.verdict() {
         refusal
+    } else if matched.reason == Reason::NothingSelected && left_out.finds_bookkeeping {
+        Verdict::yes(
+            Reason::Ready,
+            "there is nothing to place: its selectors match only bookkeeping, which stays on the hub",
+        )
     } else if !matched.holds() {
         matched.with(Truth::False)
     } else if waiting.is_empty() && left_out.remarks.is_empty() {

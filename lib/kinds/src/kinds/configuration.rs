@@ -17,6 +17,11 @@ impl Interpreter for Namespace {
         Facts::applied_with(ApplyOrder::NamespacesAndCrds)
     }
 
+    /// Its labels set its pod security, and other applications' network policies select by them.
+    fn outlasts_takeover(&self, _: &Value, _: &[&str]) -> bool {
+        true
+    }
+
     fn prune(&self, namespace: &mut Value, _: &Value) {
         remove(namespace, "", &["spec"]);
         remove(namespace, "/metadata/labels", &["kubernetes.io/metadata.name"]);

@@ -27,6 +27,7 @@ impl Interpreter for Job {
             runs_to_completion: true,
             // Its completions cannot be changed.
             has_fixed_share: true,
+            keeps_member_values: true,
             ..Facts::workload()
         }
     }
@@ -129,6 +130,11 @@ impl Interpreter for Job {
         if let Some(Value::Object(metadata)) = job.pointer_mut("/spec/template/metadata") {
             metadata.entry("labels").or_insert(json!({}));
         }
+    }
+
+    /// An apply that stops naming the pods' labels would take the generated ones along.
+    fn keep_member_values(&self, job: &mut Value, _: &Value) {
+        self.prepare_for_overrides(job);
     }
 }
 
