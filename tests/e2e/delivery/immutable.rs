@@ -11,7 +11,14 @@ fn changing(ns: &str, target: &Value, path: &str, value: Value) -> Value {
     let overriders = json!({"plaintext": [{"path": path, "operator": "add", "value": value}]});
     let rules = json!({"overrideRules": [{"overriders": overriders}]});
     let policy = override_policy(ns, with(selecting(std::slice::from_ref(target)), rules));
-    with(policy, json!({"metadata": {"name": target["metadata"]["name"]}}))
+    let mut policy = with(policy, json!({"metadata": {"name": target["metadata"]["name"]}}));
+    // No namespaced override may change what a RoleBinding grants.
+    if target["kind"] == "RoleBinding" {
+        policy["kind"] = "ClusterOverridePolicy".into();
+        policy["spec"]["resourceSelectors"][0]["namespace"] =
+            policy["metadata"]["namespace"].take();
+    }
+    policy
 }
 
 #[test]

@@ -90,8 +90,12 @@ fn what_kubernetes_made_on_the_hub_is_not_selected_and_a_hand_written_work_is_le
         .map(|name| json!({"apiVersion": rbac, "kind": "ClusterRole", "name": name}));
     let role = object(rbac, "ClusterRole", "", "not-mine", json!({}));
     fleet.hub.apply(&[role, cluster_policy(ns, json!({"resourceSelectors": selectors}))]);
-    let ready = fleet.hub.until(&at("clusterpropagationpolicies", "", ns), is_ready);
-    assert_eq!(ready["status"]["matched"], 1);
+    let partial = fleet
+        .hub
+        .until(&at("clusterpropagationpolicies", "", ns), |policy| policy["status"]["ready"] == 1);
+    assert_eq!(partial["status"]["matched"], 1);
+    assert!(reason_is("Ready", "CannotPlace")(&partial));
+    assert_has(message(&partial, "Ready"), "view: Kubernetes makes it in every cluster");
     assert_eq!(fleet.hub.get(&binding("", "view-clusterrole")), Value::Null);
 
     let work = at("works", "karmada-es-member1", ns);

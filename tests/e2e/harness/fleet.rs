@@ -1,7 +1,8 @@
 //! A hub with three members, and ways to act on them all and wait for them.
 
 use std::process::{Command, Output};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -28,24 +29,35 @@ pub(super) const OLDEST: &str = "1.30.3";
 /// How many tests use the shared fleet at a time.
 const SHARED_TESTS: u32 = 4;
 static SHARED_SLOTS: Semaphore = Semaphore::const_new(SHARED_TESTS as usize);
+static SHARED: Mutex<Option<&'static Fleet>> = Mutex::new(None);
 
 /// The fleet for tests that keep to their own namespace and stop nothing. member2 runs the oldest Kubernetes.
 pub(crate) fn shared() -> &'static Fleet {
-    static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
-        let versions = [("member2".into(), OLDEST.into())].into();
-        Fleet::of("shared", &Shape { versions, ..shape(ALL.len(), 1, &["--progress-deadline=3s"]) })
-    });
     // Each test has a thread of its own, and keeps its slot until that ends.
     thread_local!(static SLOT: SemaphorePermit<'static> = block_on(SHARED_SLOTS.acquire()).unwrap());
-    SLOT.with(|_| &*FLEET)
+    SLOT.with(|_| ());
+    SHARED.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| {
+        static STARTS: AtomicUsize = AtomicUsize::new(1);
+        let name = format!("shared{}", STARTS.fetch_add(1, Ordering::Relaxed));
+        let versions = [("member2".into(), OLDEST.into())].into();
+        let shape = Shape { versions, ..shape(ALL.len(), 1, &["--progress-deadline=3s"]) };
+        Box::leak(Box::new(Fleet::of(&name, &shape)))
+    })
 }
 
-/// Keeps the shared fleet idle, so that another can have its part of the two cores.
+/// Ends the shared fleet once its tests have run, so that another can have its part of the two cores.
+/// Even idle, it would use a fifth of one. A test that comes later gets a new one.
 pub(super) fn take_shared_turn() -> SemaphorePermit<'static> {
-    block_on(SHARED_SLOTS.acquire_many(SHARED_TESTS)).unwrap()
+    // The queue is fair, and all tests start at once. So this puts the shared fleet's ahead.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let turn = block_on(SHARED_SLOTS.acquire_many(SHARED_TESTS)).unwrap();
+    if let Some(fleet) = SHARED.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        fleet.sandbox.down().unwrap();
+    }
+    turn
 }
 
-/// The same, but only once no other test has that turn or waits for it.
+/// The shared fleet's turn, once no other test has it or waits for it.
 pub(super) async fn spare_shared_turn() -> SemaphorePermit<'static> {
     loop {
         tokio::time::sleep(std::time::Duration::from_secs(2)).await;

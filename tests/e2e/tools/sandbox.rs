@@ -72,8 +72,8 @@ fn a_sandbox_outlives_up_and_ends_with_down() {
     let down = sandbox(&dir, &["down"]).output().unwrap();
 
     assert!(up.status.success() && down.status.success(), "{}{}", text(&up), text(&down));
-    assert_eq!((running.len(), files), (9, [true; 4]), "{running:#?}");
-    assert_eq!(restarted, [(true, 8), (true, 9)]);
+    assert_eq!((running.len(), files), (10, [true; 4]), "{running:#?}");
+    assert_eq!(restarted, [(true, 9), (true, 10)]);
     assert_has(&text(&again), "is still running");
     assert_has(&text(&unknown), "it has hub-etcd, hub-apiserver");
     assert_eq!(processes_in(&dir), [""; 0]);

@@ -87,7 +87,11 @@ fn neither_a_repair_nor_a_takeover_scales_claims_away() {
         (repair(1, "Delete"), "read, dry run, overwrite as a repair"),
         (take_over(Some("Delete")), "read, Refused(\"taking it over would scale it from 5 to 3"),
         (take_over(None), "read, Refused(\"taking it over"),
-        (take_over(Some("Retain")), "read, overwrite"),
+        (take_over(Some("Retain")), "read, AwaitingAutoscaler(5s)"),
+        (
+            take_over(Some("Retain")).and(|case| case.task.age = std::time::Duration::from_secs(6)),
+            "read, overwrite",
+        ),
         (
             take_over(Some("Delete")).ordered(|order| order.strategy = Some(ignoring)),
             "read, overwrite",
