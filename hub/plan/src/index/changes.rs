@@ -1,24 +1,21 @@
-//! Changing the index, and working out what each change affects.
+//! The setters through which watches and readers change the index.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use towline_api::binding::{Binding, BindingSpec};
+use towline_api::binding::Binding;
 use towline_api::cluster::Cluster;
-use towline_api::keys::EXECUTION_PREFIX;
-use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 
-use super::affected::{Affected, Sweep, Task, WatchChange};
-use super::collections::Change;
+use super::affected::{Affected, Task, WatchChange};
+use super::consequences::override_changed;
 use super::templates::{KindEntry, TemplateKind};
 use super::wildcard::ServedKinds;
 use super::{Coverage, Freshness, Index};
-use crate::application::proof::ApplyState;
-use crate::model::{ClusterCopy, Definition, Fleet, Member, Plan, Situation, Template, WatchState};
-use crate::select::policies::{has_wildcard, matching, override_rank};
+use crate::model::{
+    ClusterCopy, Definition, Fleet, HubServer, Member, Plan, Situation, Template, WatchState,
+};
 use crate::select::reserved::is_reserved_kind;
 
 /// A removal reads only the identity of the object that it is given.
@@ -117,6 +114,15 @@ impl Index {
         self.clusters = fleet.keys().cloned().collect();
         self.fleet = fleet;
         Affected { everything: true, ..Affected::default() }
+    }
+
+    pub fn set_hub_server(&mut self, server: HubServer) -> Affected {
+        if self.hub_server.as_deref() == Some(&server) {
+            return Affected::default();
+        }
+        self.hub_server = Some(server.into());
+        let bulk_tasks = self.bindings.keys().cloned().map(Task::BindingStatus).collect();
+        Affected { bulk_tasks, ..Affected::default() }
     }
 
     /// Says how the watches on the hub's own kinds and on CRDs are doing.
@@ -240,309 +246,4 @@ impl Index {
         self.add_selecting_policies(&situation.versions, &mut affected);
         affected
     }
-}
-
-/// What follows from each change.
-impl Index {
-    fn replace_policy(&mut self, name: NamespacedName, new: Option<Arc<Policy>>) -> Affected {
-        let change = &self.policies.replace(name, new);
-        let mut affected = Affected::from(Task::PolicyStatus(NamespacedName::clone(&change.name)));
-        if !change.touches(|policy| (&policy.spec, policy.is_deleting(), &policy.status.first_seen))
-        {
-            return affected;
-        }
-        for policy in change.both() {
-            affected.add_templates_in_bulk(self.templates.selected_by(policy).into_keys());
-            // A policy that cannot be read selects nothing, but still holds its claims. And the
-            // dependencies of a policy's workloads wait for its dependentOverrides.
-            if policy.spec.resource_selectors.is_empty()
-                || !policy.spec.dependent_overrides.is_empty()
-            {
-                affected.tasks.push(Task::Sweep(Sweep::Policies(policy.namespace().into())));
-            }
-        }
-        affected.merge(self.move_kind_references(change, |policy| {
-            let selectors = policy.spec.resource_selectors.iter();
-            let named = selectors.filter(|selector| !selector.is_wildcard());
-            named.map(|named| TemplateKind::new(&named.api_version, &named.kind)).collect()
-        }));
-        let [had, has] =
-            [&change.old, &change.new].map(|one| one.as_deref().is_some_and(has_wildcard));
-        if had != has && self.coverage == Coverage::Whole {
-            self.wildcard.policies = self.wildcard.policies + usize::from(has) - usize::from(had);
-            affected.merge(self.update_wildcard());
-            affected.discover = self.wildcard.is_discovering();
-            // Templates may have waited for a discovery that is no longer needed.
-            affected.everything |= !self.has_wildcard();
-        }
-        affected
-    }
-
-    /// Starts and stops watches, so that the wildcard has each of its kinds in one version.
-    fn update_wildcard(&mut self) -> Affected {
-        let (new, gone) = self.wildcard.update(self.definitions.values().map(Arc::as_ref));
-        let mut affected = Affected::default();
-        for kind in &new {
-            affected.merge(self.retain_kind(kind.clone()));
-        }
-        for kind in &gone {
-            affected.merge(self.release_kind(kind));
-            affected.merge(self.kind_changed(&kind.group, &kind.kind));
-        }
-        affected
-    }
-
-    fn replace_binding(&mut self, name: NamespacedName, new: Option<Arc<Binding>>) -> Affected {
-        let change = &self.bindings.replace(name, new);
-        let mut affected = self.move_kind_references(change, |binding| {
-            let resource = &binding.spec.resource;
-            [TemplateKind::new(&resource.api_version, &resource.kind)].into()
-        });
-        let is_respecified = change.touches(|binding| &binding.spec);
-        let came_or_went = change.old.is_none() || change.new.is_none();
-        let keys: BTreeSet<_> = change.both().map(|binding| binding.key()).collect();
-        for key in keys {
-            if is_respecified {
-                let spec = self.bindings.of(&key).map(|binding| &binding.spec);
-                affected.add_templates(&self.applications.note_binding(&key, spec));
-                affected.add_templates(self.held_deletions_in(&key.namespace));
-                affected.add_templates(self.waiters.on(&key));
-                affected.tasks.push(Task::Placement(key.clone()));
-            }
-            if came_or_went {
-                self.add_selecting_policies(self.templates.versions(&key), &mut affected);
-            }
-            affected.tasks.push(Task::BindingStatus(key));
-        }
-        let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
-        affected.tasks.extend(policies.map(Task::PolicyStatus));
-        affected
-    }
-
-    fn replace_work(&mut self, name: NamespacedName, new: Option<Arc<ClusterCopy>>) -> Affected {
-        let change = &self.works.replace(name, new);
-        let mut affected = Affected::default();
-        if change.both().any(|work| work.cluster().is_empty()) {
-            return affected;
-        }
-        affected.tasks.extend(self.works.recount(change).into_iter().map(Task::Placement));
-        affected.merge(self.move_kind_references(change, |work| {
-            let dependencies = work.spec.dependencies.iter();
-            let own = TemplateKind::new(work.spec.manifest.api_version(), &work.key().kind);
-            dependencies.map(|other| TemplateKind::new("v1", &other.kind)).chain([own]).collect()
-        }));
-        affected.tasks.extend(change.both().last().cloned().map(Task::WorkStatus));
-
-        let is_for_another_object = change.touches(ClusterCopy::key);
-        let is_supply_changed = change.touches(|work| (work.key(), ApplyState::of(work)));
-        let is_respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
-        for work in change.both() {
-            let key = work.key();
-            if is_for_another_object {
-                // Another Work for the same object may have become the one that counts, or stopped.
-                let rivals = self.works.all_on(work.cluster(), key);
-                affected.tasks.extend(rivals.cloned().map(Task::WorkStatus));
-            }
-            self.add_on_parts.note(key, self.works.count(key) > 0);
-            affected.add_templates(self.waiters.on(key));
-            let counting = self.works.on(work.cluster(), key).map(Arc::as_ref);
-            affected.add_templates(&self.applications.note_copy(key, work.cluster(), counting));
-            if is_supply_changed {
-                affected.add_templates(self.works.depending_on_work(work).map(|user| user.key()));
-            }
-            affected.tasks.extend(self.needed_by(work).into_iter().map(Task::Template));
-            if is_respecified {
-                affected.add_templates(self.held_deletions_in(&key.namespace));
-            }
-            if is_respecified || self.plan_follows_reports(key) {
-                affected.tasks.push(Task::Placement(key.clone()));
-            }
-            affected.tasks.push(Task::BindingStatus(key.clone()));
-        }
-        affected
-    }
-
-    fn replace_template(&mut self, identity: &Template, new: Option<Arc<Template>>) -> Affected {
-        let kind = TemplateKind::of(identity);
-        let key = identity.key();
-        let mut affected = Affected::default();
-        if self.coverage == Coverage::Partial {
-            let new_kind = KindEntry::new(WatchState::PartlyRead);
-            self.templates.kinds.entry(kind.clone()).or_insert(new_kind);
-        }
-        let Some(entry) = self.templates.kinds.get_mut(&kind) else { return affected };
-        let old = entry.replace(key, new.clone());
-        // A kind that is being listed is looked at whole when the list ends.
-        if entry.state != WatchState::Loading {
-            affected.add_templates([key]);
-            affected.add_templates(self.waiters.on_template(key));
-            self.add_selecting_policies(old.iter().chain(&new), &mut affected);
-            if key.namespace.is_empty() && old.is_some() != new.is_some() {
-                self.add_naming_policies(key, &mut affected);
-            }
-            // An aggregated API brings kinds that have no CRD.
-            affected.discover =
-                self.has_wildcard() && key.is("apiregistration.k8s.io", "APIService");
-            if old.map(|old| old.can_be_sent()) != new.map(|new| new.can_be_sent()) {
-                self.add_users(key, &mut affected);
-            }
-        }
-        if key.is_namespace()
-            && let Some(cluster) = key.name.strip_prefix(EXECUTION_PREFIX)
-        {
-            affected.tasks.push(Task::ClusterStatus(cluster.into()));
-        }
-        affected.merge(self.stop_if_unneeded(&kind));
-        affected
-    }
-
-    fn replace_member(&mut self, name: &str, new: Option<Member>) -> Affected {
-        let mut affected = Affected::default();
-        let old = self.fleet.get(name);
-        if old == new.as_ref() {
-            return affected;
-        }
-        let fit = |member: &Member| (member.traits.clone(), member.awaited);
-        if old.map(fit) == new.as_ref().map(fit) {
-            affected.add_templates_in_bulk(&self.short_of_room);
-        } else {
-            affected.tasks.push(Task::Sweep(Sweep::Clusters));
-        }
-        if old.map(|member| &member.not_ready) != new.as_ref().map(|member| &member.not_ready) {
-            for work in self.works.on_cluster(name) {
-                affected.bulk_tasks.push(Task::WorkStatus(work.clone()));
-                affected.add_templates_in_bulk([work.key()]);
-            }
-        }
-        let fleet = Arc::make_mut(&mut self.fleet);
-        match new {
-            Some(member) => fleet.insert(name.into(), member),
-            None => fleet.remove(name),
-        };
-        affected
-    }
-
-    /// A kind was listed, went away, can no longer be read, or has another CRD.
-    fn kind_changed(&self, group: &str, kind: &str) -> Affected {
-        // Every plan reads the Namespaces.
-        if (group, kind) == ("", "Namespace") {
-            return Affected { everything: true, ..Affected::default() };
-        }
-        let mut affected = Affected::default();
-        for dependency in self.works.by_dependency.keys().filter(|key| key.is(group, kind)) {
-            self.add_users(dependency, &mut affected);
-        }
-        for (_, entry) in self.templates.versions_of_kind(group, kind) {
-            affected.add_templates_in_bulk(entry.iter().map(|template| template.key()));
-        }
-        let placed = self.bindings.keys().chain(self.works.keys());
-        affected.add_templates_in_bulk(placed.filter(|key| key.is(group, kind)));
-        for policy in self.overrides.iter() {
-            affected.tasks.push(Task::OverrideStatus(policy.reference()));
-        }
-        for policy in self.policies.iter() {
-            let mut selectors = policy.spec.resource_selectors.iter();
-            if selectors.any(|selector| selector.kind == kind || selector.is_wildcard()) {
-                affected.tasks.push(Task::PolicyStatus(policy.reference()));
-            }
-        }
-        affected
-    }
-
-    /// Moves an object's references from the kinds that its old value names to those of its new one.
-    fn move_kind_references<T>(
-        &mut self,
-        change: &Change<T>,
-        kinds: impl Fn(&T) -> BTreeSet<TemplateKind>,
-    ) -> Affected {
-        let old = change.old.as_deref().map(&kinds).unwrap_or_default();
-        let new = change.new.as_deref().map(&kinds).unwrap_or_default();
-        let mut affected = Affected::default();
-        for kind in new.difference(&old) {
-            affected.merge(self.retain_kind(kind.clone()));
-        }
-        for kind in old.difference(&new) {
-            affected.merge(self.release_kind(kind));
-        }
-        affected
-    }
-
-    fn stop_if_unneeded(&mut self, kind: &TemplateKind) -> Affected {
-        if self.templates.kinds.get(kind).is_none_or(KindEntry::is_needed) {
-            return Affected::default();
-        }
-        let substitute = self.templates.kinds.remove(kind).and_then(|entry| entry.substitute);
-        // It may have been holding up the other versions of its kind.
-        let mut affected = self.kind_changed(&kind.group, &kind.kind);
-        affected.watches.push(WatchChange::Stop(kind.clone()));
-        if let Some(substitute) = substitute {
-            affected.merge(self.release_kind(&substitute));
-        }
-        affected
-    }
-
-    /// Whether a change in the status of one of the template's Works could change its plan.
-    fn plan_follows_reports(&self, key: &ObjectKey) -> bool {
-        let follows_reports = |binding: &BindingSpec| {
-            self.works.count(key) > binding.clusters.len()
-                || !binding.towline.replacements.is_empty()
-                || binding.towline.rules.rollout.is_some()
-                || !binding.required_by.is_empty()
-                || !binding.graceful_eviction_tasks.is_empty()
-                || binding.rules.failover.application.is_some()
-        };
-        self.bindings.of(key).is_some_and(|binding| follows_reports(&binding.spec))
-            || self.short_of_room.contains(key)
-            || key.is_default_account()
-    }
-
-    /// These wait for a workload in the namespace to get another revision, or for its binding to.
-    fn held_deletions_in(&self, namespace: &str) -> impl Iterator<Item = &ObjectKey> {
-        self.held_deletions.iter().filter(move |key| key.namespace == namespace)
-    }
-
-    fn add_users(&self, dependency: &ObjectKey, affected: &mut Affected) {
-        let users = self.works.depending_on(dependency).map(|work| work.key());
-        affected.add_templates(users.collect::<BTreeSet<_>>());
-    }
-
-    /// These may have to say that the object is out of their reach.
-    fn add_naming_policies(&self, key: &ObjectKey, affected: &mut Affected) {
-        for policy in self.policies.iter() {
-            if policy.spec.resource_selectors.iter().any(|selector| selector.name == key.name) {
-                affected.tasks.push(Task::PolicyStatus(policy.reference()));
-            }
-        }
-    }
-
-    fn add_selecting_policies<'a>(
-        &self,
-        templates: impl IntoIterator<Item = &'a Arc<Template>>,
-        affected: &mut Affected,
-    ) {
-        for template in templates {
-            for policy in self.policies.reaching(&template.key().namespace) {
-                // A policy's status also tells of what it matches and cannot place.
-                let mut selectors = policy.spec.resource_selectors.iter();
-                if matching(policy, template).next().is_some()
-                    || selectors.any(|selector| selector.name == template.key().name)
-                {
-                    affected.tasks.push(Task::PolicyStatus(policy.reference()));
-                }
-            }
-            for policy in self.overrides.reaching(&template.key().namespace) {
-                if override_rank(policy, template, &template.labels).is_some() {
-                    affected.tasks.push(Task::OverrideStatus(policy.reference()));
-                }
-            }
-        }
-    }
-}
-
-fn override_changed(change: &Change<OverridePolicy>) -> Affected {
-    let mut affected = Affected::from(Task::OverrideStatus(NamespacedName::clone(&change.name)));
-    if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
-        affected.tasks.push(Task::Sweep(Sweep::Policies(change.name.namespace.clone())));
-    }
-    affected
 }

@@ -9,6 +9,7 @@ mod backends;
 mod bindings;
 mod changes;
 mod collections;
+mod consequences;
 pub mod left_out;
 pub mod policy_selection;
 mod predecessors;
@@ -198,14 +199,6 @@ impl Index {
         all.bulk_tasks.extend(self.policies.iter().map(|p| Task::PolicyStatus(p.reference())));
         all.bulk_tasks.extend(self.overrides.iter().map(|p| Task::OverrideStatus(p.reference())));
         all
-    }
-
-    pub fn set_hub_server(&mut self, server: HubServer) -> Affected {
-        if self.hub_server.replace(server.clone().into()).as_deref() == Some(&server) {
-            return Affected::default();
-        }
-        let bulk_tasks = self.bindings.keys().cloned().map(Task::BindingStatus).collect();
-        Affected { bulk_tasks, ..Affected::default() }
     }
 
     /// The templates that a sweep plans again.

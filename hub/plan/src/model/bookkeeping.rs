@@ -3,6 +3,7 @@
 use serde_json::Value;
 use towline_api::keys::HUB_MANAGER;
 use towline_api::object::ObjectKey;
+use towline_kinds::json::items;
 
 /// The field managers of a cluster's own control plane.
 const CONTROL_PLANE: [&str; 4] =
@@ -30,7 +31,7 @@ impl Bookkeeping {
         managed_fields: &Value,
         content: &Value,
     ) -> Option<Self> {
-        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let mut owners = items(&metadata["ownerReferences"]);
         if is_helm_release(key, content) {
             Some(Self::HelmRelease)
         } else if key.is_default_account() && is_empty(content) {
@@ -78,8 +79,7 @@ fn is_towlines(key: &ObjectKey) -> bool {
 }
 
 fn is_control_planes(key: &ObjectKey, managed_fields: &Value) -> bool {
-    let entries = managed_fields.as_array().into_iter().flatten();
-    let writers: Vec<_> = entries
+    let writers: Vec<_> = items(managed_fields)
         .filter(|entry| entry["manager"] != HUB_MANAGER && entry["subresource"] != "status")
         .map(|entry| entry["manager"].as_str().unwrap_or_default())
         .collect();

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::keys;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
+use towline_kinds::json::items;
 use towline_kinds::without_stamps;
 use towline_quantity::Resources;
 
@@ -221,10 +222,6 @@ fn text(value: &Value) -> String {
 
 fn time(value: &Value) -> Option<Timestamp> {
     value.as_str()?.parse().ok()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 pub(crate) fn depth(value: &Value) -> usize {
