@@ -4,6 +4,12 @@
 pub struct Facts {
     /// It is not one of Kubernetes' own kinds.
     pub is_custom: bool,
+    /// Towline has a rule for this custom kind, and does not go by conventions alone.
+    pub has_shipped_rule: bool,
+    /// It is a custom resource that runs no pods and holds no data, such as a route.
+    pub is_supporting: bool,
+    /// It is a custom resource that is healthy even if no controller writes its status.
+    pub exists_is_enough: bool,
     /// It is a volume claim or a volume.
     pub is_storage: bool,
     /// The JSON pointer to its pod spec, if it runs pods.
@@ -43,9 +49,9 @@ impl Facts {
         Self { apply_order, ..Self::default() }
     }
 
-    /// It runs pods, or it is a custom resource that nobody has declared to be a supporting one.
+    /// It runs pods, or it is a custom resource that is not known or declared to be a supporting one.
     pub fn is_workload(&self, declared_supporting: bool) -> bool {
-        self.pod_spec.is_some() || self.is_custom && !declared_supporting
+        self.pod_spec.is_some() || self.is_custom && !self.is_supporting && !declared_supporting
     }
 
     /// Whether deleting it on a member could delete a volume claim too.

@@ -117,6 +117,11 @@ pub trait Interpreter: Sync {
         None
     }
 
+    /// Why its replicas must not be divided among clusters, as words that follow "it cannot be divided:".
+    fn why_indivisible(&self, object: &Value) -> Option<&'static str> {
+        None
+    }
+
     fn set_share(&self, object: &mut Value, share: Share) {
         json::replace(object, "/spec/replicas", share.replicas);
     }
