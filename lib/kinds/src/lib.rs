@@ -8,6 +8,7 @@
 //! - `kinds/`: one file for each kind or family, and the lookup.
 //! - `stamps`: what admission adds to a template.
 //! - `interpreter`: the questions, and their default answers.
+//! - `custom_status`, `conventions`, `generation`: what custom resources share, with a rule or without.
 //! - `aggregate`, `health`, `pod_spec`: the rules that several kinds share.
 //! - `facts`: what holds for every object of a kind.
 //! - `managed`: which fields someone wrote.
@@ -15,7 +16,10 @@
 
 mod aggregate;
 pub mod callers;
+mod conventions;
+mod custom_status;
 mod facts;
+mod generation;
 mod grants;
 mod health;
 mod interpreter;
@@ -27,6 +31,7 @@ mod stamps;
 
 pub use self::aggregate::{Answer, ClusterStatus, Statuses};
 pub use self::facts::{ApplyOrder, Facts, Hazard};
+pub use self::generation::shows_generation;
 pub use self::grants::grants;
 pub use self::health::Health;
 pub use self::interpreter::{Dependents, Interpreter, Share, WrittenAddress};

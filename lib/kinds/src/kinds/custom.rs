@@ -2,32 +2,34 @@
 
 use serde_json::Value;
 
+use crate::aggregate::Statuses;
+use crate::conventions::{POSITIVE_CONDITIONS, conventional, failure};
+use crate::custom_status::custom_status;
 use crate::facts::{ApplyOrder, Facts, Hazard};
+use crate::generation::if_current;
 use crate::health::{Health, condition_is, fail_if, wait_for};
 use crate::interpreter::Interpreter;
-use crate::json::items;
 
 pub(super) struct CustomResource(pub(super) ApplyOrder);
 pub(super) struct CustomResourceDefinition;
 
 impl Interpreter for CustomResource {
     fn facts(&self) -> Facts {
-        Facts { is_custom: true, hazard: Some(Hazard::MayHoldData), ..Facts::applied_with(self.0) }
+        let hazard = Some(Hazard::MayHoldData);
+        Facts { is_custom: true, hazard, apply_order: self.0, ..Facts::with_status() }
     }
 
+    fn status_health(&self, object: &Value) -> Health {
+        if_current(object, &POSITIVE_CONDITIONS, conventional(&object["status"]))
+    }
+
+    /// An agent of the first release knows fewer conventions.
     fn reported_failure(&self, status: &Value) -> Option<String> {
-        let says = |name: &str, truth: &str| {
-            items(&status["conditions"]).any(|c| c["type"] == name && c["status"] == truth)
-        };
-        if says("Ready", "True") {
-            return None;
-        }
-        if let Some(phase @ ("Failed" | "Error")) = status["phase"].as_str() {
-            return Some(format!("its phase is {phase}"));
-        }
-        let failures = [("Failed", "True"), ("Available", "False")];
-        let (name, truth) = failures.into_iter().find(|(name, truth)| says(name, truth))?;
-        Some(format!("its condition {name} is {truth}"))
+        failure(conventional(status))
+    }
+
+    fn aggregate_status(&self, statuses: &Statuses) -> Value {
+        custom_status(statuses, None)
     }
 }
 

@@ -8,6 +8,7 @@ mod job;
 mod pod;
 mod scaling;
 mod service;
+mod shipped;
 mod simple;
 mod stateful_set;
 mod storage;
@@ -86,6 +87,7 @@ pub fn interpreter(group: &str, kind: &str) -> &'static dyn Interpreter {
         _ if BUILT_IN_GROUPS.contains(&group) => &Simple(Workloads, simple::never),
         _ if !group.contains('.') => &simple::AlwaysHealthy,
 
+        _ if let Some(rule) = shipped::find(group, kind) => rule,
         (_, "NetworkPolicy" | "IngressClass") => &custom::CustomResource(Configuration),
         _ => &custom::CustomResource(Workloads),
     }

@@ -20,7 +20,8 @@ fn only_what_is_known_to_be_harmless_has_no_hazard() {
         ("batch/v1", "CronJob", json!({}), Some(MustNotRunTwice)),
         ("v1", "Pod", json!({}), Some(MustNotRunTwice)),
         ("example.com/v1", "Job", json!({}), Some(MayHoldData)),
-        ("gateway.networking.k8s.io/v1", "HTTPRoute", json!({}), Some(MayHoldData)),
+        ("example.com/v1", "Widget", json!({}), Some(MayHoldData)),
+        ("gateway.networking.k8s.io/v1", "HTTPRoute", json!({}), None),
         ("networking.k8s.io/v1", "Ingress", json!({}), None),
     ] {
         let hazard = interpreter_for(api_version, kind).hazard(&json!({"spec": spec}));

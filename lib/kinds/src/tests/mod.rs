@@ -1,6 +1,9 @@
 //! The rules of each kind, asked through the lookup.
 
+mod conventions;
+mod custom_status;
 mod deleting;
+pub(crate) mod fixtures;
 mod health;
 mod pod_spec;
 mod pruning;
