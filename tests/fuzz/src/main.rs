@@ -5,6 +5,7 @@
 
 mod agent;
 mod hub;
+mod lua;
 mod shapes;
 
 use std::sync::LazyLock;
@@ -28,6 +29,7 @@ static TARGET: LazyLock<Target> =
         "overrides" => hub::overrides,
         "paths" => agent::paths,
         "quantities" => quantities,
+        "lua" => lua::lua,
         other => panic!("there is no target {other}"),
     });
 
