@@ -9,7 +9,7 @@ use mlua::{Function, Lua};
 use crate::error::SCRIPT_CHUNK;
 
 /// Compiling cannot be interrupted, and for some sources its time grows with the square of this.
-const MAX_SOURCE_BYTES: usize = 128 << 10;
+const MAX_SOURCE_BYTES: usize = 64 << 10;
 
 pub(crate) fn compile(lua: &Lua, source: &str) -> mlua::Result<Function> {
     if source.len() > MAX_SOURCE_BYTES {

@@ -9,7 +9,7 @@ fn checking_compiles_and_runs_nothing() {
     let refusal = |source: &str| check(source).unwrap_err().to_string();
     assert_eq!(refusal("x = 1\nx = = 2"), "line 2: unexpected symbol near '='");
     assert_eq!(refusal("\x1bLuaR"), "attempt to load a binary chunk (mode is 't')");
-    assert_eq!(refusal(&" ".repeat(200_000)), "the script is longer than 128 KiB");
+    assert_eq!(refusal(&" ".repeat(200_000)), "the script is longer than 64 KiB");
     assert!(refusal(&format!("x = {}", "(".repeat(1000))).contains("too many C levels"));
 }
 

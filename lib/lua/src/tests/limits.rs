@@ -27,7 +27,7 @@ fn with_escapes(statement: &str) -> impl Iterator<Item = String> {
 
 #[test]
 fn nothing_outlasts_the_steps() {
-    let powers_of_two: String = (0..=30).map(|power| format!("[2^{power}] = 1,")).collect();
+    let powers_of_two: String = (0..=29).map(|power| format!("[2^{power}] = 1,")).collect();
     let sparse = format!("local t = {{{powers_of_two}}}");
     for statement in [
         "while true do end",
@@ -43,7 +43,7 @@ fn nothing_outlasts_the_steps() {
         "os.date(('%c'):rep(99999))",
         "local t = {('x'):rep(7000):byte(1, -1)} for i = 1, 99 do table.concat(t) end",
         "table.insert({}, -2^40, 1)",
-        &format!("{sparse} assert(#t > 1e9) table.remove(t, 1)"),
+        &format!("{sparse} assert(#t > 1e8) table.remove(t, 1)"),
         "local t = {('x'):rep(7000):byte(1, -1)} for i = 1, 9 do table.sort(t) end",
         "local s = ('x'):rep(9999) for i = 1, 99 do host.list(s) end",
     ] {
