@@ -25,7 +25,7 @@ use towline_process::{self as process, monitor};
 use crate::arguments::{ClusterFlags, move_namespace_last};
 use crate::enrol::approval::{self, Answer, answer};
 use crate::enrol::{ca, join, token};
-use crate::inspect::{diff, explain, preview, status, ui, wait};
+use crate::inspect::{diff, explain, interpret, preview, status, ui, wait};
 use crate::local::{demo, sandbox};
 use crate::operate::{activate, cordon, drain, prune, remove};
 use crate::terminal::{failure, say};
@@ -52,6 +52,8 @@ enum Command {
     Diff(diff::Options),
     /// Show what applying some files would do on the clusters, and write nothing
     Preview(preview::Options),
+    /// Show how the objects in some files are understood, and by which rule. It needs no hub
+    Interpret(interpret::Options),
     /// Wait until a template, or all that a policy places, is Ready on all its clusters
     Wait(wait::Options),
     /// Serve a read-only console on this machine
@@ -141,6 +143,7 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         Command::Explain(options) => explain::run(&client.await?, options).await?,
         Command::Diff(options) => return diff::run(&client.await?, options).await,
         Command::Preview(options) => preview::run(cluster, options).await?,
+        Command::Interpret(options) => interpret::run(options)?,
         Command::Wait(options) => wait::run(&client.await?, options).await?,
         Command::Ui(options) => ui::run(&client.await?, options).await?,
         Command::Demo(options) => sandbox::unless_interrupted(demo::run(options)).await?,

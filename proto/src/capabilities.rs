@@ -12,9 +12,18 @@ pub const CAPABILITY_RENEWAL: &str = "renewal";
 /// The agent looks for volume claims before it deletes, and honours an order's cascade.
 pub const CAPABILITY_CAREFUL_REMOVAL: &str = "careful-removal";
 
+/// The agent runs the Lua scripts in an order.
+pub const CAPABILITY_SCRIPTS: &str = "scripts";
+
 /// Every capability of this release.
 pub fn capabilities() -> Vec<String> {
-    [CAPABILITY_WORKS, CAPABILITY_SURVEY, CAPABILITY_RENEWAL, CAPABILITY_CAREFUL_REMOVAL]
-        .map(Into::into)
-        .into()
+    [
+        CAPABILITY_WORKS,
+        CAPABILITY_SURVEY,
+        CAPABILITY_RENEWAL,
+        CAPABILITY_CAREFUL_REMOVAL,
+        CAPABILITY_SCRIPTS,
+    ]
+    .map(Into::into)
+    .into()
 }

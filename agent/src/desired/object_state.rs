@@ -55,6 +55,12 @@ pub struct StoredState {
     /// It has done so at some time, so how an order says that the Job ended may be about an earlier one.
     #[prost(bool, tag = "15")]
     pub(crate) was_replaced: bool,
+    /// The UID and manifest to which its controller has had time to react. Empty while it has not.
+    #[prost(string, optional, tag = "16")]
+    pub(crate) reacted: Option<String>,
+    /// Names the Retain script with which it was last written. Empty if there was none.
+    #[prost(string, tag = "17")]
+    pub(crate) retention: String,
 }
 
 impl StoredState {
@@ -68,6 +74,15 @@ impl StoredState {
         self.ending = None;
         self.replicas = None;
         self.was_replaced |= std::mem::take(&mut self.replacing);
+    }
+
+    /// Whether a wait was already over for this object. `record` is `settled` or `reacted`.
+    pub(crate) fn has_waited(&self, record: &Option<String>, live: &LiveObject) -> bool {
+        match record {
+            Some(version) => *version == live.version(),
+            // It was stored by an agent that did not wait.
+            None => self.uid == live.uid && self.manifest_id() == live.manifest_id,
+        }
     }
 
     /// Whether it must be kept although the order is to remove the object.
@@ -93,6 +108,8 @@ pub(crate) struct ObjectState {
     pub(crate) backoff: RepairBackoff,
     /// The UID and manifest that this process has seen healthy without a break, and since when.
     pub(crate) healthy_since: Option<(String, Instant)>,
+    /// When this process first saw it with this UID and manifest.
+    pub(crate) edited_at: Option<(String, Instant)>,
     /// How many passes in a row ended in a conflict.
     pub(crate) conflicts: u32,
 }

@@ -17,6 +17,7 @@ use towline_proto::{MAX_HOLDINGS, MAX_ORPHANS_LISTED, ManifestId, chunk};
 
 use super::object_state::ObjectState;
 use super::store_format::{BUCKETS, Record, bucket_of};
+use crate::object::retention_digest;
 
 /// Where an order came from.
 #[derive(Clone, Copy, PartialEq)]
@@ -130,7 +131,9 @@ fn stub(id: &ObjectId, version: &str) -> Order {
 
 /// Whether `next` may leave alone some drift that `held` repairs.
 fn revokes_repairs(held: &Order, next: &Order) -> bool {
-    let has_same_terms = next.intent == held.intent && next.strategy == held.strategy;
+    let has_same_terms = next.intent == held.intent
+        && next.strategy == held.strategy
+        && retention_digest(next) == retention_digest(held);
     held.intent() == Intent::Apply && next.has_manifest() && !has_same_terms
 }
 

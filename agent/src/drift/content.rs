@@ -1,6 +1,7 @@
 //! The part of an object that can drift, and helpers for such documents.
 
 use serde_json::{Map, Value};
+use towline_diff::{merge_patch, pointer};
 
 /// Labels and annotations that are never drift. kubectl's holds a whole object, Secrets included.
 const BOOKKEEPING: [&str; 2] = ["towline.dev/", "kubectl.kubernetes.io/last-applied-configuration"];
@@ -35,19 +36,20 @@ pub fn count_items(value: &Value) -> usize {
     }
 }
 
-/// The JSON merge patch that turns `from` into `to`.
-pub fn merge_patch(from: &Value, to: &Value) -> Value {
-    let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
-    let removed =
-        from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = to.iter().filter(|(key, value)| from.get(*key) != Some(value));
-    let patched = changed.map(|(key, value)| {
-        (key.clone(), merge_patch(from.get(key).unwrap_or(&Value::Null), value))
-    });
-    removed.chain(patched).collect()
+/// The JSON pointers to the fields in which two documents differ. A list counts as a whole.
+pub fn differing_fields(one: &Value, other: &Value) -> Vec<String> {
+    fn add_leaves(patch: &Value, path: &[String], found: &mut Vec<String>) {
+        let Value::Object(fields) = patch else { return found.push(pointer::format(path)) };
+        for (name, value) in fields {
+            add_leaves(value, &pointer::child(path, name), found);
+        }
+    }
+    let mut found = Vec::new();
+    add_leaves(&merge_patch(one, other), &[], &mut found);
+    found
 }
 
-/// As `merge_patch`, but the patch conflicts if `object` has changed since it was read.
+/// The merge patch that turns `from` into `to`. It conflicts if `object` has changed since it was read.
 pub fn guarded_patch(object: &Value, from: &Value, to: &Value) -> Value {
     let mut patch = merge_patch(from, to);
     patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();

@@ -15,7 +15,7 @@ mod managers;
 mod target;
 
 pub use self::clash::without_clashes;
-pub use self::content::{content, count_items, guarded_patch, merge_patch};
+pub use self::content::{content, count_items, differing_fields, guarded_patch};
 pub use self::finding::{OwnFields, finding, missing};
 pub use self::leftovers::{Leftovers, keep_bookkeeping};
 pub use self::managers::Managers;

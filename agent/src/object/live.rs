@@ -6,12 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use towline_kinds::{Function, shows_generation};
 use towline_kube::raw::Raw;
-use towline_proto::v1::{Ending, Health, ObjectId, Outcome, Report};
+use towline_proto::v1::{Ending, Health, ObjectId, Order, Outcome, Report};
 use towline_proto::{ManifestId, digest, status_fits};
 
 use super::count::Count;
 use super::id::interpreter;
+use super::rules::{judge, kind_rules};
 use crate::drift::content;
 use crate::ownership::{
     FIELD_MANAGER, IGNORED_ANNOTATION, MANAGED_LABEL, MANIFEST_ANNOTATION, OBJECT_ANNOTATION,
@@ -41,6 +43,12 @@ pub struct LiveObject {
     pub(crate) finalizers: Option<Vec<String>>,
     /// If it has pods that could yet crash: how long they have been ready, once it is healthy.
     pub(crate) proven_uptime: Option<Duration>,
+    /// Whether its status could be about an earlier generation. `None` if its health would show that.
+    pub(crate) status_may_be_outdated: Option<bool>,
+    /// Nobody has written its status, so any that it has is its CRD's default.
+    pub(crate) has_default_status: bool,
+    /// When a script that has failed on it may succeed.
+    pub(crate) retry_after: Option<Duration>,
     ended: bool,
     health: (Health, String),
     /// `None` if it is too large to report.
@@ -76,17 +84,37 @@ pub(crate) fn readable(object: &Raw) -> Result<Value, Value> {
     })
 }
 
+fn reported_health(health: towline_kinds::Health) -> (Health, String) {
+    match health {
+        towline_kinds::Health::Healthy => (Health::Healthy, String::new()),
+        towline_kinds::Health::Progressing(why) => (Health::Progressing, why),
+        towline_kinds::Health::Failed(why) => (Health::Failed, why),
+    }
+}
+
+fn has_fields(status: &Value) -> bool {
+    status.as_object().is_some_and(|fields| !fields.is_empty())
+}
+
+/// `None` if it is too large to report.
+fn reported_status(status: &Value) -> Option<Vec<u8>> {
+    if !has_fields(status) {
+        return Some(Vec::new());
+    }
+    serde_json::to_vec(status).ok().filter(|json| status_fits(status, json.len()))
+}
+
+fn status_may_be_outdated(object: &Value) -> bool {
+    let was_edited = object["metadata"]["generation"].as_i64() > Some(1);
+    was_edited && has_fields(&object["status"]) && !shows_generation(object)
+}
+
 impl LiveObject {
     pub fn new(id: &ObjectId, object: &Value) -> Self {
         let kind = interpreter(id);
         let metadata = &object["metadata"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let status = object
-            .get("status")
-            .filter(|status| status.as_object().is_some_and(|fields| !fields.is_empty()));
-        let status = status.map_or(Some(Vec::new()), |status| {
-            serde_json::to_vec(status).ok().filter(|json| status_fits(status, json.len()))
-        });
+        let facts = kind.facts();
         let managers = || metadata["managedFields"].as_array().into_iter().flatten();
         let ours = || managers().filter(|entry| entry["manager"] == FIELD_MANAGER);
         let annotation = |key| text(&metadata["annotations"][key]);
@@ -110,13 +138,39 @@ impl LiveObject {
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
             proven_uptime: kind.proven_uptime(object),
             ended: kind.has_ended(object),
-            health: match kind.health(object) {
-                towline_kinds::Health::Healthy => (Health::Healthy, String::new()),
-                towline_kinds::Health::Progressing(why) => (Health::Progressing, why),
-                towline_kinds::Health::Failed(why) => (Health::Failed, why),
-            },
-            status,
+            status_may_be_outdated: (facts.is_custom && !facts.exists_is_enough)
+                .then(|| status_may_be_outdated(object)),
+            has_default_status: managers().all(|entry| entry["fieldsV1"]["f:status"].is_null()),
+            retry_after: None,
+            health: reported_health(kind.health(object)),
+            status: reported_status(&object["status"]),
         }
+    }
+
+    /// Puts the answers of the order's scripts in place of the interpreter's.
+    pub(crate) fn judge_by_scripts(&mut self, id: &ObjectId, order: &Order, object: &Value) {
+        let rules = kind_rules(id, order);
+        let is_as_ordered = self.manifest_id == order.manifest_id();
+        let generation = order.rules.as_ref().and_then(|rules| rules.template_generation);
+        match judge(&rules, object, generation.filter(|_| is_as_ordered)) {
+            Ok((health, status)) => {
+                self.health = reported_health(health);
+                self.status = reported_status(&status);
+            }
+            Err(error) => {
+                self.health = (Health::Unknown, error.to_string());
+                self.status = Some(Vec::new());
+                self.retry_after = error.retry_after;
+            }
+        }
+        if rules.has(Function::InterpretHealth) {
+            self.status_may_be_outdated = Some(status_may_be_outdated(object));
+        }
+    }
+
+    /// Changes when the object is made anew, or written from another manifest.
+    pub(crate) fn version(&self) -> String {
+        format!("{} {}", self.uid, self.manifest_id)
     }
 
     pub(crate) fn of_raw(id: &ObjectId, object: &Raw) -> Self {

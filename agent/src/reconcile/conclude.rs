@@ -1,10 +1,12 @@
 //! Turns the end of a pass into a report, and into when to look again.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use towline_diff::secret::{is_secret, scrub};
 use towline_kube::queue::Next;
 use towline_proto::tidy;
-use towline_proto::v1::{Intent, Outcome, Report};
+use towline_proto::v1::{Health, Intent, Outcome, Report};
 
 use super::decide::{Failure, Verdict, saying};
 use super::ordering::PREREQUISITE_WAIT;
@@ -52,7 +54,34 @@ fn failed(task: &Task, state: &ObjectState, failure: &Failure) -> Report {
         Failure::Api(error) => describe(error),
         other => other.to_string(),
     };
-    Report { drift, ..saying(Outcome::Failed, &why) }
+    // A broken script is no failure of the object, which the hub might answer by moving it.
+    let outcome = match failure {
+        Failure::Rule(_) if is_applied => Outcome::Applied,
+        _ => Outcome::Failed,
+    };
+    Report { drift, ..saying(outcome, &why) }
+}
+
+/// Turns a report of health into one of a wait, which ends after `left`.
+pub(super) fn hold_back(
+    report: Option<&mut Report>,
+    next: Next,
+    left: Duration,
+    why: &str,
+) -> Next {
+    if let Some(report) = report.filter(|report| report.health() == Health::Healthy) {
+        report.health = Health::Progressing.into();
+        report.message = why.into();
+    }
+    no_later_than(next, left)
+}
+
+pub(super) fn no_later_than(next: Next, delay: Duration) -> Next {
+    match next {
+        Next::Done => Next::After(delay),
+        Next::After(other) => Next::After(other.min(delay)),
+        Next::Retry => Next::Retry,
+    }
 }
 
 /// Whether the state must be in the local store before the report is sent. An agent that is killed

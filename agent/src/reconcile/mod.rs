@@ -4,6 +4,7 @@ mod conclude;
 mod decide;
 mod execute;
 mod ordering;
+mod reaction;
 mod refusals;
 mod settle;
 #[cfg(test)]

@@ -6,8 +6,6 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use towline_kube::queue::Next;
-use towline_proto::v1::{Health, Report};
 
 use crate::desired::{ObjectState, StoredState};
 use crate::object::LiveObject;
@@ -24,12 +22,8 @@ pub(super) fn time_left(
     now: Instant,
 ) -> Option<Duration> {
     let needed = settle_time.checked_sub(live.proven_uptime?).filter(|time| !time.is_zero())?;
-    let version = format!("{} {}", live.uid, live.manifest_id);
-    let had_settled = match &before.settled {
-        Some(settled) => *settled == version,
-        // It was stored by an agent that did not wait.
-        None => before.uid == live.uid && before.manifest_id() == live.manifest_id,
-    };
+    let version = live.version();
+    let had_settled = before.has_waited(&before.settled, live);
     state.stored.settled = Some(String::new());
     state.healthy_since.take_if(|(seen, _)| *seen != version || !live.is_healthy());
     if !live.is_healthy() {
@@ -44,23 +38,8 @@ pub(super) fn time_left(
     Some(left)
 }
 
-/// Corrects a pass's report, and says when to look again.
-pub(super) fn hold_back(
-    report: Option<&mut Report>,
-    next: Next,
-    left: Duration,
-    settle_time: Duration,
-) -> Next {
-    if let Some(report) = report.filter(|report| report.health() == Health::Healthy) {
-        report.health = Health::Progressing.into();
-        let time = humantime::format_duration(settle_time);
-        report.message = format!("its pods are ready, and must stay so for {time}");
-    }
-    match next {
-        Next::Done => Next::After(left),
-        Next::After(delay) => Next::After(delay.min(left)),
-        Next::Retry => Next::Retry,
-    }
+pub(super) fn message(settle_time: Duration) -> String {
+    format!("its pods are ready, and must stay so for {}", humantime::format_duration(settle_time))
 }
 
 #[cfg(test)]

@@ -7,12 +7,12 @@ use towline_kube::queue::Next;
 use towline_proto::v1::{ObjectId, Outcome, Report};
 use tracing::Instrument;
 
-use super::conclude::{conclude, must_save_first};
+use super::conclude::{conclude, hold_back, must_save_first, no_later_than};
 use super::decide::orphan::{self, Orphan};
 use super::decide::{Failure, decide};
 use super::execute::Pass;
 use super::ordering::{put_off, waiting_for};
-use super::settle::{hold_back, time_left};
+use super::{reaction, settle};
 use crate::agent::Agent;
 use crate::desired::Task;
 
@@ -47,11 +47,15 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
     }
     let Pass { mut state, observed, .. } = pass;
     let (mut report, mut next) = conclude(task, &mut state, outcome, observed.whole_object());
-    let time = agent.options.settle_time;
-    if let Some(live) = &observed.live
-        && let Some(left) = time_left(&task.state.stored, &mut state, live, time, Instant::now())
-    {
-        next = hold_back(report.as_mut(), next, left, time);
+    if let Some(live) = &observed.live {
+        let (before, time, now) = (&task.state.stored, agent.options.settle_time, Instant::now());
+        if let Some(left) = settle::time_left(before, &mut state, live, time, now) {
+            next = hold_back(report.as_mut(), next, left, &settle::message(time));
+        }
+        if let Some(left) = reaction::time_left(before, &mut state, live, now) {
+            next = hold_back(report.as_mut(), next, left, reaction::MESSAGE);
+        }
+        next = live.retry_after.map_or(next, |delay| no_later_than(next, delay));
     }
     let must_save = must_save_first(task, &state);
     agent.desired.remember(task, state);

@@ -16,6 +16,6 @@ mod install;
 pub mod keys;
 mod kinds;
 
-pub use self::fields::{drift, failover, object, placement, selectors, status};
+pub use self::fields::{drift, failover, interpretation, object, placement, selectors, status};
 pub use self::install::{admission, crd};
-pub use self::kinds::{binding, cluster, overrides, policy, work};
+pub use self::kinds::{binding, cluster, customization, overrides, policy, work};

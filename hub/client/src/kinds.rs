@@ -43,8 +43,8 @@ impl VersionedKind {
     }
 }
 
-pub(crate) fn runs_pods(VersionedKind { api_version, kind }: &VersionedKind) -> bool {
-    interpreter(split_api_version(api_version).0, kind).facts().pod_spec.is_some()
+pub(crate) fn is_workload(VersionedKind { api_version, kind }: &VersionedKind) -> bool {
+    interpreter(split_api_version(api_version).0, kind).facts().is_workload(false)
 }
 
 /// An object's key. The namespace is dropped for a cluster-scoped kind.

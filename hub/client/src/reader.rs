@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
-use kube::Client;
-use kube::api::ListParams;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, ListParams};
+use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 use towline_api::binding::Binding;
 use towline_api::crd::{self, Kind};
@@ -22,11 +23,12 @@ use towline_explain::application::parts;
 use towline_explain::differences::has_differences;
 use towline_explain::snapshot::Snapshot;
 use towline_kinds::DEPENDENCY_KINDS;
-use towline_kube::api::found;
-use towline_plan::model::{Fleet, work_name};
+use towline_kube::api::{call, found};
+use towline_kube::raw::Raw;
+use towline_plan::model::{Definition, Fleet, facts, work_name};
 
 use crate::every_kind::EveryKind;
-use crate::kinds::{Kinds, VersionedKind, api_of, get_object, runs_pods, to_template};
+use crate::kinds::{Kinds, VersionedKind, api_of, get_object, is_workload, to_template};
 use crate::objects::{api, binding, bindings, decode, list, list_pages, unless_forbidden};
 
 /// For more objects than this, one list of all Works costs less than a list for each.
@@ -120,7 +122,7 @@ impl Reader {
             }
         }
         if policy.spec.rules.propagate_deps {
-            for kinds in kinds.values_mut().filter(|kinds| kinds.iter().any(runs_pods)) {
+            for kinds in kinds.values_mut().filter(|kinds| kinds.iter().any(is_workload)) {
                 kinds.extend(DEPENDENCY_KINDS.map(|kind| VersionedKind::new("v1", kind)));
             }
         }
@@ -298,6 +300,7 @@ impl SnapshotBuilder<'_> {
             self.snapshot.index.set_override(policy);
         }
 
+        self.add_rules().await?;
         if let Some(fleet) = &self.reader.fleet {
             self.snapshot.index.set_fleet(fleet.clone());
             return Ok(());
@@ -305,6 +308,51 @@ impl SnapshotBuilder<'_> {
         let listed = list(&self.reader.client, &crd::CLUSTER, "").await;
         for cluster in self.or_unseen(crd::CLUSTER.plural, listed)? {
             self.snapshot.index.set_cluster(&cluster, Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    /// A user who may not read the rules goes by what the bindings record of them.
+    async fn add_rules(&mut self) -> Result<()> {
+        let api = api(&self.reader.client, &crd::CUSTOMIZATION, "");
+        let listed = found(list_pages(&api, ListParams::default()).await);
+        let listed = listed.with_context(|| format!("listing {}", crd::CUSTOMIZATION.plural));
+        let Some(rules) = unless_forbidden(listed)?.flatten() else { return Ok(()) };
+        for rule in rules {
+            self.snapshot.index.set_rule(decode(rule)?.into());
+        }
+        self.snapshot.index.set_rules_read();
+        Ok(())
+    }
+
+    /// Adds the CRD of each custom kind whose templates were read or are named here.
+    pub(crate) async fn add_definitions(
+        &mut self,
+        more: impl Iterator<Item = &ObjectKey>,
+    ) -> Result<()> {
+        let kind_of = |key: &ObjectKey| ObjectKey {
+            namespace: String::new(),
+            name: String::new(),
+            ..key.clone()
+        };
+        let read = self.snapshot.index.templates().iter().map(|template| kind_of(template.key()));
+        let kinds: BTreeSet<_> =
+            read.chain(more.map(kind_of)).filter(|kind| facts(kind).is_custom).collect();
+        let crds = Api::<Raw>::all_with(
+            self.reader.client.clone(),
+            &ApiResource::erase::<CustomResourceDefinition>(&()),
+        );
+        for kind in kinds {
+            let Some(served) = self.reader.kinds.versions_of(&kind).into_iter().next() else {
+                continue;
+            };
+            let name = format!("{}.{}", served.resource, kind.group);
+            let answer = found(call(crds.get(&name)).await)
+                .with_context(|| format!("reading the CRD {name}"));
+            let crd = self.or_unseen("customresourcedefinitions", answer)?;
+            if let Some(definition) = crd.and_then(|crd| Definition::of(&crd.to_value().ok()?)) {
+                self.snapshot.index.set_definition(definition.into());
+            }
         }
         Ok(())
     }

@@ -2,12 +2,12 @@
 //! of the command line and of the console.
 //!
 //! Each module imports only those below it: [`preview`], [`application`], [`unselected`],
-//! [`explain`], [`differences`], [`overview`],
-//! [`snapshot`], `titles`.
+//! [`interpretation`], [`explain`], [`differences`], [`overview`], [`snapshot`], `titles`.
 
 pub mod application;
 pub mod differences;
 pub mod explain;
+pub mod interpretation;
 pub mod overview;
 pub mod preview;
 pub mod snapshot;

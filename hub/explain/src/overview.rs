@@ -33,9 +33,8 @@ impl State {
     fn of(reason: &str) -> Option<Self> {
         use Reason::*;
         Some(match Reason::parse(reason)? {
-            AppliedFailed | OverrideFailed | FailedToReportDiff | ClusterNotReachable => {
-                Self::Failed
-            }
+            AppliedFailed | OverrideFailed | RuleFailed | FailedToReportDiff
+            | ClusterNotReachable => Self::Failed,
             ClusterNotReady | ClusterStatusUnknown | ClusterStatusNeverUpdated => Self::Unreachable,
             Drifted | FoundDiff => Self::Drifted,
             Unhealthy => Self::Unhealthy,

@@ -24,11 +24,12 @@ use crate::wiring::{NewCaches, Wiring};
 /// What must be listed before any agent is served.
 const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
 /// What must be listed as well before anything is planned.
-const PLANNED_FROM: [&str; 8] = [
+const PLANNED_FROM: [&str; 9] = [
     crd::PROPAGATION_POLICY.plural,
     crd::CLUSTER_PROPAGATION_POLICY.plural,
     crd::OVERRIDE_POLICY.plural,
     crd::CLUSTER_OVERRIDE_POLICY.plural,
+    crd::CUSTOMIZATION.plural,
     crd::RESOURCE_BINDING.plural,
     crd::CLUSTER_RESOURCE_BINDING.plural,
     "customresourcedefinitions",

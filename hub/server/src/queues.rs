@@ -16,6 +16,7 @@ pub(crate) struct Queues {
     pub(crate) bindings: Queue<ObjectKey>,
     pub(crate) policies: Queue<NamespacedName>,
     pub(crate) overrides: Queue<NamespacedName>,
+    pub(crate) rules: Queue<NamespacedName>,
 }
 
 fn lane(key: &ObjectKey) -> Lane {
@@ -35,6 +36,7 @@ impl Queues {
             bindings: Queue::default().in_lanes(lane),
             policies: Queue::default().in_lanes(by_namespace),
             overrides: Queue::default().in_lanes(by_namespace),
+            rules: Queue::default(),
         }
     }
 
@@ -58,6 +60,7 @@ impl Queues {
             Task::WorkStatus(work) => self.add_work(&work),
             Task::PolicyStatus(name) => self.policies.add(name),
             Task::OverrideStatus(name) => self.overrides.add(name),
+            Task::RuleStatus(name) => self.rules.add(name),
             Task::ClusterStatus(name) => self.clusters.add(name),
             Task::Sweep(sweep) => self.sweeps.add(sweep),
         }

@@ -7,6 +7,7 @@ use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tonic_health::server::HealthReporter;
 use towline_api::binding::Binding;
+use towline_api::customization::Customization;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_kube::cache::Update;
@@ -19,6 +20,7 @@ use crate::controllers::ca_rotation::CaRotation;
 use crate::controllers::cluster_status::ClusterStatus;
 use crate::controllers::placement::Placement;
 use crate::controllers::policy_status::{OverrideStatus, PolicyStatus};
+use crate::controllers::rule_status::RuleStatus;
 use crate::controllers::sweep::sweep;
 use crate::controllers::templates::TemplateClient;
 use crate::controllers::work_status::WorkStatus;
@@ -55,6 +57,7 @@ pub(crate) struct Wiring {
     pub(crate) trust: Arc<Trust>,
     pub(crate) policies: Arc<Feeds<Policy>>,
     overrides: Arc<Feeds<OverridePolicy>>,
+    rules: Arc<Feeds<Customization>>,
     bindings: Arc<Feeds<Binding>>,
     pub(crate) works: Arc<WorkFeed>,
     pub(crate) clusters: Arc<ClusterFeed>,
@@ -100,6 +103,7 @@ impl Wiring {
             trust: Arc::new(Trust::new(client.clone(), index.clone(), assignments.clone())),
             policies: Feeds::new(&index, Index::set_policy, Index::remove_policy),
             overrides: Feeds::new(&index, Index::set_override, Index::remove_override),
+            rules: Feeds::new(&index, Index::set_rule, Index::remove_rule),
             bindings: Feeds::new(&index, Index::set_binding, Index::remove_binding),
             limits: Arc::default(),
             meters: Arc::default(),
@@ -206,12 +210,24 @@ impl Wiring {
             overrides: self.store(&self.overrides, Feeds::record),
             debounced: Default::default(),
         });
+        let rule_status = Arc::new(RuleStatus {
+            index: self.index.clone(),
+            rules: self.store(&self.rules, Feeds::record),
+        });
         let client = self.client.clone();
         let index = self.index.clone();
         let queues = self.queues.clone();
         async move {
-            let Queues { sweeps, placements, clusters, works, bindings, policies, overrides } =
-                &*queues;
+            let Queues {
+                sweeps,
+                placements,
+                clusters,
+                works,
+                bindings,
+                policies,
+                overrides,
+                rules,
+            } = &*queues;
             let ahead = [placements.backlog(), works.backlog(), bindings.backlog()];
             tokio::join!(
                 clusters.run(CONCURRENCY, Vec::new(), &cluster_status, ClusterStatus::reconcile),
@@ -226,6 +242,7 @@ impl Wiring {
                 ),
                 policies.run(CONCURRENCY, Vec::new(), &policy_status, PolicyStatus::reconcile),
                 overrides.run(CONCURRENCY, Vec::new(), &override_status, OverrideStatus::reconcile),
+                rules.run(CONCURRENCY, Vec::new(), &rule_status, RuleStatus::reconcile),
                 event_writer.run(&client, ahead.to_vec()),
             );
         }
@@ -257,6 +274,7 @@ impl Wiring {
         let mut watches = self.spawn_follower_watches();
         watches.spawn(self.policies.clone().watch(self.trust.clone()));
         watches.spawn(self.overrides.clone().watch(self.trust.clone()));
+        watches.spawn(self.rules.clone().watch(self.trust.clone()));
         watches.spawn(self.bindings.clone().watch(self.trust.clone()));
         let crds = watch_definitions(self.index.clone(), self.trust.clone(), crds_changed.clone());
         watches.spawn(crds);

@@ -3,11 +3,14 @@
 //! In import order:
 //!
 //! - `changes`: what differs between two documents, as a user reads it.
+//! - `patch`: the merge patch between two documents.
 //! - [`secret`]: the one rule for what may be shown of a Secret.
 //! - [`pointer`]: JSON pointers.
 
 mod changes;
+mod patch;
 pub mod pointer;
 pub mod secret;
 
 pub use self::changes::{Change, changes, display};
+pub use self::patch::merge_patch;

@@ -8,7 +8,7 @@ const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const LIMIT: u128 = 1 << 80;
 
 /// Rounds up, as Kubernetes does. `None` if the text is malformed, negative or too large.
-pub(crate) fn parse(text: &str) -> Option<i128> {
+pub fn parse(text: &str) -> Option<i128> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let suffix_start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, suffix) = text.split_at(suffix_start);
@@ -30,7 +30,7 @@ pub(crate) fn parse(text: &str) -> Option<i128> {
 }
 
 /// Uses the largest binary suffix that is exact. Small numbers, such as counts of CPUs, get none.
-pub(crate) fn format(milli: i128) -> String {
+pub fn format(milli: i128) -> String {
     if milli % 1000 != 0 {
         return format!("{milli}m");
     }

@@ -19,6 +19,7 @@ mod overrides;
 mod ownership;
 mod placement;
 mod rollouts;
+mod rules;
 mod scheduling;
 mod selecting;
 mod status;

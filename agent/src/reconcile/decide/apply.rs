@@ -1,5 +1,6 @@
 //! Decides on an order that has a manifest: whether to write the object, and what to report.
 
+use towline_kinds::Function;
 use towline_kube::queue::Next;
 use towline_proto::v1::{Finding, Health, Intent, Outcome, Report, TakeOver};
 
@@ -10,7 +11,9 @@ use super::step::{Failure, Step, saying};
 use super::{autoscaling, recreate, remove, take_over, write};
 use crate::desired::ObjectState;
 use crate::drift::missing;
-use crate::object::{LiveObject, interpreter, is_namespace, pull_secrets};
+use crate::object::{
+    LiveObject, interpreter, is_judged_by_script, is_namespace, pull_secrets, retention_digest,
+};
 use crate::ownership::placed_by_karmada;
 
 pub(super) fn decide(input: &Input, state: &mut ObjectState) -> Result<Step, Failure> {
@@ -56,6 +59,10 @@ fn decide_on_object(input: &Input, state: &mut ObjectState) -> Result<Step, Fail
         let is_labelled = observed.live.as_ref().is_some_and(|live| live.labelled);
         verdict.watch_by_name = !is_labelled && !report.ended;
         report.resource.clone_from(&served.resource.plural);
+        if report.health() == Health::Progressing && is_healthy_as_it_exists(input) {
+            report.health = Health::Healthy.into();
+            report.message.clear();
+        }
         if let Some(why) = &observed.watch_failure
             && report.outcome() == Outcome::Applied
         {
@@ -64,6 +71,13 @@ fn decide_on_object(input: &Input, state: &mut ObjectState) -> Result<Step, Fail
         }
     }
     Ok(step)
+}
+
+fn is_healthy_as_it_exists(input: &Input) -> bool {
+    let is_untouched = |live: &LiveObject| live.has_default_status && live.finalizers.is_none();
+    input.order.exists_is_enough
+        && !input.rules().has(Function::InterpretHealth)
+        && input.observed.live.as_ref().is_some_and(is_untouched)
 }
 
 fn next_step(input: &Input, state: &mut ObjectState) -> Result<Step, Failure> {
@@ -75,6 +89,9 @@ fn next_step(input: &Input, state: &mut ObjectState) -> Result<Step, Failure> {
         if is_new(input, state) && !exists {
             return create(input, state, None);
         }
+        return Ok(Step::Read);
+    }
+    if matches!(observed.object, Seen::Unknown) && is_judged_by_script(&input.rules()) {
         return Ok(Step::Read);
     }
     if let Some(search) = autoscaling::search(input)? {
@@ -257,6 +274,13 @@ fn when_own(input: &Input, state: &mut ObjectState, live: &LiveObject) -> Result
         }
         return write::overwrite(input, state, live, state.stored.finding.clone());
     }
+    // What an earlier script retained is part of the baseline, so only a write shows the change of rule.
+    if state.stored.retention != retention_digest(input.order) && !leaves_drift(input) {
+        if let Some(read) = guard_write(input, state, live, Unasked::Repair)? {
+            return Ok(read);
+        }
+        return write::overwrite(input, state, live, None);
+    }
     if !live.labelled || !is_marked_current || lacks_note(input)? {
         return write::overwrite(input, state, live, None);
     }
@@ -355,7 +379,7 @@ fn when_applied(
 
 /// Reports the drift instead of repairing it, if the order says so or the drift keeps coming back.
 fn put_off_repair(input: &Input, state: &mut ObjectState, report: Report) -> Option<Step> {
-    if input.order.strategy.as_ref().is_some_and(|strategy| strategy.leave_drift) {
+    if leaves_drift(input) {
         return Some(report_drift(state, report));
     }
     let drift = state.stored.finding.as_ref()?;
@@ -365,6 +389,10 @@ fn put_off_repair(input: &Input, state: &mut ObjectState, report: Report) -> Opt
     }
     let drift = Some(Finding { contested: true, ..drift.clone() });
     Some(Step::finish(Report { drift, ..report }, Next::After(pause)))
+}
+
+fn leaves_drift(input: &Input) -> bool {
+    input.order.strategy.as_ref().is_some_and(|strategy| strategy.leave_drift)
 }
 
 fn note_missing(input: &Input, state: &mut ObjectState) {

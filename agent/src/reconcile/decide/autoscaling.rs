@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use towline_kinds::Function;
 use towline_kube::queue::Next;
 
 use super::input::{Input, Seen};
@@ -51,11 +52,21 @@ pub(super) fn before_takeover(input: &Input, live: &LiveObject) -> Result<(), Fa
 
 /// Tells the hub that the object need not run as many replicas as it was sent.
 pub(super) fn note_in(input: &Input, verdict: &mut Verdict) {
-    verdict.report.autoscaled = input.is_autoscaled;
+    verdict.report.autoscaled = input.is_autoscaled || retains_count(input);
     if let Seen::Present(autoscaler) = &input.observed.autoscaler
         && !autoscaler.is_watched
         && verdict.next == Next::Done
     {
         verdict.next = Next::After(RECHECK);
     }
+}
+
+/// Whether a script has kept another count than the manifest's, as it does for an autoscaler.
+fn retains_count(input: &Input) -> bool {
+    let count = input.observed.live.as_ref().and_then(|live| live.count.as_ref());
+    input.rules().has(Function::Retain)
+        && count.is_some_and(|count| {
+            let wanted = input.manifest().ok().and_then(|manifest| count.wanted_by(&manifest));
+            wanted.is_some_and(|wanted| wanted != count.value)
+        })
 }

@@ -13,7 +13,7 @@ use crate::drift::{
     Managers, OwnFields, Sides, content, count_items, finding, guarded_patch, keep_bookkeeping,
     keep_defaults, take_live_values, without_clashes,
 };
-use crate::object::LiveObject;
+use crate::object::{LiveObject, retention_digest};
 use crate::reconcile::refusals::invalid_fields;
 
 /// Whose the object is. Only the agent's own has a baseline.
@@ -34,8 +34,13 @@ pub(super) fn compare(
     let Input { order, observed, .. } = *input;
     let ignore_paths = input.ignored().to_vec();
     let strategy = Strategy { ignore_paths, ..order.strategy.clone().unwrap_or_default() };
-    let settings =
-        [order.manifest_hash.as_bytes(), &[owner as u8], &prost::Message::encode_to_vec(&strategy)];
+    let retention = retention_digest(order);
+    let settings = [
+        order.manifest_hash.as_bytes(),
+        &[owner as u8],
+        &prost::Message::encode_to_vec(&strategy),
+        retention.as_bytes(),
+    ];
     let mut comparison = Comparison {
         content_hash: live.content_hash.clone(),
         settings_hash: digest(&settings.concat()),
@@ -96,7 +101,10 @@ pub(super) fn compare(
         proposed: proposed.as_ref(),
     };
     let mut target = sides.target();
-    take_live_values(&mut target, &current, input.ignored());
+    // Without a dry run, the baseline's values stand in for those that a script would retain.
+    let spared =
+        if proposed.is_some() { input.ignored().to_vec() } else { input.spared(&manifest) };
+    take_live_values(&mut target, &current, &spared);
     let lacks_baseline =
         owner == Owner::Agent && baseline.is_none() && no_longer_ignored.is_empty();
     let own_fields = if lacks_baseline { OwnFields::Trust } else { OwnFields::Compare };
@@ -177,6 +185,6 @@ pub(super) fn without_key_edits(
     let baseline = stored_baseline(state);
     let reference = baseline.as_ref().unwrap_or(manifest);
     let mut restored = Managers::of(object).without_key_edits(current, reference, manifest);
-    take_live_values(&mut restored, current, input.ignored());
+    take_live_values(&mut restored, current, &input.spared(manifest));
     restored
 }

@@ -3,13 +3,16 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 use tokio::time::Instant;
+use towline_kinds::{Function, KindRules};
 use towline_kube::api::{ApiError, Served};
 use towline_proto::v1::{ObjectId, Order};
 
 use super::step::Failure;
 use crate::desired::Task;
-use crate::drift::take_live_values;
-use crate::object::{LiveObject, interpreter, pull_secrets, read_manifest};
+use crate::drift::{content, differing_fields, take_live_values};
+use crate::object::{
+    LiveObject, interpreter, is_judged_by_script, kind_rules, pull_secrets, read_manifest,
+};
 use crate::options::Options;
 use crate::ownership::add_marks;
 use crate::watch::Autoscaler;
@@ -111,6 +114,15 @@ pub(crate) struct Dependent {
 }
 
 impl Observed {
+    /// To be called whenever the whole object has been seen anew.
+    pub(crate) fn judge_by_scripts(&mut self, task: &Task) {
+        if let (Some(live), Seen::Present(object)) = (&mut self.live, &self.object)
+            && is_judged_by_script(&kind_rules(&task.id, &task.order))
+        {
+            live.judge_by_scripts(&task.id, &task.order, object);
+        }
+    }
+
     /// Takes the answer to a read. If the object was seen before, it must still be what the
     /// decisions so far were made on.
     pub(crate) fn record_read(
@@ -169,6 +181,20 @@ impl<'a> Input<'a> {
         !self.ignored.is_empty()
             || interpreter(self.id).facts().keeps_member_values
             || pull_secrets::is_account(self.id)
+            || self.rules().has(Function::Retain)
+    }
+
+    pub(super) fn rules(&self) -> KindRules<'a> {
+        kind_rules(self.id, self.order)
+    }
+
+    /// The paths at which no edit of the member's is undone. `sent` is the content of [`Self::body`].
+    pub(super) fn spared(&self, sent: &Value) -> Vec<String> {
+        let mut paths = self.ignored.clone();
+        if self.rules().has(Function::Retain) {
+            paths.extend(differing_fields(&content(&self.manifest().unwrap_or_default()), sent));
+        }
+        paths
     }
 
     pub(super) fn manifest(&self) -> Result<Value, Failure> {
@@ -180,7 +206,7 @@ impl<'a> Input<'a> {
         let mut body = self.manifest()?;
         if let Some(object) = object {
             take_live_values(&mut body, object, self.ignored());
-            interpreter(self.id).keep_member_values(&mut body, object);
+            body = self.rules().retain(body, object).map_err(Failure::Rule)?;
         }
         add_marks(&mut body, self.id, &self.order.manifest_id(), self.ignored())
             .ok_or_else(malformed)?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
+use towline_kinds::RuleError;
 use towline_kube::api::{ApiError, Served};
 use towline_kube::queue::Next;
 use towline_proto::v1::{Cascade, Finding, Outcome, Report};
@@ -142,6 +143,8 @@ pub(crate) enum Failure {
     Api(ApiError),
     #[error("{0}")]
     Refused(String),
+    #[error("{0}")]
+    Rule(RuleError),
     /// Its Namespace, CRD or account is not there, and may be on its way.
     #[error("{0}")]
     Missing(String),

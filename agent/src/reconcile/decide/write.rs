@@ -9,7 +9,7 @@ use super::input::{Input, Refusal, Seen};
 use super::step::{Failure, Overwrite, Step, Write};
 use crate::desired::ObjectState;
 use crate::drift::{Managers, content, guarded_patch, take_live_values, without_clashes};
-use crate::object::{LiveObject, interpreter};
+use crate::object::{LiveObject, interpreter, retention_digest};
 use crate::ownership::is_karmadas_key;
 use crate::reconcile::refusals::{has_repeated_keys, has_version_clash, invalid_fields};
 
@@ -109,7 +109,7 @@ pub(super) fn overwrite(
             return Ok(Step::Write { write: Write::Overwrite(overwrite), repairs });
         };
         restored = without_clashes(&current, &manifest, &invalid_fields(error));
-        take_live_values(&mut restored, &current, input.ignored());
+        take_live_values(&mut restored, &current, &input.spared(&manifest));
         if restored == current {
             return Err(error.clone().into());
         }
@@ -170,6 +170,7 @@ pub(crate) fn record_write(
     state.stored.baseline = content(answer).to_string().as_bytes().into();
     state.stored.uid.clone_from(&written.uid);
     state.stored.set_applied(&input.order.manifest_id());
+    state.stored.retention = retention_digest(input.order);
     state.own_age = Some(written.age);
     state.comparison = None;
     // A write that changed nothing has only taught us the baseline, and is no repair.

@@ -64,6 +64,7 @@ impl<'a> Pass<'a> {
             Step::Read => {
                 let object = self.writer()?.get().await?;
                 self.observed.record_read(id, object)?;
+                self.observed.judge_by_scripts(task);
             }
             Step::FindAccount(name) => {
                 let accounts =
@@ -102,6 +103,7 @@ impl<'a> Pass<'a> {
                 let answer = self.writer()?.edit(patch, Run::Real).await?;
                 self.observed.live = Some(LiveObject::new(id, &answer));
                 self.observed.object = Seen::Present(answer);
+                self.observed.judge_by_scripts(task);
             }
             Step::Unshare(patch) => {
                 let answer = self.writer()?.edit(patch, Run::Real).await?;
@@ -168,6 +170,7 @@ impl<'a> Pass<'a> {
         self.agent.managed.record_write(&self.task.id, &self.task.order.version, written.clone());
         self.observed.live = Some(written);
         self.observed.object = Seen::Present(answer);
+        self.observed.judge_by_scripts(self.task);
         self.observed.is_written = true;
         self.observed.dry_run = None;
         self.observed.dry_run_patch = None;

@@ -14,13 +14,16 @@ rules:
   - apiGroups: [policy.karmada.io]
     resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies]
     verbs: [get, list, watch]
+  - apiGroups: [config.karmada.io]
+    resources: [resourceinterpretercustomizations]
+    verbs: [list, watch]
   - apiGroups: [work.karmada.io]
     resources: [resourcebindings, clusterresourcebindings, works]
     verbs: [list, watch, create, update, delete]
   - apiGroups: [cluster.karmada.io, towline.dev]
     resources: [clusters, clusterrequests]
     verbs: [get, list, watch, create, update]
-  - apiGroups: [policy.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
+  - apiGroups: [policy.karmada.io, config.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
     resources: ["*/status"]
     verbs: [update]
   - apiGroups: [""]
@@ -39,6 +42,7 @@ rules:
       - clusterpropagationpolicies.policy.karmada.io
       - overridepolicies.policy.karmada.io
       - clusteroverridepolicies.policy.karmada.io
+      - resourceinterpretercustomizations.config.karmada.io
       - resourcebindings.work.karmada.io
       - clusterresourcebindings.work.karmada.io
       - works.work.karmada.io

@@ -2,6 +2,7 @@
 
 pub mod drift;
 pub mod failover;
+pub mod interpretation;
 pub mod object;
 pub mod placement;
 pub(crate) mod schedule;

@@ -9,6 +9,7 @@ use crate::kinds::binding::{BindingSpec, BindingStatus};
 use crate::kinds::cluster::{
     self, ClusterRequestSpec, ClusterRequestStatus, ClusterSpec, ClusterStatus,
 };
+use crate::kinds::customization::{CustomizationSpec, CustomizationStatus};
 use crate::kinds::overrides::OverrideSpec;
 use crate::kinds::policy::{PolicySpec, PolicyStatus};
 use crate::kinds::work::{WorkSpec, WorkStatus};
@@ -76,6 +77,20 @@ pub const CLUSTER_OVERRIDE_POLICY: Kind = Kind {
     namespaced: false,
     short_name: Some("cop"),
     ..OVERRIDE_POLICY
+};
+
+pub const CUSTOMIZATION: Kind = Kind {
+    group: "config.karmada.io",
+    version: "v1alpha1",
+    kind: "ResourceInterpreterCustomization",
+    plural: "resourceinterpretercustomizations",
+    namespaced: false,
+    short_name: Some("ric"),
+    columns: &[
+        Column::Text("Target-API-Version", ".spec.target.apiVersion"),
+        Column::Text("Target-Kind", ".spec.target.kind"),
+    ],
+    schema: || schema::<CustomizationSpec, CustomizationStatus>(unsupported::CUSTOMIZATION),
 };
 
 pub const RESOURCE_BINDING: Kind = Kind {
@@ -151,11 +166,12 @@ pub const CLUSTER_REQUEST: Kind = Kind {
     schema: || schema::<ClusterRequestSpec, ClusterRequestStatus>(&[]),
 };
 
-pub const ALL: [&Kind; 9] = [
+pub const ALL: [&Kind; 10] = [
     &PROPAGATION_POLICY,
     &CLUSTER_PROPAGATION_POLICY,
     &OVERRIDE_POLICY,
     &CLUSTER_OVERRIDE_POLICY,
+    &CUSTOMIZATION,
     &RESOURCE_BINDING,
     &CLUSTER_RESOURCE_BINDING,
     &WORK,

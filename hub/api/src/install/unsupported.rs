@@ -43,6 +43,9 @@ pub(crate) const BINDING: &[Unsupported] = &[
     field("workloadAffinityGroups", Allow::NoObject),
 ];
 
+pub(crate) const CUSTOMIZATION: &[Unsupported] =
+    &[field("customizations.componentResource", Allow::NoObject)];
+
 pub(crate) const CLUSTER: &[Unsupported] = &[
     field("apiEndpoint", Allow::EmptyText),
     field("impersonatorSecretRef", Allow::NoObject),

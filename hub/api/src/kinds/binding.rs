@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::attributes::is_default;
 use crate::fields::drift::{PlacementStatus, TakeOver};
 use crate::fields::failover::{EvictionTask, Home};
+use crate::fields::interpretation::{DependencyLookup, Interpretation};
 use crate::fields::object::{NamespacedName, Object, ObjectKey, any_object};
 pub use crate::fields::schedule::{Basis, TargetCluster};
 use crate::fields::status::{Common, Health, Phase, Time};
@@ -189,6 +190,11 @@ pub struct BindingExtras {
     /// towline.dev/supporting says on it or on its CRD.
     #[serde(default, skip_serializing_if = "is_default")]
     pub supporting: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interpretation: Interpretation,
+    /// Where the hub looks for the dependencies that a script names by labels, or outside the core group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependency_lookups: Vec<DependencyLookup>,
     /// How a supporting object got its clusters, when the placement chooses among clusters:
     /// WithWorkloads if it follows its policy's workloads, Alone if the policy places none.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,6 +2,7 @@
 
 pub mod binding;
 pub mod cluster;
+pub mod customization;
 pub mod overrides;
 pub mod policy;
 pub mod work;
@@ -24,6 +25,7 @@ has_common!(
     binding::BindingStatus => Phase,
     cluster::ClusterStatus => Phase,
     cluster::ClusterRequestStatus => RequestPhase,
+    customization::CustomizationStatus => Phase,
     policy::PolicyStatus => Phase,
     work::WorkStatus => Phase
 );

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::attributes::is_default;
 use crate::fields::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
+use crate::fields::interpretation::Script;
 use crate::fields::object::{
     LocalReference, Manifest, NamespacedName, Object, ObjectKey, ResourceIdentifier, any_object,
 };
@@ -82,6 +83,15 @@ pub struct WorkExtras {
     /// The object is a custom resource that is not healthy until a controller has written its status.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_status: bool,
+    /// Towline has a rule for the object's kind, but a user has said that it is healthy without a status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exists_is_enough: bool,
+    /// The scripts that the agent runs on the object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scripts: Vec<Script>,
+    /// The template's generation at this revision, if a script reflects the object's status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template_generation: Option<i64>,
     /// Scheduling or an override has reduced this StatefulSet's replicas, so its whenScaled is set to
     /// Retain on this cluster, which keeps their volume claims.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -6,7 +6,7 @@ use towline_explain::preview::Input;
 use towline_explain::snapshot::Snapshot;
 use towline_kinds::DEPENDENCY_KINDS;
 
-use crate::kinds::{VersionedKind, runs_pods};
+use crate::kinds::{VersionedKind, is_workload};
 use crate::reader::placed_kinds;
 
 /// The kinds to list, by namespace. An empty namespace means all of them.
@@ -36,6 +36,10 @@ pub(super) fn affected_kinds(
             Input::Override(policy) => {
                 (policy.namespace(), placed_kinds(snapshot, policy.namespace()))
             }
+            Input::Rule(rule) => {
+                let target = &rule.spec.target;
+                ("", BTreeSet::from([VersionedKind::new(&target.api_version, &target.kind)]))
+            }
             Input::Cluster(_) => ("", placed_kinds(snapshot, "")),
         };
         affected.entry(namespace.into()).or_default().extend(kinds);
@@ -47,7 +51,7 @@ pub(super) fn affected_kinds(
         affected.entry(String::new()).or_default().extend(custom);
     }
     for kinds in affected.values_mut() {
-        if propagates_deps && kinds.iter().any(runs_pods) {
+        if propagates_deps && kinds.iter().any(is_workload) {
             kinds.extend(DEPENDENCY_KINDS.map(|kind| VersionedKind::new("v1", kind)));
         }
     }

@@ -7,7 +7,7 @@ mod merge;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt};
-use towline_explain::preview::Preview;
+use towline_explain::preview::{Input, Preview};
 use towline_explain::snapshot::Snapshot;
 
 use self::affected::affected_kinds;
@@ -48,6 +48,11 @@ pub async fn preview(
     for (namespace, kinds) in affected_kinds(snapshot, &inputs) {
         builder.add_templates(kinds, &namespace).await?;
     }
+    let given = inputs.iter().filter_map(|input| match input {
+        Input::Template(template) => Some(template.key()),
+        _ => None,
+    });
+    builder.add_definitions(given).await?;
     let snapshot = &builder.snapshot;
     let mut preview = towline_explain::preview::preview(snapshot, &inputs);
     preview.warnings.extend(warnings.into_iter().flatten());

@@ -26,6 +26,7 @@ fn promise_the_same(one: &BindingSpec, other: &BindingSpec) -> bool {
         && one.towline.pending == other.towline.pending
         && one.towline.policy == other.towline.policy
         && one.towline.remove == other.towline.remove
+        && one.towline.interpretation == other.towline.interpretation
         && one.resource.uid == other.resource.uid
         && one.clusters == other.clusters
         && one.rules.suspension == other.rules.suspension
@@ -52,6 +53,7 @@ pub(super) fn is_overtaken(snapshot: &Snapshot, situation: &Situation, own: &Pla
     let is_released =
         matches!(own.scheduled.reason, Reason::HubOnly | Reason::Bookkeeping | Reason::Reserved);
     is_released
+        || matches!(own.scheduled.reason, Reason::RuleFailed | Reason::CannotDivide)
         || sends_a_manifest(situation, own)
         || !own.override_failures().is_empty()
         || targets.any(|target| !situation.is_in_touch(&target.name))

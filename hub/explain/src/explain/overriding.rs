@@ -6,7 +6,7 @@ use serde::Serialize;
 use towline_api::overrides::OverridePolicy;
 use towline_diff::{Change, changes};
 use towline_kinds::Share;
-use towline_plan::model::{Situation, Template, interpreter};
+use towline_plan::model::{Situation, Template, kind_rules};
 use towline_plan::render::overrides::apply_overrides;
 use towline_plan::select::overrides::overrides_for;
 
@@ -44,10 +44,16 @@ pub(super) fn trace(
     for policy in selecting {
         traced.extend((0..policy.spec.rules().count()).map(|rule| Overriding::new(policy, rule)));
     }
+    let interpretation = situation.interpretation(template.manifest.api_version());
+    let rules = kind_rules(template.key(), &interpretation);
     for (&cluster, &replicas) in chosen {
         let Some(member) = fleet.get(cluster) else { continue };
         let mut object = template.manifest.to_value();
-        interpreter(template.key()).set_share(&mut object, Share { replicas, completions: None });
+        let share = Share { replicas, completions: None };
+        // A script that fails shows in the binding's message.
+        if rules.set_share(&mut object, template.replicas, share).is_err() {
+            continue;
+        }
         let mut before = object.clone();
         let observe = |policy: &OverridePolicy, rule, after: &serde_json::Value| {
             let changes = changes(&before, after);

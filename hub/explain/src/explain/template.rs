@@ -7,6 +7,7 @@ use towline_api::binding::{Binding, BindingSpec};
 use towline_api::object::{ObjectKey, ResourceIdentifier};
 use towline_plan::application::needs::needs;
 use towline_plan::model::{Plan, Reason, Role, Schedule, Situation, Template, some_of};
+use towline_plan::placement::interpreting::with_replicas;
 use towline_plan::placement::plan;
 use towline_plan::schedule::request::Request;
 use towline_plan::select::policies::governing;
@@ -81,6 +82,8 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         _ => Outlook::not_observed(),
     };
 
+    let read = template.and_then(|template| with_replicas(&situation, template).ok());
+    let template = read.as_deref();
     let mut account = match (template, spec) {
         (Some(template), Some(spec)) => scheduling(&situation, template, spec, trusted_plan),
         _ => Account::default(),

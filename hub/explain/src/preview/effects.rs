@@ -9,9 +9,7 @@ use towline_api::work::CopyState;
 use towline_diff::{Change, changes};
 use towline_kinds::Share;
 use towline_plan::application::needs::needs;
-use towline_plan::model::{
-    ClusterCopy, CopySpec, Plan, Reason, Role, Situation, interpreter, replicas_in,
-};
+use towline_plan::model::{ClusterCopy, CopySpec, Plan, Reason, Role, Situation, kind_rules};
 use towline_plan::placement::plan;
 use towline_plan::status::copy::{CopyStatus, Readiness};
 
@@ -133,6 +131,12 @@ impl<'a> Ending<'a> {
         self.plan.binding.as_ref()?.towline.policy.as_ref().map(policy_title)
     }
 
+    fn replicas_in(&self, spec: &CopySpec) -> Option<i32> {
+        let interpretation = self.situation.interpretation(spec.manifest.api_version());
+        let rules = kind_rules(spec.manifest.key(), &interpretation);
+        rules.replicas(&spec.manifest.to_value()).ok()?.count
+    }
+
     /// Whether the copy that this cluster had is left running.
     fn releases(&self, cluster: &str) -> bool {
         self.situation.copy(cluster).is_some_and(|order| !order.spec.deletes())
@@ -141,34 +145,39 @@ impl<'a> Ending<'a> {
 }
 
 fn effects_on(cluster: &str, before: &Ending, after: &Ending) -> Vec<Effect> {
-    let replicas = |copy: &ClusterCopy| replicas_in(&copy.spec.manifest);
     match (before.situation.kept_copy(cluster), after.situation.kept_copy(cluster)) {
         (None, None) => Vec::new(),
         (Some(old), Some(new)) if old.spec == new.spec => Vec::new(),
         (_, Some(new)) if new.only_compares() => vec![Effect::new(Action::Compare)],
         (Some(old), None) if old.only_compares() => Vec::new(),
         (None, Some(new)) => {
-            vec![Effect { to_replicas: replicas(new), ..Effect::new(Action::Add) }]
+            vec![Effect { to_replicas: after.replicas_in(&new.spec), ..Effect::new(Action::Add) }]
         }
-        (Some(old), Some(new)) => rewritten(&old.spec, &new.spec),
+        (Some(old), Some(new)) => rewritten(&old.spec, &new.spec, after),
         (Some(old), None) => {
             let action = if after.releases(cluster) { Action::Release } else { Action::Remove };
-            vec![Effect { from_replicas: replicas(old), ..Effect::new(action) }]
+            vec![Effect { from_replicas: before.replicas_in(&old.spec), ..Effect::new(action) }]
         }
     }
 }
 
 /// A change of the replica count is told apart from all other changes.
-fn rewritten(old: &CopySpec, new: &CopySpec) -> Vec<Effect> {
+fn rewritten(old: &CopySpec, new: &CopySpec, after: &Ending) -> Vec<Effect> {
     let mut effects = Vec::new();
-    let from_replicas = replicas_in(&old.manifest);
-    let to_replicas = replicas_in(&new.manifest);
+    let from_replicas = after.replicas_in(old);
+    let to_replicas = after.replicas_in(new);
     if from_replicas != to_replicas {
         effects.push(Effect { from_replicas, to_replicas, ..Effect::new(Action::Scale) });
     }
     let mut scaled = old.manifest.to_value();
     let share = Share { replicas: to_replicas, completions: None };
-    interpreter(new.manifest.key()).set_share(&mut scaled, share);
+    let interpretation = after.situation.interpretation(new.manifest.api_version());
+    // If that fails, the count shows among the other changes too.
+    let _ = kind_rules(new.manifest.key(), &interpretation).set_share(
+        &mut scaled,
+        from_replicas,
+        share,
+    );
     let handling = |spec: &CopySpec| serde_json::json!({"(policy)": {"applyStrategy": spec.apply_strategy, "suspended": spec.suspended}});
     let mut all = changes(&scaled, &new.manifest.to_value());
     all.extend(changes(&handling(old), &handling(new)));

@@ -9,11 +9,12 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde::Serialize;
 use towline_api::cluster::Cluster;
+use towline_api::customization::Customization;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{FirstSeen, Policy};
 use towline_api::status::Time;
-use towline_plan::model::{Template, ties_go_to_last};
+use towline_plan::model::{Definition, Template, ties_go_to_last};
 
 pub use self::effects::{Action, Effect, Move, Outcome};
 use self::rehearsal::Rehearsal;
@@ -25,6 +26,7 @@ pub enum Input {
     Template(Box<Template>),
     Policy(Box<Policy>),
     Override(Box<OverridePolicy>),
+    Rule(Box<Customization>),
     Cluster(Box<Cluster>),
 }
 
@@ -85,6 +87,12 @@ fn rehearse(snapshot: &Snapshot, inputs: &[Input], new_uid: &str) -> Rehearsal {
                 snapshot.index.set_override(policy.into());
                 snapshot.index.placed(&namespace).cloned().collect()
             }
+            Input::Rule(rule) => {
+                let kind = rule.spec.target.kind.clone();
+                snapshot.index.set_rule(rule.into());
+                let keys = snapshot.index.templates().iter().map(|template| template.key());
+                keys.filter(|key| key.kind == kind).cloned().collect()
+            }
             Input::Cluster(cluster) => {
                 snapshot.index.set_cluster(&cluster, Duration::ZERO);
                 snapshot.index.placed("").cloned().collect()
@@ -119,6 +127,11 @@ fn apply_template(
             template.changed = old.changed;
         }
         index.remove_template(&old);
+    }
+    if key.is_crd()
+        && let Some(definition) = Definition::of(&template.manifest.to_value())
+    {
+        index.set_definition(definition.into());
     }
     index.set_template(template.into());
     [key].into()

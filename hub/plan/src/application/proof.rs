@@ -6,7 +6,7 @@ use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::object::LocalReference;
 use towline_api::work::CopyState;
 
-use crate::model::{ClusterCopy, Situation, Unapplied, facts, interpreter, replicas_in};
+use crate::model::{ClusterCopy, Situation, Unapplied, facts, interpreter, kind_rules};
 
 /// How an object stands on a member, for a workload there that needs it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -159,11 +159,17 @@ pub(crate) fn shortfall(
         return None;
     }
     let share = target.replicas?;
-    let sent = replicas_in(&copy.spec.manifest)?;
+    let interpretation = &binding.towline.interpretation;
+    let sent = match kind_rules(copy.key(), interpretation).replicas(&copy.spec.manifest.to_value())
+    {
+        Ok(sent) => sent.count?,
+        Err(error) => return Some(error.to_string()),
+    };
+    let count_path = interpretation.scale_path.as_deref().unwrap_or("/spec/replicas");
     let wanted = if binding.towline.basis.divided { share } else { share.min(sent.max(1)) };
     let mut ignored = copy.spec.apply_strategy.ignore_paths.iter();
     let ready = copy.observed_status()["readyReplicas"].as_i64().unwrap_or(0);
-    let (runs, why) = if ignored.any(|path| path == "/spec/replicas" || path == "/spec") {
+    let (runs, why) = if ignored.any(|path| path == count_path || path == "/spec") {
         (ready, "the count is left to the member, so scale it there")
     } else if copy.observed().is_some_and(|observed| observed.autoscaled) {
         (

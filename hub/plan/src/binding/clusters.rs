@@ -14,7 +14,7 @@ use crate::model::{
     Evictions, MAX_DEPTH, Moves, Reason, Schedule, Situation, Targets, Template, Verdict, some_of,
 };
 use crate::schedule::gate::gate;
-use crate::schedule::request::chooses;
+use crate::schedule::request::{chooses, divides};
 use crate::schedule::scheduler::{Scheduled, schedule};
 use crate::schedule::subject::Subject;
 use crate::schedule::support::{Following, drop_drained, follow, may_follow};
@@ -73,7 +73,7 @@ fn fixed(
     } else if rules.suspension.scheduling {
         Verdict::no(Reason::SchedulingSuspended, "spec.suspension.scheduling is set on the binding")
     } else if rules.scheduler_name.is_towline() {
-        return None;
+        Verdict::no(Reason::CannotDivide, why_not_divided(subject, previous)?)
     } else if previous.clusters.is_empty() {
         let message = format!("waiting for the scheduler {scheduler} to set spec.clusters");
         Verdict::no(Reason::OtherScheduler, message)
@@ -84,6 +84,19 @@ fn fixed(
         return Some((theirs, Verdict::yes(Reason::Success, message)));
     };
     Some(last_placement(previous, template, why))
+}
+
+/// Why the placement's division is refused. The alternative would be every replica on every cluster.
+fn why_not_divided(subject: Subject, previous: &Schedule) -> Option<String> {
+    let Subject { situation, template, rules, .. } = subject;
+    let has_lost_its_count = previous.basis.divided && template.replicas.is_none();
+    let why = match &template.indivisible {
+        _ if !divides(&rules.placement) => return None,
+        Some(why) if !situation.is_declared_supporting() => why,
+        _ if has_lost_its_count => "no rule gives its replicas any more",
+        _ => return None,
+    };
+    Some(format!("it cannot be divided: {why}"))
 }
 
 /// A supporting object that follows its workloads has no moves of its own.

@@ -17,6 +17,7 @@ use crate::model::{
 };
 use crate::schedule::subject::Subject;
 use crate::select::overrides::{missing_overrides, overrides_for};
+use crate::select::policies::governing;
 
 pub(crate) struct Bound {
     pub(crate) spec: BindingSpec,
@@ -182,6 +183,19 @@ fn last_known(situation: &Situation, template: &Template) -> BindingSpec {
     spec.towline.policy = None;
     spec.towline.pending.clear();
     spec.towline.supporting = situation.is_declared_supporting();
+    spec.towline.interpretation = situation.interpretation(template.manifest.api_version());
+    spec
+}
+
+/// The binding of a template that a rule holds up. It gives no cluster anything new.
+pub(crate) fn on_hold(situation: &Situation, template: &Template) -> BindingSpec {
+    let mut spec = last_known(situation, template);
+    let stored = situation.live_spec().map(|stored| &stored.towline);
+    spec.towline.pending = stored.map(|stored| stored.pending.clone()).unwrap_or_default();
+    spec.towline.policy = match stored {
+        Some(stored) => stored.policy.clone(),
+        None => governing(situation).map(|(policy, _)| policy.reference()),
+    };
     spec
 }
 

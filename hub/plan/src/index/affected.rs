@@ -17,6 +17,7 @@ pub enum Task {
     WorkStatus(Arc<ClusterCopy>),
     PolicyStatus(NamespacedName),
     OverrideStatus(NamespacedName),
+    RuleStatus(NamespacedName),
     ClusterStatus(String),
     Sweep(Sweep),
 }

@@ -11,6 +11,7 @@ use towline_api::policy::Policy;
 
 use super::affected::{Affected, Sweep, Task, WatchChange};
 use super::collections::Change;
+use super::rules::lookups;
 use super::templates::{KindEntry, TemplateKind};
 use super::{Coverage, Index};
 use crate::application::proof::ApplyState;
@@ -76,9 +77,15 @@ impl Index {
         new: Option<Arc<Binding>>,
     ) -> Affected {
         let change = &self.bindings.replace(name, new);
+        self.seekers.note(change);
         let mut affected = self.move_kind_references(change, |binding| {
             let resource = &binding.spec.resource;
-            [TemplateKind::new(&resource.api_version, &resource.kind)].into()
+            let own = TemplateKind::new(&resource.api_version, &resource.kind);
+            let sought = lookups(binding).iter();
+            sought
+                .map(|other| TemplateKind::new(&other.api_version, &other.kind))
+                .chain([own])
+                .collect()
         });
         let is_respecified = change.touches(|binding| &binding.spec);
         let came_or_went = change.old.is_none() || change.new.is_none();
@@ -113,7 +120,8 @@ impl Index {
         }
         affected.tasks.extend(self.works.recount(change).into_iter().map(Task::Placement));
         affected.merge(self.move_kind_references(change, |work| {
-            let dependencies = work.spec.dependencies.iter();
+            // The workload's binding names the kinds of other groups.
+            let dependencies = work.spec.dependencies.iter().filter(|other| other.group.is_empty());
             let own = TemplateKind::new(work.spec.manifest.api_version(), &work.key().kind);
             dependencies.map(|other| TemplateKind::new("v1", &other.kind)).chain([own]).collect()
         }));
@@ -173,6 +181,14 @@ impl Index {
             // An aggregated API brings kinds that have no CRD.
             affected.discover =
                 self.has_wildcard() && key.is("apiregistration.k8s.io", "APIService");
+            let as_sought = |one: &Template| one.can_be_sent().then(|| one.labels.clone());
+            let mut seekers =
+                self.seekers_of(&key.group, &key.kind, Some(&key.namespace)).peekable();
+            if seekers.peek().is_some()
+                && old.as_deref().map(as_sought) != new.as_deref().map(as_sought)
+            {
+                affected.add_templates(seekers);
+            }
             if old.map(|old| old.can_be_sent()) != new.map(|new| new.can_be_sent()) {
                 self.add_users(key, &mut affected);
             }
@@ -212,7 +228,7 @@ impl Index {
         affected
     }
 
-    /// A kind was listed, went away, can no longer be read, or has another CRD.
+    /// A kind was listed, went away, can no longer be read, or has another CRD or rule.
     pub(super) fn kind_changed(&self, group: &str, kind: &str) -> Affected {
         // Every plan reads the Namespaces.
         if (group, kind) == ("", "Namespace") {
@@ -225,6 +241,9 @@ impl Index {
         for (_, entry) in self.templates.versions_of_kind(group, kind) {
             affected.add_templates_in_bulk(entry.iter().map(|template| template.key()));
         }
+        affected.add_templates_in_bulk(self.seekers_of(group, kind, None));
+        let rules = self.rules_for(group, kind);
+        affected.tasks.extend(rules.iter().map(|rule| Task::RuleStatus(rule.reference())));
         let placed = self.bindings.keys().chain(self.works.keys());
         affected.add_templates_in_bulk(placed.filter(|key| key.is(group, kind)));
         for policy in self.overrides.iter() {

@@ -13,6 +13,7 @@ mod consequences;
 pub mod left_out;
 pub mod policy_selection;
 mod predecessors;
+mod rules;
 mod situation;
 mod templates;
 #[cfg(test)]
@@ -25,6 +26,7 @@ mod works;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use towline_api::customization::Customization;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
@@ -33,6 +35,7 @@ use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
 pub use self::collections::{ByName, SharedKey};
+use self::rules::Seekers;
 pub use self::templates::{TemplateKind, Templates};
 use self::waiters::Waiters;
 use self::wildcard::Wildcard;
@@ -70,6 +73,10 @@ pub struct Index {
     freshness: Freshness,
     policies: ByName<Policy>,
     overrides: ByName<OverridePolicy>,
+    rules: ByName<Customization>,
+    /// A rule that is not among them does not exist.
+    has_all_rules: bool,
+    seekers: Seekers,
     bindings: Bindings,
     works: Works,
     templates: Templates,
@@ -97,7 +104,12 @@ pub struct Index {
 impl Index {
     /// An empty index for watches to fill. It gives no situation until it is told that they have.
     pub fn whole() -> Self {
-        Self { coverage: Coverage::Whole, freshness: Freshness::Listing, ..Self::partial() }
+        Self {
+            coverage: Coverage::Whole,
+            freshness: Freshness::Listing,
+            has_all_rules: true,
+            ..Self::partial()
+        }
     }
 
     /// An empty index for whatever a user reads. Every kind in it is [`WatchState::PartlyRead`], and
@@ -198,6 +210,7 @@ impl Index {
         all.bulk_tasks.extend(self.works.iter().cloned().map(Task::WorkStatus));
         all.bulk_tasks.extend(self.policies.iter().map(|p| Task::PolicyStatus(p.reference())));
         all.bulk_tasks.extend(self.overrides.iter().map(|p| Task::OverrideStatus(p.reference())));
+        all.bulk_tasks.extend(self.rules.iter().map(|rule| Task::RuleStatus(rule.reference())));
         all
     }
 

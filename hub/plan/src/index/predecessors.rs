@@ -153,7 +153,9 @@ impl Index {
             return Prospect::ShouldLeave;
         }
         // A supporting resource stays until the workloads have gone, so they cannot wait for it.
-        let Some(binding) = binding.filter(|spec| !spec.towline.supporting) else {
+        let Some(binding) =
+            binding.filter(|spec| !spec.towline.supporting && !facts(key).is_supporting)
+        else {
             return Prospect::Stays;
         };
         let is_target = binding.clusters.iter().any(|target| target.name == copy.cluster());

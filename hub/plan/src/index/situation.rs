@@ -6,7 +6,6 @@ use std::sync::Arc;
 use towline_api::object::{LocalReference, ObjectKey, split_api_version};
 use towline_api::selectors::ResourceSelector;
 
-use super::templates::TemplateKind;
 use super::{Freshness, Index};
 use crate::model::{Clock, ClusterCopy, Copies, Dependent, Sequence, Situation, WatchState};
 
@@ -25,6 +24,8 @@ impl Index {
             key: key.clone(),
             stale,
             definition: self.definition(key),
+            rules: self.has_all_rules.then(|| self.rules_for(&key.group, &key.kind)),
+            looked_up: self.look_up(key, &works),
             policies: self.policies.reaching(&key.namespace).cloned().collect(),
             overrides: self.overrides.reaching(&key.namespace).cloned().collect(),
             binding: self.bindings.of(key).cloned(),
@@ -131,9 +132,8 @@ impl Index {
     }
 
     fn is_on_hub(&self, dependency: &ObjectKey) -> bool {
-        let kind = TemplateKind::new("v1", &dependency.kind);
-        let Some(entry) = self.templates.kinds.get(&kind) else { return false };
-        match (entry.get(dependency), &entry.state) {
+        let mut versions = self.templates.versions_of_kind(&dependency.group, &dependency.kind);
+        versions.any(|(_, entry)| match (entry.get(dependency), &entry.state) {
             (Some(template), _) => template.can_be_sent(),
             // The list may yet bring it, so it counts.
             (None, WatchState::Loading) => true,
@@ -141,7 +141,7 @@ impl Index {
                 self.bindings.of(dependency).is_some_and(|binding| !binding.spec.towline.remove)
             }
             (None, _) => false,
-        }
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::binding::Basis;
 use towline_api::drift::{ApplyStrategy, WHOLE_OBJECT};
+use towline_api::interpretation::Script;
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey, ObjectMeta};
 use towline_api::status::{READY, Truth};
@@ -87,6 +88,12 @@ pub struct CopySpec {
     pub preserve: bool,
     /// It is not healthy until a controller has written its status.
     pub needs_status: bool,
+    /// It is healthy until then, whatever the shipped rule for its kind says.
+    pub exists_is_enough: bool,
+    /// The scripts that its agent runs.
+    pub scripts: Vec<Script>,
+    /// What a script that reflects its status is told of the template.
+    pub template_generation: Option<i64>,
     /// Scheduling has shrunk it, so scaling down must keep its volume claims.
     pub keeps_claims: bool,
     /// What must be on this cluster for as long as this object is.

@@ -58,6 +58,12 @@ struct Version {
 }
 
 impl Definition {
+    /// `None` unless the object is a CRD.
+    pub fn of(crd: &Value) -> Option<Self> {
+        let declared = Declared::by(|name| crd["metadata"]["annotations"][name].as_str());
+        Some(Self { declared, spec: DefinitionSpec::deserialize(&crd["spec"]).ok()? })
+    }
+
     pub fn group_and_kind(&self) -> (&str, &str) {
         (&self.spec.group, &self.spec.names.kind)
     }
@@ -73,9 +79,22 @@ impl Definition {
         best.map(|version| version.name.as_str())
     }
 
-    pub(crate) fn has_status(&self, version: &str) -> bool {
-        let has = |served: &Version| !served.subresources["status"].is_null();
-        self.spec.versions.iter().any(|served| served.name == version && has(served))
+    fn version(&self, name: &str) -> Option<&Version> {
+        self.spec.versions.iter().find(|version| version.name == name)
+    }
+
+    pub(crate) fn serves(&self, version: &str) -> bool {
+        self.version(version).is_some_and(|version| version.served)
+    }
+
+    /// The JSON pointer to the count that its scale subresource sets.
+    pub fn scale_path(&self, version: &str) -> Option<String> {
+        let path = self.version(version)?.subresources["scale"]["specReplicasPath"].as_str()?;
+        Some(path.replace('~', "~0").replace('/', "~1").replace('.', "/"))
+    }
+
+    pub fn has_status(&self, version: &str) -> bool {
+        self.version(version).is_some_and(|version| !version.subresources["status"].is_null())
     }
 }
 

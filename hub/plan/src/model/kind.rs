@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use towline_api::object::{LocalReference, Manifest, ObjectKey};
-use towline_kinds::{Dependency, Facts, Interpreter};
+use towline_api::object::{LocalReference, Manifest, ObjectKey, split_api_version};
+use towline_kinds::{Dependency, Facts, Interpreter, Needed, Which};
 
 /// How much is known of a kind's templates.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,4 +42,14 @@ pub(crate) fn dependencies_in(key: &ObjectKey, object: &Value) -> BTreeSet<Local
         name: dependency.name,
     };
     interpreter(key).dependencies(object).into_iter().map(reference).collect()
+}
+
+/// Those of a script's dependencies that have a name.
+pub(crate) fn named_dependencies(needed: &[Needed]) -> BTreeSet<LocalReference> {
+    let named = needed.iter().filter_map(|Needed { api_version, kind, which }| {
+        let Which::Name(name) = which else { return None };
+        let group = split_api_version(api_version).0.into();
+        Some(LocalReference { group, kind: kind.clone(), name: name.clone() })
+    });
+    named.collect()
 }

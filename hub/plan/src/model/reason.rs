@@ -70,6 +70,12 @@ reasons! {
             => "See its Scheduled condition.";
         InvalidTemplate: "The template is nested too deeply."
             => "Flatten it, or keep the deep part in a string.";
+        CannotDivide: "The placement is Divided, and the template has replicas that Towline cannot divide. The last placement is kept."
+            => "Place it as Duplicated, or give its kind a rule with replicaResource and replicaRevision.";
+        RuleFailed: "A script of a ResourceInterpreterCustomization fails on the template. Its copies stay as they are."
+            => "Mend the line that the message names. `towline interpret` runs the script with no hub.";
+        FindingDependencies: "The hub has yet to list the dependencies that a script asks for. The copies stay as they are."
+            => "Wait. If the hub cannot list a kind, give it the right to.";
         TemplateMissing: "The template went without passing the finalizer, so its copies stay."
             => "Create it again. To delete the copies, then delete it.";
         TemplateUnreadable: "The hub cannot list the template's kind."
@@ -189,6 +195,16 @@ reasons! {
         TemplatesNotReady: "Some of its templates are not Ready."
             => "Run `towline explain` on those that the message names.";
         TemplatesSelected: "It governs or overrides at least one template.";
+    }
+    "Rules for kinds" {
+        InvalidScript: "A script does not compile, or does not define its function. The objects of its kind are held."
+            => "Mend the line that the message names.";
+        RuleOutranked: "Another rule has the same script for the same kind, and comes first by name."
+            => "Remove the script from one of them.";
+        RuleInEffect: "The rule's scripts load, and are the ones that count for its kind.";
+        KindServed: "A CRD on the hub serves the rule's target.";
+        KindNotDefined: "No CRD on the hub serves the rule's target, so it has no effect."
+            => "Check the target's kind and apiVersion, or apply the CRD.";
     }
     "Clusters" {
         ClusterNotReady: "The cluster is not Ready, so its reports do not count. On a Cluster: the agent has connected, and is not synced yet."

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use towline_api::binding::{Basis, Binding, BindingSpec};
+use towline_api::customization::Customization;
+use towline_api::interpretation::Interpretation;
 use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_version};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
@@ -17,6 +19,7 @@ use super::hub_server::HubServer;
 use super::kind::facts;
 use super::names::ties_go_to_last;
 use super::revision::Revision;
+use super::rules::merged;
 use super::sequence::Sequence;
 use super::targets::{Schedule, target};
 use super::template::Template;
@@ -38,6 +41,9 @@ pub struct Situation {
     /// What its CRD says, which for other kinds is nothing. `None` if that was not read, and then
     /// what the hub stored from it stands.
     pub definition: Option<Arc<Definition>>,
+    /// Users' rules for any version of its kind, in order of name. `None` is as for `definition`.
+    pub rules: Option<Vec<Arc<Customization>>>,
+    pub looked_up: LookedUp,
     /// The policies of its namespace, and the cluster-wide ones.
     pub policies: Vec<Arc<Policy>>,
     pub overrides: Vec<Arc<OverridePolicy>>,
@@ -66,6 +72,15 @@ pub struct Situation {
     pub clock: Clock,
     /// The hub's rate limit lets it start a failover or a failback now.
     pub may_move: bool,
+}
+
+/// What the dependency lookups on a stored binding find.
+#[derive(Debug, Clone, Default)]
+pub struct LookedUp {
+    /// The templates that their selectors match.
+    pub found: BTreeSet<LocalReference>,
+    /// Why there may be more.
+    pub obstacle: Option<String>,
 }
 
 /// The copy of a workload that needs the object, or did.
@@ -146,9 +161,36 @@ impl Situation {
         facts(&self.key).is_workload(self.is_declared_supporting())
     }
 
+    /// What users' rules and its CRD say of its kind, in one API version.
+    pub fn interpretation(&self, api_version: &str) -> Interpretation {
+        let stored = self.stored_spec().map(|spec| &spec.towline.interpretation);
+        let scale_path = match &self.definition {
+            Some(definition) => definition.scale_path(split_api_version(api_version).1),
+            None => stored.and_then(|stored| stored.scale_path.clone()),
+        };
+        let by_rules = match &self.rules {
+            Some(rules) => merged(rules, api_version),
+            None => stored.cloned().unwrap_or_default(),
+        };
+        Interpretation { scale_path, ..by_rules }
+    }
+
+    /// Whether an annotation overrules a shipped rule's wait for a status.
+    pub(crate) fn waives_status(&self) -> bool {
+        let by_crd = || match &self.definition {
+            Some(definition) => definition.declared.exists_is_enough,
+            None => self.own_copies().any(|copy| copy.spec.exists_is_enough),
+        };
+        facts(&self.key).has_shipped_rule
+            && (self.template().is_some_and(|template| template.declared.exists_is_enough)
+                || by_crd())
+    }
+
     /// Whether a copy is healthy only once a controller has written its status.
     pub(crate) fn needs_status(&self, api_version: &str) -> bool {
-        if self.template().is_some_and(|template| template.declared.exists_is_enough) {
+        if facts(&self.key).exists_is_enough
+            || self.template().is_some_and(|template| template.declared.exists_is_enough)
+        {
             return false;
         }
         let Some(definition) = &self.definition else {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use towline_api::keys;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey};
 use towline_kinds::json::items;
-use towline_kinds::without_stamps;
+use towline_kinds::{KindRules, without_stamps};
 use towline_quantity::Resources;
 
 use super::bookkeeping::Bookkeeping;
@@ -43,12 +43,15 @@ pub struct Template {
     pub finalizers: Vec<String>,
     /// The policy that governs it, as written on it.
     pub claim: Option<NamespacedName>,
+    /// This and the next three are what its interpreter says. Planning puts a rule's answers in their place.
     pub replicas: Option<i32>,
+    /// Why its replicas cannot be divided.
+    pub indivisible: Option<String>,
     /// What one replica asks for.
     pub requests: Resources,
     pub dependencies: BTreeSet<LocalReference>,
     pub generation: i64,
-    /// As JSON, if it is of a kind whose status the hub writes.
+    /// As JSON, if it has one, or is of a kind whose status the hub writes.
     pub status: Option<Box<str>>,
     pub deleting: bool,
     /// Whether deleting this Namespace or CRD may reach the members.
@@ -80,7 +83,8 @@ impl Template {
             &text(&metadata["name"]),
         );
         let kind = interpreter(&key);
-        let status = kind.facts().aggregates_status.then(|| object["status"].to_string().into());
+        let has_status = kind.facts().aggregates_status || object["status"].is_object();
+        let status = has_status.then(|| object["status"].to_string().into());
         let allocated = annotation(keys::ALLOCATED).unwrap_or_default().split_whitespace();
         let allocated = allocated.map(Into::into).collect();
         let address = kind.written_address(&object, &managed_fields);
@@ -88,6 +92,7 @@ impl Template {
         kind.remove_allocated(&mut object, &allocated);
 
         let replicas = kind.replicas(&object);
+        let indivisible = KindRules::of(&key.group, &key.kind).why_indivisible(&object);
         let requests = kind.requests(&object);
         let dependencies = dependencies_in(&key, &object);
         let too_deep = depth(&object) > MAX_DEPTH;
@@ -126,6 +131,7 @@ impl Template {
             finalizers: items(&metadata["finalizers"]).map(text).collect(),
             claim: claim(&key, &metadata["annotations"]),
             replicas,
+            indivisible,
             requests,
             dependencies,
             generation: metadata["generation"].as_i64().unwrap_or(0),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use towline_api::object::NamespacedName;
+use towline_kinds::RuleError;
 
 use super::sequence::{ArrivalWait, RemovalWait};
 use super::text::some_of;
@@ -11,6 +12,8 @@ use super::text::some_of;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Wait {
     OverrideFailed(OverrideFailure),
+    /// Its manifest cannot be made. This holds the whole template.
+    RuleFailed(RuleError),
     /// The policy of a workload that needs the object lists override policies that do not exist.
     MissingOverrides {
         policy: NamespacedName,

@@ -2,22 +2,26 @@
 
 mod arrival;
 mod default_account;
+pub mod interpreting;
 mod restore;
 mod send;
 pub mod work_deletion;
 
 use std::sync::Arc;
 
+use towline_api::binding::BindingSpec;
 use towline_api::object::NamespacedName;
+use towline_kinds::RuleError;
 
 use self::arrival::after_backends;
 use self::default_account::undo_edits;
+use self::interpreting::{with_dependencies, with_replicas};
 use self::send::Sender;
 use crate::application::needs::{Need, Needs, needs};
 use crate::binding::sealing::{opened, sealed};
 use crate::binding::spec::{self, Bound, Outcome};
 use crate::model::{
-    ClusterCopy, MetadataUpdate, Plan, Reason, Role, Situation, Template, Verdict, earliest,
+    ClusterCopy, MetadataUpdate, Plan, Reason, Role, Situation, Template, Verdict, Wait, earliest,
     needs_seal,
 };
 use crate::removal::deletion::{deleted, disowned, is_users_deletion, recreated};
@@ -25,6 +29,7 @@ use crate::removal::leaving::{self, Departure};
 use crate::removal::purge::with_purges;
 use crate::removal::sequence::after_predecessors;
 use crate::render::copies::desired_copies;
+use crate::render::scripts::with_changed_scripts;
 use crate::rollout::{HeldBack, hold_back};
 use crate::select::exclusions::Exclusion;
 use crate::select::policies::governing;
@@ -43,7 +48,8 @@ pub fn plan(situation: &Situation) -> Plan {
 /// The template's own plan, as far as purges and the other objects of its policy allow it.
 fn in_sequence(situation: &Situation) -> Plan {
     let plan = with_purges(situation, for_template(situation));
-    after_predecessors(situation, after_backends(situation, plan))
+    let plan = after_predecessors(situation, after_backends(situation, plan));
+    with_changed_scripts(situation, plan)
 }
 
 fn for_template(situation: &Situation) -> Plan {
@@ -131,9 +137,13 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
         return without_policy(situation, last_sent, &needs);
     };
     let metadata = metadata_update(last_sent, Some(policy.reference()), true);
+    let template = &match with_replicas(situation, template) {
+        Ok(template) => template,
+        Err(error) => return Plan { metadata, ..rule_failed(situation, template, &error) },
+    };
     match spec::with_policy(situation, policy, template, &needs) {
         Outcome::Bound(bound) => {
-            Plan { metadata, ..for_copies(situation, template, Some(*bound), &needs) }
+            Plan { metadata, ..by_the_rules(situation, template, Some(*bound), &needs) }
         }
         Outcome::WaitingForOverrides(spec, scheduled) => {
             Plan { metadata, binding: Some(*spec), ..Plan::unchanged(situation, scheduled) }
@@ -176,7 +186,55 @@ fn without_policy(situation: &Situation, template: &Arc<Template>, needs: &Needs
     let follows_contents = situation.key.is_namespace() && !situation.contents_on.is_empty();
     let needs_finalizer = bound.is_some() || follows_contents && template.cascade;
     let metadata = metadata_update(template, None, needs_finalizer);
-    Plan { metadata, ..for_copies(situation, template, bound, needs) }
+    Plan { metadata, ..by_the_rules(situation, template, bound, needs) }
+}
+
+/// The plan for the copies, unless the kind's rules leave any doubt about what one of them should be.
+fn by_the_rules(
+    situation: &Situation,
+    template: &Template,
+    bound: Option<Bound>,
+    needs: &Needs,
+) -> Plan {
+    let Some(mut bound) = bound else { return for_copies(situation, template, None, needs) };
+    let (template, lookups) = match with_dependencies(situation, template, &bound.spec) {
+        Ok(found) => found,
+        Err(error) => return rule_failed(situation, template, &error),
+    };
+    // The hub looks only where a stored binding says.
+    let stored = situation.stored_spec().map(|spec| &spec.towline.dependency_lookups);
+    let obstacle = match &situation.looked_up.obstacle {
+        _ if stored.map_or(&[][..], Vec::as_slice) != lookups => {
+            Some("the hub is looking for them")
+        }
+        obstacle => obstacle.as_deref(),
+    };
+    if let Some(why) = obstacle {
+        let mut binding = spec::on_hold(situation, &template);
+        binding.towline.dependency_lookups = lookups;
+        let message = format!("its dependencies are not known: {why}");
+        return held(situation, binding, Verdict::no(Reason::FindingDependencies, message));
+    }
+    bound.spec.towline.dependency_lookups = lookups;
+
+    let plan = for_copies(situation, &template, Some(bound), needs);
+    match plan.waits.values().find(|wait| matches!(wait, Wait::RuleFailed(_))) {
+        Some(_) if plan.scheduled.reason == Reason::CannotDivide => {
+            held(situation, spec::on_hold(situation, &template), plan.scheduled)
+        }
+        Some(Wait::RuleFailed(error)) => rule_failed(situation, &template, error),
+        _ => plan,
+    }
+}
+
+fn rule_failed(situation: &Situation, template: &Template, error: &RuleError) -> Plan {
+    let verdict = Verdict::no(Reason::RuleFailed, error.to_string());
+    let plan = held(situation, spec::on_hold(situation, template), verdict);
+    Plan { wake_after: error.retry_after, ..plan }
+}
+
+fn held(situation: &Situation, binding: BindingSpec, why: Verdict) -> Plan {
+    Plan { binding: Some(binding), ..Plan::unchanged(situation, why) }
 }
 
 /// Renders the copies, lets the rollout hold some back, sends the rest, and removes those that may go.

@@ -6,14 +6,15 @@ use std::collections::BTreeMap;
 use towline_api::binding::BindingSpec;
 use towline_api::object::Manifest;
 use towline_api::work::RemoveReason;
-use towline_kinds::Share;
+use towline_kinds::{RuleError, Share};
 
 use crate::application::needs::{Needs, orphans_served};
 use crate::model::{
-    ClusterCopy, CopySpec, Role, RolloutWait, Situation, Wait, WorkChange, WorkChanges, interpreter,
+    ClusterCopy, CopySpec, Role, RolloutWait, Situation, Wait, WorkChange, WorkChanges, kind_rules,
 };
 use crate::removal::order::{must_finish_removal, staying};
 use crate::render::copies::{Desired, DesiredCopies};
+use crate::render::scripts::with_scripts;
 use crate::render::switches::{note_served, with_switches};
 
 pub(super) struct Sender<'a> {
@@ -38,7 +39,8 @@ impl Sender<'_> {
             }
             let (spec, wait) = self.next(&cluster, desired);
             waits.extend(wait.map(|wait| (cluster.clone(), wait)));
-            let Some(mut spec) = spec else { continue };
+            let Some(spec) = spec else { continue };
+            let mut spec = with_scripts(situation, spec);
             spec.serves_orphan = orphans.contains(cluster.as_str());
             // A Work that is reported removed is made anew, so that what it needs learns of its return.
             let is_due = situation.copy(&cluster).is_none_or(|stored| {
@@ -62,12 +64,11 @@ impl Sender<'_> {
         }
         let spec = match desired {
             Desired::Spec(spec) => *spec,
-            Desired::Waiting(wait) => return (self.held(cluster, &wait), Some(wait)),
+            Desired::Waiting(wait) => return self.held(cluster, wait),
             Desired::AsItIs => return (stored.map(|copy| self.as_it_is(copy)), None),
         };
         if let Some(until) = self.held_back.get(cluster) {
-            let wait = Wait::Rollout(until.clone());
-            return (self.held(cluster, &wait), Some(wait));
+            return self.held(cluster, Wait::Rollout(until.clone()));
         }
         let Some(from) = self.first_to_go else { return (Some(spec), None) };
 
@@ -80,18 +81,18 @@ impl Sender<'_> {
             // Its Work is made, but suspended, so that its dependencies go ahead.
             (Some(CopySpec { suspended: true, ..spec }), Some(wait))
         } else if stored.is_none_or(|copy| copy.spec.manifest != spec.manifest) {
-            (self.held(cluster, &wait), Some(wait))
+            self.held(cluster, wait)
         } else {
             (Some(spec), None)
         }
     }
 
     /// The stored copy with the manifest that it has, and with the settings that never wait.
-    fn held(&self, cluster: &str, wait: &Wait) -> Option<CopySpec> {
+    fn held(&self, cluster: &str, wait: Wait) -> (Option<CopySpec>, Option<Wait>) {
         let stored =
             self.situation.copy(cluster).filter(|copy| copy.spec.role != Role::HandWritten);
-        let mut spec = staying(stored?);
-        let Some(binding) = self.binding else { return Some(spec) };
+        let Some(mut spec) = stored.map(staying) else { return (None, Some(wait)) };
+        let Some(binding) = self.binding else { return (Some(spec), Some(wait)) };
         // A share that another cluster has lost cannot wait for the rollout.
         if matches!(wait, Wait::Rollout(_))
             && binding.towline.basis.divided
@@ -99,9 +100,13 @@ impl Sender<'_> {
             && let Some(target) = binding.clusters.iter().find(|target| target.name == cluster)
             && target.replicas > spec.replicas
         {
-            spec = resized(spec, target.replicas);
+            spec = match resized(spec, binding, target.replicas) {
+                Ok(spec) => spec,
+                Err(error) => return (None, Some(Wait::RuleFailed(error))),
+            };
         }
-        Some(with_switches(self.situation, spec, binding, cluster, self.needs.get(cluster)))
+        let need = self.needs.get(cluster);
+        (Some(with_switches(self.situation, spec, binding, cluster, need)), Some(wait))
     }
 
     fn as_it_is(&self, copy: &ClusterCopy) -> CopySpec {
@@ -113,8 +118,13 @@ impl Sender<'_> {
     }
 }
 
-fn resized(spec: CopySpec, replicas: Option<i32>) -> CopySpec {
+fn resized(
+    spec: CopySpec,
+    binding: &BindingSpec,
+    replicas: Option<i32>,
+) -> Result<CopySpec, RuleError> {
     let mut object = spec.manifest.to_value();
-    interpreter(spec.manifest.key()).set_share(&mut object, Share { replicas, completions: None });
-    CopySpec { manifest: Manifest::new(object), replicas, resized: true, ..spec }
+    let rules = kind_rules(spec.manifest.key(), &binding.towline.interpretation);
+    rules.set_share(&mut object, spec.replicas, Share { replicas, completions: None })?;
+    Ok(CopySpec { manifest: Manifest::new(object), replicas, resized: true, ..spec })
 }

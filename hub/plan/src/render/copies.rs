@@ -7,16 +7,17 @@ use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::SKIP_NAMESPACE;
 use towline_api::object::Manifest;
-use towline_kinds::Share;
+use towline_kinds::{Function, Share};
 
 use super::form::Form;
 use super::manifest::{Rendered, Renderer};
+use super::scripts::with_scripts;
 use super::switches::with_switches;
 use crate::application::needs::{Need, Needs};
 use crate::binding::replacements::{may_shrink, surplus};
 use crate::model::{
     APPLICATION_FAILURE, CopySpec, Revision, Role, Situation, Template, Wait, default_spec, facts,
-    interpreter, replicas_in,
+    has_script, interpreter, replicas_in,
 };
 use crate::schedule::divide::divide;
 
@@ -37,7 +38,7 @@ pub(crate) fn desired_copies(
     binding: Option<&BindingSpec>,
     needs: &Needs,
 ) -> DesiredCopies {
-    let mut renderer = Renderer::new(situation, template);
+    let mut renderer = Renderer::new(situation, template, binding);
     let mut desired = DesiredCopies::new();
     if let Some(binding) = binding {
         let completions = divide_completions(situation, template, binding);
@@ -77,7 +78,7 @@ fn for_contents(renderer: &mut Renderer, cluster: &str) -> Desired {
             let spec = spec_of(rendered, Role::NamespaceOfContents, ApplyStrategy::default());
             Desired::Spec(Box::new(spec))
         }
-        Err(failure) => Desired::Waiting(Wait::OverrideFailed(failure)),
+        Err(wait) => Desired::Waiting(wait),
     }
 }
 
@@ -120,7 +121,7 @@ fn for_binding(
     let form = Form::choose(situation, template, &Revision::of(binding), cluster);
     let mut rendered = match renderer.render(cluster, form, to_set) {
         Ok(rendered) => rendered,
-        Err(failure) => return Desired::Waiting(Wait::OverrideFailed(failure)),
+        Err(wait) => return Desired::Waiting(wait),
     };
     // An upgrade changes nothing on a member, so such a copy stays until its next revision.
     if let Some(old) = stored.map(|copy| &copy.spec)
@@ -147,8 +148,10 @@ fn for_binding(
         replicas: share.replicas,
         ..spec_of(rendered, role, strategy)
     };
-    if !binding.rules.propagate_deps {
-        spec.dependencies.clear();
+    if let Some(old) = stored.filter(|old| keeps_dependencies(&old.spec, &spec, binding)) {
+        spec.dependencies.extend(old.spec.dependencies.iter().cloned());
+        spec.dependencies.sort();
+        spec.dependencies.dedup();
     }
     spec = with_switches(situation, spec, binding, cluster, need);
     if facts(&situation.key).has_claims_per_replica
@@ -157,6 +160,14 @@ fn for_binding(
         spec = keeping_claims(spec);
     }
     Desired::Spec(Box::new(spec))
+}
+
+/// Absence is never an order: a rule that is deleted or lost takes no dependency from the revision that runs.
+fn keeps_dependencies(old: &CopySpec, new: &CopySpec, binding: &BindingSpec) -> bool {
+    binding.rules.propagate_deps
+        && !has_script(&binding.towline.interpretation.scripts, Function::GetDependencies)
+        && old.revision == new.revision
+        && (old.manifest == new.manifest || old.replicas != new.replicas)
 }
 
 /// Whether a StatefulSet has ever shrunk here for another reason than that its user scaled it: by its
@@ -238,9 +249,9 @@ pub(crate) fn update_for_unhealthy(
     let replicas =
         if binding.towline.basis.divided { copy.spec.replicas } else { template.replicas };
     let share = Share { replicas, completions: completions_in(&copy.spec.manifest) };
-    let mut renderer = Renderer::new(situation, template);
+    let mut renderer = Renderer::new(situation, template, Some(binding));
     match for_binding(&mut renderer, binding, copy.cluster(), Some(share), None) {
-        Desired::Spec(spec) => Some(*spec),
+        Desired::Spec(spec) => Some(with_scripts(situation, *spec)),
         Desired::Waiting(_) | Desired::AsItIs => None,
     }
 }

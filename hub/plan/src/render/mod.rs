@@ -4,4 +4,5 @@ pub(crate) mod copies;
 mod form;
 mod manifest;
 pub mod overrides;
+pub(crate) mod scripts;
 pub(crate) mod switches;

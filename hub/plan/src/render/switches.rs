@@ -18,6 +18,7 @@ pub(crate) fn with_switches(
         binding.rules.preserve_resources_on_deletion || need.is_some_and(Need::preserves);
     spec.serves_unmanaged = need.is_some_and(|need| need.serves_unmanaged);
     spec.needs_status = situation.needs_status(spec.manifest.api_version());
+    spec.exists_is_enough = situation.waives_status();
     note_served(&mut spec, binding, need);
     spec
 }

@@ -6,14 +6,14 @@ use towline_api::binding::Binding;
 use towline_api::failover::{EvictionTask, FailoverMode};
 use towline_api::object::Manifest;
 use towline_api::status::EVICTION_SUPPRESSED;
-use towline_kinds::Hazard;
+use towline_kinds::{Function, Hazard};
 
 use super::divide::divide;
 use super::request::chooses;
 use super::subject::Subject;
 use crate::model::{
     ClusterCopy, RESCHEDULED, Reason, Schedule, Situation, Verdict, activate_command, facts,
-    interpreter, some_of, stored_reason, target, whole_seconds,
+    has_script, interpreter, kind_rules, some_of, stored_reason, target, whole_seconds,
 };
 
 /// Why the hub would move a copy. A user's edit of the placement, order or purge is not asked about.
@@ -70,8 +70,8 @@ pub(crate) fn has_ended(copy: &ClusterCopy) -> bool {
         || interpreter(copy.key()).has_succeeded(copy.observed_status())
 }
 
-fn hazard(manifest: &Manifest) -> Option<Hazard> {
-    interpreter(manifest.key()).hazard(&manifest.to_value())
+fn hazard(subject: Subject, manifest: &Manifest) -> Option<Hazard> {
+    kind_rules(manifest.key(), &subject.binding.towline.interpretation).hazard(&manifest.to_value())
 }
 
 /// Whether it runs pods or holds data. Other objects move freely.
@@ -86,13 +86,13 @@ fn hazard_on(subject: Subject, cluster: &str) -> Option<Hazard> {
         return None;
     }
     let sent = subject.situation.copy(cluster).map(|copy| &copy.spec.manifest);
-    sent.and_then(hazard).max(hazard(&subject.template.manifest))
+    sent.and_then(|sent| hazard(subject, sent)).max(hazard(subject, &subject.template.manifest))
 }
 
 pub(crate) fn may_run_twice(subject: Subject) -> bool {
     subject.own_rules.failover.mode == FailoverMode::Always
         || !subject.situation.is_workload()
-        || hazard(&subject.template.manifest).is_none()
+        || hazard(subject, &subject.template.manifest).is_none()
 }
 
 /// Whether the copy on this cluster may go to another.
@@ -131,8 +131,17 @@ fn may_stop(copy: Option<&ClusterCopy>) -> Permission {
         Some(copy) if interpreter(copy.key()).runs_a_job(copy.observed_status()) => {
             Permission::Blocked(Block::new(Reason::JobRunning, "the Job is left to finish there"))
         }
+        Some(copy) if may_hide_a_job(copy) => {
+            let why = "a rule replaces its status, so the hub cannot see whether a Job runs there";
+            Permission::Blocked(Block::new(Reason::JobRunning, why))
+        }
         _ => Permission::StopFirst,
     }
+}
+
+fn may_hide_a_job(copy: &ClusterCopy) -> bool {
+    facts(copy.key()).hazard == Some(Hazard::MustNotRunTwice)
+        && has_script(&copy.spec.scripts, Function::ReflectStatus)
 }
 
 /// Whether every target's copy may simply go to another cluster.

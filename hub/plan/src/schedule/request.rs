@@ -55,6 +55,12 @@ pub(crate) fn chooses(placement: &Placement) -> bool {
     !placement.spread_constraints.is_empty() || !placement.cluster_affinities.is_empty()
 }
 
+/// Whether the placement divides replicas among the clusters.
+pub(crate) fn divides(placement: &Placement) -> bool {
+    let scheduling = placement.replica_scheduling.as_ref();
+    scheduling.is_some_and(|how| how.replica_scheduling_type == ReplicaSchedulingType::Divided)
+}
+
 /// The placement's `clusterAffinities`, or else its one `clusterAffinity` as a term. Never empty.
 pub fn terms(placement: &Placement) -> Vec<AffinityTerm> {
     if !placement.cluster_affinities.is_empty() {
@@ -101,10 +107,8 @@ impl<'a> Request<'a> {
 
     /// `None` for a Duplicated placement.
     pub fn division(&self) -> Option<Division<'a>> {
-        let scheduling = self.placement.replica_scheduling.as_ref()?;
-        if scheduling.replica_scheduling_type != ReplicaSchedulingType::Divided {
-            return None;
-        }
+        let scheduling =
+            self.placement.replica_scheduling.as_ref().filter(|_| divides(self.placement))?;
         if scheduling.replica_division_preference == Some(DivisionPreference::Aggregated) {
             return Some(Division::Aggregated);
         }

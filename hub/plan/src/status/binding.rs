@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -15,7 +16,7 @@ use super::acting::acts_on_hub;
 use super::cluster_lists::cluster_lists;
 use super::conditions::Conditions;
 use super::copy::{CopyStatus, Readiness};
-use super::template::template_status;
+use super::template::{scripted_status, template_status};
 use crate::application::needs::needs;
 use crate::binding::activation::not_activated;
 use crate::model::{
@@ -29,6 +30,8 @@ pub struct BindingStatusUpdate {
     pub template_status: Option<(Arc<Template>, Value)>,
     /// An answer that would change the status is expected any moment.
     pub in_flight: bool,
+    /// When a script that failed may succeed.
+    pub retry_after: Option<Duration>,
 }
 
 /// `write_error` is why the plan's writes could not be stored, if they could not.
@@ -69,7 +72,7 @@ pub fn binding_status(
         }
         checked => conditions.set(DRIFTED, checked),
     }
-    let ready = if is_terminating {
+    let mut ready = if is_terminating {
         removing(spec, &leaving)
     } else if plan.scheduled.holds() {
         ready(&targets, only_compares)
@@ -78,8 +81,16 @@ pub fn binding_status(
     };
 
     let template = situation.template().filter(|template| !template.deleting && !is_terminating);
+    let mut retry_after = None;
     let template_status = template.and_then(|template| {
-        Some((template.clone(), template_status(template, spec, &targets, &ready, now)?))
+        let scripted = scripted_status(situation, template, spec, &targets);
+        if let Some(Err(error)) = &scripted {
+            retry_after = error.retry_after;
+            ready = Verdict::no(Reason::RuleFailed, error.to_string());
+        }
+        // Where a script fails, what it wrote before must not go on saying that all is well.
+        let by_default = || template_status(situation, template, spec, &targets, &ready, now);
+        Some((template.clone(), scripted.and_then(Result::ok).unwrap_or_else(by_default)?))
     });
     let is_about_to_answer = |target: &CopyStatus| {
         matches!(target.readiness, Readiness::Pending | Readiness::DependencyNotReady)
@@ -110,7 +121,7 @@ pub fn binding_status(
         status.scheduler_observed_generation = binding.generation();
         status.last_scheduled_time = Some(whole_seconds(now));
     }
-    BindingStatusUpdate { status, template_status, in_flight }
+    BindingStatusUpdate { status, template_status, in_flight, retry_after }
 }
 
 /// Its own clusters, and those where a workload that stays needs it.

@@ -63,7 +63,7 @@ fn fitting<T: Serialize>(mut entries: impl Iterator<Item = T>, room: &mut usize)
     (kept, 0)
 }
 
-fn entry(copy: &CopyStatus) -> ClusterEntry {
+pub(super) fn entry(copy: &CopyStatus) -> ClusterEntry {
     let only_compares = copy.stored.is_some_and(ClusterCopy::only_compares);
     let applied_revision = copy.stored.map(|stored| stored.status.applied_revision.clone());
     ClusterEntry {

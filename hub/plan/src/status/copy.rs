@@ -147,6 +147,7 @@ impl<'a> CopyStatus<'a> {
 fn waiting(situation: &Situation, plan: &Plan, cluster: &str, wait: &Wait) -> (Readiness, String) {
     match wait {
         Wait::OverrideFailed(failure) => (Readiness::OverrideFailed, failure.to_string()),
+        Wait::RuleFailed(error) => (Readiness::Failed, error.to_string()),
         Wait::HandWrittenWork(name) => (
             Readiness::Failed,
             format!("the Work {name}, which no template made, is for this object; delete it first"),

@@ -11,5 +11,6 @@ pub mod drain;
 pub mod drift;
 pub mod liveness;
 pub mod policy;
+pub mod rule;
 mod template;
 pub mod work;

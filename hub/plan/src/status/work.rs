@@ -8,11 +8,14 @@ use towline_api::status::{
     APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DISPATCHING, DRIFTED, PROGRESSING, Phase, Truth,
 };
 use towline_api::work::{CopyState, LastHealthy, ManifestStatus, Report, WorkStatus};
+use towline_kinds::Function;
 
 use super::conditions::Conditions;
 use super::drift::{describe, drifted};
 use crate::application::proof::is_paused;
-use crate::model::{ClusterCopy, Reason, Verdict, interpreter, last_healthy_key, whole_seconds};
+use crate::model::{
+    ClusterCopy, Reason, Verdict, has_script, interpreter, last_healthy_key, whole_seconds,
+};
 
 /// What an agent has said since the Work's status was stored.
 #[derive(Debug, Clone, PartialEq)]
@@ -30,16 +33,33 @@ pub struct AgentReport {
 }
 
 impl ReportUpdate {
-    /// Stands in for the report of an agent that is not sent this copy's order to delete.
+    /// Stands in for the report of an agent that is not sent this copy's order, which it would misread.
     pub fn awaiting_upgrade(copy: &ClusterCopy) -> Self {
-        let message =
-            "this agent is too old to remove the object safely, so it stays; upgrade the agent";
+        let (state, message) = match copy.spec.scripts.first() {
+            Some(script) if !copy.spec.is_removal() => (
+                // What runs as it should has not failed, and must not be moved for this.
+                if copy.was_applied() && !copy.runs_an_older_revision() {
+                    CopyState::HealthUnknown
+                } else {
+                    CopyState::Failed
+                },
+                format!(
+                    "this agent is too old to run the rule {}, so it is sent nothing; upgrade the agent",
+                    script.rule
+                ),
+            ),
+            _ => (
+                CopyState::Removing,
+                "this agent is too old to remove the object safely, so it stays; upgrade the agent"
+                    .into(),
+            ),
+        };
         let report = Report {
             work_uid: copy.uid().into(),
             generation: copy.generation(),
             digest: "withheld".into(),
-            state: CopyState::Removing,
-            message: message.into(),
+            state,
+            message,
         };
         let observed = copy.observed().cloned().unwrap_or_default();
         Self::Reported(Box::new(AgentReport { report, observed, repair: None }))
@@ -149,11 +169,17 @@ fn with_ending(copy: &ClusterCopy, new: &AgentReport) -> ManifestStatus {
 /// The hub's own check of an object in which the agent finds no fault: its status may tell of a
 /// failure, or show that nothing has acted on it.
 fn why_not_healthy(copy: &ClusterCopy, observed: &ManifestStatus) -> Option<(CopyState, String)> {
-    if copy.only_compares() {
+    if copy.only_compares() || has_script(&copy.spec.scripts, Function::InterpretHealth) {
         return None;
     }
     let kind = interpreter(copy.key());
     let status = observed.status.as_ref().unwrap_or(&Value::Null);
+    // A reflected status is in a user's own terms. The agent reports none if the object has none.
+    if has_script(&copy.spec.scripts, Function::ReflectStatus)
+        && !(status.is_null() && copy.spec.needs_status)
+    {
+        return None;
+    }
     if let Some(failure) = kind.reported_failure(status) {
         return Some((CopyState::Unhealthy, failure));
     }
@@ -164,11 +190,12 @@ fn why_not_healthy(copy: &ClusterCopy, observed: &ManifestStatus) -> Option<(Cop
         return (!is_paused(copy)).then(|| (CopyState::RollingOut, why.into()));
     }
     let is_empty = status.as_object().is_none_or(|fields| fields.is_empty());
-    (is_empty && copy.spec.needs_status).then(|| {
-        let remedy =
-            format!("if none will, annotate the template or its CRD with {HEALTH}: exists");
-        (CopyState::RollingOut, format!("no controller has written its status; {remedy}"))
-    })
+    (is_empty && copy.spec.needs_status).then(|| (CopyState::RollingOut, no_status_message()))
+}
+
+pub fn no_status_message() -> String {
+    let remedy = format!("if none will, annotate the template or its CRD with {HEALTH}: exists");
+    format!("no controller has written its status; {remedy}")
 }
 
 /// Only a report changes this. Silence does not.

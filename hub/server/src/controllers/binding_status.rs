@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use towline_api::binding::Binding;
 use towline_api::object::ObjectKey;
 use towline_kube::queue::Next;
-use towline_plan::model::Situation;
+use towline_plan::model::{Situation, earliest};
 use towline_plan::pacing;
 use towline_plan::placement::plan;
 use towline_plan::status::binding::{BindingStatusUpdate, binding_status};
@@ -44,10 +44,10 @@ impl BindingStatus {
         }
 
         let plan = plan(&situation);
-        let next = plan.wake_after.map_or(Next::Done, Next::After);
         let now = Timestamp::now();
-        let BindingStatusUpdate { status, mut template_status, in_flight } =
+        let BindingStatusUpdate { status, mut template_status, in_flight, retry_after } =
             binding_status(&binding, &situation, &plan, write_error, now);
+        let next = earliest(plan.wake_after, retry_after).map_or(Next::Done, Next::After);
         let Some(status) = beside_stored_spec(status, &binding, &plan, write_error, now) else {
             // Placement queues this key again once it has written the spec, or has failed to.
             return next;

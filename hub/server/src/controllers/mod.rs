@@ -6,6 +6,7 @@ pub(crate) mod ca_rotation;
 pub(crate) mod cluster_status;
 pub(crate) mod placement;
 pub(crate) mod policy_status;
+pub(crate) mod rule_status;
 pub(crate) mod sweep;
 pub(crate) mod templates;
 mod timers;

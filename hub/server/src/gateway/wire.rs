@@ -123,7 +123,18 @@ pub fn order(work: &ClusterCopy) -> v1::Order {
         Action::Delete { cascade: Cascade::Foreground, .. } => v1::Cascade::Foreground,
         _ => v1::Cascade::Background,
     };
+    let scripts = work.spec.scripts.iter().map(|script| v1::Script {
+        rule: script.rule.clone(),
+        function: script.function.clone(),
+        source: script.lua_script.to_string(),
+    });
+    let rules = (!work.spec.scripts.is_empty() && !work.spec.is_removal()).then(|| v1::Rules {
+        scripts: scripts.collect(),
+        template_generation: work.spec.template_generation,
+    });
     let order = v1::Order {
+        rules,
+        exists_is_enough: work.spec.exists_is_enough,
         spare_data: matches!(action, Action::Delete { spare_data: true, .. }),
         cascade: cascade.into(),
         id: Some(id(work.key().clone())),

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use towline_api::binding::Binding;
 use towline_api::cluster::{Cluster, ClusterRequest};
 use towline_api::crd;
+use towline_api::customization::Customization;
 use towline_api::object::Object;
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::Policy;
@@ -113,6 +114,10 @@ impl Stored for OverridePolicy {
         let spec = OverrideSpec { unreadable: true, ..OverrideSpec::default() };
         Some(Self { metadata, spec, ..Self::default() })
     }
+}
+
+impl Stored for Customization {
+    const KIND: &'static crd::Kind = &crd::CUSTOMIZATION;
 }
 
 impl Stored for Binding {

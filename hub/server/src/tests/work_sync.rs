@@ -32,6 +32,7 @@ async fn connect(hub: &Hub) -> WorkSync {
         limits: Arc::default(),
         meters: Arc::default(),
         removes_carefully: true,
+        runs_scripts: true,
         state: Default::default(),
     }
 }

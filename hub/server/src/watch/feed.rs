@@ -1,4 +1,4 @@
-//! The feeds of the kinds that only the index needs: policies, bindings and CRDs.
+//! The feeds of the kinds that only the index needs: policies, rules, bindings and CRDs.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use super::shared_index::{Remove, Set, SharedIndex, apply};
 use super::trust::Trust;
 use crate::storage::kinds::Stored;
 
-/// The feeds of a namespaced kind and of its cluster-scoped counterpart.
+/// The feeds of a cluster-scoped kind, and of its namespaced counterpart if it has one.
 pub(crate) struct Feeds<T> {
     namespaced: Mutex<Cache<T>>,
     cluster_scoped: Mutex<Cache<T>>,
@@ -45,10 +45,11 @@ impl<T: Stored + PartialEq> Feeds<T> {
     }
 
     pub(crate) async fn watch(self: Arc<Self>, trust: Arc<Trust>) {
-        tokio::join!(
-            self.watch_kind(&trust, T::KIND, &self.namespaced),
-            self.watch_kind(&trust, T::CLUSTER_SCOPED_KIND, &self.cluster_scoped),
-        );
+        let cluster_scoped = self.watch_kind(&trust, T::CLUSTER_SCOPED_KIND, &self.cluster_scoped);
+        if !T::KIND.namespaced {
+            return cluster_scoped.await;
+        }
+        tokio::join!(self.watch_kind(&trust, T::KIND, &self.namespaced), cluster_scoped);
     }
 
     async fn watch_kind(&self, trust: &Trust, kind: &crd::Kind, cache: &Mutex<Cache<T>>) {

@@ -7,6 +7,7 @@ pub(crate) mod fixtures;
 mod health;
 mod pod_spec;
 mod pruning;
+mod rules;
 mod stamps;
 
 use serde_json::json;

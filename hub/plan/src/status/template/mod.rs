@@ -2,47 +2,95 @@
 //! be pointed at the hub. The interpreter of each kind does the merging.
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use towline_api::binding::BindingSpec;
+use towline_api::object::split_api_version;
 use towline_api::status::{AVAILABLE, DEGRADED, Truth};
 use towline_api::work::CopyState;
-use towline_kinds::{Answer, ClusterStatus, Statuses};
+use towline_diff::merge_patch;
+use towline_kinds::{Answer, ClusterStatus, Function, RuleError, Statuses};
 
+use super::cluster_lists::entry;
 use super::copy::{CopyStatus, Readiness};
-use crate::model::{ClusterCopy, Template, Verdict, interpreter, whole_seconds};
+use crate::model::{
+    ClusterCopy, Reason, Situation, Template, Verdict, facts, interpreter, kind_rules,
+    whole_seconds,
+};
 
 /// A merge patch for the template's status, unless it would change nothing. `ready` is the
 /// binding's Ready condition.
 pub(super) fn template_status(
+    situation: &Situation,
     template: &Template,
     binding: &BindingSpec,
     targets: &[CopyStatus],
     ready: &Verdict,
     now: Timestamp,
 ) -> Option<Value> {
-    let stored: Value = serde_json::from_str(template.status.as_ref()?).ok()?;
+    let stored = stored_status(situation, template)?;
     let mut clusters: Vec<_> = targets.iter().map(cluster_status).collect();
     clusters.sort_by_key(|status| status.cluster);
     let divided = binding.towline.basis.divided;
     let placed: i64 =
         binding.clusters.iter().filter_map(|target| target.replicas).map(i64::from).sum();
-    let has_all_replicas = !divided || template.replicas.map(i64::from) == Some(placed);
+    let replicas = template.replicas.or(binding.replicas);
+    let has_all_replicas = !divided || replicas.map(i64::from) == Some(placed);
     let has_content = template.content_hash == binding.towline.content_hash;
+    let is_held = ready.reason == Reason::RuleFailed;
     let status = interpreter(template.key()).aggregate_status(&Statuses {
         clusters,
         template: &|| template.manifest.to_value(),
         generation: template.generation,
-        replicas: template.replicas,
+        replicas,
         stored: &stored,
         divided,
-        all_sent: ready.holds() || has_content && has_all_replicas,
+        all_sent: ready.holds() || has_content && has_all_replicas && !is_held,
         ready_message: &ready.message,
         now: &whole_seconds(now).0.to_string(),
     });
+    // A custom resource's status is stored as it is written.
+    let as_stored = if facts(template.key()).is_custom { without_nulls } else { without_zeros };
     let mut fields = status.as_object()?.iter();
-    let differs =
-        fields.any(|(field, value)| without_zeros(value) != without_zeros(&stored[field]));
+    let differs = fields.any(|(field, value)| as_stored(value) != as_stored(&stored[field]));
     differs.then_some(status)
+}
+
+/// The same, if a user's script sums the status up.
+pub(super) fn scripted_status(
+    situation: &Situation,
+    template: &Template,
+    binding: &BindingSpec,
+    targets: &[CopyStatus],
+) -> Option<Result<Option<Value>, RuleError>> {
+    let rules = kind_rules(template.key(), &binding.towline.interpretation);
+    if !rules.has(Function::AggregateStatus) {
+        return None;
+    }
+    let stored = stored_status(situation, template)?;
+    let mut object = template.manifest.to_value();
+    object["metadata"]["generation"] = template.generation.into();
+    if !stored.is_null() {
+        object["status"] = stored.clone();
+    }
+    let mut items: Vec<_> = targets.iter().map(entry).collect();
+    for (item, target) in items.iter_mut().zip(targets) {
+        // No news is not health.
+        item.status.take_if(|_| target.readiness == Readiness::Unreachable);
+    }
+    items.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
+    let summed = rules.aggregate_status(&object, &json!(items))?;
+    let stored = if stored.is_null() { json!({}) } else { stored };
+    Some(summed.map(|status| (status != stored).then(|| merge_patch(&stored, &status))))
+}
+
+/// `None` if the hub cannot write the template's status, as for a CRD without that subresource.
+fn stored_status(situation: &Situation, template: &Template) -> Option<Value> {
+    let (_, version) = split_api_version(template.manifest.api_version());
+    let has_subresource = situation.definition.as_ref().is_some_and(|crd| crd.has_status(version));
+    if facts(template.key()).is_custom && !has_subresource {
+        return None;
+    }
+    serde_json::from_str(template.status.as_ref()?).ok()
 }
 
 fn cluster_status<'a>(target: &'a CopyStatus) -> ClusterStatus<'a> {
@@ -62,6 +110,13 @@ fn cluster_status<'a>(target: &'a CopyStatus) -> ClusterStatus<'a> {
         stalled: target.truth(DEGRADED) == Truth::True || state == Some(CopyState::Unhealthy),
         message: &target.message,
     }
+}
+
+/// In a merge patch, null stands for a field that is not there.
+fn without_nulls(value: &Value) -> Value {
+    let Value::Object(fields) = value else { return value.clone() };
+    let kept = fields.iter().filter(|(_, value)| !value.is_null());
+    kept.map(|(name, value)| (name.clone(), without_nulls(value))).collect()
 }
 
 /// The API server leaves some zero values out, and fills others in.

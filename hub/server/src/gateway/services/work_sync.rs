@@ -38,6 +38,7 @@ pub(crate) struct WorkSync {
     pub(crate) meters: Arc<Meters>,
     /// The agent looks before it deletes, and knows every kind of cascade.
     pub(crate) removes_carefully: bool,
+    pub(crate) runs_scripts: bool,
     pub(crate) state: Mutex<SyncState>,
 }
 
@@ -183,7 +184,7 @@ impl WorkSync {
                 }
                 continue;
             };
-            if !self.removes_carefully && needs_careful_agent(&work.spec) {
+            if self.would_misread(&work) {
                 self.report(&work, ReportUpdate::awaiting_upgrade(&work));
             } else if let Some(order) =
                 self.order(&work, &offer, state.held.entry(key).or_default())
@@ -193,6 +194,12 @@ impl WorkSync {
             }
         }
         chunk
+    }
+
+    fn would_misread(&self, work: &ClusterCopy) -> bool {
+        let has_scripts = !work.spec.scripts.is_empty() && !work.spec.is_removal();
+        !self.removes_carefully && needs_careful_agent(&work.spec)
+            || !self.runs_scripts && has_scripts
     }
 
     /// The Work's order unless the agent has it, with the manifest unless the agent has that.
