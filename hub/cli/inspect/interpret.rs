@@ -6,9 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, bail, ensure};
 use towline_api::crd::CUSTOMIZATION;
 use towline_api::customization::Customization;
+use towline_api::object::split_api_version;
 use towline_client::files::{self, Document, Subfolders};
 use towline_explain::interpretation::{Interpreted, Knowledge, interpret};
 use towline_plan::model::Definition;
+use towline_plan::select::reserved::is_reserved_kind;
 use towline_plan::status::rule::why_not_in_effect;
 
 use crate::terminal::page::{DIM, Page, RED, plain, styled};
@@ -40,11 +42,11 @@ pub(crate) fn run(options: Options) -> anyhow::Result<()> {
         ensure!(teaching.iter().any(teaches), "--rule names no {} and no CRD", CUSTOMIZATION.kind);
     }
     let all = || documents.iter().chain(&teaching);
-    let objects: Vec<_> = documents.iter().filter(|document| !teaches(document)).collect();
+    let objects: Vec<_> = documents.iter().filter(|document| is_template(document)).collect();
     let rules = checked_rules(all().filter(|document| is_rule(document)))?;
     ensure!(
         !objects.is_empty(),
-        "the files hold only rules and CRDs, and no fault was found in them; add an object to try them on"
+        "the files hold no object to interpret; add one to try the rules on"
     );
     for rule in &rules {
         let target = &rule.spec.target;
@@ -89,6 +91,11 @@ fn is_crd(document: &Document) -> bool {
 
 fn teaches(document: &Document) -> bool {
     is_rule(document) || is_crd(document)
+}
+
+fn is_template(document: &Document) -> bool {
+    let (group, _) = split_api_version(document.api_version());
+    !is_crd(document) && !is_reserved_kind(group, document.kind())
 }
 
 /// In order of name. It fails where the hub would refuse a rule, or would not call it Ready.

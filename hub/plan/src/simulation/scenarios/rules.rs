@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use towline_api::customization::Customization;
-use towline_api::status::READY;
+use towline_api::status::{READY, SCHEDULED};
 
 use super::{delete, placing, with_dependencies};
 use crate::simulation::hub::*;
@@ -122,11 +122,14 @@ fn a_kind_that_an_upgrade_learns_to_divide_keeps_its_replicas_until_it_is_edited
     hub.edit_template(&key(&rollout), |template| template.replicas = Some(6));
     hub.wait();
     assert_eq!(
-        [hub.holders(&rollout), hub.reason(&rollout, READY)],
+        [hub.holders(&rollout), hub.reason(&rollout, SCHEDULED)],
         ["a:6 b:6 c:6", "CannotDivide"]
     );
     rollout["spec"]["minReadySeconds"] = 1.into();
     hub.apply(&rollout);
     hub.wait();
-    assert_eq!([hub.holders(&rollout), hub.reason(&rollout, READY)], ["a:2 b:2 c:2", "Ready"]);
+    assert_eq!(
+        [hub.holders(&rollout), hub.reason(&rollout, SCHEDULED)],
+        ["a:2 b:2 c:2", "Success"]
+    );
 }

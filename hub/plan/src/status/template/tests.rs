@@ -111,7 +111,7 @@ fn plain_sums_and_merges_are_karmadas() {
         let status = merged(
             api_version,
             kind,
-            json!({"replicas": 4}),
+            if kind == "ReplicaSet" { json!({"replicas": 4}) } else { json!({}) },
             twice(fields.iter().map(|field| (*field, 2)).collect()),
         );
         assert!(fields.iter().all(|field| status[field] == 4), "{kind}: {status}");
