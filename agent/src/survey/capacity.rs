@@ -1,7 +1,7 @@
 //! What the member's nodes offer, and what its pods ask for.
 //!
-//! Pods are added up as they come and go. Nothing is kept of any one, so memory does not grow with
-//! their number.
+//! Pods are added up by node as they come and go. Nothing is kept of any one, so memory does not grow
+//! with their number.
 
 use std::time::Duration;
 
@@ -18,9 +18,10 @@ use towline_kube::cache::{Cache, Update};
 use towline_kube::raw::Raw;
 use towline_kube::retry::Retry;
 use towline_kube::watch::{Watcher, changes};
-use towline_proto::MAX_RESOURCES;
 use towline_proto::v1::{Capacity, Survey};
-use towline_quantity::{Quantities, Resources};
+use towline_quantity::Resources;
+
+use super::nodes::{Offer, Requested, capacity};
 
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const PAGE_SIZE: u32 = 100;
@@ -30,25 +31,17 @@ const SPACING: Duration = Duration::from_secs(2);
 const RECOUNT_AFTER: Duration = Duration::from_secs(600);
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeStatus {
-    allocatable: Quantities,
-    conditions: Vec<NodeCondition>,
-}
-
-#[derive(Deserialize)]
-struct NodeCondition {
-    r#type: String,
-    status: String,
+#[serde(rename_all = "camelCase", default)]
+struct Assignment {
+    node_name: String,
 }
 
 #[derive(Default)]
 struct Tally {
-    /// Whether each is ready, and what it offers.
-    nodes: Mutex<Cache<(bool, Resources)>>,
+    nodes: Mutex<Cache<Offer>>,
     /// `None` until they are counted.
-    allocated: Mutex<Option<Resources>>,
-    allocating: Mutex<Option<Resources>>,
+    allocated: Mutex<Option<Requested>>,
+    allocating: Mutex<Option<Requested>>,
     changed: Notify,
 }
 
@@ -58,11 +51,7 @@ pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
     let nodes = all(ApiResource::erase::<Node>(&()));
     let pods = all(ApiResource::erase::<Pod>(&()));
     let note_node = |event| {
-        tally.nodes.lock().update(Update::from_event(event, |node: Raw| {
-            let status: NodeStatus = node.field("status").ok()?;
-            let ready = status.conditions.iter().any(|c| c.r#type == "Ready" && c.status == "True");
-            Some((ready, Resources::parse(&status.allocatable)))
-        }));
+        tally.nodes.lock().update(Update::from_event(event, |node: Raw| Offer::of(&node)));
         tally.changed.notify_one();
     };
     let publish = async {
@@ -82,30 +71,31 @@ pub(super) async fn follow(client: &Client, survey: &watch::Sender<Survey>) {
     );
 }
 
-fn requests(pod: &Raw) -> Resources {
-    pod.field::<PodSpec>("spec").unwrap_or_default().requests().with_slot()
+/// Adds a pod's requests to those of its node, or takes them away.
+fn note_pod(total: &mut Requested, pod: &Raw, change: fn(&mut Resources, &Resources)) {
+    let requests = pod.field::<PodSpec>("spec").unwrap_or_default().requests();
+    // It fits nowhere, so it takes no other pod's room.
+    if requests.is_too_large() {
+        return;
+    }
+    let Assignment { node_name } = pod.field("spec").unwrap_or_default();
+    let mut on_node = total.remove(&node_name).unwrap_or_default();
+    change(&mut on_node, &requests.with_slot());
+    if on_node != Resources::default() {
+        total.insert(node_name, on_node);
+    }
 }
 
 impl Tally {
     fn sum(&self) -> Option<Capacity> {
-        let allocated = self.allocated.lock().clone()?;
-        let allocating = self.allocating.lock().clone()?;
+        let (allocated, allocating) = (self.allocated.lock(), self.allocating.lock());
         let nodes = self.nodes.lock();
-        let mut capacity = Capacity::default();
-        let mut allocatable = Resources::default();
-        for (ready, offered) in nodes.iter().map(|(_, node)| &**node) {
-            capacity.nodes += 1;
-            capacity.ready_nodes += u32::from(*ready);
-            allocatable.add(offered);
-        }
-        let bounded = |resources: Resources| resources.quantities().into_iter().take(MAX_RESOURCES);
-        capacity.allocatable = bounded(allocatable).collect();
-        capacity.allocated = bounded(allocated).collect();
-        capacity.allocating = bounded(allocating).collect();
+        let offers = nodes.iter().map(|(node, offer)| (node.name.as_str(), &**offer));
+        let capacity = capacity(offers, allocated.as_ref()?, allocating.as_ref()?);
         nodes.is_listed().then_some(capacity)
     }
 
-    async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Resources>>) {
+    async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Requested>>) {
         let fields = format!("{UNFINISHED},{selector}");
         let mut retry = Retry::new(Duration::from_millis(500), Duration::from_secs(60));
         loop {
@@ -124,14 +114,14 @@ impl Tally {
         &self,
         pods: &Api<Raw>,
         fields: &str,
-        total: &Mutex<Option<Resources>>,
+        total: &Mutex<Option<Requested>>,
     ) -> Result<(), ApiError> {
-        let mut sum = Resources::default();
+        let mut sum = Requested::new();
         let mut params = ListParams::default().fields(fields).limit(PAGE_SIZE);
         let version = loop {
             let page = call(pods.list(&params)).await?;
             for pod in &page.items {
-                sum.add(&requests(pod));
+                note_pod(&mut sum, pod, Resources::add);
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
@@ -144,8 +134,10 @@ impl Tally {
         let edited = Notify::new();
         let note = |event| {
             match (event, total.lock().as_mut()) {
-                (WatchEvent::Added(pod), Some(total)) => total.add(&requests(&pod)),
-                (WatchEvent::Deleted(pod), Some(total)) => total.subtract(&requests(&pod)),
+                (WatchEvent::Added(pod), Some(total)) => note_pod(total, &pod, Resources::add),
+                (WatchEvent::Deleted(pod), Some(total)) => {
+                    note_pod(total, &pod, Resources::subtract)
+                }
                 (WatchEvent::Modified(Raw { metadata, .. }), _)
                     if metadata.generation > Some(1) && metadata.deletion_timestamp.is_none() =>
                 {

@@ -2,6 +2,7 @@
 
 mod apis;
 mod capacity;
+mod nodes;
 
 use kube::Client;
 use tokio::sync::watch;

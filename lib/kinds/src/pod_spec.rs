@@ -27,13 +27,16 @@ pub(crate) const EPHEMERAL_VOLUMES: [&str; 8] =
 pub struct PodSpec {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    /// For the pod as a whole.
+    resources: Requirements,
     overhead: Quantities,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Container {
     resources: Requirements,
+    restart_policy: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -53,17 +56,37 @@ impl Container {
 }
 
 impl PodSpec {
-    /// The sum of the containers, or the largest init container if that is more, plus the overhead.
+    /// What Kubernetes' scheduler reserves for the pod.
     pub fn requests(&self) -> Resources {
-        let mut total = Resources::default();
-        for container in &self.containers {
-            total.add(&container.requests());
-        }
-        for container in &self.init_containers {
-            total.raise_to(&container.requests());
-        }
+        let mut total = self.of_containers();
+        // The pod's own requests are never below its containers'. Its limit stands in for a request
+        // that nothing makes, and always for huge pages.
+        let mut own = self.resources.limits.clone();
+        own.retain(|name, _| !total.has(name) || name.starts_with("hugepages-"));
+        own.extend(self.resources.requests.clone());
+        total.raise_to(&Resources::parse(&own));
         total.add(&Resources::parse(&self.overhead));
         total
+    }
+
+    /// The most that its containers ask for at any one time. A sidecar runs from its turn among the
+    /// init containers until the pod ends.
+    fn of_containers(&self) -> Resources {
+        let mut running = Resources::default();
+        let mut peak = Resources::default();
+        for container in &self.init_containers {
+            let mut at_its_turn = container.requests();
+            at_its_turn.add(&running);
+            peak.raise_to(&at_its_turn);
+            if container.restart_policy.as_deref() == Some("Always") {
+                running = at_its_turn;
+            }
+        }
+        for container in &self.containers {
+            running.add(&container.requests());
+        }
+        peak.raise_to(&running);
+        peak
     }
 }
 

@@ -36,6 +36,15 @@ impl Resources {
         self.0.get(name).copied().unwrap_or(0)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// Whether some amount is too large to hold. Such requests fit nowhere.
+    pub fn is_too_large(&self) -> bool {
+        self.0.values().any(|amount| *amount >= quantity::TOO_LARGE)
+    }
+
     fn merge(&mut self, other: &Self, combine: fn(i128, i128) -> i128) {
         for (name, theirs) in &other.0 {
             match combine(self.get(name), *theirs) {
@@ -67,6 +76,9 @@ impl Resources {
 
     /// How many pods with these requests fit.
     pub fn pods_that_fit(&self, requests: &Self) -> i64 {
+        if requests.is_too_large() {
+            return 0;
+        }
         let mut pods = self.get(PODS) / 1000;
         for (name, each) in &requests.0 {
             pods = pods.min(self.get(name) / each);
@@ -113,6 +125,21 @@ mod tests {
             ],
             [20, 3, 0, 20]
         );
+    }
+
+    #[test]
+    fn what_is_too_large_to_hold_fits_nowhere_alone_or_in_a_sum() {
+        let mut free = resources(json!({"cpu": "1e100", "pods": "20"}));
+        free.add(&free.clone());
+        assert_eq!(free.pods_that_fit(&resources(json!({"cpu": "1"}))), 40);
+        assert_eq!(free.pods_that_fit(&resources(json!({"cpu": "1e100"}))), 0);
+        let mut sum = resources(json!({"cpu": "1e21"}));
+        assert!(!sum.is_too_large());
+        for _ in 0..200 {
+            sum.add(&sum.clone());
+            assert_eq!(free.pods_that_fit(&sum), 0);
+            assert!(Resources::parse(&sum.quantities()).is_too_large());
+        }
     }
 
     #[test]

@@ -4,29 +4,47 @@
 
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-/// Amounts stay below this, so that any number of them can be added up without overflow.
-const LIMIT: u128 = 1 << 80;
+/// Stands for every amount that is this large or larger, so that sums of amounts do not overflow.
+pub(crate) const TOO_LARGE: i128 = 1 << 80;
 
-/// Rounds up, as Kubernetes does. `None` if the text is malformed, negative or too large.
+/// Rounds up, as Kubernetes does. `None` if the text is malformed or negative.
 pub(crate) fn parse(text: &str) -> Option<i128> {
     let text = text.strip_prefix('+').unwrap_or(text);
     let suffix_start = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, suffix) = text.split_at(suffix_start);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let mut digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-
-    // The result is `digits` times ten to the power of `exponent`.
-    let mut exponent = 3 - i32::try_from(fraction.len()).ok()?;
-    if let Some(index) = BINARY.iter().position(|unit| *unit == suffix) {
-        digits = digits.checked_mul(1024u128.pow(index as u32 + 1))?;
-    } else if let Some(index) = DECIMAL.iter().position(|unit| *unit == suffix) {
-        exponent += 3 * index as i32 - 9;
-    } else {
-        exponent += i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?);
+    if fraction.contains('.') || whole.is_empty() && fraction.is_empty() {
+        return None;
     }
-    let power = 10u128.checked_pow(exponent.unsigned_abs())?;
-    let milli = if exponent < 0 { digits.div_ceil(power) } else { digits.checked_mul(power)? };
-    (milli < LIMIT).then_some(milli as i128)
+    let (factor, exponent) = multiplier(suffix)?;
+
+    // The result is `digits` times ten to the power of `exponent`. Digits that do not fit are rounded up.
+    let mut exponent = exponent.saturating_add(3).saturating_sub(fraction.len().try_into().ok()?);
+    let mut digits: u128 = 0;
+    let mut is_cut = false;
+    for digit in whole.bytes().chain(fraction.bytes()).map(|digit| u128::from(digit - b'0')) {
+        if digits < u128::MAX / factor / 20 {
+            digits = digits * 10 + digit;
+        } else {
+            exponent = exponent.saturating_add(1);
+            is_cut |= digit > 0;
+        }
+    }
+    let digits = (digits + u128::from(is_cut)) * factor;
+    let power = 10u128.saturating_pow(exponent.unsigned_abs().try_into().unwrap_or(u32::MAX));
+    let milli = if exponent < 0 { digits.div_ceil(power) } else { digits.saturating_mul(power) };
+    Some(i128::try_from(milli).map_or(TOO_LARGE, |milli| milli.min(TOO_LARGE)))
+}
+
+/// What a suffix multiplies by: a factor, and a power of ten.
+fn multiplier(suffix: &str) -> Option<(u128, i64)> {
+    if let Some(index) = BINARY.iter().position(|unit| *unit == suffix) {
+        Some((1024u128.pow(index as u32 + 1), 0))
+    } else if let Some(index) = DECIMAL.iter().position(|unit| *unit == suffix) {
+        Some((1, 3 * index as i64 - 9))
+    } else {
+        Some((1, suffix.strip_prefix(['e', 'E'])?.parse().ok()?))
+    }
 }
 
 /// Uses the largest binary suffix that is exact. Small numbers, such as counts of CPUs, get none.
@@ -61,8 +79,27 @@ mod tests {
         ] {
             assert_eq!((parse(text), format(milli).as_str()), (Some(milli), canonical), "{text}");
         }
-        for text in ["", "-1", "1x", "1..2", "Gi", "1e99", "9e-99", "é"] {
+        for text in ["", "-1", "1x", "1..2", "Gi", ".", "1e", "é"] {
             assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn no_size_or_length_makes_a_quantity_count_as_none() {
+        let zeros = "0".repeat(60);
+        for (text, milli) in [
+            ("1e99", TOO_LARGE),
+            ("10e9223372036854775807", TOO_LARGE),
+            ("99999999Ei", TOO_LARGE),
+            (&format!("1{zeros}"), TOO_LARGE),
+            (&format!("{}Ei", "9".repeat(60)), TOO_LARGE),
+            (&format(TOO_LARGE), TOO_LARGE),
+            (&format!("1.{zeros}Ki"), 1_024_000),
+            (&format!("1.{zeros}1"), 1001),
+            ("9e-99", 1),
+            ("0e999", 0),
+        ] {
+            assert_eq!(parse(text), Some(milli), "{text}");
         }
     }
 }

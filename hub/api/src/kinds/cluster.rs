@@ -248,9 +248,9 @@ pub struct NodeSummary {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ResourceSummary {
-    /// The allocatable resources of all nodes.
+    /// The allocatable resources of the nodes that take pods.
     pub allocatable: BTreeMap<String, String>,
-    /// The requests of the pods that are on a node.
+    /// The requests of the pods that are on those nodes.
     pub allocated: BTreeMap<String, String>,
     /// The requests of the pods that wait for a node.
     pub allocating: BTreeMap<String, String>,

@@ -68,3 +68,23 @@ fn a_pod_asks_for_its_containers_or_its_largest_init_container() {
         resources(json!({"cpu": "1600m", "memory": "2Gi"}))
     );
 }
+
+#[test]
+fn sidecars_and_the_pods_own_resources_count() {
+    let asking = |cpu| json!({"resources": {"requests": {"cpu": cpu}}});
+    let sidecar = |cpu| json!({"restartPolicy": "Always", "resources": {"limits": {"cpu": cpu}}});
+    let limits = json!({"cpu": "8", "memory": "1Gi"});
+    for (mut spec, expected) in [
+        (json!({"initContainers": [sidecar("2"), sidecar("3")]}), json!({"cpu": "6"})),
+        (json!({"initContainers": [sidecar("2"), asking("5")]}), json!({"cpu": "7"})),
+        (json!({"initContainers": [asking("5"), sidecar("2")]}), json!({"cpu": "5"})),
+        (
+            json!({"resources": {"requests": {"cpu": "4"}}, "overhead": {"cpu": "1"}}),
+            json!({"cpu": "5"}),
+        ),
+        (json!({"resources": {"limits": limits}}), json!({"cpu": "1", "memory": "1Gi"})),
+    ] {
+        spec["containers"] = json!([asking("1")]);
+        assert_eq!(PodSpec::deserialize(&spec).unwrap().requests(), resources(expected), "{spec}");
+    }
+}
