@@ -11,7 +11,7 @@ use towline_proto::v1::{ObjectId, Survey};
 use crate::desired::{DesiredState, LocalStore};
 use crate::leader::Leadership;
 use crate::options::Options;
-use crate::watch::{Autoscalers, ManagedWatches, UnmanagedWatches};
+use crate::watch::{Autoscalers, ManagedWatches, StorageClasses, UnmanagedWatches};
 
 /// No part's lock is held while another's is taken, apart from the queue's.
 pub(crate) struct Agent {
@@ -24,6 +24,7 @@ pub(crate) struct Agent {
     pub(crate) managed: Arc<ManagedWatches>,
     pub(crate) unmanaged: Arc<UnmanagedWatches>,
     pub(crate) autoscalers: Arc<Autoscalers>,
+    pub(crate) storage_classes: Arc<StorageClasses>,
     pub(crate) survey: watch::Sender<Survey>,
     /// Counts the link's bytes.
     pub(crate) meter: Arc<Meter>,
@@ -53,6 +54,8 @@ impl Agent {
         let unmanaged = UnmanagedWatches::new(client.clone(), queue.clone(), leadership.clone());
         let autoscalers =
             Autoscalers::new(client.clone(), desired.clone(), queue.clone(), leadership.clone());
+        let storage_classes =
+            StorageClasses::new(client.clone(), desired.clone(), queue.clone(), leadership.clone());
         Self {
             client: client.clone(),
             options: options.clone(),
@@ -63,6 +66,7 @@ impl Agent {
             managed: Arc::new(managed),
             unmanaged: Arc::new(unmanaged),
             autoscalers: Arc::new(autoscalers),
+            storage_classes: Arc::new(storage_classes),
             survey: watch::Sender::default(),
             meter: Arc::default(),
         }

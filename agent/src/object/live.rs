@@ -41,6 +41,8 @@ pub struct LiveObject {
     pub(crate) finalizers: Option<Vec<String>>,
     /// If it has pods that could yet crash: how long they have been ready, once it is healthy.
     pub(crate) proven_uptime: Option<Duration>,
+    /// If it is a claim that may be waiting for its first pod: its storage class.
+    pub(crate) awaited_class: Option<String>,
     ended: bool,
     health: (Health, String),
     /// `None` if it is too large to report.
@@ -109,9 +111,12 @@ impl LiveObject {
             count: Count::of(object),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
             proven_uptime: kind.proven_uptime(object),
+            awaited_class: kind.awaited_class(object).map(Into::into),
             ended: kind.has_ended(object),
             health: match kind.health(object) {
-                towline_kinds::Health::Healthy => (Health::Healthy, String::new()),
+                towline_kinds::Health::Healthy => {
+                    (Health::Healthy, kind.remark(object).unwrap_or_default())
+                }
                 towline_kinds::Health::Progressing(why) => (Health::Progressing, why),
                 towline_kinds::Health::Failed(why) => (Health::Failed, why),
             },

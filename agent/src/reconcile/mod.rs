@@ -8,6 +8,7 @@ mod refusals;
 mod settle;
 #[cfg(test)]
 mod testing;
+mod unbound_claim;
 mod worker;
 
 pub(crate) use self::ordering::queue;

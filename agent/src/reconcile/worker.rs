@@ -13,6 +13,7 @@ use super::decide::{Failure, decide};
 use super::execute::Pass;
 use super::ordering::{put_off, waiting_for};
 use super::settle::{hold_back, time_left};
+use super::unbound_claim::review_claim;
 use crate::agent::Agent;
 use crate::desired::Task;
 
@@ -47,6 +48,7 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
     }
     let Pass { mut state, observed, .. } = pass;
     let (mut report, mut next) = conclude(task, &mut state, outcome, observed.whole_object());
+    (report, next) = review_claim(agent, observed.live.as_ref(), report, next).await;
     let time = agent.options.settle_time;
     if let Some(live) = &observed.live
         && let Some(left) = time_left(&task.state.stored, &mut state, live, time, Instant::now())

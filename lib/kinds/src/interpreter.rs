@@ -86,6 +86,26 @@ pub trait Interpreter: Sync {
         false
     }
 
+    /// What a user should know of a live object, although it is healthy.
+    fn remark(&self, object: &Value) -> Option<String> {
+        None
+    }
+
+    /// How many pods a status shows at an earlier revision. A healthy workload may keep some.
+    fn old_pods(&self, status: &Value) -> i64 {
+        0
+    }
+
+    /// Whether a status is that of a claim with no volume, which proves nothing about its cluster.
+    fn lacks_volume(&self, status: &Value) -> bool {
+        false
+    }
+
+    /// The storage class of a claim that is healthy if that class waits for a first pod.
+    fn awaited_class<'a>(&self, object: &'a Value) -> Option<&'a str> {
+        None
+    }
+
     /// Whether a bare Pod has run to its end.
     fn has_succeeded(&self, status: &Value) -> bool {
         false

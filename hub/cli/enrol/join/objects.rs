@@ -49,6 +49,7 @@ fn rbac(options: &Options) -> Vec<Value> {
         rule("", &["namespaces"], &["get", "list", "watch"]),
         rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["list", "watch"]),
         rule("apiregistration.k8s.io", &["apiservices"], &["list", "watch"]),
+        rule("storage.k8s.io", &["storageclasses"], &["get", "list", "watch"]),
     ];
     let placing = [
         rule("", &["persistentvolumeclaims", "pods"], &["get", "list"]),

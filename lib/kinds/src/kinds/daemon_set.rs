@@ -16,10 +16,28 @@ impl Interpreter for DaemonSet {
     }
 
     fn status_health(&self, set: &Value) -> Health {
+        let desired = count(set, "desiredNumberScheduled");
         let updated = count(set, "updatedNumberScheduled");
-        observed(set)
-            .and(at_least(updated, count(set, "desiredNumberScheduled"), "pods are updated"))
-            .and(at_least(count(set, "numberAvailable"), updated, "updated pods are available"))
+        let available = count(set, "numberAvailable");
+        if set["spec"]["updateStrategy"]["type"] == "OnDelete" {
+            return observed(set).and(at_least(available, desired, "pods are available"));
+        }
+        observed(set).and(at_least(updated, desired, "pods are updated")).and(at_least(
+            available,
+            updated,
+            "updated pods are available",
+        ))
+    }
+
+    fn remark(&self, set: &Value) -> Option<String> {
+        let old = self.old_pods(&set["status"]);
+        (old > 0)
+            .then(|| format!("pods that keep an earlier revision until they are deleted: {old}"))
+    }
+
+    fn old_pods(&self, status: &Value) -> i64 {
+        (number(&status["currentNumberScheduled"]) - number(&status["updatedNumberScheduled"]))
+            .max(0)
     }
 
     fn aggregate_status(&self, statuses: &Statuses) -> Value {

@@ -28,7 +28,18 @@ impl Interpreter for Deployment {
             }
             _ => rollout_health(deployment),
         };
+        let health = match (health, self.remark(deployment)) {
+            (Health::Progressing(why), Some(paused)) => {
+                Health::Progressing(format!("{paused}; {why}"))
+            }
+            (Health::Failed(why), Some(paused)) => Health::Failed(format!("{paused}; {why}")),
+            (health, _) => health,
+        };
         observed(deployment).and(health)
+    }
+
+    fn remark(&self, deployment: &Value) -> Option<String> {
+        (deployment["spec"]["paused"] == true).then(|| "the Deployment is paused".into())
     }
 
     fn aggregate_status(&self, statuses: &Statuses) -> Value {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::aggregate::{Answer, Statuses, number};
 use crate::facts::{Facts, Hazard};
-use crate::health::{Health, condition_is, fail_if};
+use crate::health::{Health, condition_is, fail_if, wait_for};
 use crate::interpreter::{Interpreter, Share};
 use crate::json::{int32, remove, remove_if_empty, replace};
 
@@ -16,6 +16,8 @@ const GENERATED_LABELS: [&str; 4] = [
     "batch.kubernetes.io/controller-uid",
     "batch.kubernetes.io/job-name",
 ];
+
+const NO_POD: &str = "the Job has no pod";
 
 pub(super) struct Job;
 pub(super) struct CronJob;
@@ -33,11 +35,25 @@ impl Interpreter for Job {
     }
 
     fn status_health(&self, job: &Value) -> Health {
-        fail_if(job, "Failed", "True")
+        let status = &job["status"];
+        let failure = fail_if(job, "Failed", "True").and(fail_if(job, "FailureTarget", "True"));
+        if self.is_paused(job) || has_had_success(status) {
+            return failure;
+        }
+        // A controller that does not count ready pods leaves the field out.
+        let has_ready_pod = status["ready"].is_null() || number(&status["ready"]) > 0;
+        failure
+            .and(wait_for(number(&status["active"]) > 0, NO_POD))
+            .and(wait_for(has_ready_pod, "the Job has no ready pod"))
     }
 
-    fn proven_uptime(&self, _: &Value) -> Option<Duration> {
-        None
+    fn remark(&self, job: &Value) -> Option<String> {
+        (self.is_paused(job) && !self.has_ended(job)).then(|| "the Job is suspended".into())
+    }
+
+    fn proven_uptime(&self, job: &Value) -> Option<Duration> {
+        let needs_no_proof = self.is_paused(job) || has_had_success(&job["status"]);
+        (!needs_no_proof).then_some(Duration::ZERO)
     }
 
     fn has_ended(&self, job: &Value) -> bool {
@@ -53,8 +69,7 @@ impl Interpreter for Job {
     }
 
     fn why_not_started(&self, status: &Value) -> Option<&'static str> {
-        let has_pod = number(&status["active"]) > 0 || number(&status["succeeded"]) > 0;
-        (!has_pod).then_some("the Job has no pod")
+        (number(&status["active"]) == 0 && !has_had_success(status)).then_some(NO_POD)
     }
 
     /// The API server lets a Job's status move only forwards, and never again once it has finished.
@@ -83,7 +98,7 @@ impl Interpreter for Job {
             let condition = |name| statuses.condition(name, "True", "JobFailed", &message);
             status["conditions"] = json!([condition("FailureTarget"), condition("Failed")]);
             status["active"] = 0.into();
-        } else if statuses.is_done() && all_complete {
+        } else if statuses.is_done() && all_complete && !lacks_a_share(statuses, &status) {
             let message = "the Job is complete on every cluster";
             let condition = |name| statuses.condition(name, "True", "CompletionsReached", message);
             status["conditions"] = json!([condition("SuccessCriteriaMet"), condition("Complete")]);
@@ -100,6 +115,12 @@ impl Interpreter for Job {
 
     fn completions(&self, job: &Value) -> Option<i32> {
         int32(&job["spec"]["completions"])
+    }
+
+    fn why_indivisible(&self, job: &Value) -> Option<&'static str> {
+        (job["spec"]["completionMode"] == "Indexed").then_some(
+            "each cluster would number an Indexed Job's pods from 0, so some indexes would run twice and others never",
+        )
     }
 
     fn set_share(&self, job: &mut Value, share: Share) {
@@ -136,6 +157,19 @@ impl Interpreter for Job {
     fn keep_member_values(&self, job: &mut Value, _: &Value) {
         self.prepare_for_overrides(job);
     }
+}
+
+/// Once a pod has succeeded, the Job is shown to work, and a gap between two pods is no fault.
+fn has_had_success(status: &Value) -> bool {
+    number(&status["succeeded"]) > 0
+        || status["uncountedTerminatedPods"]["succeeded"].get(0).is_some()
+        || condition_is(status, "Complete", "True")
+}
+
+/// Whether the shares of a Divided Job, all complete, fall short of its completions.
+fn lacks_a_share(statuses: &Statuses, merged: &Value) -> bool {
+    statuses.divided
+        && number(&merged["succeeded"]) < number(&(statuses.template)()["spec"]["completions"])
 }
 
 fn is_finished(status: &Value) -> bool {

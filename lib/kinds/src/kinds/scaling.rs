@@ -1,8 +1,8 @@
 //! HorizontalPodAutoscalers and PodDisruptionBudgets.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use crate::aggregate::{MAX_MERGED, Statuses};
+use crate::aggregate::{MAX_MERGED, Statuses, number};
 use crate::facts::{ApplyOrder, Facts};
 use crate::health::{Health, at_least, condition_is, count, observed};
 use crate::interpreter::Interpreter;
@@ -62,6 +62,12 @@ impl Interpreter for PodDisruptionBudget {
         // No count of a budget shows an unfinished rollout, so the generation must.
         let looks_done = true;
         status["observedGeneration"] = statuses.observed_generation(looks_done).into();
+        let is_allowed = number(&status["disruptionsAllowed"]) > 0;
+        let (truth, reason) =
+            if is_allowed { ("True", "SufficientPods") } else { ("False", "InsufficientPods") };
+        let mut allowed = statuses.condition("DisruptionAllowed", truth, reason, "");
+        allowed["observedGeneration"] = status["observedGeneration"].clone();
+        status["conditions"] = json!([allowed]);
         status
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::aggregate::Statuses;
+use crate::aggregate::{Statuses, number};
 use crate::facts::{Facts, Hazard};
 use crate::health::{Health, at_least, count, desired_replicas, observed, wait_for};
 use crate::interpreter::{Dependents, Interpreter};
@@ -19,18 +19,47 @@ impl Interpreter for StatefulSet {
     }
 
     fn status_health(&self, set: &Value) -> Health {
+        let (desired, held) = (desired_replicas(set), held_back(set));
         let updated = count(set, "updatedReplicas");
         let available = count(set, "availableReplicas");
-        let has_rolled = set["spec"]["updateStrategy"]["type"] == "OnDelete"
-            || set["status"]["currentRevision"] == set["status"]["updateRevision"];
+        let has_rolled = set["status"]["currentRevision"] == set["status"]["updateRevision"];
+        if held == 0 && !is_on_delete(set) {
+            return observed(set)
+                .and(at_least(updated, desired, "replicas are updated"))
+                .and(at_least(available, updated, "updated replicas are available"))
+                .and(wait_for(has_rolled, "the rolling update has not finished"));
+        }
+        // When a change is taken back, the pods below the partition count as updated from the start.
+        let due = if has_rolled && !is_on_delete(set) { desired } else { desired - held };
+        // Pods that are being scaled away would make up the counts.
+        let surplus = count(set, "replicas").saturating_sub(desired);
         observed(set)
-            .and(at_least(updated, desired_replicas(set), "replicas are updated"))
-            .and(at_least(available, updated, "updated replicas are available"))
-            .and(wait_for(has_rolled, "the rolling update has not finished"))
+            .and(at_least(updated, due, "replicas are updated"))
+            .and(at_least(available, desired, "replicas are available"))
+            .and(wait_for(surplus <= 0, &format!("surplus replicas still running: {surplus}")))
+    }
+
+    fn remark(&self, set: &Value) -> Option<String> {
+        let old = self.old_pods(&set["status"]);
+        let until = if is_on_delete(set) { "they are deleted" } else { "the partition is lowered" };
+        (old > 0).then(|| format!("pods that keep an earlier revision until {until}: {old}"))
+    }
+
+    fn old_pods(&self, status: &Value) -> i64 {
+        (number(&status["replicas"]) - number(&status["updatedReplicas"])).max(0)
     }
 
     fn aggregate_status(&self, statuses: &Statuses) -> Value {
-        statuses.replica_status(&["updatedReplicas", "currentReplicas"])
+        let mut status = statuses.replica_status(&["updatedReplicas", "currentReplicas"]);
+        let old = statuses.clusters.iter().map(|cluster| self.old_pods(cluster.status));
+        let old = if statuses.divided { old.sum() } else { old.max().unwrap_or(0) };
+        if statuses.is_done() && old > 0 {
+            // kubectl waits until no more are old than the template's own partition allows.
+            let old = old.min(held_back(&(statuses.template)()));
+            status["updatedReplicas"] = (statuses.desired_replicas() - old).into();
+            status["currentReplicas"] = old.into();
+        }
+        status
     }
 
     fn replicas(&self, set: &Value) -> Option<i32> {
@@ -67,4 +96,15 @@ impl Interpreter for StatefulSet {
             *policy = "Retain".into();
         }
     }
+}
+
+fn is_on_delete(set: &Value) -> bool {
+    set["spec"]["updateStrategy"]["type"] == "OnDelete"
+}
+
+/// How many pods the controller does not update. A partition counts from the first ordinal.
+fn held_back(set: &Value) -> i64 {
+    let partition = number(&set["spec"]["updateStrategy"]["rollingUpdate"]["partition"]);
+    let replicas = desired_replicas(set).max(0);
+    if is_on_delete(set) { replicas } else { partition.min(replicas) }
 }

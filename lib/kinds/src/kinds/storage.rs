@@ -8,6 +8,10 @@ use crate::health::{Health, wait_for};
 use crate::interpreter::{Dependents, Interpreter};
 use crate::json::{fill_in_spec, remove};
 
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// It wins over `storageClassName`.
+const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+
 pub(super) struct PersistentVolumeClaim;
 pub(super) struct PersistentVolume;
 
@@ -32,6 +36,22 @@ impl Interpreter for PersistentVolumeClaim {
         wait_for(claim["status"]["phase"] == "Bound", "the claim is not bound")
     }
 
+    fn lacks_volume(&self, status: &Value) -> bool {
+        status["phase"] == "Pending"
+    }
+
+    /// A claim that names its volume, or whose pod has been given a node, waits for the volume.
+    fn awaited_class<'a>(&self, claim: &'a Value) -> Option<&'a str> {
+        let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+        let may_wait = self.lacks_volume(&claim["status"])
+            && metadata["deletionTimestamp"].is_null()
+            && metadata["annotations"][SELECTED_NODE].is_null()
+            && spec["volumeName"].as_str().is_none_or(str::is_empty);
+        let class =
+            metadata["annotations"][BETA_CLASS].as_str().or(spec["storageClassName"].as_str());
+        class.filter(|class| may_wait && !class.is_empty())
+    }
+
     fn aggregate_status(&self, statuses: &Statuses) -> Value {
         json!({"phase": statuses.phase(&["Lost", "Pending", "Bound"])})
     }
@@ -41,7 +61,7 @@ impl Interpreter for PersistentVolumeClaim {
     }
 
     fn prune(&self, claim: &mut Value, _: &Value) {
-        remove(claim, "/metadata/annotations", &["volume.kubernetes.io/selected-node"]);
+        remove(claim, "/metadata/annotations", &[SELECTED_NODE]);
     }
 }
 
