@@ -1,8 +1,9 @@
 //! Where an object is needed by workloads: as a dependency, or because it supports them.
 //!
 //! A workload's copy lists what it needs, and a dependency's copy lists who needs it. The second list
-//! loses a name only when that workload is reported removed, or healthy without the dependency. Until
-//! then pods of any earlier revision may run, and so may the object of a Work that is merely missing.
+//! loses a name only when that workload is reported removed, or healthy without the dependency and with
+//! no old pod. Until then pods of any earlier revision may run, and so may the object of a Work that is
+//! merely missing.
 //!
 //! A supporting object is needed wherever its policy has a workload. Its copy names just one of them.
 //! If that one's Work vanishes without a removal, it may still run, and the object is only released.
@@ -13,7 +14,6 @@ use towline_api::binding::{BindingSpec, RequiredBy};
 use towline_api::drift::{ApplyStrategy, ApplyType, WhenImmutable, WhenToApply};
 use towline_api::object::{LocalReference, NamespacedName};
 use towline_api::policy::Policy;
-use towline_api::work::CopyState;
 
 use crate::model::{
     ClusterCopy, Dependent, Role, Situation, Wait, binding_name, is_caller, target,
@@ -128,7 +128,7 @@ impl<'a> Need<'a> {
             // A workload that is on its way out keeps what it has, and is sent nothing more.
             was_listed && !workload.is_removed()
         } else {
-            let may_have_old_pods = was_listed && workload.state() != Some(CopyState::Healthy);
+            let may_have_old_pods = was_listed && workload.may_have_old_pods();
             may_have_old_pods
                 || workload.spec.dependencies.contains(&LocalReference::to(&situation.key))
         };

@@ -145,7 +145,7 @@ pub(crate) fn has_taken_over(
     situation.copy(&target.name).is_some_and(|copy| {
         is_shown_to_run(situation, copy)
             && shortfall(copy, binding, target).is_none()
-            && !is_paused(copy)
+            && !is_idle(copy)
     })
 }
 
@@ -175,6 +175,12 @@ pub(crate) fn shortfall(
     };
     (runs < wanted.into())
         .then(|| format!("it runs {runs} of the {wanted} replicas that it must take over; {why}"))
+}
+
+/// Whether it can be healthy and yet show nothing about its cluster: a paused Job, or a claim that
+/// waits for its first pod.
+pub(crate) fn is_idle(copy: &ClusterCopy) -> bool {
+    is_paused(copy) || interpreter(copy.key()).lacks_volume(copy.observed_status())
 }
 
 /// A paused Job is as its user wants it, but shows nothing about its cluster.

@@ -13,6 +13,7 @@ use crate::failover::tasks::{call_off, unfinished};
 use crate::model::{
     Evictions, MAX_DEPTH, Moves, Reason, Schedule, Situation, Targets, Template, Verdict, some_of,
 };
+use crate::schedule::fixed_shares::{FixedShares, fixed_shares};
 use crate::schedule::gate::gate;
 use crate::schedule::request::chooses;
 use crate::schedule::scheduler::{Scheduled, schedule};
@@ -39,6 +40,9 @@ pub(super) fn choose_clusters(
     let stored = &subject.binding.towline;
     let evictions = unfinished(subject);
     let Some((schedule, scheduled)) = fixed(subject, previous, needs, pending_change) else {
+        if let Some(shares) = fixed_shares(subject, previous, &evictions.tasks) {
+            return with_fixed_shares(subject, shares, evictions);
+        }
         return match follow(subject, previous) {
             Some(following) => with_workloads(following, evictions),
             None => by_itself(subject, previous, evictions),
@@ -100,6 +104,20 @@ fn with_workloads(Following { schedule, strays }: Following, evictions: Eviction
         placed: Some(Placed::WithWorkloads),
         strays,
     }
+}
+
+/// Failover can hand a Job's share on whole, but would also move those of clusters that were dropped.
+fn with_fixed_shares(subject: Subject, shares: FixedShares, evictions: Evictions) -> Choice {
+    let FixedShares { schedule, verdict: scheduled, suits_placement } = shares;
+    let targets = Targets { schedule, evictions };
+    let (targets, moves) = if suits_placement {
+        let (targets, moves) = move_back(subject, targets);
+        evict(subject, targets, moves, None)
+    } else {
+        evict(subject, targets, Moves::default(), Some(&scheduled.message))
+    };
+    let was_scheduled = scheduled.holds();
+    Choice { targets, scheduled, was_scheduled, moves, placed: None, strays: Vec::new() }
 }
 
 fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) -> Choice {

@@ -122,6 +122,9 @@ impl Index {
         let is_for_another_object = change.touches(ClusterCopy::key);
         let is_supply_changed = change.touches(|work| (work.key(), ApplyState::of(work)));
         let is_respecified = change.touches(|work| (work.uid(), work.generation(), &work.spec));
+        // A Divided Job's copy may be waiting for its own end to leave.
+        let has_ended =
+            change.new.iter().any(|work| work.observed().is_some_and(|seen| seen.ended));
         for work in change.both() {
             let key = work.key();
             if is_for_another_object {
@@ -140,7 +143,7 @@ impl Index {
             if is_respecified {
                 affected.add_templates(self.held_deletions_in(&key.namespace));
             }
-            if is_respecified || self.plan_follows_reports(key) {
+            if is_respecified || has_ended || self.plan_follows_reports(key) {
                 affected.tasks.push(Task::Placement(key.clone()));
             }
             affected.tasks.push(Task::BindingStatus(key.clone()));

@@ -251,6 +251,12 @@ impl ClusterCopy {
         self.was_applied() && self.status.applied_revision != self.spec.revision.0
     }
 
+    /// Whether pods of an earlier revision may run. A partition or `OnDelete` keeps some while it is healthy.
+    pub(crate) fn may_have_old_pods(&self) -> bool {
+        self.state() != Some(CopyState::Healthy)
+            || interpreter(self.key()).old_pods(self.observed_status()) > 0
+    }
+
     /// Whether the agent has carried out the order to remove the object.
     pub fn is_removed(&self) -> bool {
         self.spec.is_removal() && self.state() == Some(CopyState::Removed)

@@ -169,11 +169,12 @@ reasons! {
             => "As for UsesVolumeClaim. A custom resource that is no workload can be annotated towline.dev/supporting: \"true\".";
         MustNotRunTwice: "It is a Job, a CronJob, a bare Pod or a Recreate Deployment, and the old copy would go on running."
             => "Bring the cluster back. If you know that the old copy has stopped, run `towline activate` on it.";
-        JobRunning: "A drain lets the Job finish where it is.";
+        JobRunning: "The Job has yet to finish. A drain lets it do so where it is.";
         FailoverDisabled: "The policy's failover mode is Never."
             => "Bring the cluster back, change the mode, or run `towline activate` on it.";
         Tolerated: "The policy tolerates the taint for ever."
             => "Bring the cluster back, or give the toleration a tolerationSeconds.";
+        JobSuspended: "The Job is suspended, so `towline wait` does not wait for it to finish.";
         JobEnded: "The Job has ended, and would run again elsewhere.";
         ReplacementUnhealthy: "The workload is unhealthy on its new cluster too."
             => "Mend or revert the template.";

@@ -236,4 +236,6 @@ fn metadata_update(
 }
 
 #[cfg(test)]
+mod job_tests;
+#[cfg(test)]
 mod tests;

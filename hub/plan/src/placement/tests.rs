@@ -60,15 +60,17 @@ fn a_jobs_completions_add_up_whatever_its_parallelism_does() {
         job["spec"] = json!({"parallelism": parallelism, "completions": 6});
         job
     };
-    for (first, expected) in [(0, [3, 3]), (1, [6, 0])] {
+    for (first, expected) in [(0, vec![3, 3]), (1, vec![6])] {
         let mut world = World::of(job(first), &["a", "b"]);
         world.place(divided(&[]));
         world.edit(job(4));
         world.settle();
-        let completions = ["a", "b"].map(|cluster| {
-            world.situation.copies[cluster].spec.manifest.to_value()["spec"]["completions"].take()
-        });
-        assert_eq!(completions, expected);
+        let completions = world
+            .situation
+            .copies
+            .values()
+            .map(|copy| copy.spec.manifest.to_value()["spec"]["completions"].take());
+        assert_eq!(completions.collect::<Vec<_>>(), expected);
     }
 }
 

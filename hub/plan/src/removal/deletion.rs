@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use towline_api::binding::BindingSpec;
 use towline_api::object::{LocalReference, ObjectKey};
-use towline_api::work::{CopyState, RemoveReason};
+use towline_api::work::RemoveReason;
 use towline_kinds::DEPENDENCY_KINDS;
 
 use super::order::{Removal, change_to, holds_other_objects};
@@ -152,14 +152,14 @@ fn holds(situation: &Situation, dependent: &Dependent) -> bool {
             dependent.content_hash.as_ref().is_some_and(|hash| *hash != workload.spec.content_hash);
         return is_edited || dependent.is_behind_binding();
     }
-    // Its old pods run until the new ones are healthy.
+    // Its old pods run until the new ones are healthy and have replaced them all.
     let has_old_pods = copy.spec.required_by.contains(&LocalReference::to(workload.key()));
     // Its Work has a revision that the member is not given, and the hub no longer has the one that runs.
     let may_name_it = workload.spec.suspended
         && workload.runs_an_older_revision()
         && key.group.is_empty()
         && DEPENDENCY_KINDS.contains(&key.kind.as_str());
-    workload.state() != Some(CopyState::Healthy) && (has_old_pods || may_name_it)
+    workload.may_have_old_pods() && (has_old_pods || may_name_it)
 }
 
 /// The workload for whose sake a deleted template's copy stays on this cluster.

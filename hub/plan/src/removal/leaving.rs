@@ -9,7 +9,7 @@ use towline_api::work::RemoveReason;
 
 use super::order::{Removal, change_to, outlives_scheduling, staying};
 use crate::application::needs::orphans_served;
-use crate::application::proof::{has_taken_over, is_shown_to_run, obstacle};
+use crate::application::proof::{has_taken_over, is_idle, is_shown_to_run, obstacle};
 use crate::binding::replacements::awaits_replacement;
 use crate::binding::spec::Bound;
 use crate::model::{
@@ -29,6 +29,8 @@ pub(crate) struct Departure<'a> {
     is_replaced: bool,
     /// At least one target does.
     runs_elsewhere: bool,
+    /// At least one target is Ready, if only as an idle copy.
+    is_ready_elsewhere: bool,
     /// Every target has all that it needs to start, and those that take over have said that they can.
     can_start: bool,
 }
@@ -51,7 +53,9 @@ impl<'a> Departure<'a> {
         let proven = current.clone().filter(|target| {
             replacements.contains(&target.name) && has_taken_over(situation, binding, target)
         });
-        let mut current_copies = current.filter_map(|target| situation.copy(&target.name));
+        let current_copies = current.filter_map(|target| situation.copy(&target.name));
+        let ready: Vec<_> =
+            current_copies.filter(|copy| is_shown_to_run(situation, copy)).collect();
         let can_start = |target: &TargetCluster| {
             waits.get(&target.name).is_none_or(|wait| matches!(wait, Wait::RemovalOn(_)))
                 && obstacle(situation, binding, &target.name).is_none()
@@ -62,7 +66,8 @@ impl<'a> Departure<'a> {
             bound,
             orphans: orphans_served(situation),
             is_replaced: proven.count() == replacements.len(),
-            runs_elsewhere: current_copies.any(|copy| is_shown_to_run(situation, copy)),
+            runs_elsewhere: ready.iter().any(|copy| !is_idle(copy)),
+            is_ready_elsewhere: !ready.is_empty(),
             can_start: binding.clusters.iter().all(can_start),
         }
     }
@@ -92,7 +97,9 @@ impl<'a> Departure<'a> {
         }
         let is_retained =
             task.is_some_and(|task| task.suppress_deletion) && !situation.is_purged(cluster);
-        let is_spare = self.runs_elsewhere || !may_be_last_that_runs(copy);
+        let is_spare = self.runs_elsewhere
+            || self.is_ready_elsewhere && is_idle(copy)
+            || !may_be_last_that_runs(copy);
         if self.is_replaced && is_spare && !is_retained {
             return self.removal(copy, self.usual_reason(copy));
         }
@@ -182,9 +189,51 @@ fn may_be_last_that_runs(copy: &ClusterCopy) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use serde_json::json;
     use towline_api::work::CopyState;
 
     use crate::testing::{World, on};
+
+    fn report_claim(world: &mut World, cluster: &str, phase: &str) {
+        world.report(cluster, CopyState::Healthy);
+        let copy = Arc::make_mut(world.situation.copies.get_mut(cluster).unwrap());
+        copy.status.manifest_statuses[0].status = Some(json!({"phase": phase}));
+        world.settle();
+    }
+
+    #[test]
+    fn no_bound_claim_is_given_up_for_one_that_waits_for_a_pod() {
+        for first in [&["a"][..], &["a", "b"]] {
+            let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}});
+            let mut world = World::of(claim, &["a", "b"]);
+            world.place(on(first));
+            world.answer_all();
+            report_claim(&mut world, "a", "Bound");
+            world.place(on(&["b"]));
+            report_claim(&mut world, "b", "Pending");
+            assert_eq!(world.works(), "a b");
+            let why = &world.status().aggregated_status[0].applied_message;
+            assert!(why.starts_with("the copy stays until the one on b is in use"), "{why}");
+            report_claim(&mut world, "b", "Bound");
+            assert_eq!(world.works(), "a:release b");
+        }
+    }
+
+    #[test]
+    fn no_job_that_runs_is_given_up_for_a_suspended_one() {
+        let job = |suspend| json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "run"}, "spec": {"suspend": suspend}});
+        for (was_suspended, expected) in [(false, "a b"), (true, "b")] {
+            let mut world = World::of(job(was_suspended), &["a", "b"]);
+            world.place(on(&["a", "b"]));
+            world.answer_all();
+            world.edit(job(true));
+            world.place(on(&["b"]));
+            world.answer_all();
+            assert_eq!(world.works(), expected);
+        }
+    }
 
     #[test]
     fn a_removal_that_has_been_carried_out_is_not_withdrawn() {

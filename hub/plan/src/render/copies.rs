@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use towline_api::binding::{BindingSpec, TargetCluster};
+use towline_api::binding::BindingSpec;
 use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::SKIP_NAMESPACE;
@@ -18,7 +18,7 @@ use crate::model::{
     APPLICATION_FAILURE, CopySpec, Revision, Role, Situation, Template, Wait, default_spec, facts,
     interpreter, replicas_in,
 };
-use crate::schedule::divide::divide;
+use crate::schedule::fixed_shares::{completions_in, divide_completions};
 
 pub(crate) enum Desired {
     Spec(Box<CopySpec>),
@@ -184,40 +184,6 @@ fn keeping_claims(mut spec: CopySpec) -> CopySpec {
         spec.manifest = Manifest::new(object);
     }
     CopySpec { keeps_claims: true, ..spec }
-}
-
-fn completions_in(manifest: &Manifest) -> Option<i32> {
-    let kind = interpreter(manifest.key());
-    if kind.facts().has_fixed_share { kind.completions(&manifest.to_value()) } else { None }
-}
-
-/// Each target's part of a Divided Job's completions. A Job's cannot be changed, so copies keep theirs
-/// where that leaves none undone.
-fn divide_completions(
-    situation: &Situation,
-    template: &Template,
-    binding: &BindingSpec,
-) -> Option<Vec<i32>> {
-    let basis = &binding.towline.basis;
-    if !basis.divided {
-        return None;
-    }
-    let total = i64::from(completions_in(&template.manifest)?);
-    let of_copy =
-        |target: &TargetCluster| completions_in(&situation.kept_copy(&target.name)?.spec.manifest);
-    let mut fixed: Vec<_> = binding.clusters.iter().map(of_copy).collect();
-    let mut left = total - fixed.iter().flatten().map(|part| i64::from(*part)).sum::<i64>();
-    if left < 0 || left > 0 && !fixed.contains(&None) {
-        fixed.fill(None);
-        left = total;
-    }
-    // A Job that is paused has no replicas anywhere, and all its completions still to do.
-    let weight = |(target, fixed): (&TargetCluster, &Option<i32>)| {
-        if fixed.is_some() { 0 } else { target.replicas.unwrap_or(0).max(1).into() }
-    };
-    let weights: Vec<i64> = binding.clusters.iter().zip(&fixed).map(weight).collect();
-    let parts = divide(left as i32, &weights, basis.ties_go_to_last);
-    Some(fixed.into_iter().zip(parts).map(|(fixed, part)| fixed.unwrap_or(part)).collect())
 }
 
 /// The current revision, for a copy that is being moved because it is unhealthy. An edit may cure

@@ -6,7 +6,7 @@ use towline_api::work::{CopyState, ManifestStatus};
 use towline_diff::secret::REDACTED;
 
 use crate::application::proof::{
-    Obstacle, missing_dependency, missing_support, obstacle, shortfall,
+    Obstacle, is_idle, missing_dependency, missing_support, obstacle, shortfall,
 };
 use crate::model::{
     ClusterCopy, Plan, Reason, Situation, Wait, is_caller, needs_seal, some_of, why_not_ready,
@@ -277,6 +277,8 @@ fn staying(situation: &Situation, binding: &BindingSpec, copy: &ClusterCopy) -> 
         "its policy's workloads have gone".into()
     } else if binding.eviction(cluster).is_some_and(|task| task.suppress_deletion) {
         "suppressDeletion is set to false on its eviction task".into()
+    } else if !is_deleted && let Some(idle) = idle_target(situation, binding) {
+        format!("the one on {idle} is in use: a suspended Job or an unbound claim replaces nothing")
     } else if !replacements.is_empty() {
         format!("its replacement is Ready on {}", some_of(replacements, ", "))
     } else if !is_deleted && !binding.clusters.is_empty() {
@@ -285,4 +287,13 @@ fn staying(situation: &Situation, binding: &BindingSpec, copy: &ClusterCopy) -> 
         return None;
     };
     Some(format!("the copy stays until {until}"))
+}
+
+/// A target that is Ready, and is waited for all the same.
+fn idle_target<'a>(situation: &Situation, binding: &'a BindingSpec) -> Option<&'a str> {
+    let replacements = &binding.towline.replacements;
+    let targets = binding.clusters.iter().map(|target| &target.name);
+    let mut awaited = targets.filter(|name| replacements.is_empty() || replacements.contains(name));
+    let is_waiting = |copy: &ClusterCopy| copy.is_ready() && is_idle(copy);
+    awaited.find(|name| situation.copy(name).is_some_and(is_waiting)).map(String::as_str)
 }

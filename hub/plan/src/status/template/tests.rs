@@ -242,3 +242,27 @@ proptest! {
 fn number(value: &Value) -> i64 {
     value.as_i64().unwrap_or(0)
 }
+
+#[test]
+fn a_partition_shows_its_old_pods_as_far_as_kubectl_allows() {
+    let spec = |partition| json!({"replicas": 4, "updateStrategy": {"rollingUpdate": {"partition": partition}}});
+    let mut world = placed("apps/v1", "StatefulSet", spec(3), on(&["a"]));
+    report(&mut world, "a", Healthy, counts(4, 1, 4));
+    assert_eq!(brief(&written(&mut world)), [2, 4, 1, 4]);
+    assert!(world.situation.copies["a"].may_have_old_pods());
+    // Each cluster holds one pod back.
+    let divided = merged("apps/v1", "StatefulSet", spec(1), [counts(2, 1, 2), counts(2, 1, 2)]);
+    assert_eq!(brief(&divided), [2, 4, 3, 4]);
+}
+
+#[test]
+fn a_budget_says_whether_a_disruption_is_allowed() {
+    for (allowed, expected) in [(1, ["True", "SufficientPods"]), (0, ["False", "InsufficientPods"])]
+    {
+        let statuses = [json!({"disruptionsAllowed": allowed}), json!({})];
+        let status = merged("policy/v1", "PodDisruptionBudget", json!({}), statuses);
+        let condition = &status["conditions"][0];
+        assert_eq!(condition["type"], "DisruptionAllowed");
+        assert_eq!([&condition["status"], &condition["reason"]], expected);
+    }
+}
