@@ -12,7 +12,7 @@ use towline_plan::index::left_out::left_out;
 use towline_plan::model::{Reason, some_of};
 use towline_plan::select::policies::governing;
 
-use crate::explain::explain;
+use crate::explain::{Awaited, awaited};
 use crate::overview::{Notice, Outlook, State, copies};
 use crate::snapshot::Snapshot;
 use crate::titles::policy_title;
@@ -38,13 +38,23 @@ pub struct Part {
     pub outlook: Outlook,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,
+    /// It is a Job that has failed for good.
+    #[serde(skip)]
+    pub has_failed: bool,
 }
 
+impl Application {
+    pub fn failed_job(&self) -> Option<&Part> {
+        self.templates.iter().find(|part| part.has_failed)
+    }
+}
+
+/// A Job counts as Ready once it has finished.
 pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
     let mut clusters = BTreeSet::new();
     let mut templates = Vec::new();
     for key in parts(snapshot, policy) {
-        let Some(explanation) = explain(snapshot, &key) else { continue };
+        let Some(Awaited { explanation, has_failed }) = awaited(snapshot, &key) else { continue };
         let targets = snapshot.binding(&key).into_iter().flat_map(|binding| &binding.spec.clusters);
         clusters.extend(targets.map(|target| target.name.clone()));
         let mut outlook = explanation.outlook;
@@ -52,9 +62,9 @@ pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
             outlook = Outlook::not_observed();
         }
         let notices = explanation.notices;
-        templates.push(Part { template: explanation.template, outlook, notices });
+        templates.push(Part { template: explanation.template, outlook, notices, has_failed });
     }
-    templates.sort_by_key(|part| part.outlook.state);
+    templates.sort_by_key(|part| (!part.has_failed, part.outlook.state));
     Application {
         policy: policy_title(&policy.reference()),
         outlook: outlook(snapshot, policy, &templates),

@@ -5,7 +5,7 @@ use towline_api::policy::Policy;
 use towline_api::work::CopyState;
 
 use super::application::application;
-use super::explain::{Explanation, explain};
+use super::explain::{Explanation, awaited, explain};
 use super::overview::{State, copies};
 use super::preview::{Action, Input, preview};
 use super::snapshot::Snapshot;
@@ -298,4 +298,27 @@ fn an_application_is_not_ready_on_the_word_of_a_hub_that_is_behind() {
     let mut failing = settled;
     failing.failed.insert("widgets".into());
     assert_eq!(application(&failing, &ready).outlook.reason, "TemplateUnreadable");
+}
+
+#[test]
+fn a_job_is_awaited_until_it_ends_unless_it_is_suspended() {
+    let ended = |how| json!({"succeeded": 1, "conditions": [{"type": how, "status": "True"}]});
+    for (suspend, status, state, message) in [
+        (false, json!({"active": 1}), State::Progressing, "waiting for the Job to finish on a"),
+        (false, ended("Complete"), State::Ready, "ready on 1 of 1 clusters; the Job is complete"),
+        (false, ended("Failed"), State::Failed, "the Job has failed on a: Failed is True"),
+        (true, json!({}), State::Ready, "ready on 1 of 1 clusters"),
+    ] {
+        let metadata = json!({"namespace": "shop", "name": "run"});
+        let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"suspend": suspend}});
+        let mut world = World::of(job, &["a"]);
+        world.place(on(&["a"]));
+        world.answer_all();
+        let copy = Arc::make_mut(world.situation.copies.get_mut("a").unwrap());
+        copy.status.manifest_statuses[0].status = Some(status);
+        let found = awaited(&snapshot(&world), &world.situation.key).unwrap();
+        let Explanation { outlook, notices, .. } = found.explanation;
+        assert_eq!((outlook.state, outlook.message.as_str()), (state, message));
+        assert_eq!((found.has_failed, notices.len()), (state == State::Failed, suspend.into()));
+    }
 }

@@ -31,6 +31,9 @@ pub(super) async fn wait(client: &Client, key: &ObjectKey, terms: Terms) -> anyh
         part.notices.iter().map(|notice| format!("{}: {}", part.template.key(), notice.message))
     });
     notices.take(MAX_SHOWN).for_each(warn);
+    if let Some(job) = latest.failed_job() {
+        bail!("{} cannot become Ready: {} has failed", latest.policy, job.template.key());
+    }
     if !latest.outlook.is_ready() {
         warn_if_hub_is_stopped(client).await;
         let timeout = humantime::format_duration(terms.timeout);
@@ -54,7 +57,7 @@ async fn check(client: &Client, key: &ObjectKey, terms: Terms) -> anyhow::Result
     Ok(judge(&snapshot, &policy))
 }
 
-/// Keeps `latest` up to date until it says Ready. It outlasts an outage of the API server.
+/// Keeps `latest` up to date until it says Ready, or a Job has failed. It outlasts an outage of the API server.
 async fn until_ready(
     client: &Client,
     key: &ObjectKey,
@@ -63,7 +66,7 @@ async fn until_ready(
 ) -> anyhow::Result<()> {
     let mut checked_version = None;
     let mut checked_at = Instant::now();
-    while !latest.outlook.is_ready() {
+    while !latest.outlook.is_ready() && latest.failed_job().is_none() {
         sleep(POLL).await;
         // A check reads the whole application, so only a policy that turns Ready brings one forward.
         let policy = read_policy(client, key).await.ok();

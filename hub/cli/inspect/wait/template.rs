@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use tokio::time::{Instant, sleep, timeout};
 use towline_api::object::ObjectKey;
 use towline_client::{self as hub, Reader};
-use towline_explain::explain::{Explanation, explain};
+use towline_explain::explain::{Awaited, awaited};
 use towline_explain::overview::State;
 
 use super::terms::{RECHECK, Terms, is_transient, warn_of_unseen};
@@ -18,16 +18,18 @@ use crate::terminal::{Output, POLL, warn};
 
 pub(super) async fn wait(reader: &Reader, key: &ObjectKey, terms: Terms) -> anyhow::Result<()> {
     let mut waiter = Waiter { reader, key, output: terms.output, printed: HashMap::new() };
-    let mut explanation = waiter.check().await?;
-    if let Ok(outcome) = timeout(terms.time_left(), waiter.until_ready(&mut explanation)).await {
+    let mut latest = waiter.check().await?;
+    if let Ok(outcome) = timeout(terms.time_left(), waiter.until_ready(&mut latest)).await {
         outcome?;
     }
+    let Awaited { explanation, has_failed } = latest;
     let outlook = &explanation.outlook;
     if !outlook.is_ready() {
         terms.output.show_next(&explanation, |page, explanation| {
             page.text("");
             write_template(page, explanation);
         })?;
+        ensure!(!has_failed, "{key}: {}", outlook.message);
         warn_if_hub_is_stopped(&reader.client).await;
         bail!(
             "{key} is not Ready after {} ({}); the explanation is above",
@@ -56,9 +58,10 @@ struct Waiter<'a> {
 
 impl Waiter<'_> {
     /// Explains the template, and prints what has changed since the last check.
-    async fn check(&mut self) -> anyhow::Result<Explanation> {
+    async fn check(&mut self) -> anyhow::Result<Awaited> {
         let snapshot = self.reader.for_template(self.key).await?;
-        let explanation = explain(&snapshot, self.key).with_context(|| missing(self.key))?;
+        let latest = awaited(&snapshot, self.key).with_context(|| missing(self.key))?;
+        let explanation = &latest.explanation;
         let mut rows = BTreeMap::new();
         for cluster in &explanation.clusters {
             if let Some(copy) = &cluster.copy {
@@ -66,7 +69,8 @@ impl Waiter<'_> {
             }
         }
         let outlook = &explanation.outlook;
-        if rows.is_empty() && !outlook.is_ready() {
+        // The clusters' rows may not show what is waited for, such as the end of a Job.
+        if rows.values().all(|(state, _)| *state == State::Ready) && !outlook.is_ready() {
             rows.insert(String::new(), (outlook.state, outlook.message.clone()));
         }
         rows.retain(|name, row| self.printed.get(name) != Some(row));
@@ -79,14 +83,14 @@ impl Waiter<'_> {
         } else {
             page.print_to_stderr();
         }
-        Ok(explanation)
+        Ok(latest)
     }
 
-    /// Keeps the explanation up to date until it says Ready. It outlasts an outage of the API server.
-    async fn until_ready(&mut self, explanation: &mut Explanation) -> anyhow::Result<()> {
+    /// Keeps `latest` up to date until it says Ready, or a Job has failed. It outlasts an outage of the API server.
+    async fn until_ready(&mut self, latest: &mut Awaited) -> anyhow::Result<()> {
         let mut checked_version = None;
         let mut checked_at = Instant::now();
-        while !explanation.outlook.is_ready() {
+        while !latest.explanation.outlook.is_ready() && !latest.has_failed {
             sleep(POLL).await;
             let binding = hub::binding(&self.reader.client, self.key).await.ok().flatten();
             let version = binding.and_then(|binding| binding.metadata.resource_version);
@@ -94,7 +98,7 @@ impl Waiter<'_> {
                 continue;
             }
             match self.check().await {
-                Ok(latest) => *explanation = latest,
+                Ok(checked) => *latest = checked,
                 Err(error) if is_transient(&error) => warn(format_args!("{error:#}; trying again")),
                 Err(error) => return Err(error),
             }

@@ -3,6 +3,7 @@
 mod cluster;
 mod contest;
 mod freshness;
+mod job;
 mod overriding;
 mod policy;
 mod scheduling;
@@ -11,6 +12,7 @@ mod template;
 
 pub use self::cluster::{ClusterExplanation, Held, explain_cluster};
 pub use self::contest::Contender;
+pub use self::job::{Awaited, awaited};
 pub use self::overriding::Overriding;
 pub use self::policy::{Fit, PolicyExplanation, Selection, explain_override, explain_policy};
 pub use self::template::{Choice, Explanation, explain};
