@@ -192,7 +192,9 @@ fn a_drain_stops_first_what_must_not_run_twice_lets_a_job_finish_and_leaves_data
         ]
         .concat(),
     );
-    fleet.until_ready(ns, "run-job");
+    fleet.hub.until(&binding(ns, "run-job"), |binding| {
+        message(binding, "Ready").contains("the Job has no ready pod")
+    });
     let pod = eventually(|| {
         let mut pods = third.list("pods", ns).into_iter();
         pods.find(|pod| pod["metadata"]["labels"]["app"] == "single").ok_or("no pod".into())

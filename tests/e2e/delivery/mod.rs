@@ -7,6 +7,7 @@ mod as_written;
 mod autoscalers;
 mod awkward;
 mod barrier;
+mod built_in_kinds;
 mod deletion;
 mod dependencies;
 mod drift;

@@ -148,6 +148,12 @@ fn the_hubs_server_accepts_every_kinds_status() {
         ),
         ("persistentvolumeclaims", "x", "/status/phase", json!("Bound")),
         ("poddisruptionbudgets.policy", "x", "/status/currentHealthy", json!(3)),
+        (
+            "poddisruptionbudgets.policy",
+            "x",
+            "/status/conditions/0/reason",
+            json!("InsufficientPods"),
+        ),
         ("horizontalpodautoscalers.autoscaling", "x", "/status/currentReplicas", json!(3)),
     ] {
         fleet.hub.until(&at(resource, ns, name), |template| {
