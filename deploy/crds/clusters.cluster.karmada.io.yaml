@@ -387,13 +387,13 @@ spec:
                     additionalProperties:
                       type: string
                     default: {}
-                    description: The allocatable resources of all nodes.
+                    description: The allocatable resources of the nodes that take pods.
                     type: object
                   allocated:
                     additionalProperties:
                       type: string
                     default: {}
-                    description: The requests of the pods that are on a node.
+                    description: The requests of the pods that are on those nodes.
                     type: object
                   allocating:
                     additionalProperties:
