@@ -49,6 +49,8 @@ pub struct LiveObject {
     pub(crate) has_default_status: bool,
     /// When a script that has failed on it may succeed.
     pub(crate) retry_after: Option<Duration>,
+    /// If it is a claim that may be waiting for its first pod: its storage class.
+    pub(crate) awaited_class: Option<String>,
     ended: bool,
     health: (Health, String),
     /// `None` if it is too large to report.
@@ -84,9 +86,9 @@ pub(crate) fn readable(object: &Raw) -> Result<Value, Value> {
     })
 }
 
-fn reported_health(health: towline_kinds::Health) -> (Health, String) {
+fn reported_health(health: towline_kinds::Health, remark: Option<String>) -> (Health, String) {
     match health {
-        towline_kinds::Health::Healthy => (Health::Healthy, String::new()),
+        towline_kinds::Health::Healthy => (Health::Healthy, remark.unwrap_or_default()),
         towline_kinds::Health::Progressing(why) => (Health::Progressing, why),
         towline_kinds::Health::Failed(why) => (Health::Failed, why),
     }
@@ -137,12 +139,13 @@ impl LiveObject {
             count: Count::of(object),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),
             proven_uptime: kind.proven_uptime(object),
+            awaited_class: kind.awaited_class(object).map(Into::into),
             ended: kind.has_ended(object),
             status_may_be_outdated: (facts.is_custom && !facts.exists_is_enough)
                 .then(|| status_may_be_outdated(object)),
             has_default_status: managers().all(|entry| entry["fieldsV1"]["f:status"].is_null()),
             retry_after: None,
-            health: reported_health(kind.health(object)),
+            health: reported_health(kind.health(object), kind.remark(object)),
             status: reported_status(&object["status"]),
         }
     }
@@ -154,7 +157,7 @@ impl LiveObject {
         let generation = order.rules.as_ref().and_then(|rules| rules.template_generation);
         match judge(&rules, object, generation.filter(|_| is_as_ordered)) {
             Ok((health, status)) => {
-                self.health = reported_health(health);
+                self.health = reported_health(health, rules.interpreter.remark(object));
                 self.status = reported_status(&status);
             }
             Err(error) => {
@@ -164,6 +167,7 @@ impl LiveObject {
             }
         }
         if rules.has(Function::InterpretHealth) {
+            self.awaited_class = None;
             self.status_may_be_outdated = Some(status_may_be_outdated(object));
         }
     }

@@ -12,6 +12,7 @@ use super::decide::orphan::{self, Orphan};
 use super::decide::{Failure, decide};
 use super::execute::Pass;
 use super::ordering::{put_off, waiting_for};
+use super::unbound_claim::review_claim;
 use super::{reaction, settle};
 use crate::agent::Agent;
 use crate::desired::Task;
@@ -47,6 +48,7 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
     }
     let Pass { mut state, observed, .. } = pass;
     let (mut report, mut next) = conclude(task, &mut state, outcome, observed.whole_object());
+    (report, next) = review_claim(agent, observed.live.as_ref(), report, next).await;
     if let Some(live) = &observed.live {
         let (before, time, now) = (&task.state.stored, agent.options.settle_time, Instant::now());
         if let Some(left) = settle::time_left(before, &mut state, live, time, now) {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
 use towline_quantity::{Quantities, Resources};
 
 use crate::facts::Hazard;
@@ -27,20 +27,36 @@ pub(crate) const EPHEMERAL_VOLUMES: [&str; 8] =
 pub struct PodSpec {
     containers: Vec<Container>,
     init_containers: Vec<Container>,
+    /// For the pod as a whole.
+    resources: Requirements,
+    #[serde(deserialize_with = "quantities")]
     overhead: Quantities,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Container {
     resources: Requirements,
+    restart_policy: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Requirements {
+    #[serde(deserialize_with = "quantities")]
     requests: Quantities,
+    #[serde(deserialize_with = "quantities")]
     limits: Quantities,
+}
+
+/// A custom resource keeps a bare number as it was written.
+fn quantities<'de, D: Deserializer<'de>>(input: D) -> Result<Quantities, D::Error> {
+    let text = |amount: Value| match amount {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    let amounts = Map::deserialize(input)?.into_iter();
+    Ok(amounts.map(|(name, amount)| (name, text(amount))).collect())
 }
 
 impl Container {
@@ -53,17 +69,37 @@ impl Container {
 }
 
 impl PodSpec {
-    /// The sum of the containers, or the largest init container if that is more, plus the overhead.
+    /// What Kubernetes' scheduler reserves for the pod.
     pub fn requests(&self) -> Resources {
-        let mut total = Resources::default();
-        for container in &self.containers {
-            total.add(&container.requests());
-        }
-        for container in &self.init_containers {
-            total.raise_to(&container.requests());
-        }
+        let mut total = self.of_containers();
+        // The pod's own requests are never below its containers'. Its limit stands in for a request
+        // that nothing makes, and always for huge pages.
+        let mut own = self.resources.limits.clone();
+        own.retain(|name, _| !total.has(name) || name.starts_with("hugepages-"));
+        own.extend(self.resources.requests.clone());
+        total.raise_to(&Resources::parse(&own));
         total.add(&Resources::parse(&self.overhead));
         total
+    }
+
+    /// The most that its containers ask for at any one time. A sidecar runs from its turn among the
+    /// init containers until the pod ends.
+    fn of_containers(&self) -> Resources {
+        let mut running = Resources::default();
+        let mut peak = Resources::default();
+        for container in &self.init_containers {
+            let mut at_its_turn = container.requests();
+            at_its_turn.add(&running);
+            peak.raise_to(&at_its_turn);
+            if container.restart_policy.as_deref() == Some("Always") {
+                running = at_its_turn;
+            }
+        }
+        for container in &self.containers {
+            running.add(&container.requests());
+        }
+        peak.raise_to(&running);
+        peak
     }
 }
 

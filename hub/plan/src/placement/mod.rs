@@ -294,4 +294,6 @@ fn metadata_update(
 }
 
 #[cfg(test)]
+mod job_tests;
+#[cfg(test)]
 mod tests;

@@ -6,14 +6,14 @@ use towline_api::binding::Binding;
 use towline_api::failover::{EvictionTask, FailoverMode};
 use towline_api::object::Manifest;
 use towline_api::status::EVICTION_SUPPRESSED;
-use towline_kinds::{Function, Hazard};
+use towline_kinds::Hazard;
 
 use super::divide::divide;
 use super::request::chooses;
 use super::subject::Subject;
 use crate::model::{
     ClusterCopy, RESCHEDULED, Reason, Schedule, Situation, Verdict, activate_command, facts,
-    has_script, interpreter, kind_rules, some_of, stored_reason, target, whole_seconds,
+    interpreter, kind_rules, some_of, stored_reason, target, whole_seconds,
 };
 
 /// Why the hub would move a copy. A user's edit of the placement, order or purge is not asked about.
@@ -131,17 +131,8 @@ fn may_stop(copy: Option<&ClusterCopy>) -> Permission {
         Some(copy) if interpreter(copy.key()).runs_a_job(copy.observed_status()) => {
             Permission::Blocked(Block::new(Reason::JobRunning, "the Job is left to finish there"))
         }
-        Some(copy) if may_hide_a_job(copy) => {
-            let why = "a rule replaces its status, so the hub cannot see whether a Job runs there";
-            Permission::Blocked(Block::new(Reason::JobRunning, why))
-        }
         _ => Permission::StopFirst,
     }
-}
-
-fn may_hide_a_job(copy: &ClusterCopy) -> bool {
-    facts(copy.key()).hazard == Some(Hazard::MustNotRunTwice)
-        && has_script(&copy.spec.scripts, Function::ReflectStatus)
 }
 
 /// Whether every target's copy may simply go to another cluster.

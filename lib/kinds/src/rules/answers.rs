@@ -1,6 +1,6 @@
 //! Reads what each script returns. An error is worded to follow "it returned".
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use towline_quantity::{Quantities, Resources, format_thousandths};
 
 use super::kube_module::quantity;
@@ -89,9 +89,9 @@ pub(super) fn object(results: Vec<Value>, given: &Value) -> Result<Value, String
     }
 }
 
-pub(super) fn status(results: Vec<Value>) -> Result<Value, String> {
+pub(super) fn status(results: Vec<Value>) -> Result<Map<String, Value>, String> {
     match results.into_iter().next().unwrap_or_default() {
-        status @ Value::Object(_) => Ok(status),
+        Value::Object(fields) => Ok(fields),
         other => Err(format!("{}, and not a table of fields", type_name(&other))),
     }
 }

@@ -90,15 +90,20 @@ impl KindRules<'_> {
 
     /// The status to report. Null if there is none.
     pub fn reflect_status(&self, live: &Value) -> Result<Value, RuleError> {
-        // A script's own fields must not pass for the word of a controller that has not written.
-        let has_status = live["status"].as_object().is_some_and(|fields| !fields.is_empty());
-        let awaits_controller = self.interpreter.facts().is_custom && !has_status;
-        match self.script(Function::ReflectStatus) {
-            Some(script) if !awaits_controller || self.has(Function::InterpretHealth) => {
-                answers::status(script.call(&[live])?).map_err(|what| script.returned(what))
-            }
-            _ => Ok(live["status"].clone()),
+        let mut own = live["status"].as_object().cloned().unwrap_or_default();
+        let is_custom = self.interpreter.facts().is_custom;
+        // A script's fields must not pass for the word of a controller that has not written.
+        let awaits_controller = is_custom && own.is_empty() && !self.has(Function::InterpretHealth);
+        let script = self.script(Function::ReflectStatus).filter(|_| !awaits_controller);
+        let Some(script) = script else { return Ok(live["status"].clone()) };
+        let reflected =
+            answers::status(script.call(&[live])?).map_err(|what| script.returned(what))?;
+        // Whether a copy of one of Kubernetes' kinds may go depends on its own fields, such as a running Job.
+        if is_custom {
+            own.clear();
         }
+        own.extend(reflected);
+        Ok(own.into())
     }
 
     /// The manifest, with those of the member's values that it must not overwrite.
@@ -220,7 +225,9 @@ impl KindRules<'_> {
             let summed = answers::object(script.call(&[template, items])?, template);
             match summed.map_err(|what| script.returned(what))?["status"].take() {
                 Value::Null => Ok(json!({})),
-                status => answers::status(vec![status]).map_err(|what| script.returned(what)),
+                status => answers::status(vec![status])
+                    .map(Value::Object)
+                    .map_err(|what| script.returned(what)),
             }
         };
         let settled = |status: Value| {

@@ -129,6 +129,20 @@ fn the_kube_module_adds_quantities_and_reads_pod_templates() {
 }
 
 #[test]
+fn reflection_hides_nothing_of_a_built_in_kind_and_invents_no_controller() {
+    let noting =
+        || rules(&[(Function::ReflectStatus, "function ReflectStatus(o) return {note = 1} end")]);
+    let running = json!({"status": {"active": [{"name": "job"}]}});
+    let of_cron_job = KindRules { scripts: noting().scripts, ..KindRules::of("batch", "CronJob") };
+    assert_eq!(
+        of_cron_job.reflect_status(&running),
+        Ok(json!({"active": [{"name": "job"}], "note": 1}))
+    );
+    assert_eq!(noting().reflect_status(&running), Ok(json!({"note": 1})));
+    assert_eq!(noting().reflect_status(&pool(json!({}))), Ok(Value::Null));
+}
+
+#[test]
 fn a_sum_that_grows_on_its_own_result_is_refused() {
     let sum = |value: &str| {
         let source =

@@ -74,8 +74,9 @@ pub(super) fn scripted_status(
     }
     let mut items: Vec<_> = targets.iter().map(entry).collect();
     for (item, target) in items.iter_mut().zip(targets) {
-        // No news is not health.
-        item.status.take_if(|_| target.readiness == Readiness::Unreachable);
+        // A cluster that waits for its turn still runs what it has. But no news is not health.
+        let ClusterStatus { status, reachable, .. } = cluster_status(target);
+        item.status = (reachable && !status.is_null()).then(|| status.clone());
     }
     items.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
     let summed = rules.aggregate_status(&object, &json!(items))?;
