@@ -8,6 +8,7 @@ use towline_kube::queue::Queue;
 use towline_process::meter::Meter;
 use towline_proto::v1::{ObjectId, Survey};
 
+use crate::cause::Causes;
 use crate::desired::{DesiredState, LocalStore};
 use crate::leader::Leadership;
 use crate::options::Options;
@@ -24,6 +25,7 @@ pub(crate) struct Agent {
     pub(crate) managed: Arc<ManagedWatches>,
     pub(crate) unmanaged: Arc<UnmanagedWatches>,
     pub(crate) autoscalers: Arc<Autoscalers>,
+    pub(crate) causes: Arc<Causes>,
     pub(crate) survey: watch::Sender<Survey>,
     /// Counts the link's bytes.
     pub(crate) meter: Arc<Meter>,
@@ -53,6 +55,7 @@ impl Agent {
         let unmanaged = UnmanagedWatches::new(client.clone(), queue.clone(), leadership.clone());
         let autoscalers =
             Autoscalers::new(client.clone(), desired.clone(), queue.clone(), leadership.clone());
+        let causes = Causes::new(client.clone(), queue.clone(), leadership.clone());
         Self {
             client: client.clone(),
             options: options.clone(),
@@ -63,6 +66,7 @@ impl Agent {
             managed: Arc::new(managed),
             unmanaged: Arc::new(unmanaged),
             autoscalers: Arc::new(autoscalers),
+            causes: Arc::new(causes),
             survey: watch::Sender::default(),
             meter: Arc::default(),
         }

@@ -13,6 +13,7 @@
 //! - `link/`: the session with the hub, and the services that it carries.
 //! - `reconcile/`: decides what to do with each object, and does it.
 //! - `agent`: the parts that those two share.
+//! - `cause/`: why a workload's pods are not healthy.
 //! - `survey/`: the member's APIs and capacity.
 //! - `watch/`: watches on the member's objects.
 //! - [`desired`]`/`: the orders, each object's state, and the local store.
@@ -25,6 +26,7 @@
 //! - [`ownership`]: the marks on the agent's objects.
 
 mod agent;
+mod cause;
 pub mod desired;
 mod dial;
 pub mod drift;

@@ -14,6 +14,7 @@ use super::execute::Pass;
 use super::ordering::{put_off, waiting_for};
 use super::settle::{hold_back, time_left};
 use crate::agent::Agent;
+use crate::cause::Sighting;
 use crate::desired::Task;
 
 const CONCURRENCY: usize = 8;
@@ -24,8 +25,12 @@ pub(crate) async fn run_workers(agent: &Arc<Agent>) {
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
-    let Some(task) = agent.desired.task(&id) else { return Next::Done };
+    let Some(task) = agent.desired.task(&id) else {
+        agent.causes.forget(&id);
+        return Next::Done;
+    };
     if task.orphan {
+        agent.causes.forget(&id);
         return review_orphan(&agent, &task).await;
     }
     let namespace =
@@ -52,6 +57,11 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
         && let Some(left) = time_left(&task.state.stored, &mut state, live, time, Instant::now())
     {
         next = hold_back(report.as_mut(), next, left, time);
+    }
+    if let Some(report) = &mut report {
+        let is_settling = observed.live.as_ref().is_some_and(|live| live.is_healthy());
+        let (uid, manifest) = (&state.stored.uid, &task.order.manifest_hash);
+        agent.causes.explain(&Sighting { id, uid, manifest, is_settling }, report);
     }
     let must_save = must_save_first(task, &state);
     agent.desired.remember(task, state);

@@ -23,6 +23,9 @@ subjects:
 - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
 {{- /* It leaves a workload's count to an autoscaler. */}}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+{{- /* It finds out why a workload is not healthy. */}}
+- {apiGroups: [""], resources: [events, pods], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list, watch]}
 {{- range .Values.rbac.rules }}
 - {{ toJson . }}
 {{- end }}

@@ -304,6 +304,9 @@ pub struct ClusterEntry {
     /// Why the phase is not Ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub applied_message: String,
+    /// What is wrong with the copy's pods, if the agent has found that. Equal causes have equal text.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
     #[serde(default)]
     pub health: Health,
     /// The copy's status on the member.

@@ -207,6 +207,9 @@ pub struct ManifestStatus {
     /// An autoscaler on the member has given the object another count than its manifest has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub autoscaled: bool,
+    /// What is wrong with the workload's pods, if the agent has found that. The report's message begins with it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -55,6 +55,8 @@ fn rbac(options: &Options) -> Vec<Value> {
         rule("apps", &["daemonsets", "deployments", "replicasets", "statefulsets"], &["get"]),
         rule("batch", &["cronjobs", "jobs"], &["get"]),
         rule("autoscaling", &["horizontalpodautoscalers"], &["list", "watch"]),
+        rule("", &["events", "pods"], &["list", "watch"]),
+        rule("apps", &["deployments", "replicasets", "statefulsets"], &["list", "watch"]),
         rule("*", &["*"], &["get", "list", "watch", "create", "patch", "delete"]),
         rule(RBAC, &["roles", "clusterroles"], &["bind", "escalate"]),
     ];

@@ -274,6 +274,7 @@ pub fn report_update(
         diff_details: report.diff.map(diff),
         ended: report.ended,
         autoscaled: report.autoscaled,
+        cause: tidy(&report.cause),
         left: report.left && state == CopyState::Removed,
         status_omitted: report.status_omitted || bytes > 0 && status.is_none(),
         status,
