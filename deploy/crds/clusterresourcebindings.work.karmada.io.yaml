@@ -1069,6 +1069,11 @@ spec:
                     appliedRevision:
                       description: The revision that was last applied on this cluster.
                       type: string
+                    cause:
+                      description: >-
+                        What is wrong with the copy's pods, if the agent has found that. Equal causes
+                        have equal text.
+                      type: string
                     clusterName:
                       type: string
                     health:

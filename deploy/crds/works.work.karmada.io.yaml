@@ -409,6 +409,11 @@ spec:
                         An autoscaler on the member has given the object another count than its
                         manifest has.
                       type: boolean
+                    cause:
+                      description: >-
+                        What is wrong with the workload's pods, if the agent has found that. The
+                        report's message begins with it.
+                      type: string
                     diffDetails:
                       description: How the member's object differs from the manifest.
                       properties:
