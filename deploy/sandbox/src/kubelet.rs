@@ -91,18 +91,16 @@ impl Kubelet {
 fn next_status(pod: &Pod, now: Timestamp) -> Option<Value> {
     let spec = pod.spec.as_ref()?;
     let mut containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let broken = containers.any(|c| c.image.as_ref().is_some_and(|image| image.contains("broken")));
+    let broken = containers.any(is_broken);
     let of_job = pod.owner_references().iter().any(|owner| owner.kind == "Job");
     let now = Time(now);
     let exited =
         |code| json!({"terminated": {"exitCode": code, "startedAt": now, "finishedAt": now}});
-    let pull_failure =
-        json!({"reason": "ImagePullBackOff", "message": "the image's name contains \"broken\""});
     let (phase, state) = match (broken, of_job) {
         (false, false) => ("Running", json!({"running": {"startedAt": now}})),
         (false, true) => ("Succeeded", exited(0)),
         (true, true) => ("Failed", exited(1)),
-        (true, false) => ("Pending", json!({"waiting": pull_failure})),
+        (true, false) => ("Pending", Value::Null),
     };
     let status = pod.status.clone().unwrap_or_default();
     let ended = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
@@ -111,11 +109,28 @@ fn next_status(pod: &Pod, now: Timestamp) -> Option<Value> {
     }
     let ready = phase == "Running";
     let condition = |kind, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now});
-    let container = |c: &Container| json!({"name": c.name, "image": c.image, "imageID": "", "ready": ready, "started": ready, "restartCount": 0, "state": state});
+    let container = |c: &Container| {
+        let state = if phase == "Pending" { waiting(c) } else { state.clone() };
+        json!({"name": c.name, "image": c.image, "imageID": "", "ready": ready, "started": ready, "restartCount": 0, "state": state})
+    };
     Some(json!({
         "phase": phase,
         "startTime": now,
         "conditions": [condition("PodScheduled", true), condition("Initialized", true), condition("ContainersReady", ready), condition("Ready", ready)],
         "containerStatuses": spec.containers.iter().map(container).collect::<Vec<_>>(),
+        "initContainerStatuses": spec.init_containers.iter().flatten().filter(|c| is_broken(c)).map(container).collect::<Vec<_>>(),
     }))
+}
+
+fn is_broken(container: &Container) -> bool {
+    container.image.as_ref().is_some_and(|image| image.contains("broken"))
+}
+
+/// What a real kubelet says of a container in a pod that lacks an image.
+fn waiting(container: &Container) -> Value {
+    if !is_broken(container) {
+        return json!({"waiting": {"reason": "ContainerCreating"}});
+    }
+    let message = format!("Back-off pulling image {}", json!(container.image));
+    json!({"waiting": {"reason": "ImagePullBackOff", "message": message}})
 }

@@ -1,10 +1,15 @@
 //! Wording that several of these commands share.
 
+use std::collections::HashMap;
+
 use kube::Client;
 use towline_api::object::ResourceIdentifier;
 use towline_explain::Change;
+use towline_explain::overview::CopyOverview;
+use towline_plan::model::some_of;
+use towline_plan::status::grouping::{Remark, by_cause};
 
-use crate::terminal::page::{GREEN, Page, RED, plain, styled};
+use crate::terminal::page::{GREEN, Page, RED, plain, state, styled};
 use crate::terminal::{shell_quote, warn};
 
 const MAX_NAMED: usize = 8;
@@ -41,6 +46,21 @@ pub(super) fn counted(count: impl TryInto<usize>, noun: &str) -> String {
 /// Splits a binding's Ready message into its count of clusters and the details that follow.
 pub(super) fn split_ready_message(message: &str) -> Option<(&str, &str)> {
     message.split_once("; ").filter(|(count, _)| count.starts_with("ready on "))
+}
+
+/// One row for each cluster, or for all those that have the same cause.
+pub(super) fn write_copies(page: &mut Page, copies: &[(&String, &CopyOverview)]) {
+    let remarks = copies.iter().map(|(cluster, copy)| Remark {
+        cluster,
+        cause: &copy.cause,
+        message: &copy.message,
+    });
+    let states: HashMap<_, _> =
+        copies.iter().map(|(name, copy)| (name.as_str(), copy.state)).collect();
+    page.rows(by_cause(remarks).iter().filter_map(|group| {
+        let shared_state = states.get(group.clusters.first()?)?;
+        Some([plain(some_of(&group.clusters, ", ")), state(*shared_state), plain(group.message)])
+    }));
 }
 
 pub(super) fn write_changes(page: &mut Page, indent: &str, changes: &[Change]) {

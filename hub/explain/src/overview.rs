@@ -174,6 +174,9 @@ pub struct CopyOverview {
     pub state: State,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// What is wrong with its pods. The message begins with it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cause: String,
     /// Whether it has the current revision.
     pub updated: bool,
 }
@@ -194,10 +197,15 @@ pub fn copies(binding: &Binding) -> BTreeMap<&str, CopyOverview> {
             summary.omitted > 0 && usize::try_from(summary.targets - summary.ready) == Ok(troubled)
         });
     let unlisted = if rest_is_ready {
-        CopyOverview { state: State::Ready, message: String::new(), updated: true }
+        CopyOverview {
+            state: State::Ready,
+            message: String::new(),
+            cause: String::new(),
+            updated: true,
+        }
     } else {
         let message = "the binding's status does not say; see the Work".into();
-        CopyOverview { state: State::Progressing, message, updated: false }
+        CopyOverview { state: State::Progressing, message, cause: String::new(), updated: false }
     };
     let mut copies = BTreeMap::new();
     if !spec.towline.remove {
@@ -209,7 +217,8 @@ pub fn copies(binding: &Binding) -> BTreeMap<&str, CopyOverview> {
         let state = state_of(entry);
         let updated = state == State::Ready || entry.applied_revision == status.revision;
         let message = entry.applied_message.clone();
-        copies.insert(&entry.cluster_name, CopyOverview { state, message, updated });
+        let cause = entry.cause.clone();
+        copies.insert(&entry.cluster_name, CopyOverview { state, message, cause, updated });
     }
     copies
 }

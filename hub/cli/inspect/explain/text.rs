@@ -6,7 +6,7 @@ use std::fmt::Display;
 use towline_explain::explain::{ClusterExplanation, Explanation, Overriding, PolicyExplanation};
 use towline_explain::overview::{Outlook, State};
 
-use crate::inspect::phrases::{counted, names, split_ready_message, write_changes};
+use crate::inspect::phrases::{counted, names, split_ready_message, write_changes, write_copies};
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, Span, YELLOW, plain, state, styled};
 
 pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanation) {
@@ -31,7 +31,7 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
     if !copies.is_empty() {
         page.heading("Waiting for");
     }
-    page.rows(copies.iter().map(|(name, at)| [plain(name), state(at.state), plain(&at.message)]));
+    write_copies(page, &copies);
 
     page.heading("Policies");
     if policies.is_empty() {

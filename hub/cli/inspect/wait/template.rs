@@ -7,12 +7,12 @@ use tokio::time::{Instant, sleep, timeout};
 use towline_api::object::ObjectKey;
 use towline_client::{self as hub, Reader};
 use towline_explain::explain::{Explanation, explain};
-use towline_explain::overview::State;
+use towline_explain::overview::CopyOverview;
 
 use super::terms::{RECHECK, Terms, is_transient, warn_of_unseen};
 use crate::arguments::objects::missing;
 use crate::inspect::explain::write_template;
-use crate::inspect::phrases::warn_if_hub_is_stopped;
+use crate::inspect::phrases::{warn_if_hub_is_stopped, write_copies};
 use crate::terminal::page::{Page, plain, state};
 use crate::terminal::{Output, POLL, warn};
 
@@ -50,8 +50,8 @@ struct Waiter<'a> {
     reader: &'a Reader,
     key: &'a ObjectKey,
     output: Output,
-    /// The state and message last printed for each cluster. Those of the whole template have no name.
-    printed: HashMap<String, (State, String)>,
+    /// What was last printed for each cluster. The whole template has no name.
+    printed: HashMap<String, CopyOverview>,
 }
 
 impl Waiter<'_> {
@@ -62,16 +62,26 @@ impl Waiter<'_> {
         let mut rows = BTreeMap::new();
         for cluster in &explanation.clusters {
             if let Some(copy) = &cluster.copy {
-                rows.insert(cluster.name.clone(), (copy.state, copy.message.clone()));
+                rows.insert(cluster.name.clone(), copy.clone());
             }
         }
         let outlook = &explanation.outlook;
         if rows.is_empty() && !outlook.is_ready() {
-            rows.insert(String::new(), (outlook.state, outlook.message.clone()));
+            let message = outlook.message.clone();
+            let whole = CopyOverview {
+                state: outlook.state,
+                message,
+                cause: String::new(),
+                updated: false,
+            };
+            rows.insert(String::new(), whole);
         }
-        rows.retain(|name, row| self.printed.get(name) != Some(row));
+        rows.retain(|name, row| {
+            let printed = self.printed.get(name);
+            printed.is_none_or(|old| old.state != row.state || old.message != row.message)
+        });
         let mut page = Page::default();
-        page.rows(rows.iter().map(|(name, (now, why))| [plain(name), state(*now), plain(why)]));
+        write_copies(&mut page, &Vec::from_iter(&rows));
         self.printed.extend(rows);
         // With JSON or YAML, standard output is for a program.
         if self.output.is_text() {

@@ -103,6 +103,7 @@ async fn bad_image(demo: &mut Driver<'_>) -> anyhow::Result<()> {
     let is_halted = |binding: &Binding| {
         Placement::of(binding).outlook.state == State::Unhealthy
             && copies(binding).values().any(|copy| copy.state == State::Waiting)
+            && copies(binding).values().any(|copy| !copy.cause.is_empty())
     };
     demo.follow(|binding| binding.is_some_and(is_halted)).await?;
     demo.show("member2", "-n shop get deployment/cart -o wide").await?;

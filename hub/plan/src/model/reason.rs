@@ -105,9 +105,9 @@ reasons! {
         OverrideFailed: "An override rule cannot be applied. The cluster keeps what it has."
             => "Mend the rule that the message names.";
         RollingOut: "The member's controller is still rolling the workload out."
-            => "Wait. If it lasts, look at its pods on the member.";
+            => "Wait. If a pod is in trouble, the message soon begins with the cause.";
         Unhealthy: "The object is applied, and is not healthy yet, or not any more."
-            => "If it lasts, look at it on the member with `kubectl describe`, or revert the template.";
+            => "If it lasts, mend what the message names, or revert the template.";
         HealthUnknown: "The agent cannot watch the object."
             => "Give the agent's account list and watch on its kind.";
         ProgressDeadlineExceeded: "A copy has not been Ready for the whole progress deadline. Nothing is deleted for that."

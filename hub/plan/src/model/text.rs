@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 const MAX_MESSAGE_BYTES: usize = 2048;
-const MAX_NAMED: usize = 3;
+pub(crate) const MAX_NAMED: usize = 3;
 
 /// Cuts a message to the length that a condition may have.
 pub(crate) fn clip(mut message: String) -> String {

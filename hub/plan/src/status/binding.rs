@@ -15,12 +15,13 @@ use super::acting::acts_on_hub;
 use super::cluster_lists::cluster_lists;
 use super::conditions::Conditions;
 use super::copy::{CopyStatus, Readiness};
+use super::grouping::{Remark, by_cause};
 use super::template::template_status;
 use crate::application::needs::needs;
 use crate::binding::activation::not_activated;
 use crate::model::{
-    ClusterCopy, Plan, Reason, Role, Seal, Situation, Template, Verdict, needs_seal, some_of,
-    whole_seconds,
+    ClusterCopy, MAX_NAMED, Plan, Reason, Role, Seal, Situation, Template, Verdict, needs_seal,
+    some_of, whole_seconds,
 };
 
 pub struct BindingStatusUpdate {
@@ -47,7 +48,7 @@ pub fn binding_status(
     let names = if is_terminating { BTreeSet::new() } else { target_names(situation, spec) };
     let of_target = |name| CopyStatus::of_target(name, situation, plan, write_error);
     let mut targets: Vec<_> = names.iter().copied().map(of_target).collect();
-    targets.sort_by_key(|target| target.readiness);
+    targets.sort_by_key(|target| (target.readiness, target.cause().is_empty()));
     let is_leaving = |copy: &&ClusterCopy| {
         !names.contains(copy.cluster())
             && copy.spec.role != Role::NamespaceOfContents
@@ -155,8 +156,19 @@ fn set_planned_conditions(
     }
 }
 
+/// What the first few groups of clusters say, and how many clusters that leaves out.
 fn messages<'a>(copies: impl IntoIterator<Item = &'a CopyStatus<'a>>) -> String {
-    some_of(copies.into_iter().map(|copy| format!("{}: {}", copy.cluster, copy.message)), "; ")
+    let groups = by_cause(copies.into_iter().map(|copy| Remark {
+        cluster: copy.cluster,
+        cause: copy.cause(),
+        message: &copy.message,
+    }));
+    let (named, rest) = groups.split_at(groups.len().min(MAX_NAMED));
+    let named =
+        named.iter().map(|group| format!("{}: {}", some_of(&group.clusters, ", "), group.message));
+    let left_out: usize = rest.iter().map(|group| group.clusters.len()).sum();
+    let more = (left_out > 0).then(|| format!("and {left_out} more"));
+    Vec::from_iter(named.chain(more)).join("; ")
 }
 
 /// Whether something holds on every target, and a message that counts them and explains the others.
@@ -261,7 +273,8 @@ mod tests {
 
     use super::*;
     use crate::status::cluster_lists::MAX_ENTRY_BYTES;
-    use crate::testing::{World, deployment, on};
+    use crate::status::work::ReportUpdate;
+    use crate::testing::{World, deployment, news, on};
 
     fn ready(world: &World) -> (Phase, String, String) {
         let status = world.status().common;
@@ -301,6 +314,25 @@ mod tests {
             Summary { targets: 3, ready: 1, failed: 1, unreachable: 1, ..Summary::default() };
         assert_eq!(world.status().summary, Some(summary));
         assert_eq!(world.status().aggregated_status[0].health, Health::Unknown);
+    }
+
+    #[test]
+    fn clusters_with_one_cause_are_named_together_and_before_those_that_only_wait() {
+        let mut world = World::placed_on(&["a", "b", "c", "d", "e", "f"]);
+        world.report("a", CopyState::RollingOut);
+        for cluster in ["b", "c", "d", "e", "f"] {
+            let mut update = news(&world.situation.copies[cluster], CopyState::RollingOut);
+            let ReportUpdate::Reported(new) = &mut update else { panic!("it is a report") };
+            new.observed.cause = "no node fits".into();
+            new.report.message = format!("no node fits; the counts of {cluster}");
+            world.judge(cluster, Some(&update));
+        }
+        let message = "ready on 0 of 6 clusters; b, c, d, and 2 more: no node fits; a: RollingOut";
+        assert_eq!(ready(&world).2, message);
+
+        world.set_trouble("b", Some("silent"));
+        let causes = world.status().aggregated_status.into_iter().map(|entry| entry.cause);
+        assert_eq!(Vec::from_iter(causes.take(3)), ["", "", "no node fits"]);
     }
 
     #[test]

@@ -76,6 +76,7 @@ fn entry(copy: &CopyStatus) -> ClusterEntry {
         reason: copy.readiness.reason(only_compares).to_string(),
         applied: copy.truth(APPLIED) == Truth::True,
         applied_message: copy.message.clone(),
+        cause: copy.cause().into(),
         health: match copy.live_truth(AVAILABLE) {
             Truth::True => Health::Healthy,
             Truth::False => Health::Unhealthy,

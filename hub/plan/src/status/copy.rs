@@ -138,6 +138,13 @@ impl<'a> CopyStatus<'a> {
         if is_unreachable { Truth::Unknown } else { self.truth(condition) }
     }
 
+    /// What is wrong with its pods, if that is why it is not Ready. Otherwise empty.
+    pub(super) fn cause(&self) -> &str {
+        let cause = self.observed().map_or("", |observed| &observed.cause);
+        let leads = self.readiness == Readiness::Unhealthy && self.message.starts_with(cause);
+        if leads { cause } else { "" }
+    }
+
     /// The object as the agent saw it under the planned spec.
     pub(super) fn observed(&self) -> Option<&ManifestStatus> {
         self.current.filter(|copy| copy.current_report().is_some())?.observed()

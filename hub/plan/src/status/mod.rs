@@ -9,6 +9,7 @@ pub mod conditions;
 pub mod copy;
 pub mod drain;
 pub mod drift;
+pub mod grouping;
 pub mod liveness;
 pub mod policy;
 mod template;
