@@ -7,6 +7,7 @@ mod as_written;
 mod autoscalers;
 mod awkward;
 mod barrier;
+mod causes;
 mod deletion;
 mod dependencies;
 mod drift;

@@ -10,9 +10,12 @@ fn one_at_a_time() -> Value {
     json!({"towline": {"rollout": {"maxUnavailable": 1}}, "propagateDeps": true})
 }
 
-fn until_halted(fleet: &Fleet, ns: &str) {
+fn until_halted(fleet: &Fleet, ns: &str, image: &str) {
+    let halted = format!(
+        "ready on 0 of 3 clusters; member1: cannot pull image {image}; old replicas still running: 1; member2: it keeps the previous revision until member1 is Ready"
+    );
     fleet.hub.until(&binding(ns, "app-deployment"), |binding| {
-        message(binding, "Ready").starts_with("ready on 0 of 3 clusters; member1: old replicas still running: 1; member2: it keeps the previous revision until member1 is Ready")
+        message(binding, "Ready").starts_with(&halted)
     });
 }
 
@@ -23,7 +26,7 @@ fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() 
     fleet.hub.apply(&[namespace(ns), deployment(ns, "app", 1), policy(ns, one_at_a_time())]);
     fleet.until_replicas(ns, "app", json!([1, 1, 1]));
     fleet.hub.patch(&app, set_image("broken"));
-    until_halted(&fleet, ns);
+    until_halted(&fleet, ns, "broken");
 
     fleet.stop("hub");
     fleet.start("hub");
@@ -35,7 +38,7 @@ fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() 
     fleet.until_work("member2", "Deployment", ns, "app", reason_is("Ready", "RollingOut"));
     until_settled(&fleet, ns);
     fleet.until_copies(&app, IMAGE, json!(["broken", good, good]));
-    until_halted(&fleet, ns);
+    until_halted(&fleet, ns, "broken");
 
     fleet.members[1].delete(&quota);
     fleet.hub.patch(&app, set_image(good));
@@ -66,7 +69,7 @@ fn an_override_and_a_dependency_wait_with_their_workload() {
 
     let breaking = json!({"overriders": {"imageOverrider": [{"component": "Tag", "operator": "replace", "value": "broken"}]}});
     fleet.hub.apply(&[override_policy(ns, with(selecting(&app), breaking))]);
-    until_halted(fleet, ns);
+    until_halted(fleet, ns, "example.com/app:broken");
     fleet.hub.patch(&settings, colour("blue"));
     fleet.hub.until(&binding(ns, "app-configmap"), reason_is("Ready", "RolloutWaiting"));
     fleet.until_copies(&settings, "/data/colour", json!(["blue", "red", "red"]));

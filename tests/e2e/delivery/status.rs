@@ -73,6 +73,7 @@ fn a_ready_placement_says_so_on_every_object() {
 
 #[test]
 fn a_broken_image_is_never_ready_and_turns_degraded() {
+    const WHY: &str = "cannot pull image example.com/app:broken; old replicas still running: 1";
     let (fleet, ns) = (shared(), "broken");
     fleet.place_app(ns, &BOTH);
     let (template, bound) = (at("deployments", ns, "app"), binding(ns, "app-deployment"));
@@ -82,7 +83,7 @@ fn a_broken_image_is_never_ready_and_turns_degraded() {
     fleet.hub.patch(&template, set_image("example.com/app:broken"));
     let states = history.until(|binding| {
         binding["status"]["summary"]["degraded"] == 2
-            && message(binding, "Degraded").matches("old replicas").count() == 2
+            && message(binding, "Degraded") == format!("member1, member2: {WHY}")
     });
     for state in &states {
         let of_old_revision = state["status"]["revision"] == before["status"]["revision"];

@@ -28,6 +28,7 @@ fn an_add_on_serves_pods_that_fail_are_never_ready_and_the_nodes_leave_nothing()
             super::add_ons::the_manual_installs_upgrades_and_removes_a_chart(&fleet, &hub)
         });
         scope.spawn(|| a_crash_loop_is_never_ready(&fleet, &hub));
+        scope.spawn(|| what_keeps_a_pod_from_running_is_named_on_the_hub(&hub));
         scope.spawn(|| a_crash_loop_replaces_no_copy(&fleet, &hub));
     });
 
@@ -62,8 +63,10 @@ fn a_bad_image_is_stopped_by_a_rollout(fleet: &RealFleet, hub: &Cluster) {
         status["state"]["waiting"]["reason"] == "ImagePullBackOff"
     });
     hub.until(&binding(ns, "web-deployment"), |binding| {
-        message(binding, "Ready")
-            .contains("member2: it keeps the previous revision until member1 is Ready")
+        let cause = "cannot pull image 127.0.0.1:1/web:missing: the registry cannot be reached";
+        let message = message(binding, "Ready");
+        message.starts_with(&format!("ready on 0 of 2 clusters; member1: {cause}; "))
+            && message.ends_with("member2: it keeps the previous revision until member1 is Ready")
     });
     assert_eq!(second.get(&web).pointer(IMAGE).unwrap(), BUSYBOX);
 
@@ -103,13 +106,64 @@ fn a_crash_loop_is_never_ready(fleet: &RealFleet, hub: &Cluster) {
     let (ns, member) = ("crashing", &fleet.members[0]);
     let on_hub = hub.history(&binding(ns, "app-deployment"));
     let on_member = member.history(&at("deployments", ns, "app"));
-    hub.apply(&[namespace(ns), running(ns, "sleep 3; exit 1"), policy(ns, on(&["member1"]))]);
+    let script = "echo hunter2 > /dev/termination-log; sleep 3; exit 1";
+    hub.apply(&[namespace(ns), running(ns, script), policy(ns, on(&["member1"]))]);
     until_it_has_flickered(member, ns, &on_member);
+    let names_the_crash = |binding: &Value| {
+        message(binding, "Ready")
+            .contains("member1: container main keeps exiting with code 1 (1+ restarts); ")
+    };
+    on_hub.until(names_the_crash);
     let states = on_hub.all();
+    // The container has run and crashed again since, and that is no news.
+    assert!(states.iter().skip_while(|state| !names_the_crash(state)).all(names_the_crash));
+    assert!(!states.iter().any(|state| state["status"].to_string().contains("hunter2")));
     assert!(!states.is_empty() && !states.iter().any(is_ready), "{:#}", json!(states.last()));
 
     hub.apply(&[running(ns, "sleep inf")]);
     on_hub.until(is_ready);
+}
+
+/// On member2, which runs the oldest Kubernetes.
+fn what_keeps_a_pod_from_running_is_named_on_the_hub(hub: &Cluster) {
+    let ns = "causes";
+    let probe = json!({"httpGet": {"path": "/none", "port": 8080}, "periodSeconds": 2, "timeoutSeconds": 10});
+    let cases = [
+        (
+            "probed",
+            json!({"command": ["httpd", "-f", "-p", "8080"], "readinessProbe": probe}),
+            json!({}),
+            "container main fails its readiness probe: it answers 404",
+        ),
+        (
+            "variable",
+            json!({"envFrom": [{"secretRef": {"name": "login"}}]}),
+            json!({}),
+            "Secret login does not exist",
+        ),
+        (
+            "volume",
+            json!({"volumeMounts": [{"name": "pages", "mountPath": "/pages"}]}),
+            json!({"volumes": [{"name": "pages", "configMap": {"name": "site"}}]}),
+            "ConfigMap site does not exist",
+        ),
+        (
+            "huge",
+            json!({"resources": {"requests": {"cpu": "900"}}}),
+            json!({}),
+            "no node fits: Insufficient cpu",
+        ),
+    ];
+    hub.apply(&[namespace(ns), policy(ns, on(&["member2"]))]);
+    for (name, container, pod, _) in &cases {
+        let workload = with(deployment(ns, name, 1), json!({"spec": {"template": {"spec": pod}}}));
+        hub.apply(&[with_container(workload, with(json!({"image": BUSYBOX}), container.clone()))]);
+    }
+    for (name, _, _, cause) in cases {
+        hub.until(&binding(ns, &format!("{name}-deployment")), |binding| {
+            message(binding, "Ready").contains(&format!("; member2: {cause}; "))
+        });
+    }
 }
 
 fn a_crash_loop_replaces_no_copy(fleet: &RealFleet, hub: &Cluster) {

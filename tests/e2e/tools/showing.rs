@@ -239,7 +239,8 @@ fn wait_is_not_fooled_by_an_old_ready(fleet: &Exclusive) {
 
     fleet.hub.patch(&cart, set_image("example.com/app:broken"));
     fleet.hub.until(&binding(NS, "cart-deployment"), |binding| {
-        message(binding, "Ready").contains("member1: 2 of 4 replicas are updated")
+        message(binding, "Ready")
+            .contains("member1: cannot pull image example.com/app:broken; 2 of 4")
     });
     insta::assert_snapshot!(
         "wait",
