@@ -8,6 +8,7 @@ use towline_kube::queue::Queue;
 use towline_process::meter::Meter;
 use towline_proto::v1::{ObjectId, Survey};
 
+use crate::cause::Causes;
 use crate::desired::{DesiredState, LocalStore};
 use crate::leader::Leadership;
 use crate::options::Options;
@@ -25,6 +26,7 @@ pub(crate) struct Agent {
     pub(crate) unmanaged: Arc<UnmanagedWatches>,
     pub(crate) autoscalers: Arc<Autoscalers>,
     pub(crate) storage_classes: Arc<StorageClasses>,
+    pub(crate) causes: Arc<Causes>,
     pub(crate) survey: watch::Sender<Survey>,
     /// Counts the link's bytes.
     pub(crate) meter: Arc<Meter>,
@@ -56,6 +58,7 @@ impl Agent {
             Autoscalers::new(client.clone(), desired.clone(), queue.clone(), leadership.clone());
         let storage_classes =
             StorageClasses::new(client.clone(), desired.clone(), queue.clone(), leadership.clone());
+        let causes = Causes::new(client.clone(), queue.clone(), leadership.clone());
         Self {
             client: client.clone(),
             options: options.clone(),
@@ -67,6 +70,7 @@ impl Agent {
             unmanaged: Arc::new(unmanaged),
             autoscalers: Arc::new(autoscalers),
             storage_classes: Arc::new(storage_classes),
+            causes: Arc::new(causes),
             survey: watch::Sender::default(),
             meter: Arc::default(),
         }

@@ -15,6 +15,7 @@ use super::ordering::{put_off, waiting_for};
 use super::unbound_claim::review_claim;
 use super::{reaction, settle};
 use crate::agent::Agent;
+use crate::cause::Sighting;
 use crate::desired::Task;
 
 const CONCURRENCY: usize = 8;
@@ -25,8 +26,12 @@ pub(crate) async fn run_workers(agent: &Arc<Agent>) {
 }
 
 pub(super) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
-    let Some(task) = agent.desired.task(&id) else { return Next::Done };
+    let Some(task) = agent.desired.task(&id) else {
+        agent.causes.forget(&id);
+        return Next::Done;
+    };
     if task.orphan {
+        agent.causes.forget(&id);
         return review_orphan(&agent, &task).await;
     }
     let namespace =
@@ -58,6 +63,11 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
             next = hold_back(report.as_mut(), next, left, reaction::MESSAGE);
         }
         next = live.retry_after.map_or(next, |delay| no_later_than(next, delay));
+    }
+    if let Some(report) = &mut report {
+        let is_settling = observed.live.as_ref().is_some_and(|live| live.is_healthy());
+        let (uid, manifest) = (&state.stored.uid, &task.order.manifest_hash);
+        agent.causes.explain(&Sighting { id, uid, manifest, is_settling }, report);
     }
     let must_save = must_save_first(task, &state);
     agent.desired.remember(task, state);

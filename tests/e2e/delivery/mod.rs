@@ -8,6 +8,7 @@ mod autoscalers;
 mod awkward;
 mod barrier;
 mod built_in_kinds;
+mod causes;
 mod deletion;
 mod dependencies;
 mod drift;
