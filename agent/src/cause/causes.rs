@@ -19,8 +19,9 @@ use super::suspect::{Depth, GRACE, Sighting, Suspect};
 use super::watch::Watches;
 use crate::leader::Leadership;
 
-/// Further namespaces wait until one of these is healthy.
+/// If more namespaces have a workload that is not healthy, they take turns of this length.
 const MAX_WATCHED: usize = 32;
+const TURN: Duration = Duration::from_secs(30);
 /// How long a namespace's watches wait for a burst of applies to end.
 const LONGEST_YIELD: Duration = Duration::from_secs(10);
 /// Changes within this time are judged together.
@@ -112,18 +113,29 @@ impl Causes {
             sleep_until(due).await;
         }
         give_way_until(&mut [self.queue.backlog()], Instant::now() + LONGEST_YIELD).await;
-        let Ok(_turn) = self.turns.acquire().await else { return };
-        tracing::debug!(namespace, "watching pods, because a workload is not healthy");
-        let watches = Watches::new(&self.client, &namespace);
-        let judge = async {
-            loop {
-                // Time alone ends a suspect's grace, and a container's crash loop.
-                let _ = timeout(GRACE, watches.changed.notified()).await;
-                sleep(BATCH).await;
-                self.review(&namespace, &watches);
+        while let Ok(_turn) = self.turns.acquire().await {
+            tracing::debug!(namespace, "watching pods, because a workload is not healthy");
+            let watches = Watches::new(&self.client, &namespace);
+            tokio::select! {
+                () = watches.run(&depth) => {}
+                () = self.judge_for_one_turn(&namespace, &watches) => {}
             }
-        };
-        tokio::join!(watches.run(&depth), judge);
+        }
+    }
+
+    async fn judge_for_one_turn(&self, namespace: &str, watches: &Watches<'_>) {
+        let began = Instant::now();
+        while began.elapsed() < TURN || !self.is_crowded() {
+            // Time alone ends a suspect's grace, and a container's crash loop.
+            let _ = timeout(GRACE, watches.changed.notified()).await;
+            sleep(BATCH).await;
+            self.review(namespace, watches);
+        }
+    }
+
+    fn is_crowded(&self) -> bool {
+        let namespaces = self.namespaces.lock();
+        namespaces.values().filter(|namespace| namespace.inquiry.is_some()).count() > MAX_WATCHED
     }
 
     fn first_due(&self, namespace: &str) -> Option<Instant> {

@@ -24,12 +24,12 @@ pub(crate) struct Sighting<'a> {
     pub(crate) is_settling: bool,
 }
 
-/// How far below a workload its pods are.
+/// What a workload owns directly, which says how far below it its pods are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Depth {
-    OwnsPods,
-    OwnsReplicaSets,
-    OwnsWorkloads,
+    Pods,
+    ReplicaSets,
+    Workloads,
 }
 
 pub(super) struct Suspect {
@@ -85,9 +85,9 @@ impl Suspect {
     fn new(seen: &Sighting, now: Instant) -> Self {
         let facts = interpreter(seen.id).facts();
         let depth = match seen.id.kind.as_str() {
-            _ if facts.is_custom => Depth::OwnsWorkloads,
-            "Deployment" => Depth::OwnsReplicaSets,
-            _ => Depth::OwnsPods,
+            _ if facts.is_custom => Depth::Workloads,
+            "Deployment" => Depth::ReplicaSets,
+            _ => Depth::Pods,
         };
         let runs_once = facts.runs_to_completion;
         Self {

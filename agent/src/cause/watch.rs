@@ -53,11 +53,11 @@ impl<'a> Watches<'a> {
         tokio::join!(
             self.follow(pods, Config::default(), whole, |all| &mut all.pods),
             self.follow(events, warnings, whole, |all| &mut all.warnings),
-            links(Depth::OwnsReplicaSets, ApiResource::erase::<ReplicaSet>(&()), |all| &mut all
+            links(Depth::ReplicaSets, ApiResource::erase::<ReplicaSet>(&()), |all| &mut all
                 .replica_sets),
-            links(Depth::OwnsWorkloads, ApiResource::erase::<Deployment>(&()), |all| &mut all
+            links(Depth::Workloads, ApiResource::erase::<Deployment>(&()), |all| &mut all
                 .deployments),
-            links(Depth::OwnsWorkloads, ApiResource::erase::<StatefulSet>(&()), |all| &mut all
+            links(Depth::Workloads, ApiResource::erase::<StatefulSet>(&()), |all| &mut all
                 .stateful_sets),
         );
     }

@@ -343,7 +343,7 @@ impl SnapshotBuilder<'_> {
             &ApiResource::erase::<CustomResourceDefinition>(&()),
         );
         for kind in kinds {
-            let Some(served) = self.reader.kinds.versions_of(&kind).into_iter().next() else {
+            let Some(served) = self.reader.kinds.versions_of(&kind).next() else {
                 continue;
             };
             let name = format!("{}.{}", served.resource, kind.group);

@@ -33,7 +33,7 @@ fn a_partition_that_is_reached_is_ready_and_its_old_pods_keep_what_they_need() {
     for cluster in [&fleet.hub, &fleet.members[0]] {
         assert_eq!(cluster.get(&at("statefulsets", ns, "canary"))["status"]["updatedReplicas"], 1);
     }
-    until_settled(&fleet, ns);
+    until_settled(fleet, ns);
     assert!(fleet.members[0].get(&at("configmaps", ns, "old")).is_object());
 }
 
@@ -42,7 +42,7 @@ fn a_claim_is_ready_while_its_class_waits_for_a_pod() {
     let (fleet, ns) = (shared(), "late-binding");
     let name = "dumps-persistentvolumeclaim";
     fleet.send(ns, &[claim(ns, "dumps")], json!({}));
-    until_message(&fleet, ns, name, "the member has no storage class late-binding");
+    until_message(fleet, ns, name, "the member has no storage class late-binding");
     let class =
         json!({"provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer"});
     fleet.members[0].apply(&[object("storage.k8s.io/v1", "StorageClass", "", ns, class)]);
@@ -50,7 +50,7 @@ fn a_claim_is_ready_while_its_class_waits_for_a_pod() {
 
     let chosen = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "member1-node"}}});
     fleet.members[0].patch(&at("persistentvolumeclaims", ns, "dumps"), chosen);
-    until_message(&fleet, ns, name, "the claim is not bound");
+    until_message(fleet, ns, name, "the claim is not bound");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn waiting_for_a_job_ends_when_the_job_does() {
         &fleet.run_failing("wait pp/all -n awaited-jobs"),
         "Job awaited-jobs/bad has failed",
     );
-    until_message(&fleet, ns, "podless-job", "the Job has no pod");
+    until_message(fleet, ns, "podless-job", "the Job has no pod");
     assert_has(&fleet.run_failing("wait job/podless -n awaited-jobs --timeout=0s"), "is not Ready");
 }
 

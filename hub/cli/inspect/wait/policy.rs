@@ -26,6 +26,10 @@ pub(super) async fn wait(client: &Client, key: &ObjectKey, terms: Terms) -> anyh
     {
         outcome?;
     }
+    if latest.failed_job().is_some() {
+        terms.allow_for_a_cause().await;
+        latest = check(client, key, terms).await.unwrap_or(latest);
+    }
     terms.output.show_next(&latest, write_application)?;
     let notices = latest.templates.iter().flat_map(|part| {
         part.notices.iter().map(|notice| format!("{}: {}", part.template.key(), notice.message))

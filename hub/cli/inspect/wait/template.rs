@@ -22,6 +22,10 @@ pub(super) async fn wait(reader: &Reader, key: &ObjectKey, terms: Terms) -> anyh
     if let Ok(outcome) = timeout(terms.time_left(), waiter.until_ready(&mut latest)).await {
         outcome?;
     }
+    if latest.has_failed {
+        terms.allow_for_a_cause().await;
+        latest = waiter.check().await.unwrap_or(latest);
+    }
     let Awaited { explanation, has_failed } = latest;
     let outlook = &explanation.outlook;
     if !outlook.is_ready() {

@@ -26,6 +26,11 @@ impl Terms {
     pub(super) fn time_left(self) -> Duration {
         self.timeout.saturating_sub(self.began.elapsed())
     }
+
+    /// An agent reports that a Job has failed a moment before it has found out why.
+    pub(super) async fn allow_for_a_cause(self) {
+        tokio::time::sleep(self.time_left().min(Duration::from_secs(4))).await;
+    }
 }
 
 pub(super) fn warn_of_unseen(unseen: &BTreeSet<String>) {
