@@ -848,6 +848,57 @@ spec:
                       A hash of the template's user content. For a Secret, this and every revision on
                       the binding are keyed with the Secret's annotation towline.dev/seal-key.
                     type: string
+                  dependencyLookups:
+                    description: >-
+                      Where the hub looks for the dependencies that a script names by labels, or
+                      outside the core group.
+                    items:
+                      description: A kind among which the hub looks for a workload's dependencies.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          description: Absent if the dependencies are named.
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
+                    type: array
                   dormant:
                     description: >-
                       No policy's placement has ever been copied to this binding, so its clusters
@@ -952,6 +1003,35 @@ spec:
                           type: string
                         type: array
                     type: object
+                  interpretation:
+                    description: What the hub knows of the template's kind, beyond what is built in.
+                    properties:
+                      movable:
+                        description: A ResourceInterpreterCustomization says that the kind may change cluster.
+                        type: boolean
+                      scalePath:
+                        description: The JSON pointer to the count that the CRD's scale subresource sets.
+                        type: string
+                      scripts:
+                        description: The scripts that are in effect for the kind.
+                        items:
+                          properties:
+                            function:
+                              description: The Lua function that it defines.
+                              type: string
+                            luaScript:
+                              type: string
+                            rule:
+                              description: The name of its ResourceInterpreterCustomization.
+                              type: string
+                          required:
+                          - function
+                          - luaScript
+                          - rule
+                          type: object
+                        type: array
+                    type: object
+                    x-kubernetes-map-type: atomic
                   keepsClaims:
                     description: >-
                       Scheduling has reduced a cluster's share of this StatefulSet. A Work that is

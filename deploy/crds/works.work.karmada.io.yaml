@@ -152,6 +152,11 @@ spec:
                       - name
                       type: object
                     type: array
+                  existsIsEnough:
+                    description: >-
+                      Towline has a rule for the object's kind, but a user has said that it is
+                      healthy without a status.
+                    type: boolean
                   followsContents:
                     description: >-
                       The object is a Namespace that is on this cluster only because objects in it
@@ -258,6 +263,24 @@ spec:
                       The binding's revision that this Work was made from. A Secret's binding shows
                       it sealed.
                     type: string
+                  scripts:
+                    description: The scripts that the agent runs on the object.
+                    items:
+                      properties:
+                        function:
+                          description: The Lua function that it defines.
+                          type: string
+                        luaScript:
+                          type: string
+                        rule:
+                          description: The name of its ResourceInterpreterCustomization.
+                          type: string
+                      required:
+                      - function
+                      - luaScript
+                      - rule
+                      type: object
+                    type: array
                   servesOrphan:
                     description: >-
                       Pods that used this object were left running on this cluster. So scheduling
@@ -288,6 +311,12 @@ spec:
                       Failover has left this copy in place, under purgeMode Never. This stays set
                       after the binding's eviction task is gone.
                     type: boolean
+                  templateGeneration:
+                    description: >-
+                      The template's generation at this revision, if a script reflects the object's
+                      status.
+                    format: int64
+                    type: integer
                 type: object
               workload:
                 properties:
