@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::Client;
 use tokio::sync::watch;
-use towline_kube::queue::Queue;
+use towline_kube::queue::{Queue, Turnstiles};
 use towline_process::meter::Meter;
 use towline_proto::v1::{ObjectId, Survey};
 
@@ -27,6 +27,8 @@ pub(crate) struct Agent {
     pub(crate) autoscalers: Arc<Autoscalers>,
     pub(crate) storage_classes: Arc<StorageClasses>,
     pub(crate) causes: Arc<Causes>,
+    /// For the kinds that have scripts, which may be slow.
+    pub(crate) scripted_kinds: Turnstiles,
     pub(crate) survey: watch::Sender<Survey>,
     /// Counts the link's bytes.
     pub(crate) meter: Arc<Meter>,
@@ -71,6 +73,7 @@ impl Agent {
             autoscalers: Arc::new(autoscalers),
             storage_classes: Arc::new(storage_classes),
             causes: Arc::new(causes),
+            scripted_kinds: Turnstiles::new(2),
             survey: watch::Sender::default(),
             meter: Arc::default(),
         }

@@ -39,6 +39,13 @@ pub(super) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
     if let Some(next) = put_off(&task, agent.desired.is_pending(&namespace), agent.queue.depth()) {
         return next;
     }
+    let mut _turn = None;
+    if task.order.rules.is_some() {
+        match agent.scripted_kinds.enter(format!("{}.{}", id.kind, id.group)).await {
+            Ok(turn) => _turn = Some(turn),
+            Err(wait) => return Next::After(wait),
+        }
+    }
     let generation = task.order.stamp.as_ref().map(|stamp| stamp.generation);
     let span = tracing::info_span!("apply", object = %id, generation);
     carry_out(&agent, &task).instrument(span).await

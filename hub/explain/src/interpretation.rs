@@ -179,8 +179,13 @@ impl Subject<'_> {
                 json!({"apiVersion": api_version, "kind": kind, "labelSelector": selector}),
             ),
         };
+        // kubectl would put it in a namespace.
+        let mut template = self.template.clone();
+        if let Some(Value::Object(metadata)) = template.get_mut("metadata") {
+            metadata.entry("namespace").or_insert("default".into());
+        }
         let (words, values): (Vec<_>, Vec<_>) =
-            self.rules.dependencies(&self.template)?.into_iter().map(describe).unzip();
+            self.rules.dependencies(&template)?.into_iter().map(describe).unzip();
         Ok((if words.is_empty() { "none".into() } else { words.join(", ") }, values.into()))
     }
 

@@ -21,6 +21,7 @@ use crate::controllers::cluster_status::ClusterStatus;
 use crate::controllers::placement::Placement;
 use crate::controllers::policy_status::{OverrideStatus, PolicyStatus};
 use crate::controllers::rule_status::RuleStatus;
+use crate::controllers::scripts::ScriptRunner;
 use crate::controllers::sweep::sweep;
 use crate::controllers::templates::TemplateClient;
 use crate::controllers::work_status::WorkStatus;
@@ -63,6 +64,7 @@ pub(crate) struct Wiring {
     pub(crate) clusters: Arc<ClusterFeed>,
     limits: Arc<Limits>,
     meters: Arc<Meters>,
+    scripts: Arc<ScriptRunner>,
 }
 
 impl Wiring {
@@ -107,6 +109,7 @@ impl Wiring {
             bindings: Feeds::new(&index, Index::set_binding, Index::remove_binding),
             limits: Arc::default(),
             meters: Arc::default(),
+            scripts: Arc::new(ScriptRunner::new()),
             replica,
             clock,
             queues,
@@ -152,6 +155,7 @@ impl Wiring {
             templates: self.template_client(),
             bindings: self.store(&self.bindings, Feeds::record),
             works: self.store(&self.works, WorkFeed::record),
+            scripts: self.scripts.clone(),
             backlog: self.queues.placements.backlog(),
             moves: RateLimiter::new(self.options.eviction_rate, MOVE_BURST),
             fan_out: Semaphore::new(CONCURRENCY / 2),
@@ -188,6 +192,7 @@ impl Wiring {
             templates: self.template_client(),
             debounced: Default::default(),
             awaiting_report: Default::default(),
+            scripts: self.scripts.clone(),
         });
         let cluster_status = Arc::new(ClusterStatus {
             client: self.client.clone(),

@@ -140,6 +140,9 @@ fn with_no_rule_the_scale_subresource_divides_and_any_other_count_is_refused() {
     let mut pools = definition_with_status("unruled.example.com", "Pool");
     pools["spec"]["versions"][0]["subresources"]["scale"] =
         json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.replicas"});
+    let status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"replicas": {"type": "integer"}}});
+    pools["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+        json!({"status": status});
     install_everywhere(fleet, &pools);
     install_everywhere(fleet, &definition("unruled.example.com", "Flock"));
     let indexed = json!({"completionMode": "Indexed", "completions": 6, "parallelism": 6});
@@ -164,6 +167,24 @@ fn with_no_rule_the_scale_subresource_divides_and_any_other_count_is_refused() {
     }
     fleet.hub.kubectl(&format!("-n {ns} wait --for=condition=Ready pool/pool --timeout=2m"));
     assert_eq!(fleet.hub.get(&pool)["status"]["replicas"], 6);
+
+    // A status that the CRD refuses does not leave the last one saying Ready.
+    let summing = "function AggregateStatus(o) o.status.replicas = 'many'; return o end";
+    fleet.hub.apply(&[rule(
+        "pools",
+        "unruled.example.com/v1",
+        "Pool",
+        &[("statusAggregation", summing)],
+    )]);
+    until_said(
+        fleet,
+        ns,
+        "pool-pool",
+        "rule pools, AggregateStatus: it returned a status that the hub refuses",
+    );
+    fleet.hub.until(&pool, |pool| condition(pool, "Ready")["status"] == "Unknown");
+    fleet.hub.delete(&at(RULES, "", "pools"));
+    fleet.until_ready(ns, "pool-pool");
 
     // Its status names no generation, so the old Ready does not carry the edit on.
     fleet.hub.patch(&pool, json!({"spec": {"image": "bad"}}));

@@ -27,6 +27,11 @@ fn now() -> Now {
     Now { instant: tokio::time::Instant::now(), seconds: jiff::Timestamp::now().as_second() }
 }
 
+/// A slow script must not hold up the runtime's other tasks, such as the heartbeat.
+fn may_run_scripts<T>(task: &Task, work: impl FnOnce() -> T) -> T {
+    if task.order.rules.is_some() { tokio::task::block_in_place(work) } else { work() }
+}
+
 impl<'a> Pass<'a> {
     pub(crate) fn new(agent: &'a Agent, task: &'a Task) -> Self {
         Self { agent, task, state: task.state.clone(), observed: Observed::default() }
@@ -40,7 +45,7 @@ impl<'a> Pass<'a> {
         for _ in 0..MAX_STEPS {
             self.observed.is_superseded = !agent.desired.is_current(&task.id, &task.order);
             let input = Input::new(task, &agent.options, &self.observed, now());
-            let step = decide(&input, &mut self.state)?;
+            let step = may_run_scripts(task, || decide(&input, &mut self.state))?;
             if let Some(verdict) = self.perform(step).await? {
                 return Ok(verdict);
             }
@@ -64,7 +69,7 @@ impl<'a> Pass<'a> {
             Step::Read => {
                 let object = self.writer()?.get().await?;
                 self.observed.record_read(id, object)?;
-                self.observed.judge_by_scripts(task);
+                self.judge_by_scripts();
             }
             Step::FindAccount(name) => {
                 let accounts =
@@ -103,7 +108,7 @@ impl<'a> Pass<'a> {
                 let answer = self.writer()?.edit(patch, Run::Real).await?;
                 self.observed.live = Some(LiveObject::new(id, &answer));
                 self.observed.object = Seen::Present(answer);
-                self.observed.judge_by_scripts(task);
+                self.judge_by_scripts();
             }
             Step::Unshare(patch) => {
                 let answer = self.writer()?.edit(patch, Run::Real).await?;
@@ -158,6 +163,10 @@ impl<'a> Pass<'a> {
         Ok(None)
     }
 
+    fn judge_by_scripts(&mut self) {
+        may_run_scripts(self.task, || self.observed.judge_by_scripts(self.task));
+    }
+
     fn writer(&self) -> Result<Writer<'a>, Failure> {
         let Seen::Present(served) = &self.observed.kind else { return Err(Failure::Conflict) };
         let id = &self.task.id;
@@ -170,7 +179,7 @@ impl<'a> Pass<'a> {
         self.agent.managed.record_write(&self.task.id, &self.task.order.version, written.clone());
         self.observed.live = Some(written);
         self.observed.object = Seen::Present(answer);
-        self.observed.judge_by_scripts(self.task);
+        self.judge_by_scripts();
         self.observed.is_written = true;
         self.observed.dry_run = None;
         self.observed.dry_run_patch = None;

@@ -65,6 +65,9 @@ pub struct WorkExtras {
     /// The objects that must be on this cluster for as long as this object is.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<LocalReference>,
+    /// The ResourceInterpreterCustomizations whose scripts named them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependency_rules: Vec<String>,
     /// The workloads on this cluster that have this object as a dependency.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_by: Vec<LocalReference>,

@@ -7,12 +7,13 @@ use towline_api::binding::Binding;
 use towline_api::customization::Customization;
 use towline_api::interpretation::DependencyLookup;
 use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_version};
+use towline_kinds::Hazard;
 
 use super::Index;
 use super::affected::{Affected, Task};
 use super::collections::Change;
 use super::templates::TemplateKind;
-use crate::model::{Copies, LookedUp, WatchState};
+use crate::model::{Copies, LookedUp, WatchState, facts, kind_rules};
 use crate::select::labels::labels_match;
 
 const MAX_FOUND: usize = 1000;
@@ -98,6 +99,35 @@ impl Index {
         sets.into_iter().flatten().filter(move |key| {
             self.bindings.of(key).is_some_and(|binding| lookups(binding).iter().any(is_for_kind))
         })
+    }
+
+    /// A script can name a claim, or a workload that holds data, where Towline itself sees neither.
+    pub(super) fn dependency_hazard(
+        &self,
+        workload: &ObjectKey,
+        copies: &Copies,
+    ) -> Option<Hazard> {
+        let by_script = copies.values().filter(|copy| !copy.spec.dependency_rules.is_empty());
+        let listed: BTreeSet<_> = by_script.flat_map(|copy| &copy.spec.dependencies).collect();
+        let hazard = |dependency: &LocalReference| {
+            let key = dependency.key(&workload.namespace);
+            let stored = self
+                .bindings
+                .of(&key)
+                .map(|binding| binding.spec.towline.clone())
+                .unwrap_or_default();
+            let facts = facts(&key);
+            if !facts.is_storage && !facts.is_workload(stored.supporting) {
+                return None;
+            }
+            match self.templates.versions(&key).next() {
+                Some(template) => {
+                    kind_rules(&key, &stored.interpretation).hazard(&template.manifest.to_value())
+                }
+                None => facts.hazard,
+            }
+        };
+        listed.into_iter().filter_map(hazard).max()
     }
 
     /// What the lookups on a workload's stored binding find.

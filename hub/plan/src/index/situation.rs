@@ -26,6 +26,7 @@ impl Index {
             definition: self.definition(key),
             rules: self.has_all_rules.then(|| self.rules_for(&key.group, &key.kind)),
             looked_up: self.look_up(key, &works),
+            dependency_hazard: self.dependency_hazard(key, &works),
             policies: self.policies.reaching(&key.namespace).cloned().collect(),
             overrides: self.overrides.reaching(&key.namespace).cloned().collect(),
             binding: self.bindings.of(key).cloned(),

@@ -98,6 +98,8 @@ pub struct CopySpec {
     pub keeps_claims: bool,
     /// What must be on this cluster for as long as this object is.
     pub dependencies: Vec<LocalReference>,
+    /// The rules whose scripts named them.
+    pub dependency_rules: Vec<String>,
     /// The workloads that have it as a dependency here.
     pub required_by: Vec<LocalReference>,
     /// One of the workloads that it supports here, if they are why it is here.

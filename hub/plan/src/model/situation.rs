@@ -10,6 +10,7 @@ use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_v
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::RemoveReason;
+use towline_kinds::Hazard;
 
 use super::clock::Clock;
 use super::copy::{ClusterCopy, Order, Role};
@@ -44,6 +45,10 @@ pub struct Situation {
     /// Users' rules for any version of its kind, in order of name. `None` is as for `definition`.
     pub rules: Option<Vec<Arc<Customization>>>,
     pub looked_up: LookedUp,
+    /// The worst that moving one of its dependencies would risk.
+    pub dependency_hazard: Option<Hazard>,
+    /// Why the hub's API server has just refused the status that a script summed up for the template.
+    pub status_refusal: Option<String>,
     /// The policies of its namespace, and the cluster-wide ones.
     pub policies: Vec<Arc<Policy>>,
     pub overrides: Vec<Arc<OverridePolicy>>,

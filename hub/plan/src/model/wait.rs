@@ -19,6 +19,8 @@ pub enum Wait {
         policy: NamespacedName,
         names: Vec<String>,
     },
+    /// It is divided among other clusters, and a script names it as a dependency on this one.
+    NoShare,
     /// A person wrote the Work of this name, for the same object.
     HandWrittenWork(String),
     /// The copy on this other cluster must be removed first.

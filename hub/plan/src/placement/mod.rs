@@ -2,6 +2,7 @@
 
 mod arrival;
 mod default_account;
+mod hold;
 pub mod interpreting;
 mod restore;
 mod send;
@@ -9,12 +10,11 @@ pub mod work_deletion;
 
 use std::sync::Arc;
 
-use towline_api::binding::BindingSpec;
 use towline_api::object::NamespacedName;
-use towline_kinds::RuleError;
 
 use self::arrival::after_backends;
 use self::default_account::undo_edits;
+use self::hold::{held, rule_failed};
 use self::interpreting::{with_dependencies, with_replicas};
 use self::send::Sender;
 use crate::application::needs::{Need, Needs, needs};
@@ -225,16 +225,6 @@ fn by_the_rules(
         Some(Wait::RuleFailed(error)) => rule_failed(situation, &template, error),
         _ => plan,
     }
-}
-
-fn rule_failed(situation: &Situation, template: &Template, error: &RuleError) -> Plan {
-    let verdict = Verdict::no(Reason::RuleFailed, error.to_string());
-    let plan = held(situation, spec::on_hold(situation, template), verdict);
-    Plan { wake_after: error.retry_after, ..plan }
-}
-
-fn held(situation: &Situation, binding: BindingSpec, why: Verdict) -> Plan {
-    Plan { binding: Some(binding), ..Plan::unchanged(situation, why) }
 }
 
 /// Renders the copies, lets the rollout hold some back, sends the rest, and removes those that may go.

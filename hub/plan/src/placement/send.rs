@@ -40,7 +40,7 @@ impl Sender<'_> {
             let (spec, wait) = self.next(&cluster, desired);
             waits.extend(wait.map(|wait| (cluster.clone(), wait)));
             let Some(spec) = spec else { continue };
-            let mut spec = with_scripts(situation, spec);
+            let mut spec = with_scripts(situation, &cluster, spec);
             spec.serves_orphan = orphans.contains(cluster.as_str());
             // A Work that is reported removed is made anew, so that what it needs learns of its return.
             let is_due = situation.copy(&cluster).is_none_or(|stored| {

@@ -7,8 +7,9 @@ use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::SKIP_NAMESPACE;
 use towline_api::object::Manifest;
-use towline_kinds::{Function, Share};
+use towline_kinds::Share;
 
+use super::dependencies::with_earlier_dependencies;
 use super::form::Form;
 use super::manifest::{Rendered, Renderer};
 use super::scripts::with_scripts;
@@ -17,7 +18,7 @@ use crate::application::needs::{Need, Needs};
 use crate::binding::replacements::{may_shrink, surplus};
 use crate::model::{
     APPLICATION_FAILURE, CopySpec, Revision, Role, Situation, Template, Wait, default_spec, facts,
-    has_script, interpreter, replicas_in,
+    interpreter, replicas_in,
 };
 use crate::schedule::fixed_shares::{completions_in, divide_completions};
 
@@ -114,6 +115,10 @@ fn for_binding(
         return Desired::Waiting(wait);
     }
 
+    if share.is_none() && extras.basis.divided && binding.has_own_rules() {
+        return Desired::Waiting(Wait::NoShare);
+    }
+
     let role = if share.is_some() { Role::Target } else { Role::Required };
     let share = share.unwrap_or_default();
     // A Duplicated copy has the template's own count.
@@ -148,11 +153,7 @@ fn for_binding(
         replicas: share.replicas,
         ..spec_of(rendered, role, strategy)
     };
-    if let Some(old) = stored.filter(|old| keeps_dependencies(&old.spec, &spec, binding)) {
-        spec.dependencies.extend(old.spec.dependencies.iter().cloned());
-        spec.dependencies.sort();
-        spec.dependencies.dedup();
-    }
+    spec = with_earlier_dependencies(spec, stored.map(|old| &old.spec), binding);
     spec = with_switches(situation, spec, binding, cluster, need);
     if facts(&situation.key).has_claims_per_replica
         && stored.map_or(extras.keeps_claims, |old| must_keep_claims(&old.spec, &spec, binding))
@@ -160,14 +161,6 @@ fn for_binding(
         spec = keeping_claims(spec);
     }
     Desired::Spec(Box::new(spec))
-}
-
-/// Absence is never an order: a rule that is deleted or lost takes no dependency from the revision that runs.
-fn keeps_dependencies(old: &CopySpec, new: &CopySpec, binding: &BindingSpec) -> bool {
-    binding.rules.propagate_deps
-        && !has_script(&binding.towline.interpretation.scripts, Function::GetDependencies)
-        && old.revision == new.revision
-        && (old.manifest == new.manifest || old.replicas != new.replicas)
 }
 
 /// Whether a StatefulSet has ever shrunk here for another reason than that its user scaled it: by its
@@ -217,7 +210,7 @@ pub(crate) fn update_for_unhealthy(
     let share = Share { replicas, completions: completions_in(&copy.spec.manifest) };
     let mut renderer = Renderer::new(situation, template, Some(binding));
     match for_binding(&mut renderer, binding, copy.cluster(), Some(share), None) {
-        Desired::Spec(spec) => Some(with_scripts(situation, *spec)),
+        Desired::Spec(spec) => Some(with_scripts(situation, copy.cluster(), *spec)),
         Desired::Waiting(_) | Desired::AsItIs => None,
     }
 }

@@ -71,7 +71,8 @@ pub(crate) fn has_ended(copy: &ClusterCopy) -> bool {
 }
 
 fn hazard(subject: Subject, manifest: &Manifest) -> Option<Hazard> {
-    kind_rules(manifest.key(), &subject.binding.towline.interpretation).hazard(&manifest.to_value())
+    let rules = kind_rules(manifest.key(), &subject.binding.towline.interpretation);
+    rules.hazard(&manifest.to_value()).max(subject.situation.dependency_hazard)
 }
 
 /// Whether it runs pods or holds data. Other objects move freely.

@@ -29,6 +29,8 @@ pub struct BindingStatusUpdate {
     pub status: BindingStatus,
     /// A merge patch for the template's own status, if one is due.
     pub template_status: Option<(Arc<Template>, Value)>,
+    /// A user's script made that patch.
+    pub is_scripted: bool,
     /// An answer that would change the status is expected any moment.
     pub in_flight: bool,
     /// When a script that failed may succeed.
@@ -83,8 +85,10 @@ pub fn binding_status(
 
     let template = situation.template().filter(|template| !template.deleting && !is_terminating);
     let mut retry_after = None;
+    let mut is_scripted = false;
     let template_status = template.and_then(|template| {
         let scripted = scripted_status(situation, template, spec, &targets);
+        is_scripted = matches!(scripted, Some(Ok(_)));
         if let Some(Err(error)) = &scripted {
             retry_after = error.retry_after;
             ready = Verdict::no(Reason::RuleFailed, error.to_string());
@@ -122,7 +126,7 @@ pub fn binding_status(
         status.scheduler_observed_generation = binding.generation();
         status.last_scheduled_time = Some(whole_seconds(now));
     }
-    BindingStatusUpdate { status, template_status, in_flight, retry_after }
+    BindingStatusUpdate { status, template_status, is_scripted, in_flight, retry_after }
 }
 
 /// Its own clusters, and those where a workload that stays needs it.

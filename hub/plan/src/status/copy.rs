@@ -155,6 +155,10 @@ fn waiting(situation: &Situation, plan: &Plan, cluster: &str, wait: &Wait) -> (R
     match wait {
         Wait::OverrideFailed(failure) => (Readiness::OverrideFailed, failure.to_string()),
         Wait::RuleFailed(error) => (Readiness::Failed, error.to_string()),
+        Wait::NoShare => (
+            Readiness::Failed,
+            "a workload needs it here, but its replicas are divided among other clusters; give this one a share".into(),
+        ),
         Wait::HandWrittenWork(name) => (
             Readiness::Failed,
             format!("the Work {name}, which no template made, is for this object; delete it first"),

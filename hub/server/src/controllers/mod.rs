@@ -7,6 +7,7 @@ pub(crate) mod cluster_status;
 pub(crate) mod placement;
 pub(crate) mod policy_status;
 pub(crate) mod rule_status;
+pub(crate) mod scripts;
 pub(crate) mod sweep;
 pub(crate) mod templates;
 mod timers;

@@ -28,6 +28,7 @@ use towline_plan::removal::confirmation::{
 };
 use towline_plan::removal::preconditions::{Preconditions, preconditions};
 
+use super::scripts::ScriptRunner;
 use super::templates::TemplateClient;
 use crate::ha::HubClock;
 use crate::queues::CONCURRENCY;
@@ -41,6 +42,7 @@ pub(crate) struct Placement {
     pub(crate) templates: TemplateClient,
     pub(crate) bindings: Store<Binding>,
     pub(crate) works: Store<ClusterCopy>,
+    pub(crate) scripts: Arc<ScriptRunner>,
     /// Of the placement queue.
     pub(crate) backlog: Backlog,
     /// Limits how often a failover or a failback starts.
@@ -81,7 +83,12 @@ impl Placement {
         if let Some(template) = may_be_deleted_with_its_crd(situation) {
             situation.deleted_with_crd = self.templates.is_deleted_with_its_crd(template).await?;
         }
-        let plan = self.plan_within_move_limit(situation);
+        let planned =
+            self.scripts.decide(situation, |situation| self.plan_within_move_limit(situation));
+        let plan = match planned.await {
+            Ok(plan) => plan,
+            Err(wait) => return Ok(Next::After(wait)),
+        };
         self.index.update(|index| index.note_plan(situation, &plan));
         if awaits_workloads(&self.index.read(), situation, &plan) {
             return Ok(Next::After(pacing::WAIT_FOR_WORKLOADS));

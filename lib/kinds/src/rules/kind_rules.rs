@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::answers::{self, Needed, Replicas, Which};
 use super::script::{Function, RuleError, Script};
 use crate::facts::Hazard;
-use crate::health::Health;
+use crate::generation::{NOT_SEEN, is_outdated};
+use crate::health::{Health, wait_for};
 use crate::interpreter::{Interpreter, Share};
 use crate::json::{int32, replace};
 use crate::kinds::interpreter;
@@ -13,6 +14,8 @@ use crate::kinds::interpreter;
 /// The names under which custom resources keep a count of pods, and how far into a spec they are sought.
 const COUNT_FIELDS: [&str; 2] = ["replicas", "replicaCount"];
 const COUNT_DEPTH: usize = 3;
+const CLAIM_FIELDS: [&str; 3] =
+    ["persistentVolumeClaim", "volumeClaimTemplate", "volumeClaimTemplates"];
 
 /// All that is known of one kind in one API version. A script's error is never passed over.
 pub struct KindRules<'a> {
@@ -46,7 +49,7 @@ impl KindRules<'_> {
         self.scripts.iter().filter(move |script| script.function == function.name())
     }
 
-    fn script(&self, function: Function) -> Option<&Script<'_>> {
+    pub fn script(&self, function: Function) -> Option<&Script<'_>> {
         self.scripts(function).next()
     }
 
@@ -81,8 +84,13 @@ impl KindRules<'_> {
         let is_being_deleted = !live["metadata"]["deletionTimestamp"].is_null();
         match self.script(Function::InterpretHealth) {
             Some(script) if !is_being_deleted || self.interpreter.has_ended(live) => {
-                answers::health(&script.call(&[live])?, script.rule)
-                    .map_err(|what| script.returned(what))
+                let health = answers::health(&script.call(&[live])?, script.rule);
+                // Ready is about the present generation, unless the script has its own view of that.
+                let is_current = !is_outdated(&live["status"], live)
+                    || script.source.contains("observedGeneration");
+                Ok(health
+                    .map_err(|what| script.returned(what))?
+                    .and(wait_for(is_current, NOT_SEEN)))
             }
             _ => Ok(self.interpreter.health(live)),
         }
@@ -141,7 +149,9 @@ impl KindRules<'_> {
     /// Why an object that has replicas cannot be divided. `None` if it can, or has none.
     pub fn why_indivisible(&self, object: &Value) -> Option<String> {
         let counter = self.script(Function::GetReplicas);
-        if counter.is_some() && self.has(Function::ReviseReplica) {
+        // No script makes it safe to lower a count that takes volume claims with it.
+        let may_cost_claims = self.interpreter.scaling_down_deletes_claims(object);
+        if counter.is_some() && self.has(Function::ReviseReplica) && !may_cost_claims {
             return None;
         }
         if let Some(why) = self.interpreter.why_indivisible(object) {
@@ -180,8 +190,9 @@ impl KindRules<'_> {
         if let Some(script) = self.script(Function::ReviseReplica) {
             let revised = answers::object(script.call(&[object, &count.into()])?, object);
             let revised = revised.map_err(|what| script.returned(what))?;
-            if revised == *object && replicas.is_some_and(|replicas| replicas != count) {
-                return Err(script.returned("the object unchanged, with all its replicas"));
+            let is_to_change = replicas.is_some_and(|replicas| replicas != count);
+            if is_to_change && self.replicas(&revised)?.count == replicas {
+                return Err(script.returned("the object with its count of replicas unchanged"));
             }
             *object = with_metadata_of(object, revised);
             self.interpreter.set_share(object, Share { replicas: None, ..share });
@@ -246,7 +257,19 @@ impl KindRules<'_> {
     /// What moving it would risk. No user's word on a kind covers the claims that one object names.
     pub fn hazard(&self, object: &Value) -> Option<Hazard> {
         let hazard = self.interpreter.hazard(object)?;
-        (!self.is_movable || hazard == Hazard::UsesVolumeClaim).then_some(hazard)
+        let uses_claim = hazard == Hazard::UsesVolumeClaim || mentions_claim(&object["spec"]);
+        if self.is_movable { uses_claim.then_some(Hazard::UsesVolumeClaim) } else { Some(hazard) }
+    }
+}
+
+fn mentions_claim(value: &Value) -> bool {
+    let is_set = |value: &Value| value.is_object() || value.get(0).is_some();
+    match value {
+        Value::Object(fields) => fields.iter().any(|(name, value)| {
+            CLAIM_FIELDS.contains(&name.as_str()) && is_set(value) || mentions_claim(value)
+        }),
+        Value::Array(items) => items.iter().any(mentions_claim),
+        _ => false,
     }
 }
 

@@ -83,7 +83,7 @@ impl Script<'_> {
     }
 
     /// The error of a script that ran, and returned something that cannot be used.
-    pub(super) fn returned(&self, what: impl fmt::Display) -> RuleError {
+    pub fn returned(&self, what: impl fmt::Display) -> RuleError {
         RuleError::new(format!("rule {}, {}: it returned {what}", self.rule, self.function))
     }
 

@@ -43,6 +43,11 @@ fn only_true_is_healthy_and_not_while_the_object_is_being_deleted() {
     for truthy in ["1", "'true'", "{}", "nil"] {
         assert_fails(health(truthy, &object), "and not true or false");
     }
+    let mut edited = pool(json!({}));
+    edited["metadata"]["generation"] = 2.into();
+    edited["status"] = json!({"observedGeneration": 1});
+    assert_ne!(health("true", &edited), Ok(Health::Healthy));
+    assert_eq!(health("o.status.observedGeneration > 0", &edited), Ok(Health::Healthy));
     object["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     assert_ne!(health("true", &object), Ok(Health::Healthy));
 }
@@ -52,13 +57,15 @@ fn a_revision_must_be_the_same_object_with_another_count() {
     let revise = |body: &str| {
         let source = format!("function ReviseReplica(o, n) {body} end");
         let mut object = pool(json!({"size": 6, "zones": [], "limits": {}}));
-        let rules = rules(&[(Function::ReviseReplica, &source)]);
+        let count = "function GetReplicas(o) return o.spec.size end";
+        let rules = rules(&[(Function::GetReplicas, count), (Function::ReviseReplica, &source)]);
         rules.set_share(&mut object, Some(6), share(2)).map(|()| object)
     };
     let revised =
         revise("o.spec.size = n; o.metadata.finalizers = {'x'}; o.status = {a = 1}; return o");
     assert_eq!(revised, Ok(pool(json!({"size": 2, "zones": [], "limits": {}}))));
     assert_fails(revise("return o"), "unchanged");
+    assert_fails(revise("o.spec.replicas = n; return o"), "unchanged");
     assert_fails(revise("o.spec.size = n"), "nil, and not the object");
     assert_fails(revise("return o.spec"), "another /apiVersion");
     assert_fails(revise("o.metadata.name = 'other'; return o"), "another /metadata/name");
@@ -170,4 +177,16 @@ fn movable_does_not_cover_volume_claims() {
     assert_eq!(movable.hazard(&pool(json!({}))), None);
     let with_claims = pool(json!({"volumeClaimTemplates": [{}]}));
     assert_eq!(movable.hazard(&with_claims), Some(Hazard::UsesVolumeClaim));
+    let nested =
+        pool(json!({"pod": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}}));
+    assert_eq!(movable.hazard(&nested), Some(Hazard::UsesVolumeClaim));
+}
+
+#[test]
+fn no_script_divides_what_loses_claims_when_it_shrinks() {
+    let scripts = rules(&[(Function::GetReplicas, ""), (Function::ReviseReplica, "")]).scripts;
+    let clone_sets = KindRules { scripts, ..KindRules::of("apps.kruise.io", "CloneSet") };
+    let spec = |claims| json!({"spec": {"replicas": 6, "volumeClaimTemplates": claims}});
+    assert_eq!(clone_sets.why_indivisible(&spec(json!([]))), None);
+    assert!(clone_sets.why_indivisible(&spec(json!([{}]))).is_some());
 }

@@ -4,6 +4,7 @@
 //! bounded by the number of objects.
 
 mod lanes;
+mod turnstiles;
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -19,6 +20,7 @@ use tokio::time::Instant;
 
 pub use self::lanes::Lane;
 use self::lanes::Lanes;
+pub use self::turnstiles::Turnstiles;
 use crate::retry::Retry;
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);

@@ -27,13 +27,27 @@ fn pool() -> Value {
 }
 
 fn teach(hub: &mut Hub, scripts: &[(&str, &str)], movable: bool) -> Arc<Customization> {
+    teach_as(hub, "pools", scripts, movable)
+}
+
+fn naming(api_version: &str, kind: &str, name: &str) -> String {
+    let found = format!("{{apiVersion = '{api_version}', kind = '{kind}', name = '{name}'}}");
+    format!("function GetDependencies(o) return {{{found}}} end")
+}
+
+fn teach_as(
+    hub: &mut Hub,
+    name: &str,
+    scripts: &[(&str, &str)],
+    movable: bool,
+) -> Arc<Customization> {
     let scripts = scripts.iter().map(|(name, source)| (*name, json!({"luaScript": source})));
     let spec = json!({
         "target": {"apiVersion": "example.com/v1", "kind": "Pool"},
         "customizations": Value::Object(scripts.map(|(name, lua)| (name.into(), lua)).collect()),
         "towline": {"movable": movable},
     });
-    let rule = Arc::new(object::<Customization>("", "pools", spec));
+    let rule = Arc::new(object::<Customization>("", name, spec));
     hub.stored.set_rules_read();
     hub.stored.set_rule(rule.clone());
     hub.run();
@@ -132,4 +146,85 @@ fn a_kind_that_an_upgrade_learns_to_divide_keeps_its_replicas_until_it_is_edited
         [hub.holders(&rollout), hub.reason(&rollout, SCHEDULED)],
         ["a:2 b:2 c:2", "Success"]
     );
+}
+
+#[test]
+fn a_movable_workload_stays_with_a_dependency_that_holds_data() {
+    let claim = manifest("v1", "PersistentVolumeClaim", "db", json!({}));
+    for (dependency, stays_on) in [(database(), "a"), (claim, "a"), (config("db"), "b")] {
+        let mut hub = Hub::new(&[pool(), dependency.clone()]);
+        hub.govern("own", &[pool()], with_dependencies(in_order(&["a", "b"])));
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|field| dependency[field].as_str().unwrap());
+        teach(&mut hub, &[(NEEDS.0, &naming(api_version, kind, "db"))], true);
+        hub.set_drained("a", true);
+        hub.wait();
+        assert_eq!(
+            [hub.holders(&pool()), hub.holders(&dependency)],
+            [&format!("{stays_on}:6"), stays_on]
+        );
+    }
+}
+
+#[test]
+fn a_lost_rules_dependency_stays_for_as_long_as_the_workload_names_it() {
+    let mut pool = pool();
+    pool["spec"]["settings"] = "two".into();
+    let mut hub = Hub::new(&[pool.clone(), config("one"), config("two")]);
+    hub.govern("own", &[pool.clone()], with_dependencies(on(&["a"])));
+    teach_as(&mut hub, "one", &[(NEEDS.0, &naming("v1", "ConfigMap", "one"))], false);
+    let second = teach_as(&mut hub, "two", &[(NEEDS.0, &naming("v1", "ConfigMap", "two"))], false);
+    hub.stored.remove_rule(&second);
+    for (field, holder) in [("colour", "a"), ("settings", "")] {
+        pool["spec"][field] = "red".into();
+        hub.apply(&pool);
+        hub.wait();
+        assert_eq!([hub.holders(&config("one")), hub.holders(&config("two"))], ["a", holder]);
+    }
+}
+
+#[test]
+fn a_divided_dependency_is_not_sent_whole_to_a_cluster_without_a_share() {
+    let mut hub = Hub::new(&[pool(), web()]);
+    hub.govern("own", &[pool()], with_dependencies(on(&["a", "b"])));
+    let mut only_on_a = divided(&[]);
+    only_on_a["clusterAffinity"] = json!({"clusterNames": ["a"]});
+    hub.govern("web", &[web()], placing(only_on_a));
+    teach(&mut hub, &[(NEEDS.0, &naming("apps/v1", "Deployment", "web"))], false);
+    assert_eq!([hub.holders(&web()), hub.reason(&pool(), READY)], ["a:4", "DependencyNotReady"]);
+}
+
+#[test]
+fn a_copy_that_halts_a_rollout_keeps_its_lost_health_script() {
+    let mut pool = pool();
+    let mut hub = Hub::new(&[pool.clone()]);
+    hub.govern("own", &[pool.clone()], json!({"towline": {"rollout": {"maxUnavailable": 1}}}));
+    let rule =
+        teach(&mut hub, &[("healthInterpretation", "function InterpretHealth() end")], false);
+    let scripts =
+        |hub: &Hub| FLEET.map(|cluster| hub.work(&self::pool(), cluster).spec.scripts.len());
+    pool["spec"]["broken"] = true.into();
+    hub.apply(&pool);
+    hub.run();
+    hub.stored.remove_rule(&rule);
+    hub.wait();
+    assert_eq!(scripts(&hub), [1, 0, 0]);
+    pool["spec"]["broken"] = false.into();
+    hub.apply(&pool);
+    hub.wait();
+    assert_eq!(scripts(&hub), [0, 0, 0]);
+}
+
+#[test]
+fn a_suspension_reaches_the_copies_of_a_template_that_a_script_holds() {
+    let mut hub = Hub::running(&[pool()], placing(on(&["a"])));
+    teach(&mut hub, &[(COUNT.0, "function GetReplicas() error('no') end")], false);
+    hub.govern(
+        "own",
+        &[pool()],
+        json!({"placement": on(&["a"]), "suspension": {"dispatching": true}}),
+    );
+    hub.run();
+    assert!(hub.work(&pool(), "a").spec.suspended);
+    assert_eq!(hub.reason(&pool(), READY), "RuleFailed");
 }

@@ -63,8 +63,9 @@ pub(super) fn scripted_status(
     targets: &[CopyStatus],
 ) -> Option<Result<Option<Value>, RuleError>> {
     let rules = kind_rules(template.key(), &binding.towline.interpretation);
-    if !rules.has(Function::AggregateStatus) {
-        return None;
+    let script = rules.script(Function::AggregateStatus)?;
+    if let Some(why) = &situation.status_refusal {
+        return Some(Err(script.returned(format_args!("a status that the hub refuses: {why}"))));
     }
     let stored = stored_status(situation, template)?;
     let mut object = template.manifest.to_value();
