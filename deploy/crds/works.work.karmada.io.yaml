@@ -152,6 +152,11 @@ spec:
                       - name
                       type: object
                     type: array
+                  dependencyRules:
+                    description: The ResourceInterpreterCustomizations whose scripts named them.
+                    items:
+                      type: string
+                    type: array
                   existsIsEnough:
                     description: >-
                       Towline has a rule for the object's kind, but a user has said that it is

@@ -146,7 +146,7 @@ impl LiveObject {
             has_default_status: managers().all(|entry| entry["fieldsV1"]["f:status"].is_null()),
             retry_after: None,
             health: reported_health(kind.health(object), kind.remark(object)),
-            status: reported_status(&object["status"]),
+            status: reported_status(&kind.reportable(&object["status"])),
         }
     }
 

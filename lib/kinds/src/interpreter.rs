@@ -64,6 +64,11 @@ pub trait Interpreter: Sync {
         by_convention(object)
     }
 
+    /// The part of a live object's status that may leave the member.
+    fn reportable(&self, status: &Value) -> Value {
+        status.clone()
+    }
+
     /// If its health rests on pods that could yet crash: how long they have been ready, once it is healthy.
     fn proven_uptime(&self, object: &Value) -> Option<Duration> {
         let has_pods = self.facts().pod_spec.is_some() && object["spec"]["replicas"] != 0;

@@ -182,7 +182,7 @@ fn with_no_rule_the_scale_subresource_divides_and_any_other_count_is_refused() {
         "pool-pool",
         "rule pools, AggregateStatus: it returned a status that the hub refuses",
     );
-    fleet.hub.until(&pool, |pool| condition(pool, "Ready")["status"] == "Unknown");
+    fleet.hub.until(&pool, |pool| pool["status"]["conditions"][0]["status"] == "Unknown");
     fleet.hub.delete(&at(RULES, "", "pools"));
     fleet.until_ready(ns, "pool-pool");
 
@@ -191,7 +191,7 @@ fn with_no_rule_the_scale_subresource_divides_and_any_other_count_is_refused() {
     until_said(fleet, ns, "pool-pool", "its controller is given 10s to react");
     fleet.members[0].patch_status(&pool, says("False"));
     until_said(fleet, ns, "pool-pool", "member1: Ready is False");
-    fleet.hub.until(&pool, |pool| condition(pool, "Ready")["status"] == "False");
+    fleet.hub.until(&pool, |pool| pool["status"]["conditions"][0]["status"] == "False");
     until_settled(fleet, ns);
     fleet.until_copies(&pool, "/spec/image", json!(["bad", null, null]));
 }
@@ -199,13 +199,17 @@ fn with_no_rule_the_scale_subresource_divides_and_any_other_count_is_refused() {
 #[test]
 fn an_argo_rollout_is_divided_sent_with_its_settings_and_not_ready_while_degraded() {
     let (fleet, ns) = (shared(), "argo");
-    install_everywhere(fleet, &definition_with_status("argoproj.io", "Rollout"));
+    // The CRD travels with the Rollout, and the first member to serve it must not get every replica.
+    let crd = [definition_with_status("argoproj.io", "Rollout")];
+    fleet.hub.install(crd[0].clone());
     let uses_settings = json!({"envFrom": [{"configMapRef": {"name": "settings"}}]});
     let kind = json!({"apiVersion": "argoproj.io/v1", "kind": "Rollout"});
     let web = [with(with_container(deployment(ns, "web", 6), uses_settings), kind)];
     let placing =
         policy(ns, with(selecting(&web), with(divided(), json!({"propagateDeps": true}))));
     fleet.hub.apply(&[namespace(ns), config_map(ns, "settings"), web[0].clone(), placing]);
+    fleet.hub.until(&binding(ns, "web-rollout"), reason_is("Ready", "NoClusterFit"));
+    fleet.hub.apply(&[cluster_policy("argo", selecting(&crd))]);
     let rollout = at("rollouts.argoproj.io", ns, "web");
     fleet.until_copies(&rollout, "/spec/replicas", json!([2, 2, 2]));
     fleet.until_copies(

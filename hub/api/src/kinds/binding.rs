@@ -105,6 +105,15 @@ pub struct TemplateRef {
     pub resource_version: String,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JobShare {
+    pub cluster: String,
+    pub completions: i32,
+    /// They were completed, and the cluster is no longer a target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub done: bool,
+}
+
 /// The resources that one replica requests.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -192,6 +201,9 @@ pub struct BindingExtras {
     pub supporting: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub interpretation: Interpretation,
+    /// Each cluster's part of a Divided Job's completions, which cannot be changed once the Job has begun.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub job_shares: Vec<JobShare>,
     /// Where the hub looks for the dependencies that a script names by labels, or outside the core group.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependency_lookups: Vec<DependencyLookup>,

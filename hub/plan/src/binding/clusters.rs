@@ -1,21 +1,19 @@
 //! Choosing a binding's clusters. The stages run in this order, and each returns a new value:
 //! scheduling, the gate on moves, calling off moves that lead nowhere, failback and eviction.
 
-use std::time::Duration;
-
 use towline_api::binding::Placed;
 
 use super::activation::not_activated;
+use super::first_choice::{time_left, why_too_early};
 use crate::application::needs::Needs;
 use crate::failover::evict::evict;
 use crate::failover::failback::move_back;
 use crate::failover::tasks::{call_off, unfinished};
-use crate::model::{
-    Evictions, MAX_DEPTH, Moves, Reason, Schedule, Situation, Targets, Template, Verdict, some_of,
-};
+use crate::model::{Evictions, MAX_DEPTH, Moves, Reason, Schedule, Targets, Template, Verdict};
+use crate::schedule::completions::why_incomplete;
 use crate::schedule::fixed_shares::{FixedShares, fixed_shares};
 use crate::schedule::gate::gate;
-use crate::schedule::request::{chooses, divides};
+use crate::schedule::request::divides;
 use crate::schedule::scheduler::{Scheduled, schedule};
 use crate::schedule::subject::Subject;
 use crate::schedule::support::{Following, drop_drained, follow, may_follow};
@@ -47,6 +45,10 @@ pub(super) fn choose_clusters(
             Some(following) => with_workloads(following, evictions),
             None => by_itself(subject, previous, evictions),
         };
+    };
+    let scheduled = match why_incomplete(subject.situation, subject.template, &schedule) {
+        Some(why) if scheduled.holds() => Verdict::no(Reason::Unschedulable, why),
+        _ => scheduled,
     };
     let targets = Targets { schedule, evictions };
     let (targets, moves) = evict(subject, targets, Moves::default(), Some(&scheduled.message));
@@ -172,7 +174,7 @@ fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) ->
         moves.suppressed = held_by_gate;
     }
     if scheduled.reason == Reason::WaitingForClusters {
-        moves.wake_after = awaited(subject.situation).map(|(_, left)| left).max();
+        moves.wake_after = time_left(subject.situation);
     }
     let placed = may_follow(subject.situation, subject.rules).then_some(Placed::Alone);
     Choice { targets, scheduled, was_scheduled, moves, placed, strays: Vec::new() }
@@ -183,29 +185,15 @@ fn run_scheduler(
     previous: &Schedule,
     evictions: &Evictions,
 ) -> Result<Scheduled, Verdict> {
-    // A choice among clusters sticks, so the first to connect to a restored hub must not get everything.
-    let placement = &subject.rules.placement;
-    let is_a_choice = placement.replica_scheduling.is_some() || chooses(placement);
-    if previous.clusters.is_empty() && is_a_choice {
-        let names = some_of(awaited(subject.situation).map(|(name, _)| name), ", ");
-        if !names.is_empty() {
-            let message = format!("waiting up to the grace period for {names} to connect");
-            return Err(Verdict::no(Reason::WaitingForClusters, message));
-        }
-    }
     let mut request = subject.request(previous).avoiding(&evictions.tasks);
     request.afresh = subject.reschedule_ordered;
     request.holders = subject.situation.holders();
+    if previous.clusters.is_empty()
+        && let Some(wait) = why_too_early(subject.situation, &request)
+    {
+        return Err(wait);
+    }
     schedule(&request)
-}
-
-/// The clusters that have yet to say what they offer, and how much longer they are waited for.
-fn awaited(situation: &Situation) -> impl Iterator<Item = (&String, Duration)> {
-    let clock = &situation.clock;
-    let awaited = situation.fleet.iter().filter(|(_, member)| member.awaited);
-    awaited
-        .map(|(name, member)| (name, clock.grace.saturating_sub(clock.lasted(member))))
-        .filter(|(_, left)| !left.is_zero())
 }
 
 /// A template that cannot be scheduled stays where it is.

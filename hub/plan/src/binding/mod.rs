@@ -2,6 +2,7 @@
 
 pub mod activation;
 mod clusters;
+mod first_choice;
 mod handover;
 pub(crate) mod replacements;
 pub(crate) mod sealing;

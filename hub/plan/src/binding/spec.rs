@@ -15,6 +15,7 @@ use crate::failover::tasks::recovered_tasks;
 use crate::model::{
     Moves, Reason, Revision, Role, Schedule, Situation, Targets, Template, Verdict, facts, some_of,
 };
+use crate::schedule::completions::job_shares;
 use crate::schedule::subject::Subject;
 use crate::select::overrides::{missing_overrides, overrides_for};
 use crate::select::policies::governing;
@@ -126,6 +127,7 @@ fn with_clusters(
     extras.basis = schedule.basis;
     spec.graceful_eviction_tasks = evictions.tasks;
     spec.clusters = schedule.clusters;
+    spec.towline.job_shares = job_shares(situation, template, &spec);
     Bound { spec, scheduled: choice.scheduled, pending_change, moves: choice.moves }
 }
 

@@ -7,7 +7,7 @@ use towline_api::object::{LocalReference, ObjectKey, split_api_version};
 use towline_api::selectors::ResourceSelector;
 
 use super::{Freshness, Index};
-use crate::model::{Clock, ClusterCopy, Copies, Dependent, Sequence, Situation, WatchState};
+use crate::model::{Clock, ClusterCopy, Copies, Dependent, Sequence, Situation, WatchState, facts};
 
 impl Index {
     /// All that the template's plan is made from. `None` while a kind that it reads is being listed,
@@ -42,6 +42,13 @@ impl Index {
         })?;
         if key.is_namespace() {
             situation.contents_on = self.works.clusters_using(&key.name);
+        }
+        if let Some(definition) = situation
+            .definition
+            .as_ref()
+            .filter(|_| situation.copies.is_empty() && facts(key).is_custom)
+        {
+            situation.definition_copies = self.works.by_cluster(&definition.key());
         }
         situation.application = self.applications.around(&situation);
         if !situation.versions.iter().any(|template| template.declared.is_unordered) {

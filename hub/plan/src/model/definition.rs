@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 use towline_api::keys::{HEALTH, ORDER, SUPPORTING};
+use towline_api::object::ObjectKey;
 
 /// What annotations say of a custom resource, whether on it or on its CRD.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -44,6 +45,8 @@ pub struct DefinitionSpec {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 struct Names {
     kind: String,
+    #[serde(default)]
+    plural: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -66,6 +69,11 @@ impl Definition {
 
     pub fn group_and_kind(&self) -> (&str, &str) {
         (&self.spec.group, &self.spec.names.kind)
+    }
+
+    pub(crate) fn key(&self) -> ObjectKey {
+        let name = format!("{}.{}", self.spec.names.plural, self.spec.group);
+        ObjectKey::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &name)
     }
 
     pub(crate) fn is_namespaced(&self) -> bool {

@@ -54,8 +54,8 @@ reasons! {
             => "Add nodes or clusters, or lower the replicas or their requests.";
         SchedulerError: "The spread constraints cannot be met."
             => "Lower minGroups, raise maxGroups, or allow more clusters.";
-        WaitingForClusters: "Some clusters have yet to connect to a restored hub."
-            => "Wait: it ends with the grace period.";
+        WaitingForClusters: "Some clusters have yet to connect to a restored hub, or to serve a CRD that was just sent to them."
+            => "Wait: it ends with the grace period, or a minute after the CRD was sent.";
         WaitingForOverrides: "An override policy in the policy's dependentOverrides does not exist."
             => "Apply that override policy, or take it off the list.";
         SchedulingSuspended: "The binding has spec.suspension.scheduling."

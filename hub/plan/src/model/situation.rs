@@ -42,6 +42,8 @@ pub struct Situation {
     /// What its CRD says, which for other kinds is nothing. `None` if that was not read, and then
     /// what the hub stored from it stands.
     pub definition: Option<Arc<Definition>>,
+    /// The copies of its CRD, for as long as it has no copy itself.
+    pub definition_copies: Copies,
     /// Users' rules for any version of its kind, in order of name. `None` is as for `definition`.
     pub rules: Option<Vec<Arc<Customization>>>,
     pub looked_up: LookedUp,

@@ -167,3 +167,66 @@ fn completions_that_no_cluster_has_are_not_hidden() {
     assert!(complete(&mut world, "b")["conditions"].is_null());
     assert!(world.status().common.message(READY).starts_with("no cluster has 3 of the Job's"));
 }
+
+#[test]
+fn lost_works_come_back_with_the_shares_that_they_had() {
+    let mut world = begun(true);
+    world.place(among(&["b"]));
+    world.situation.copies.clear();
+    world.settle();
+    assert_eq!(shares(&world), "a:1/3 b:1/3");
+}
+
+#[test]
+fn a_job_that_has_lost_all_record_of_a_share_is_not_ready() {
+    let mut world = begun(true);
+    world.place(among(&["b"]));
+    world.situation.binding = None;
+    world.situation.copies.remove("a");
+    world.settle();
+    world.answer_all();
+    assert!(world.status().common.message(READY).starts_with("no cluster has 3 of the Job's"));
+}
+
+#[test]
+fn a_purge_does_not_run_a_completed_share_again() {
+    let mut world = begun(false);
+    complete(&mut world, "a");
+    world.place(among(&["a", "b", "c"]));
+    purge(&mut world, "a");
+    world.situation.copies.remove("a");
+    world.settle();
+    assert_eq!(shares(&world), "b:2/3");
+    world.answer_all();
+    assert_eq!(complete(&mut world, "b")["conditions"][1]["type"], "Complete");
+}
+
+#[test]
+fn a_lower_parallelism_deletes_no_finished_copy() {
+    let mut world = begun(false);
+    complete(&mut world, "a");
+    let status = complete(&mut world, "b");
+    world.edit(job(1, false));
+    world.template().status = Some(status.to_string().into());
+    world.settle();
+    assert_eq!(shares(&world), "a:1/3 b:1/3");
+}
+
+#[test]
+fn a_job_that_was_never_dispatched_follows_its_placement() {
+    let mut world = World::of(job(2, false), &["a", "b", "c"]);
+    let suspended =
+        |clusters| json!({"placement": among(clusters), "suspension": {"dispatching": true}});
+    world.govern(suspended(&["a", "b"]));
+    world.settle();
+    world.report("a", CopyState::Suspended);
+    world.report("b", CopyState::Suspended);
+    world.govern(suspended(&["c"]));
+    world.settle();
+    world.place(among(&["c"]));
+    assert!(shares(&world).ends_with("c:2/6"), "{}", shares(&world));
+    for cluster in ["a", "b"] {
+        let copy = &world.situation.copies[cluster].spec;
+        assert!(copy.suspended || copy.is_removal(), "{cluster} would run it too");
+    }
+}

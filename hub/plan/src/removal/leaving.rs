@@ -117,6 +117,9 @@ impl<'a> Departure<'a> {
     fn waiting(&self, copy: &ClusterCopy) -> CopySpec {
         let mut spec =
             with_switches(self.situation, staying(copy), &self.bound.spec, copy.cluster(), None);
+        // A Job that was never started here has its share elsewhere by now.
+        spec.suspended |=
+            copy.spec.suspended && !copy.was_applied() && facts(copy.key()).has_fixed_share;
         spec.preserve |= copy.spec.role == Role::Required && copy.spec.preserve;
         spec
     }

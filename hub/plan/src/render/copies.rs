@@ -20,7 +20,7 @@ use crate::model::{
     APPLICATION_FAILURE, CopySpec, Revision, Role, Situation, Template, Wait, default_spec, facts,
     interpreter, replicas_in,
 };
-use crate::schedule::fixed_shares::{completions_in, divide_completions};
+use crate::schedule::completions::{completions_in, job_shares};
 
 pub(crate) enum Desired {
     Spec(Box<CopySpec>),
@@ -42,13 +42,14 @@ pub(crate) fn desired_copies(
     let mut renderer = Renderer::new(situation, template, binding);
     let mut desired = DesiredCopies::new();
     if let Some(binding) = binding {
-        let completions = divide_completions(situation, template, binding);
+        let job_shares = job_shares(situation, template, binding);
         let may_shrink = may_shrink(situation, binding);
-        for (index, target) in binding.clusters.iter().enumerate() {
+        for target in &binding.clusters {
+            let job_share = job_shares.iter().find(|share| share.cluster == target.name);
             let surplus = if may_shrink { None } else { surplus(situation, target) };
             let share = Share {
                 replicas: surplus.or(target.replicas),
-                completions: completions.as_ref().map(|parts| parts[index]),
+                completions: job_share.map(|share| share.completions),
             };
             let cluster = target.name.as_str();
             let copy =

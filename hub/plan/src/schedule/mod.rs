@@ -6,6 +6,7 @@
 
 pub mod assign;
 pub mod candidate;
+pub(crate) mod completions;
 pub(crate) mod divide;
 pub mod filter;
 pub(crate) mod fixed_shares;

@@ -31,6 +31,21 @@ impl Interpreter for Pod {
         }
     }
 
+    /// A container's message can be the end of its log, or its command line with Secrets filled in.
+    fn reportable(&self, status: &Value) -> Value {
+        let mut status = status.clone();
+        for list in ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"] {
+            for container in
+                status.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten()
+            {
+                for state in ["/state/terminated", "/state/waiting", "/lastState/terminated"] {
+                    remove(container, state, &["message"]);
+                }
+            }
+        }
+        status
+    }
+
     fn has_succeeded(&self, status: &Value) -> bool {
         status["phase"] == "Succeeded"
     }

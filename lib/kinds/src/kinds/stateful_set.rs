@@ -54,8 +54,14 @@ impl Interpreter for StatefulSet {
         let old = statuses.clusters.iter().map(|cluster| self.old_pods(cluster.status));
         let old = if statuses.divided { old.sum() } else { old.max().unwrap_or(0) };
         if statuses.is_done() && old > 0 {
-            // kubectl waits until no more are old than the template's own partition allows.
-            let old = old.min(held_back(&(statuses.template)()));
+            // kubectl waits until no more are old than the template's own partition allows. An override
+            // may have raised that. Under Divided, each cluster has the whole partition, which must show.
+            let allowed = if statuses.divided {
+                statuses.desired_replicas()
+            } else {
+                held_back(&(statuses.template)())
+            };
+            let old = old.min(allowed);
             status["updatedReplicas"] = (statuses.desired_replicas() - old).into();
             status["currentReplicas"] = old.into();
         }

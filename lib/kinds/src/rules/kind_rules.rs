@@ -98,12 +98,13 @@ impl KindRules<'_> {
 
     /// The status to report. Null if there is none.
     pub fn reflect_status(&self, live: &Value) -> Result<Value, RuleError> {
-        let mut own = live["status"].as_object().cloned().unwrap_or_default();
+        let status = self.interpreter.reportable(&live["status"]);
+        let mut own = status.as_object().cloned().unwrap_or_default();
         let is_custom = self.interpreter.facts().is_custom;
         // A script's fields must not pass for the word of a controller that has not written.
         let awaits_controller = is_custom && own.is_empty() && !self.has(Function::InterpretHealth);
         let script = self.script(Function::ReflectStatus).filter(|_| !awaits_controller);
-        let Some(script) = script else { return Ok(live["status"].clone()) };
+        let Some(script) = script else { return Ok(status) };
         let reflected =
             answers::status(script.call(&[live])?).map_err(|what| script.returned(what))?;
         // Whether a copy of one of Kubernetes' kinds may go depends on its own fields, such as a running Job.

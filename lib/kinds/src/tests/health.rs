@@ -230,3 +230,13 @@ fn only_a_claim_that_nothing_has_acted_on_may_be_waiting_for_a_pod() {
         assert_eq!(kind.awaited_class(&claim), None, "{field}");
     }
 }
+
+#[test]
+fn a_pods_status_leaves_the_member_without_its_containers_messages() {
+    let status = |ended: serde_json::Value| {
+        let container = json!({"state": {"terminated": ended}, "lastState": {"terminated": ended}});
+        json!({"containerStatuses": [container], "initContainerStatuses": [container]})
+    };
+    let logged = status(json!({"exitCode": 1, "message": "password=hunter2"}));
+    assert_eq!(crate::interpreter("", "Pod").reportable(&logged), status(json!({"exitCode": 1})));
+}
