@@ -1032,6 +1032,25 @@ spec:
                         type: array
                     type: object
                     x-kubernetes-map-type: atomic
+                  jobShares:
+                    description: >-
+                      Each cluster's part of a Divided Job's completions, which cannot be changed
+                      once the Job has begun.
+                    items:
+                      properties:
+                        cluster:
+                          type: string
+                        completions:
+                          format: int32
+                          type: integer
+                        done:
+                          description: They were completed, and the cluster is no longer a target.
+                          type: boolean
+                      required:
+                      - cluster
+                      - completions
+                      type: object
+                    type: array
                   keepsClaims:
                     description: >-
                       Scheduling has reduced a cluster's share of this StatefulSet. A Work that is
