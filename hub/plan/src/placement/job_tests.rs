@@ -44,6 +44,7 @@ fn complete(world: &mut World, cluster: &str) -> Value {
     let conditions = json!([{"type": "Complete", "status": "True"}]);
     observed.status = Some(json!({"succeeded": 3, "startTime": "1", "conditions": conditions}));
     observed.ended = true;
+    observed.health = CopyState::Healthy.health();
     let (_, status) = world.sum_up().template_status.unwrap();
     world.template().status = Some(status.to_string().into());
     world.settle();

@@ -250,9 +250,9 @@ fn a_partition_shows_its_old_pods_as_far_as_kubectl_allows() {
     report(&mut world, "a", Healthy, counts(4, 1, 4));
     assert_eq!(brief(&written(&mut world)), [2, 4, 1, 4]);
     assert!(world.situation.copies["a"].may_have_old_pods());
-    // Each cluster holds one pod back.
+    // Each cluster holds one pod back, and the hub must not count one that is not updated.
     let divided = merged("apps/v1", "StatefulSet", spec(1), [counts(2, 1, 2), counts(2, 1, 2)]);
-    assert_eq!(brief(&divided), [2, 4, 3, 4]);
+    assert_eq!(brief(&divided), [2, 4, 2, 4]);
 }
 
 #[test]
