@@ -27,7 +27,7 @@ pub(crate) struct Agent {
     pub(crate) autoscalers: Arc<Autoscalers>,
     pub(crate) storage_classes: Arc<StorageClasses>,
     pub(crate) causes: Arc<Causes>,
-    /// For the kinds that have scripts, which may be slow.
+    /// For the kinds that have scripts, which may be slow. Each may take half of the workers.
     pub(crate) scripted_kinds: Turnstiles,
     pub(crate) survey: watch::Sender<Survey>,
     /// Counts the link's bytes.
@@ -73,7 +73,7 @@ impl Agent {
             autoscalers: Arc::new(autoscalers),
             storage_classes: Arc::new(storage_classes),
             causes: Arc::new(causes),
-            scripted_kinds: Turnstiles::new(2),
+            scripted_kinds: Turnstiles::new(4),
             survey: watch::Sender::default(),
             meter: Arc::default(),
         }

@@ -189,15 +189,26 @@ fn last_known(situation: &Situation, template: &Template) -> BindingSpec {
     spec
 }
 
-/// The binding of a template that a rule holds up. It gives no cluster anything new.
-pub(crate) fn on_hold(situation: &Situation, template: &Template) -> BindingSpec {
+/// The binding of a template that a rule holds up: the stored one, or else the `planned` one. A hold must
+/// not put a binding on record that says less than its planning has found, such as a change of policy.
+pub(crate) fn on_hold(
+    situation: &Situation,
+    template: &Template,
+    planned: Option<BindingSpec>,
+) -> BindingSpec {
     let mut spec = last_known(situation, template);
-    let stored = situation.live_spec().map(|stored| &stored.towline);
-    spec.towline.pending = stored.map(|stored| stored.pending.clone()).unwrap_or_default();
-    spec.towline.policy = match stored {
-        Some(stored) => stored.policy.clone(),
-        None => governing(situation).map(|(policy, _)| policy.reference()),
-    };
+    match (situation.live_spec(), planned) {
+        (Some(stored), _) => {
+            spec.towline.policy.clone_from(&stored.towline.policy);
+            spec.towline.pending.clone_from(&stored.towline.pending);
+        }
+        (None, Some(planned)) => return planned,
+        (None, None) => {
+            let policy = governing(situation).map(|(policy, _)| policy);
+            spec.towline.policy = policy.map(Policy::reference);
+            spec.towline.handover = handover(situation, template, policy);
+        }
+    }
     spec
 }
 

@@ -247,6 +247,13 @@ impl ClusterCopy {
         !self.status.applied_revision.is_empty()
     }
 
+    /// Whether it is a Job that a suspension has so far kept from its member, so that its share can change.
+    pub(crate) fn is_unstarted_job(&self) -> bool {
+        interpreter(self.key()).facts().has_fixed_share
+            && self.spec.suspended
+            && !self.was_applied()
+    }
+
     /// Whether the agent last saw no object, and left it so: it only compares, or leaves drift.
     pub(crate) fn is_missing_from_member(&self) -> bool {
         let Some(observed) = self.observed() else { return false };

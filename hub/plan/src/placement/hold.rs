@@ -7,9 +7,14 @@ use crate::binding::spec::on_hold;
 use crate::model::{CopySpec, Plan, Reason, Situation, Template, Verdict, WorkChange, WorkChanges};
 use crate::select::policies::governing;
 
-pub(super) fn rule_failed(situation: &Situation, template: &Template, error: &RuleError) -> Plan {
+pub(super) fn rule_failed(
+    situation: &Situation,
+    template: &Template,
+    planned: Option<BindingSpec>,
+    error: &RuleError,
+) -> Plan {
     let verdict = Verdict::no(Reason::RuleFailed, error.to_string());
-    let plan = held(situation, on_hold(situation, template), verdict);
+    let plan = held(situation, on_hold(situation, template, planned), verdict);
     Plan { wake_after: error.retry_after, ..plan }
 }
 

@@ -10,6 +10,7 @@ use towline_kinds::{Function, Needed, RuleError, Which};
 
 use crate::model::{Situation, Template, kind_rules, named_dependencies};
 use crate::schedule::request::divides;
+use crate::select::policies::governing;
 
 const MAX_LOOKUPS: usize = 32;
 
@@ -43,12 +44,16 @@ pub fn with_replicas<'a>(
 }
 
 fn runs_whole_everywhere(situation: &Situation, template: &Template) -> bool {
+    let is_divided = || match situation.live_spec() {
+        Some(spec) if !spec.towline.dormant => divides(&spec.rules.placement),
+        _ => governing(situation).is_some_and(|(policy, _)| divides(&policy.spec.rules.placement)),
+    };
     template.replicas.is_some()
-        && situation.live_spec().is_some_and(|spec| divides(&spec.rules.placement))
         && situation.placed_copies().any(|copy| {
             copy.spec.replicas.is_none() && copy.spec.content_hash == template.content_hash
         })
         && situation.placed_copies().all(|copy| copy.spec.replicas.is_none())
+        && is_divided()
 }
 
 /// The template with the dependencies that its kind's scripts give it, and where the hub must look

@@ -231,3 +231,19 @@ fn a_job_that_was_never_dispatched_follows_its_placement() {
         assert!(copy.suspended || copy.is_removal(), "{cluster} would run it too");
     }
 }
+
+#[test]
+fn shares_that_change_before_the_start_add_up_although_a_work_is_not_written() {
+    let mut world = World::of(job(3, false), &["a", "b", "c"]);
+    let rollout = json!({"rollout": {"maxUnavailable": 1}});
+    let suspended = |clusters| json!({"placement": among(clusters), "suspension": {"dispatching": true}, "towline": rollout});
+    world.govern(suspended(&["a", "b"]));
+    world.settle();
+    world.report("a", CopyState::Suspended);
+    world.report("b", CopyState::Suspended);
+    let before = world.situation.copies.clone();
+    world.govern(suspended(&["a", "b", "c"]));
+    world.situation.copies = before;
+    world.settle();
+    assert_eq!(shares(&world), "a:1/2 b:1/2 c:1/2");
+}

@@ -139,7 +139,7 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
     let metadata = metadata_update(last_sent, Some(policy.reference()), true);
     let template = &match with_replicas(situation, template) {
         Ok(template) => template,
-        Err(error) => return Plan { metadata, ..rule_failed(situation, template, &error) },
+        Err(error) => return Plan { metadata, ..rule_failed(situation, template, None, &error) },
     };
     match spec::with_policy(situation, policy, template, &needs) {
         Outcome::Bound(bound) => {
@@ -199,7 +199,7 @@ fn by_the_rules(
     let Some(mut bound) = bound else { return for_copies(situation, template, None, needs) };
     let (template, lookups) = match with_dependencies(situation, template, &bound.spec) {
         Ok(found) => found,
-        Err(error) => return rule_failed(situation, template, &error),
+        Err(error) => return rule_failed(situation, template, Some(bound.spec), &error),
     };
     // The hub looks only where a stored binding says.
     let stored = situation.stored_spec().map(|spec| &spec.towline.dependency_lookups);
@@ -210,7 +210,7 @@ fn by_the_rules(
         obstacle => obstacle.as_deref(),
     };
     if let Some(why) = obstacle {
-        let mut binding = spec::on_hold(situation, &template);
+        let mut binding = spec::on_hold(situation, &template, Some(bound.spec));
         binding.towline.dependency_lookups = lookups;
         let message = format!("its dependencies are not known: {why}");
         return held(situation, binding, Verdict::no(Reason::FindingDependencies, message));
@@ -220,9 +220,9 @@ fn by_the_rules(
     let plan = for_copies(situation, &template, Some(bound), needs);
     match plan.waits.values().find(|wait| matches!(wait, Wait::RuleFailed(_))) {
         Some(_) if plan.scheduled.reason == Reason::CannotDivide => {
-            held(situation, spec::on_hold(situation, &template), plan.scheduled)
+            held(situation, spec::on_hold(situation, &template, plan.binding), plan.scheduled)
         }
-        Some(Wait::RuleFailed(error)) => rule_failed(situation, &template, error),
+        Some(Wait::RuleFailed(error)) => rule_failed(situation, &template, plan.binding, error),
         _ => plan,
     }
 }

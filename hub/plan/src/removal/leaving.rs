@@ -118,8 +118,7 @@ impl<'a> Departure<'a> {
         let mut spec =
             with_switches(self.situation, staying(copy), &self.bound.spec, copy.cluster(), None);
         // A Job that was never started here has its share elsewhere by now.
-        spec.suspended |=
-            copy.spec.suspended && !copy.was_applied() && facts(copy.key()).has_fixed_share;
+        spec.suspended |= copy.is_unstarted_job();
         spec.preserve |= copy.spec.role == Role::Required && copy.spec.preserve;
         spec
     }

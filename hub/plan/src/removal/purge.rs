@@ -3,7 +3,7 @@
 use towline_api::work::RemoveReason;
 
 use super::order::{Removal, outlives_scheduling};
-use crate::model::{Plan, Role, Situation, WorkChange, is_caller};
+use crate::model::{Plan, Reason, Role, Situation, WorkChange, is_caller};
 
 /// The plan, with nothing more sent to a purged cluster, and with orders to remove what is there only
 /// for want of anywhere to go. What is moving, or is needed by what is, goes in its turn.
@@ -16,7 +16,9 @@ pub(crate) fn with_purges(situation: &Situation, mut plan: Plan) -> Plan {
     });
     let has_replacements =
         plan.binding.as_ref().is_some_and(|spec| !spec.towline.replacements.is_empty());
-    if plan.scheduled.holds() && has_replacements {
+    // A rule that holds the template up says nothing about whether it has anywhere to go.
+    let is_held = matches!(plan.scheduled.reason, Reason::RuleFailed | Reason::FindingDependencies);
+    if is_held || plan.scheduled.holds() && has_replacements {
         return plan;
     }
     for (cluster, copy) in &situation.copies {

@@ -45,7 +45,8 @@ pub(crate) fn desired_copies(
         let job_shares = job_shares(situation, template, binding);
         let may_shrink = may_shrink(situation, binding);
         for target in &binding.clusters {
-            let job_share = job_shares.iter().find(|share| share.cluster == target.name);
+            let job_share =
+                job_shares.iter().find(|share| share.cluster == target.name && !share.done);
             let surplus = if may_shrink { None } else { surplus(situation, target) };
             let share = Share {
                 replicas: surplus.or(target.replicas),

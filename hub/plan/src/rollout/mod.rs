@@ -213,6 +213,7 @@ fn needs_a_turn(copy: &ClusterCopy, desired: &CopySpec) -> bool {
         && copy.spec.revision != desired.revision
         && !copy.was_last_healthy_with(&desired.manifest)
         && !desired.apply_strategy.only_compares()
+        && !copy.is_unstarted_job()
 }
 
 /// The workloads that need the object on one cluster, and are to stay there.

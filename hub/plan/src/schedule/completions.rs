@@ -45,20 +45,23 @@ pub(super) fn has_completed(situation: &Situation, cluster: &str) -> bool {
     observed.is_some_and(|observed| observed.ended && observed.health == Health::Healthy)
 }
 
+/// The record counts where the Work is lost, or has yet to start and may be behind it.
 pub(super) fn completions_on(situation: &Situation, cluster: &str) -> Option<i32> {
-    match situation.kept_copy(cluster) {
-        Some(copy) => completions_in(&copy.spec.manifest),
-        None => {
-            Some(recorded(situation).iter().find(|share| share.cluster == cluster)?.completions)
-        }
+    let mut records = recorded(situation).iter();
+    let record = records.find(|share| share.cluster == cluster && !share.done);
+    match (situation.kept_copy(cluster), record) {
+        (Some(copy), Some(record)) if copy.is_unstarted_job() => Some(record.completions),
+        (Some(copy), _) => completions_in(&copy.spec.manifest),
+        (None, record) => Some(record?.completions),
     }
 }
 
-/// The shares that were completed on clusters which are not among these targets.
+/// The shares that were completed on clusters which then left the Job.
 fn done_elsewhere(situation: &Situation, targets: &[TargetCluster]) -> Vec<JobShare> {
     let former = recorded(situation).iter().filter(|share| {
-        targets.iter().all(|target| target.name != share.cluster)
-            && (share.done || has_completed(situation, &share.cluster))
+        share.done
+            || targets.iter().all(|target| target.name != share.cluster)
+                && has_completed(situation, &share.cluster)
     });
     former.map(|share| JobShare { done: true, ..share.clone() }).collect()
 }

@@ -156,7 +156,7 @@ impl Hub {
         (**self.stored.works().on(cluster, &key(object)).unwrap()).clone()
     }
 
-    fn edit_fleet(&mut self, edit: impl FnOnce(&mut Fleet)) {
+    pub(super) fn edit_fleet(&mut self, edit: impl FnOnce(&mut Fleet)) {
         let mut fleet = self.stored.fleet().clone();
         edit(Arc::make_mut(&mut fleet));
         self.stored.set_fleet(fleet);

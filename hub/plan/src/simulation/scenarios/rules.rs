@@ -8,7 +8,7 @@ use towline_api::status::{READY, SCHEDULED};
 
 use super::{delete, placing, with_dependencies};
 use crate::simulation::hub::*;
-use crate::testing::{divided, object, on};
+use crate::testing::{divided, object, on, traits};
 
 const COUNT: (&str, &str) =
     ("replicaResource", "function GetReplicas(o) return o.spec.replicas end");
@@ -139,6 +139,9 @@ fn a_kind_that_an_upgrade_learns_to_divide_keeps_its_replicas_until_it_is_edited
         [hub.holders(&rollout), hub.reason(&rollout, SCHEDULED)],
         ["a:6 b:6 c:6", "CannotDivide"]
     );
+    hub.lose_binding(&key(&rollout));
+    hub.wait();
+    assert_eq!(hub.holders(&rollout), "a:6 b:6 c:6");
     rollout["spec"]["minReadySeconds"] = 1.into();
     hub.apply(&rollout);
     hub.wait();
@@ -227,4 +230,31 @@ fn a_suspension_reaches_the_copies_of_a_template_that_a_script_holds() {
     hub.run();
     assert!(hub.work(&pool(), "a").spec.suspended);
     assert_eq!(hub.reason(&pool(), READY), "RuleFailed");
+}
+
+#[test]
+fn a_hold_on_a_lost_binding_does_not_let_another_policy_move_the_copy() {
+    let failing = (COUNT.0, "function GetReplicas() error('no') end");
+    for hold in [NEEDS, failing] {
+        let mut hub = Hub::running(&[pool()], with_dependencies(on(&["a"])));
+        hub.delete_policy("own");
+        hub.govern("next", &[pool()], with_dependencies(on(&["b"])));
+        hub.run();
+        hub.lose_binding(&key(&pool()));
+        teach(&mut hub, &[hold], false);
+        teach(&mut hub, &[], false);
+        hub.wait();
+        assert_eq!(hub.holders(&pool()), "a:6");
+    }
+}
+
+#[test]
+fn a_script_that_fails_during_a_purge_does_not_hasten_it() {
+    let mut hub = Hub::running(&[pool()], placing(in_order(&["a", "b"])));
+    hub.member("b").is_broken = true;
+    hub.edit_fleet(|fleet| traits(fleet, "a").purged = true);
+    hub.run();
+    assert_eq!(hub.holders(&pool()), "a:6 b:6");
+    teach(&mut hub, &[(COUNT.0, "function GetReplicas() error('no') end")], false);
+    assert_eq!(hub.holders(&pool()), "a:6 b:6");
 }
