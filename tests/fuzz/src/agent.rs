@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use towline_agent::desired::DesiredState;
 use towline_agent::desired::store_format::{decode, encode};
 use towline_agent::drift::{
-    Managers, OwnFields, Sides, content, finding, keep_defaults, merge_patch, take_live_values,
-    without_clashes,
+    Managers, OwnFields, Sides, content, finding, keep_defaults, take_live_values, without_clashes,
 };
 use towline_agent::object::{LiveObject, read_manifest};
 use towline_agent::ownership::add_marks;
+use towline_diff::merge_patch;
 use towline_proto::v1::{ObjectId, Order, Orders, Strategy};
 use towline_proto::{ManifestId, digest};
 
