@@ -26,6 +26,8 @@ pub struct Statuses<'a> {
     pub divided: bool,
     /// The targets were sent the template's present content, and all its replicas.
     pub all_sent: bool,
+    /// A Divided Job's completions that were done on clusters which are no longer targets.
+    pub done_elsewhere: i64,
     /// The message of the binding's Ready condition.
     pub ready_message: &'a str,
     /// The time in RFC 3339, in whole seconds.

@@ -6,13 +6,6 @@ use crate::harness::*;
 
 const RULES: &str = "resourceinterpretercustomizations";
 
-fn rule(name: &str, api_version: &str, kind: &str, scripts: &[(&str, &str)]) -> Value {
-    let scripts = scripts.iter().map(|(name, source)| (*name, json!({"luaScript": source})));
-    let target = json!({"apiVersion": api_version, "kind": kind});
-    let spec = json!({"spec": {"target": target, "customizations": Value::from_iter(scripts)}});
-    object("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization", "", name, spec)
-}
-
 fn install_everywhere(fleet: &Fleet, crd: &Value) {
     for cluster in fleet.members.iter().chain([&fleet.hub]) {
         cluster.install(crd.clone());
@@ -165,7 +158,9 @@ fn with_no_rule_the_scale_subresource_divides_and_any_other_count_is_refused() {
     for member in &fleet.members {
         member.patch_status(&pool, says("True"));
     }
-    fleet.hub.kubectl(&format!("-n {ns} wait --for=condition=Ready pool/pool --timeout=2m"));
+    fleet.hub.kubectl(&format!(
+        "-n {ns} wait --for=condition=Ready pools.unruled.example.com/pool --timeout=2m"
+    ));
     assert_eq!(fleet.hub.get(&pool)["status"]["replicas"], 6);
 
     // A status that the CRD refuses does not leave the last one saying Ready.
@@ -242,33 +237,4 @@ fn an_argo_rollout_is_divided_sent_with_its_settings_and_not_ready_while_degrade
     let lenient = [("healthInterpretation", "function InterpretHealth(o) return true end")];
     fleet.hub.apply(&[rule("rollouts", "argoproj.io/v1", "Rollout", &lenient)]);
     fleet.until_ready(ns, "web-rollout");
-}
-
-#[test]
-fn a_restarted_agent_keeps_to_a_rule_with_the_hub_down() {
-    let (fleet, ns) = (exclusive(), "remembered");
-    let member = &fleet.members[0];
-    let retain = "function Retain(manifest, live)
-        if manifest.metadata.namespace == 'remembered' then manifest.data.colour = live.data.colour end
-        return manifest
-    end";
-    let settings = with(config_map(ns, "app"), json!({"data": {"shape": "round"}}));
-    let retaining = rule("remembered", "v1", "ConfigMap", &[("retention", retain)]);
-    fleet.hub.apply(&[retaining, namespace(ns), settings, policy(ns, on(&["member1"]))]);
-    fleet.until_work("member1", "ConfigMap", ns, "app", |work| {
-        is_ready(work) && work["spec"]["towline"]["scripts"].is_array()
-    });
-
-    fleet.stop("hub");
-    fleet.stop("member1-agent");
-    let app = at("configmaps", ns, "app");
-    member.patch(&app, json!({"data": {"colour": "green", "shape": "square"}}));
-    fleet.start("member1-agent");
-    let repaired = member.until(&app, |copy| copy["data"]["shape"] == "round");
-    assert_eq!(repaired["data"]["colour"], "green");
-
-    fleet.start("hub");
-    fleet.hub.delete(&at(RULES, "", "remembered"));
-    member.until(&app, |copy| copy["data"]["colour"] == "red");
-    fleet.until_ready(ns, "app-configmap");
 }

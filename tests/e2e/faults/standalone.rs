@@ -31,22 +31,51 @@ fn with_the_hub_down_a_restarted_agent_repairs_and_reports_later() {
     fleet.place_app(ns, &["member1"]);
     let (member, deleted, edited) =
         (&fleet.members[0], at("deployments", ns, "app"), at("configmaps", ns, "app"));
+
+    // A kind that no other test places, with a rule that leaves one of its fields to the member.
+    let retain = "function Retain(manifest, live)
+        manifest.metadata.labels.colour = live.metadata.labels.colour
+        return manifest
+    end";
+    let labels =
+        |colour, shape| json!({"metadata": {"labels": {"colour": colour, "shape": shape}}});
+    let ruled = [with(
+        object("v1", "PodTemplate", ns, "app", labels("red", "round")),
+        json!({"template": pod_template("app")}),
+    )];
+    let placing = policy(ns, with(selecting(&ruled), on(&["member1"])));
+    let placing = with(placing, json!({"metadata": {"name": "ruled"}}));
+    fleet.hub.apply(&[
+        rule(ns, "v1", "PodTemplate", &[("retention", retain)]),
+        ruled[0].clone(),
+        placing,
+    ]);
+    fleet.until_work("member1", "PodTemplate", ns, "app", |work| {
+        is_ready(work) && work["spec"]["towline"]["scripts"].is_array()
+    });
+    let ruled = at("podtemplates", ns, "app");
+
     fleet.stop("hub");
     fleet.stop("member1-agent");
     member.delete(&deleted);
     member
         .try_kubectl("replace -f -", &with(config_map(ns, "app"), colour("green")).to_string())
         .unwrap();
+    member.patch(&ruled, labels("green", "square"));
 
     fleet.start("member1-agent");
     member.until_present(&deleted);
     member.until(&edited, |copy| copy["data"]["colour"] == "red");
+    let repaired = member.until(&ruled, |copy| copy["metadata"]["labels"]["shape"] == "round");
+    assert_eq!(repaired["metadata"]["labels"]["colour"], "green");
     fleet.start("hub");
     for kind in ["Deployment", "ConfigMap"] {
         fleet.until_work("member1", kind, ns, "app", |work| {
             is_ready(work) && work["status"]["lastRepair"]["count"] == 1
         });
     }
+    fleet.hub.delete(&at("resourceinterpretercustomizations", "", ns));
+    member.until(&ruled, |copy| copy["metadata"]["labels"]["colour"] == "red");
 }
 
 #[test]

@@ -74,14 +74,18 @@ fn until_agent_is_idle(fleet: &Fleet, member: &str) {
     eventually(|| at_most(fleet, &agent, "towline_agent_queue_depth", 0));
     // An order is pending until its first pass ends, also while that pass is running or delayed. One that is suspended,
     // or whose removal is blocked, stays pending for good, and another test may have left some of those.
+    let pending = r#"towline_agent_objects{state="pending"}"#;
     eventually(|| {
+        if at_most(fleet, &agent, pending, 0).is_ok() {
+            return Ok(());
+        }
         let works = fleet.hub.list("works", &format!("karmada-es-{member}"));
         let stays_pending = |work: &&Value| {
             let state = &work["status"]["report"]["state"];
             is_reported(work) && (state == "Suspended" || state == "Removing")
         };
         let expected = works.iter().filter(stays_pending).count();
-        at_most(fleet, &agent, r#"towline_agent_objects{state="pending"}"#, expected)
+        at_most(fleet, &agent, pending, expected)
     });
 }
 

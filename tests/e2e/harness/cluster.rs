@@ -148,7 +148,8 @@ impl Cluster {
     }
 
     pub(crate) fn list(&self, resource: &str, namespace: &str) -> Vec<Value> {
-        self.read(&at(resource, namespace, "").collection)["items"].as_array().unwrap().clone()
+        let mut list = self.read(&at(resource, namespace, "").collection);
+        std::mem::take(list["items"].as_array_mut().unwrap())
     }
 
     /// A merge patch, or a JSON patch if it is a list, by the field manager `tester`.

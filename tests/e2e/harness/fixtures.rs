@@ -156,6 +156,14 @@ pub(crate) fn cluster_policy(name: &str, spec: Value) -> Value {
     )
 }
 
+/// A ResourceInterpreterCustomization, with each script under the name of its field.
+pub(crate) fn rule(name: &str, api_version: &str, kind: &str, scripts: &[(&str, &str)]) -> Value {
+    let scripts = scripts.iter().map(|(name, source)| (*name, json!({"luaScript": source})));
+    let target = json!({"apiVersion": api_version, "kind": kind});
+    let spec = json!({"spec": {"target": target, "customizations": Value::from_iter(scripts)}});
+    object("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization", "", name, spec)
+}
+
 /// The override policy `all`.
 pub(crate) fn override_policy(ns: &str, spec: Value) -> Value {
     object("policy.karmada.io/v1alpha1", "OverridePolicy", ns, "all", json!({"spec": spec}))

@@ -6,6 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
+use towline_api::object::ObjectKey;
+use towline_plan::model::work_name;
 use towline_sandbox::{Guard, Sandbox, Shape};
 
 use super::cluster::Cluster;
@@ -234,12 +236,14 @@ impl Fleet {
                 && metadata["name"] == name
                 && metadata["namespace"].as_str().unwrap_or_default() == ns
         };
-        self.hub
-            .list("works", &format!("karmada-es-{cluster}"))
-            .iter()
-            .find(carries)
-            .cloned()
-            .unwrap_or_default()
+        // A list of a whole fleet's Works is slow, so it first tries the name that the hub usually gives.
+        let works = format!("karmada-es-{cluster}");
+        let usual = work_name(&ObjectKey::new("v1", kind, ns, name), |_| false);
+        let by_name = self.hub.get(&at("works", &works, &usual));
+        if carries(&&by_name) {
+            return by_name;
+        }
+        self.hub.list("works", &works).iter().find(carries).cloned().unwrap_or_default()
     }
 
     #[track_caller]

@@ -11,7 +11,7 @@ use towline_api::policy::Policy;
 
 use super::affected::{Affected, Sweep, Task, WatchChange};
 use super::collections::Change;
-use super::rules::lookups;
+use super::seekers::lookups;
 use super::templates::{KindEntry, TemplateKind};
 use super::{Coverage, Index};
 use crate::application::proof::ApplyState;

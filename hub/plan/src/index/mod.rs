@@ -14,6 +14,7 @@ pub mod left_out;
 pub mod policy_selection;
 mod predecessors;
 mod rules;
+mod seekers;
 mod situation;
 mod templates;
 #[cfg(test)]
@@ -35,7 +36,7 @@ use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
 pub use self::collections::{ByName, SharedKey};
-use self::rules::Seekers;
+use self::seekers::Seekers;
 pub use self::templates::{TemplateKind, Templates};
 use self::waiters::Waiters;
 use self::wildcard::Wildcard;

@@ -1,9 +1,8 @@
 //! Users' rules for kinds, and the dependencies that those rules have the hub look for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use towline_api::binding::Binding;
 use towline_api::customization::Customization;
 use towline_api::interpretation::DependencyLookup;
 use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_version};
@@ -11,36 +10,12 @@ use towline_kinds::Hazard;
 
 use super::Index;
 use super::affected::{Affected, Task};
-use super::collections::Change;
+use super::seekers::lookups;
 use super::templates::TemplateKind;
 use crate::model::{Copies, LookedUp, WatchState, facts, kind_rules};
 use crate::select::labels::labels_match;
 
 const MAX_FOUND: usize = 1000;
-
-/// By namespace, the workloads whose binding has dependency lookups.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Seekers(HashMap<String, BTreeSet<ObjectKey>>);
-
-impl Seekers {
-    pub(super) fn note(&mut self, change: &Change<Binding>) {
-        if let Some(old) = &change.old
-            && let Some(keys) = self.0.get_mut(old.namespace())
-        {
-            keys.remove(&old.key());
-            if keys.is_empty() {
-                self.0.remove(old.namespace());
-            }
-        }
-        if let Some(new) = change.new.as_ref().filter(|new| !lookups(new).is_empty()) {
-            self.0.entry(new.namespace().into()).or_default().insert(new.key());
-        }
-    }
-}
-
-pub(super) fn lookups(binding: &Binding) -> &[DependencyLookup] {
-    &binding.spec.towline.dependency_lookups
-}
 
 fn group_and_kind(rule: &Customization) -> (&str, &str) {
     (split_api_version(&rule.spec.target.api_version).0, &rule.spec.target.kind)

@@ -199,7 +199,11 @@ fn a_purge_does_not_run_a_completed_share_again() {
     world.settle();
     assert_eq!(shares(&world), "b:2/3");
     world.answer_all();
-    assert_eq!(complete(&mut world, "b")["conditions"][1]["type"], "Complete");
+    let status = complete(&mut world, "b");
+    assert_eq!(
+        (&status["succeeded"], &status["conditions"][1]["type"]),
+        (&json!(6), &json!("Complete"))
+    );
 }
 
 #[test]
@@ -245,5 +249,6 @@ fn shares_that_change_before_the_start_add_up_although_a_work_is_not_written() {
     world.govern(suspended(&["a", "b", "c"]));
     world.situation.copies = before;
     world.settle();
-    assert_eq!(shares(&world), "a:1/2 b:1/2 c:1/2");
+    // The first keeps its parallelism until the new cluster runs.
+    assert_eq!(shares(&world), "a:2/2 b:1/2 c:1/2");
 }

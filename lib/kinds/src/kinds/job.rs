@@ -79,9 +79,11 @@ impl Interpreter for Job {
             return json!({});
         }
         let mut status = statuses.sums(&["active", "succeeded", "failed"]);
-        if !statuses.divided {
-            status["succeeded"] = clusters.iter().map(|c| c.count("succeeded")).min().into();
-        }
+        status["succeeded"] = if statuses.divided {
+            (number(&status["succeeded"]) + statuses.done_elsewhere).into()
+        } else {
+            clusters.iter().map(|c| c.count("succeeded")).min().into()
+        };
         for field in ["succeeded", "failed"] {
             status[field] = number(&status[field]).max(number(&stored[field])).into();
         }

@@ -53,6 +53,7 @@ impl Fleet {
             stored,
             divided: self.divided,
             all_sent: self.all_sent,
+            done_elsewhere: 0,
             ready_message: "waiting for west",
             now,
         })

@@ -36,6 +36,7 @@ pub(super) fn template_status(
     let replicas = template.replicas.or(binding.replicas);
     let has_all_replicas = !divided || replicas.map(i64::from) == Some(placed);
     let has_content = template.content_hash == binding.towline.content_hash;
+    let done = binding.towline.job_shares.iter().filter(|share| share.done);
     let is_held = ready.reason == Reason::RuleFailed;
     let status = interpreter(template.key()).aggregate_status(&Statuses {
         clusters,
@@ -45,6 +46,7 @@ pub(super) fn template_status(
         stored: &stored,
         divided,
         all_sent: ready.holds() || has_content && has_all_replicas && !is_held,
+        done_elsewhere: done.map(|share| i64::from(share.completions)).sum(),
         ready_message: &ready.message,
         now: &whole_seconds(now).0.to_string(),
     });
