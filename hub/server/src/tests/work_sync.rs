@@ -162,6 +162,27 @@ async fn a_cluster_that_was_away_has_its_differing_reports_withdrawn() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_an_agent_that_runs_scripts_is_sent_an_order_that_has_one() {
+    let server = placed_shop().await;
+    let name = work(&Hub::leading(&server).await).reference();
+    let script =
+        json!({"rule": "mine", "function": "Retain", "luaScript": "function Retain() end"});
+    let id = format!("works/{}/{}", name.namespace, name.name);
+    server.put(&id, json!({"spec": {"towline": {"scripts": [script]}}}));
+    let hub = Hub::leading(&server).await;
+
+    let earlier = WorkSync { runs_scripts: false, ..connect(&hub).await };
+    list(&earlier, Vec::new());
+    assert_eq!(next_orders(&earlier).await, Some(Orders { synced: true, ..Orders::default() }));
+    write_status(&hub).await;
+    let message = work(&hub).status.common.message("Ready").to_owned();
+    assert!(message.starts_with("this agent is too old to run the rule mine"), "{message}");
+
+    let order = first_order(&connect(&hub).await).await;
+    assert_eq!(order.rules.unwrap().scripts[0].source, "function Retain() end");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_work_that_is_lost_is_no_order() {
     let hub = Hub::leading(&placed_shop().await).await;
     let sync = connect(&hub).await;
