@@ -17,6 +17,7 @@ use towline_proto::v1::{ObjectId, Report};
 
 use super::suspect::{Depth, GRACE, Sighting, Suspect};
 use super::watch::Watches;
+use crate::desired::StoredCause;
 use crate::leader::Leadership;
 
 /// If more namespaces have a workload that is not healthy, they take turns of this length.
@@ -76,13 +77,19 @@ impl Causes {
     }
 
     /// Adds the cause to a report, if it has one that is known. Starts or stops looking for it.
-    pub(crate) fn explain(self: &Arc<Self>, seen: &Sighting, report: &mut Report) {
+    /// Returns what to store of it.
+    pub(crate) fn explain(
+        self: &Arc<Self>,
+        seen: &Sighting,
+        report: &mut Report,
+    ) -> Option<StoredCause> {
         let id = seen.id;
         let mut namespaces = self.namespaces.lock();
         let before = namespaces.get_mut(&id.namespace).and_then(|known| known.suspects.remove(id));
         let Some(mut suspect) = Suspect::after(before, seen, report, Instant::now()) else {
             drop(namespaces);
-            return self.forget(id);
+            self.forget(id);
+            return None;
         };
         suspect.explain(report, seen.is_settling);
         let namespace = namespaces.entry(id.namespace.clone()).or_default();
@@ -95,7 +102,9 @@ impl Causes {
             });
             inquiry.depth.send_modify(|depth| *depth = suspect.depth.max(*depth));
         }
+        let stored = suspect.to_store();
         namespace.suspects.insert(id.clone(), suspect);
+        stored
     }
 
     pub(crate) fn forget(&self, id: &ObjectId) {

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use crate::desired::StoredCause;
+
 /// A count of restarts is reported as the highest of these that it has reached.
 const RESTART_STEPS: [i64; 5] = [1, 5, 20, 100, 1000];
 
@@ -19,6 +21,8 @@ pub(super) enum Trouble {
     Ended,
     /// It is any of the others, in a pod that a StatefulSet has yet to replace.
     EarlierRevision,
+    /// It was found before the agent restarted, and is yet to be looked at again.
+    Remembered,
 }
 
 /// The least is the worst.
@@ -38,6 +42,14 @@ impl Cause {
     pub(super) fn with_restarts(self, restarts: i64) -> Self {
         let step = RESTART_STEPS.into_iter().rfind(|step| *step <= restarts).unwrap_or(0);
         Self { restart_step: Reverse(step), ..self }
+    }
+
+    pub(super) fn remembered(stored: &StoredCause) -> Self {
+        Self::new(Trouble::Remembered, &stored.text).with_restarts(stored.restarts)
+    }
+
+    pub(super) fn to_store(&self, version: String) -> StoredCause {
+        StoredCause { version, text: self.text.clone(), restarts: self.restart_step.0 }
     }
 
     pub(super) fn is_restarting(&self) -> bool {

@@ -10,6 +10,7 @@ use towline_proto::v1::{Health, ObjectId, Outcome, Report};
 use super::evidence::{Findings, Workload};
 use super::finding::Cause;
 use super::warning::text;
+use crate::desired::StoredCause;
 use crate::object::interpreter;
 
 /// A workload that is healthy again within this time is not looked into.
@@ -22,6 +23,11 @@ pub(crate) struct Sighting<'a> {
     pub(crate) manifest: &'a str,
     /// It looks healthy, and has yet to stay so.
     pub(crate) is_settling: bool,
+    pub(crate) stored: Option<&'a StoredCause>,
+}
+
+fn version(uid: &str, manifest: &str) -> String {
+    format!("{uid} {manifest}")
 }
 
 /// What a workload owns directly, which says how far below it its pods are.
@@ -90,6 +96,9 @@ impl Suspect {
             _ => Depth::Pods,
         };
         let runs_once = facts.runs_to_completion;
+        let stored =
+            seen.stored.filter(|stored| stored.version == version(seen.uid, seen.manifest));
+        let cause = stored.map(Cause::remembered);
         Self {
             workload: Workload { uid: seen.uid.into(), runs_once, revision: String::new() },
             manifest: seen.manifest.into(),
@@ -97,10 +106,14 @@ impl Suspect {
             due: now + GRACE,
             has_ended: false,
             is_closed: false,
-            cause: None,
-            last_cause: None,
+            last_cause: cause.clone(),
+            cause,
             reported: None,
         }
+    }
+
+    pub(super) fn to_store(&self) -> Option<StoredCause> {
+        Some(self.cause.as_ref()?.to_store(version(&self.workload.uid, &self.manifest)))
     }
 
     /// Says whether its cause has changed.

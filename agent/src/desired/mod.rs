@@ -7,5 +7,6 @@ mod repairs;
 pub mod store_format;
 
 pub(crate) use self::local_store::LocalStore;
+pub(crate) use self::object_state::StoredCause;
 pub(crate) use self::object_state::{Comparison, ObjectState, StoredState};
 pub use self::orders::{DesiredState, Task};

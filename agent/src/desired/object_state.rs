@@ -61,6 +61,20 @@ pub struct StoredState {
     /// Names the Retain script with which it was last written. Empty if there was none.
     #[prost(string, tag = "17")]
     pub(crate) retention: String,
+    /// Why it is not healthy, so that a restart changes no report.
+    #[prost(message, optional, tag = "18")]
+    pub(crate) cause: Option<StoredCause>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct StoredCause {
+    /// The UID and manifest of the workload that it was found for.
+    #[prost(string, tag = "1")]
+    pub(crate) version: String,
+    #[prost(string, tag = "2")]
+    pub(crate) text: String,
+    #[prost(int64, tag = "3")]
+    pub(crate) restarts: i64,
 }
 
 impl StoredState {

@@ -74,7 +74,9 @@ async fn carry_out(agent: &Agent, task: &Task) -> Next {
     if let Some(report) = &mut report {
         let is_settling = observed.live.as_ref().is_some_and(|live| live.is_healthy());
         let (uid, manifest) = (&state.stored.uid, &task.order.manifest_hash);
-        agent.causes.explain(&Sighting { id, uid, manifest, is_settling }, report);
+        let stored = task.state.stored.cause.as_ref();
+        state.stored.cause =
+            agent.causes.explain(&Sighting { id, uid, manifest, is_settling, stored }, report);
     }
     let must_save = must_save_first(task, &state);
     agent.desired.remember(task, state);

@@ -105,6 +105,8 @@ fn a_restart_changes_nothing_on_a_member_or_on_the_hub() {
 fn on_reconnecting_only_differences_travel() {
     let (fleet, ns) = (exclusive(), "resync");
     fleet.place_app(ns, &BOTH);
+    // The cause of a workload that an earlier test has just broken would be a second difference.
+    fleet.until_quiet();
     fleet.stop("hub");
     let logged = fleet.log("member1-agent").len();
     fleet.hub.patch(&at("configmaps", ns, "app"), json!({"data": {"colour": "blue"}}));

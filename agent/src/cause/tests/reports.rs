@@ -16,7 +16,7 @@ fn id(group: &str, kind: &str) -> ObjectId {
 }
 
 fn seen(id: &ObjectId) -> Sighting<'_> {
-    Sighting { id, uid: "app", manifest: "1", is_settling: false }
+    Sighting { id, uid: "app", manifest: "1", is_settling: false, stored: None }
 }
 
 fn progressing(message: &str, available: i32, second: i64) -> Report {
@@ -101,4 +101,20 @@ fn a_job_that_gave_up_keeps_the_cause_of_its_deleted_pods_and_is_watched_no_more
     let report = pass(suspect, &seen(&id), failed);
     assert_eq!(report.message, "container web keeps exiting with code 1 (1+ restarts); failed");
     assert!(suspect.as_ref().unwrap().is_closed);
+}
+
+#[test]
+fn a_restarted_agent_reports_the_stored_cause_until_it_has_looked_again() {
+    let id = id("apps", "Deployment");
+    let mut running = crashing(&id);
+    let before = pass(&mut running, &seen(&id), progressing("0 of 1", 0, 1));
+    let stored = running.unwrap().to_store();
+    let restarted = Sighting { stored: stored.as_ref(), ..seen(&id) };
+    let mut suspect = None;
+    assert_eq!(pass(&mut suspect, &restarted, progressing("0 of 1", 0, 1)), before);
+    assert!(review(&mut suspect, &[]));
+    assert_eq!(pass(&mut suspect, &restarted, progressing("0 of 1", 0, 1)).cause, "");
+
+    let edited = Sighting { manifest: "2", ..restarted };
+    assert_eq!(pass(&mut None, &edited, progressing("0 of 1", 0, 1)).cause, "");
 }
