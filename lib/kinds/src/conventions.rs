@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::health::{Health, condition, condition_is, describe};
+use crate::health::{Health, condition, condition_is, describe, fails_on};
 
 /// The conditions that must be True and current, if a status has them.
 pub(crate) const POSITIVE_CONDITIONS: [&str; 4] = ["Ready", "Available", "Accepted", "Programmed"];
@@ -52,11 +52,6 @@ pub(crate) fn by_phase(status: &Value, finished: &str, has_failed: fn(&str) -> b
         Some(phase) if has_failed(phase) => Health::Failed(describe_phase(status, "phase")),
         _ => Health::Progressing(describe_phase(status, "phase")),
     }
-}
-
-pub(crate) fn fails_on(status: &Value, name: &str, truth: &str) -> Health {
-    let found = condition(status, name).filter(|found| found["status"] == truth);
-    found.map_or(Health::Healthy, |found| Health::Failed(describe(found)))
 }
 
 pub(crate) fn waits_on(status: &Value, name: &str, truth: &str) -> Health {

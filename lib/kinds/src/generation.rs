@@ -2,20 +2,14 @@
 
 use serde_json::Value;
 
-use crate::health::{Health, condition, wait_for};
+use crate::health::{Health, NOT_SEEN, condition, generation, wait_for};
 use crate::json::items;
-
-pub(crate) const NOT_SEEN: &str = "the member's controller has not seen this change yet";
 
 /// The `observedGeneration` of a status or a condition, as a number or as a string of digits.
 /// Those digits may be a hash, which is then too large to look outdated or to equal the generation.
 pub(crate) fn stated_in(part: &Value) -> Option<i64> {
     let stated = &part["observedGeneration"];
     stated.as_i64().or_else(|| stated.as_str()?.parse().ok())
-}
-
-pub(crate) fn generation(object: &Value) -> i64 {
-    object["metadata"]["generation"].as_i64().unwrap_or(0)
 }
 
 /// Whether a status or a condition says that it is about an earlier generation of the object.

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::json::items;
 
+pub(crate) const NOT_SEEN: &str = "the member's controller has not seen this change yet";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Health {
     Healthy,
@@ -46,7 +48,7 @@ pub(crate) fn desired_replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 
-fn generation(object: &Value) -> i64 {
+pub(crate) fn generation(object: &Value) -> i64 {
     object["metadata"]["generation"].as_i64().unwrap_or(0)
 }
 
@@ -58,17 +60,19 @@ pub(crate) fn at_least(have: i64, want: i64, what: &str) -> Health {
     wait_for(have >= want, &format!("{have} of {want} {what}"))
 }
 
+pub(crate) fn fails_on(status: &Value, name: &str, truth: &str) -> Health {
+    let found = condition(status, name).filter(|found| found["status"] == truth);
+    found.map_or(Health::Healthy, |found| Health::Failed(describe(found)))
+}
+
 pub(crate) fn fail_if(object: &Value, name: &str, truth: &str) -> Health {
-    match condition(&object["status"], name) {
-        Some(condition) if condition["status"] == truth => Health::Failed(describe(condition)),
-        _ => Health::Healthy,
-    }
+    fails_on(&object["status"], name, truth)
 }
 
 /// Waits until the status is about the object's present generation.
 pub(crate) fn observed(object: &Value) -> Health {
     let is_observed = count(object, "observedGeneration") >= generation(object);
-    wait_for(is_observed, "the member's controller has not seen this change yet")
+    wait_for(is_observed, NOT_SEEN)
 }
 
 /// The kstatus conventions. An object that follows none of them is healthy once it exists.

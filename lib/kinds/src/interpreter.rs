@@ -1,5 +1,6 @@
 //! The questions that Towline asks about an object, and the answers that suit most kinds.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -65,8 +66,8 @@ pub trait Interpreter: Sync {
     }
 
     /// The part of a live object's status that may leave the member.
-    fn reportable(&self, status: &Value) -> Value {
-        status.clone()
+    fn reportable<'a>(&self, status: &'a Value) -> Cow<'a, Value> {
+        Cow::Borrowed(status)
     }
 
     /// If its health rests on pods that could yet crash: how long they have been ready, once it is healthy.

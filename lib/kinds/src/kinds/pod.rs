@@ -1,5 +1,7 @@
 //! Bare Pods.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use crate::aggregate::Statuses;
@@ -32,7 +34,7 @@ impl Interpreter for Pod {
     }
 
     /// A container's message can be the end of its log, or its command line with Secrets filled in.
-    fn reportable(&self, status: &Value) -> Value {
+    fn reportable<'a>(&self, status: &'a Value) -> Cow<'a, Value> {
         let mut status = status.clone();
         for list in ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"] {
             for container in
@@ -43,7 +45,7 @@ impl Interpreter for Pod {
                 }
             }
         }
-        status
+        Cow::Owned(status)
     }
 
     fn has_succeeded(&self, status: &Value) -> bool {

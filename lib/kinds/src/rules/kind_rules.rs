@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::answers::{self, Needed, Replicas, Which};
 use super::script::{Function, RuleError, Script};
 use crate::facts::Hazard;
-use crate::generation::{NOT_SEEN, is_outdated};
-use crate::health::{Health, wait_for};
+use crate::generation::is_outdated;
+use crate::health::{Health, NOT_SEEN, wait_for};
 use crate::interpreter::{Interpreter, Share};
 use crate::json::{int32, replace};
 use crate::kinds::interpreter;
@@ -104,7 +104,7 @@ impl KindRules<'_> {
         // A script's fields must not pass for the word of a controller that has not written.
         let awaits_controller = is_custom && own.is_empty() && !self.has(Function::InterpretHealth);
         let script = self.script(Function::ReflectStatus).filter(|_| !awaits_controller);
-        let Some(script) = script else { return Ok(status) };
+        let Some(script) = script else { return Ok(status.into_owned()) };
         let reflected =
             answers::status(script.call(&[live])?).map_err(|what| script.returned(what))?;
         // Whether a copy of one of Kubernetes' kinds may go depends on its own fields, such as a running Job.
@@ -141,10 +141,9 @@ impl KindRules<'_> {
         int32(object.pointer(path)?).map(|_| path)
     }
 
-    fn can_set_share(&self, object: &Value) -> bool {
-        self.has(Function::ReviseReplica)
-            || self.interpreter.replicas(object).is_some()
-            || self.scale_path_in(object).is_some()
+    /// Whether its interpreter or its CRD can read and set its count, with no script.
+    fn has_known_count(&self, object: &Value) -> bool {
+        self.interpreter.replicas(object).is_some() || self.scale_path_in(object).is_some()
     }
 
     /// Why an object that has replicas cannot be divided. `None` if it can, or has none.
@@ -158,7 +157,7 @@ impl KindRules<'_> {
         if let Some(why) = self.interpreter.why_indivisible(object) {
             return Some(why.into());
         }
-        if self.interpreter.replicas(object).is_some() || self.scale_path_in(object).is_some() {
+        if self.has_known_count(object) {
             return None;
         }
         if let Some(script) = counter {
@@ -197,7 +196,7 @@ impl KindRules<'_> {
             }
             *object = with_metadata_of(object, revised);
             self.interpreter.set_share(object, Share { replicas: None, ..share });
-        } else if !self.can_set_share(object) {
+        } else if !self.has_known_count(object) {
             return Err(RuleError::new("it is divided, and no rule says how to set its replicas"));
         } else if let Some(path) = self.scale_path_in(object) {
             replace(object, path, Some(count));
@@ -258,8 +257,11 @@ impl KindRules<'_> {
     /// What moving it would risk. No user's word on a kind covers the claims that one object names.
     pub fn hazard(&self, object: &Value) -> Option<Hazard> {
         let hazard = self.interpreter.hazard(object)?;
+        if !self.is_movable {
+            return Some(hazard);
+        }
         let uses_claim = hazard == Hazard::UsesVolumeClaim || mentions_claim(&object["spec"]);
-        if self.is_movable { uses_claim.then_some(Hazard::UsesVolumeClaim) } else { Some(hazard) }
+        uses_claim.then_some(Hazard::UsesVolumeClaim)
     }
 }
 

@@ -238,5 +238,5 @@ fn a_pods_status_leaves_the_member_without_its_containers_messages() {
         json!({"containerStatuses": [container], "initContainerStatuses": [container]})
     };
     let logged = status(json!({"exitCode": 1, "message": "password=hunter2"}));
-    assert_eq!(crate::interpreter("", "Pod").reportable(&logged), status(json!({"exitCode": 1})));
+    assert_eq!(*crate::interpreter("", "Pod").reportable(&logged), status(json!({"exitCode": 1})));
 }

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::rule::{Rule, STATEFUL, SUPPORTING};
-use crate::generation::{NOT_SEEN, generation};
-use crate::health::{Health, wait_for};
+use crate::health::{Health, NOT_SEEN, generation, wait_for};
 
 const GROUP: &str = "external-secrets.io";
 

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::references::Reference;
 use super::rule::{Rule, STATEFUL, passive};
-use crate::conventions::{fails_on, must_be_true, waits_on};
-use crate::health::Health;
+use crate::conventions::{must_be_true, waits_on};
+use crate::health::{Health, fails_on};
 
 const SOURCE: &str = "source.toolkit.fluxcd.io";
 const IMAGE: &str = "image.toolkit.fluxcd.io";

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::rule::{Rule, STATEFUL, SUPPORTING, passive};
-use crate::conventions::{fails_on, must_be_true, true_if_reported, worded, worst};
+use crate::conventions::{must_be_true, true_if_reported, worded, worst};
 use crate::generation::{is_outdated, leftover_test};
-use crate::health::{Health, condition, wait_for};
+use crate::health::{Health, condition, fails_on, wait_for};
 use crate::json::items;
 
 const GROUP: &str = "gateway.networking.k8s.io";

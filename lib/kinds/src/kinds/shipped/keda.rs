@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::rule::{Pods, Rule, STATEFUL, SUPPORTING, passive};
-use crate::conventions::{becomes_true, fails_on, waits_on};
-use crate::health::{Health, condition_is};
+use crate::conventions::{becomes_true, waits_on};
+use crate::health::{Health, condition_is, fails_on};
 
 const GROUP: &str = "keda.sh";
 

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::rule::{POD_TEMPLATE, Rule, STATEFUL, STATELESS, needs_a_count, spec_replicas};
-use crate::conventions::{fails_on, worded, worst};
-use crate::health::{Health, at_least, count, desired_replicas, observed, wait_for};
+use crate::conventions::{worded, worst};
+use crate::health::{Health, at_least, count, desired_replicas, fails_on, observed, wait_for};
 
 const GROUP: &str = "apps.kruise.io";
 const FAILURES: [&str; 4] = ["FailedScale", "FailedUpdate", "FailedCreatePod", "FailedUpdatePod"];
