@@ -16,6 +16,8 @@ mod install;
 pub mod keys;
 mod kinds;
 
-pub use self::fields::{drift, failover, interpretation, object, placement, selectors, status};
+pub use self::fields::{
+    content, drift, failover, interpretation, object, placement, selectors, status,
+};
 pub use self::install::{admission, crd};
-pub use self::kinds::{binding, cluster, customization, overrides, policy, work};
+pub use self::kinds::{binding, cluster, customization, overrides, policy, release, work};

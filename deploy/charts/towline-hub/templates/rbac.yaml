@@ -23,6 +23,12 @@ rules:
   - apiGroups: [cluster.karmada.io, towline.dev]
     resources: [clusters, clusterrequests]
     verbs: [get, list, watch, create, update]
+  - apiGroups: [towline.dev]
+    resources: [releases, clusterreleases]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [towline.dev]
+    resources: [releaseapprovals, clusterreleaseapprovals]
+    verbs: [list, watch, delete]
   - apiGroups: [policy.karmada.io, config.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
     resources: ["*/status"]
     verbs: [update]
@@ -48,10 +54,14 @@ rules:
       - works.work.karmada.io
       - clusters.cluster.karmada.io
       - clusterrequests.towline.dev
+      - releases.towline.dev
+      - clusterreleases.towline.dev
+      - releaseapprovals.towline.dev
+      - clusterreleaseapprovals.towline.dev
     verbs: [create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection, towline-orphaning]
+    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection, towline-orphaning, towline-releases]
     verbs: [create, patch]
   # To find out which templates act on this API server too.
   - nonResourceURLs: [/metrics]
@@ -81,7 +91,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [towline-kinds]

@@ -1,10 +1,12 @@
 //! The groups of fields that several kinds share.
 
+pub mod content;
 pub mod drift;
 pub mod failover;
 pub mod interpretation;
 pub mod object;
 pub mod placement;
+pub(crate) mod rollout;
 pub(crate) mod schedule;
 pub mod selectors;
 pub mod status;

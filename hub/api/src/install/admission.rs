@@ -12,6 +12,7 @@ pub fn objects() -> Vec<Value> {
         ("towline-overrides", overrides()),
         ("towline-deletion-protection", deletion_protection()),
         ("towline-orphaning", orphaning()),
+        ("towline-releases", releases()),
     ];
     specs.into_iter().flat_map(|(name, spec)| enforced(name, spec)).collect()
 }
@@ -81,6 +82,30 @@ fn overrides() -> Value {
                 "plaintext",
                 "!x.path.matches('^/(apiVersion|kind|metadata/(name|namespace|(labels|annotations)/towline[.]dev~1.*))$')",
                 reserved,
+            ),
+        ],
+    })
+}
+
+/// Nobody approves in another's name, or changes what an approval was given for.
+fn releases() -> Value {
+    let on = |operation: &str, resources: &[&str]| json!({"apiGroups": ["towline.dev"], "apiVersions": ["*"], "operations": [operation], "resources": resources});
+    let is_approval = "request.operation == 'CREATE'";
+    let fixed = ["policy", "number", "id", "lastGood", "retryOf", "changes", "objects", "deleted"];
+    let unchanged = fixed.map(|field| format!("object.spec.?{field} == oldObject.spec.?{field}"));
+    json!({
+        "matchConstraints": {"resourceRules": [
+            on("CREATE", &["releaseapprovals", "clusterreleaseapprovals"]),
+            on("UPDATE", &["releases", "clusterreleases"]),
+        ]},
+        "validations": [
+            rule(
+                &format!("!({is_approval}) || dyn(object.spec).approver == request.userInfo.username"),
+                "spec.approver must be your own user name, as `kubectl auth whoami` prints it",
+            ),
+            rule(
+                &format!("{is_approval} || {}", unchanged.join(" && ")),
+                "only paused, undoTo and retry can be changed on a release",
             ),
         ],
     })

@@ -12,10 +12,11 @@ use crate::kinds::cluster::{
 use crate::kinds::customization::{CustomizationSpec, CustomizationStatus};
 use crate::kinds::overrides::OverrideSpec;
 use crate::kinds::policy::{PolicySpec, PolicyStatus};
+use crate::kinds::release::{ApprovalSpec, ApprovalStatus, ReleaseSpec, ReleaseStatus};
 use crate::kinds::work::{WorkSpec, WorkStatus};
 
 /// The version of the stored objects' format. A hub refuses CRDs that a newer format installed.
-/// Version 2 added sealed hashes and held removals, which a hub of version 1 would misread.
+/// Version 2 added sealed hashes, held removals and releases, which a hub of version 1 would misread.
 pub const FORMAT_VERSION: u32 = 2;
 
 pub struct Kind {
@@ -166,7 +167,51 @@ pub const CLUSTER_REQUEST: Kind = Kind {
     schema: || schema::<ClusterRequestSpec, ClusterRequestStatus>(&[]),
 };
 
-pub const ALL: [&Kind; 10] = [
+pub const RELEASE: Kind = Kind {
+    group: "towline.dev",
+    version: "v1alpha1",
+    kind: "Release",
+    plural: "releases",
+    namespaced: true,
+    short_name: Some("rel"),
+    columns: &[
+        Column::Text("Policy", ".spec.policy"),
+        Column::Number("Number", ".spec.number"),
+        Column::Text("State", ".status.state"),
+        Column::Text("Stage", ".status.stage"),
+    ],
+    schema: || schema::<ReleaseSpec, ReleaseStatus>(&[]),
+};
+
+pub const CLUSTER_RELEASE: Kind = Kind {
+    kind: "ClusterRelease",
+    plural: "clusterreleases",
+    namespaced: false,
+    short_name: Some("crel"),
+    ..RELEASE
+};
+
+pub const RELEASE_APPROVAL: Kind = Kind {
+    kind: "ReleaseApproval",
+    plural: "releaseapprovals",
+    short_name: None,
+    columns: &[
+        Column::Text("Release", ".spec.release"),
+        Column::Text("Stage", ".spec.stage"),
+        Column::Text("Approver", ".spec.approver"),
+    ],
+    schema: || schema::<ApprovalSpec, ApprovalStatus>(&[]),
+    ..RELEASE
+};
+
+pub const CLUSTER_RELEASE_APPROVAL: Kind = Kind {
+    kind: "ClusterReleaseApproval",
+    plural: "clusterreleaseapprovals",
+    namespaced: false,
+    ..RELEASE_APPROVAL
+};
+
+pub const ALL: [&Kind; 14] = [
     &PROPAGATION_POLICY,
     &CLUSTER_PROPAGATION_POLICY,
     &OVERRIDE_POLICY,
@@ -177,6 +222,10 @@ pub const ALL: [&Kind; 10] = [
     &WORK,
     &CLUSTER,
     &CLUSTER_REQUEST,
+    &RELEASE,
+    &CLUSTER_RELEASE,
+    &RELEASE_APPROVAL,
+    &CLUSTER_RELEASE_APPROVAL,
 ];
 
 impl Kind {

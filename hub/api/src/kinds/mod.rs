@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod customization;
 pub mod overrides;
 pub mod policy;
+pub mod release;
 pub mod work;
 
 use crate::fields::status::{Common, HasCommon, Phase, RequestPhase};
@@ -27,5 +28,7 @@ has_common!(
     cluster::ClusterRequestStatus => RequestPhase,
     customization::CustomizationStatus => Phase,
     policy::PolicyStatus => Phase,
+    release::ApprovalStatus => Phase,
+    release::ReleaseStatus => Phase,
     work::WorkStatus => Phase
 );

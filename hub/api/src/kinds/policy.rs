@@ -9,10 +9,18 @@ use crate::fields::drift::ApplyStrategy;
 use crate::fields::failover::{Failover, OwnFailover};
 use crate::fields::object::Object;
 use crate::fields::placement::Placement;
+pub use crate::fields::rollout::{OnFailure, Rollout, Stage, StageWindow};
 use crate::fields::selectors::ResourceSelector;
 use crate::fields::status::{Common, Time};
 
 pub type Policy = Object<PolicySpec, PolicyStatus>;
+
+impl Policy {
+    /// Its rollout, if that has stages, so that what it governs goes out in releases.
+    pub fn staged_rollout(&self) -> Option<&Rollout> {
+        self.spec.towline.rules.rollout.as_ref().filter(|rollout| !rollout.stages.is_empty())
+    }
+}
 
 /// Which objects on the hub go to which clusters.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,30 +98,6 @@ impl Default for Window {
     }
 }
 
-/// Sends a change to a few clusters at a time, in order of name, and stops if it does not become Ready
-/// on them.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Rollout {
-    /// How many clusters may have the change and not be Ready with it: a count, or a percentage of the
-    /// targets, rounded up.
-    #[serde(default = "a_quarter")]
-    #[schemars(extend("maxLength" = 4, "x-kubernetes-validations" = [{
-        "rule": "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')",
-        "message": "maxUnavailable must be at least 1, or a percentage from 1% to 100%"
-    }]))]
-    pub max_unavailable: IntOrString,
-    /// How long a cluster must stay Ready with the change before it no longer counts towards
-    /// maxUnavailable.
-    #[serde(default)]
-    #[schemars(range(min = 0))]
-    pub min_ready_seconds: i32,
-}
-
-fn a_quarter() -> IntOrString {
-    IntOrString::String("25%".into())
-}
-
 /// Towline's part of what is copied from a policy into its bindings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -123,6 +107,17 @@ pub struct OwnRules {
     /// Absent means all clusters at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// How many targets may be out of touch without ending Ready or holding a stage: a count, or a
+    /// percentage rounded up. At least one target must be in touch. The default is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("maxLength" = 4, "x-kubernetes-validations" = [{
+        "rule": "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",
+        "message": "maxSilent must be a count, or a percentage from 0% to 100%"
+    }]))]
+    pub max_silent: Option<IntOrString>,
+    /// Restart a workload's pods on a cluster when a ConfigMap or Secret that they name changes there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restart_on_change: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub failover: OwnFailover,
 }

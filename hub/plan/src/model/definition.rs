@@ -1,12 +1,13 @@
 //! What a CRD, and annotations on it or on a template, say of a custom resource.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_api::keys::{HEALTH, ORDER, SUPPORTING};
 use towline_api::object::ObjectKey;
 
 /// What annotations say of a custom resource, whether on it or on its CRD.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Declared {
     pub supporting: bool,
     /// It is healthy without a status.

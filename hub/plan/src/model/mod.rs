@@ -1,6 +1,7 @@
 //! The types that decisions take and return. Nothing here decides anything.
 
 mod bookkeeping;
+mod budget;
 mod clock;
 mod copy;
 mod definition;
@@ -16,6 +17,7 @@ mod rules;
 mod seal;
 mod sequence;
 mod situation;
+mod stored_manifest;
 mod stored_work;
 mod targets;
 mod template;
@@ -25,6 +27,7 @@ mod verdict;
 mod wait;
 
 pub use self::bookkeeping::*;
+pub use self::budget::*;
 pub use self::clock::*;
 pub use self::copy::*;
 pub use self::definition::*;
@@ -39,6 +42,7 @@ pub use self::rules::*;
 pub(crate) use self::seal::*;
 pub use self::sequence::*;
 pub use self::situation::*;
+pub use self::stored_manifest::*;
 pub(crate) use self::stored_work::*;
 pub use self::targets::*;
 pub use self::template::*;

@@ -159,6 +159,28 @@ reasons! {
         NoDrift: "The copies match the template.";
         NoDiffFound: "The member's object matches the template.";
     }
+    "Releases" {
+        WaitingForRelease: "The policy has stages, and the current revision has not reached a cluster: its release is yet to be made, or is at an earlier stage."
+            => "Wait. `towline rollout status` shows where the release is.";
+        Releasing: "The release is on its way through a stage."
+            => "Wait for the clusters that the message names.";
+        WaitingForApproval: "The release's next stage needs an approval."
+            => "Run `towline rollout approve`.";
+        WaitingForWindow: "The release starts no cluster outside its stage's window."
+            => "Wait until the time in the message, or mend the window or the label that it names.";
+        Soaking: "A stage is healthy, and must stay so for its soak.";
+        ReleasePaused: "Someone has paused the policy's releases."
+            => "Run `towline rollout resume`.";
+        ReleaseHalted: "Part of the release was refused or Degraded, so it starts no more clusters."
+            => "Mend the templates, which makes a new release. Or run `towline rollout undo` or `towline rollout retry`.";
+        RolledBack: "The release failed or was undone, and the clusters have an earlier one. The templates are as they were written."
+            => "Mend or revert the templates, which makes a new release, or run `towline rollout retry`.";
+        Superseded: "A newer release came before this one had ended, or is about to.";
+        Released: "The release has passed every stage.";
+        ApprovalCounted: "The release has recorded an approval of this stage.";
+        ApprovalUnused: "The approval is for no stage that needs one, or for a release that has ended."
+            => "Run `towline rollout approve`, which finds the stage that waits.";
+    }
     "Failover" {
         WithinToleration: "A cluster or a copy is in trouble, and the toleration has not ended."
             => "Wait, or bring the cluster back. `towline drain` moves its copies now.";

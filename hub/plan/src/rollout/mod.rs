@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use towline_api::binding::BindingSpec;
 use towline_api::failover::EvictionTask;
-use towline_api::policy::{IntOrString, Rollout};
+use towline_api::policy::Rollout;
 use towline_api::status::{DEGRADED, READY, Truth};
 use towline_api::work::CopyState;
 
@@ -17,7 +17,7 @@ use crate::application::needs::{Need, Needs};
 use crate::application::proof::has_all_it_needs;
 use crate::model::{
     APPLICATION_FAILURE, ClusterCopy, CopySpec, Dependent, Revision, RolloutWait, Situation,
-    earliest,
+    allowed_unavailable, earliest,
 };
 use crate::render::copies::{Desired, DesiredCopies};
 
@@ -79,7 +79,7 @@ pub(crate) fn hold_back(
 
     // One that has not answered for its last change is unavailable as it is, so it goes first.
     queue.sort();
-    let budget = max_unavailable(rollout, desired.len());
+    let budget = allowed_unavailable(&rollout.max_unavailable, desired.len());
     let turns = budget.saturating_sub(unavailable.len());
     let mut queue = queue.into_iter().map(|(_, cluster)| cluster);
     unavailable.extend(queue.by_ref().take(turns));
@@ -97,17 +97,6 @@ pub(crate) fn hold_back(
         held.wake_after = wake_after;
     }
     held
-}
-
-fn max_unavailable(rollout: &Rollout, targets: usize) -> usize {
-    let allowed = match &rollout.max_unavailable {
-        IntOrString::Int(count) => usize::try_from(*count).ok(),
-        IntOrString::String(percent) => {
-            let percent = percent.trim_end_matches('%').parse::<u8>().ok();
-            percent.map(|percent| (targets * usize::from(percent)).div_ceil(100))
-        }
-    };
-    allowed.unwrap_or(1).max(1)
 }
 
 /// A dependency with no policy of its own goes by its dependents'.

@@ -1,0 +1,100 @@
+//! A template or an override policy as it once was, which a release or a rollout can go back to.
+//!
+//! Each is stored once, in a Secret of the hub's own namespace. `Content` refers to it by its id.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use towline_api::object::{Manifest, NamespacedName, ObjectMeta};
+use towline_api::overrides::{OverridePolicy, OverrideSpec};
+
+use super::definition::Declared;
+use super::fleet::Labels;
+
+/// An API server takes no object of more than 3 MiB, and a template is stored in up to two forms.
+const MAX_BYTES: u64 = 8 << 20;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoredManifest {
+    /// Anyone who can read a binding or a release sees this. For a Secret it says nothing of the content.
+    pub id: String,
+    /// A hash of the content, by which equal content is found again.
+    pub digest: String,
+    pub original: Original,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Original {
+    Template(StoredTemplate),
+    Override(Arc<OverridePolicy>),
+}
+
+/// The fields are `Template`'s.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredTemplate {
+    pub manifest: Manifest,
+    pub(crate) earlier_form: Option<Manifest>,
+    pub(crate) has_doubtful_address: bool,
+    pub(crate) labels: Labels,
+    pub(crate) declared: Declared,
+    pub(crate) replicas: Option<i32>,
+}
+
+/// Format 1: this as JSON, compressed with zstd.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Encoded {
+    Template { digest: String, template: StoredTemplate },
+    Override { digest: String, name: NamespacedName, spec: Box<OverrideSpec> },
+}
+
+impl StoredManifest {
+    /// Followed by the id, it is the Secret's name.
+    pub const NAME_PREFIX: &str = "towline-manifest-";
+    pub const SECRET_TYPE: &str = "towline.dev/manifest";
+    pub const FORMAT: &str = "1";
+    /// The Secret's one key.
+    pub const KEY: &str = "manifest.json.zst";
+
+    pub fn encode(&self) -> std::io::Result<Vec<u8>> {
+        let digest = self.digest.clone();
+        let encoded = match &self.original {
+            Original::Template(template) => {
+                Encoded::Template { digest, template: template.clone() }
+            }
+            Original::Override(policy) => Encoded::Override {
+                digest,
+                name: policy.reference(),
+                spec: policy.spec.clone().into(),
+            },
+        };
+        zstd::encode_all(&serde_json::to_vec(&encoded)?[..], 0)
+    }
+
+    /// The error quotes none of the content.
+    pub fn decode(id: &str, bytes: &[u8]) -> Result<Self, String> {
+        let mut json = Vec::new();
+        zstd::Decoder::new(bytes)
+            .and_then(|decoder| decoder.take(MAX_BYTES).read_to_end(&mut json))
+            .map_err(|error| format!("it is damaged: {error}"))?;
+        let encoded = serde_json::from_slice(&json)
+            .map_err(|error| format!("it is damaged at byte {}", error.column()))?;
+        let (digest, original) = match encoded {
+            Encoded::Template { digest, template } => (digest, Original::Template(template)),
+            Encoded::Override { digest, name, spec } => {
+                (digest, Original::of_override(name, *spec))
+            }
+        };
+        Ok(Self { id: id.into(), digest, original })
+    }
+}
+
+impl Original {
+    pub(crate) fn of_override(name: NamespacedName, spec: OverrideSpec) -> Self {
+        let namespace = (!name.namespace.is_empty()).then_some(name.namespace);
+        let metadata = ObjectMeta { namespace, name: Some(name.name), ..ObjectMeta::default() };
+        Self::Override(Arc::new(OverridePolicy { metadata, spec, status: Default::default() }))
+    }
+}
