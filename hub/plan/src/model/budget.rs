@@ -36,6 +36,15 @@ mod tests {
         assert_eq!(allowed_silent(Some(&percent("100%")), 3), 2);
         assert_eq!(allowed_silent(Some(&IntOrString::Int(5)), 1), 0);
         assert_eq!(allowed_silent(None, 300), 0);
-        assert_eq!(allowed_unavailable(&percent("1%"), 0), 1);
+        let amounts = [
+            (percent("25%"), 6),
+            (percent("1%"), 0),
+            (percent("100%"), 3),
+            (IntOrString::Int(2), 9),
+        ];
+        assert_eq!(
+            amounts.map(|(most, targets)| allowed_unavailable(&most, targets)),
+            [2, 1, 3, 2]
+        );
     }
 }

@@ -39,17 +39,6 @@ fn versions(world: &mut World) -> String {
 }
 
 #[test]
-fn a_percentage_is_rounded_up() {
-    let of = |max, targets| {
-        max_unavailable(&serde_json::from_value(json!({"maxUnavailable": max})).unwrap(), targets)
-    };
-    assert_eq!(
-        [of(json!("25%"), 6), of(json!("1%"), 3), of(json!("100%"), 3), of(json!(2), 9)],
-        [2, 1, 3, 2]
-    );
-}
-
-#[test]
 fn a_bad_revision_stops_at_the_first_cluster_and_a_fix_gets_through() {
     let mut world = one_at_a_time();
     world.edit(version(2));
