@@ -19,6 +19,7 @@
 //! | [`schedule`] | which clusters, how many replicas, and what may move at all |
 //! | [`application`] | what a workload needs beside it, and whether it is shown to run |
 //! | [`select`] | what policies and affinities select |
+//! | [`schedule_window`] | whether a stage's window is open |
 //! | [`model`] | nothing: it has the types |
 
 pub mod application;
@@ -33,6 +34,7 @@ pub mod removal;
 pub mod render;
 mod rollout;
 pub mod schedule;
+pub mod schedule_window;
 pub mod select;
 pub mod status;
 
