@@ -1,9 +1,10 @@
 //! The `towline` command. This file lists the commands, and hands each to its module.
 //!
-//! The first four folders hold the commands. They import the last two, and not each other.
+//! The first five folders hold the commands. They import the last two, and not each other.
 //!
 //! - `inspect/`: commands that only read the hub
 //! - `operate/`: commands that change where things run
+//! - `rollout/`: following and steering releases
 //! - `enrol/`: tokens, joining, approval and the CA
 //! - `local/`: the sandbox and the demo
 //! - `arguments/`: flags that commands share, and finding the objects that a user named
@@ -14,6 +15,7 @@ mod enrol;
 mod inspect;
 mod local;
 mod operate;
+mod rollout;
 mod terminal;
 
 use std::process::ExitCode;
@@ -56,6 +58,9 @@ enum Command {
     Interpret(interpret::Options),
     /// Wait until a template, or all that a policy places, is Ready on all its clusters
     Wait(wait::Options),
+    /// Follow, approve or undo the releases of a policy that has stages
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Serve a read-only console on this machine
     Ui(ui::Options),
     /// Start a fleet on this machine, place an application on it, and clean up
@@ -145,6 +150,7 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         Command::Preview(options) => preview::run(cluster, options).await?,
         Command::Interpret(options) => interpret::run(options)?,
         Command::Wait(options) => wait::run(&client.await?, options).await?,
+        Command::Rollout(command) => rollout::run(&client.await?, command).await?,
         Command::Ui(options) => ui::run(&client.await?, options).await?,
         Command::Demo(options) => sandbox::unless_interrupted(demo::run(options)).await?,
         Command::Sandbox(command) => sandbox::run(command, cluster).await?,

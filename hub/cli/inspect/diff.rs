@@ -16,10 +16,10 @@ use towline_explain::explain::explain;
 use towline_explain::overview::Placement;
 use towline_kube::api::call;
 
-use super::phrases::{counted, explain_command, names, warn_if_hub_is_stopped};
 use crate::arguments::Scope;
 use crate::arguments::objects::{self, missing};
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, RED, plain, styled};
+use crate::terminal::phrases::{counted, explain_command, names, warn_if_hub_is_stopped};
 use crate::terminal::{self, Output, escape_json, say, warn};
 
 const WHOLE_OBJECT: &str = "/";

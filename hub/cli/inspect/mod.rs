@@ -3,7 +3,6 @@
 pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod interpret;
-mod phrases;
 pub(crate) mod preview;
 pub(crate) mod status;
 pub(crate) mod ui;

@@ -6,9 +6,9 @@ use towline_client::Reader;
 use towline_client::files::{self, Subfolders};
 use towline_explain::preview::{Action, Effect, Outcome, Preview};
 
-use super::phrases::{counted, names, write_changes};
 use crate::arguments::{ClusterFlags, Namespace};
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, RED, YELLOW, plain, styled};
+use crate::terminal::phrases::{counted, names, write_changes};
 use crate::terminal::{Output, warn};
 
 #[derive(clap::Args)]

@@ -4,7 +4,9 @@ mod escape;
 pub(crate) mod failure;
 mod output;
 pub(crate) mod page;
+pub(crate) mod phrases;
 mod progress;
+pub(crate) mod release;
 
 pub(crate) use self::escape::{escape_json, shell_quote};
 pub(crate) use self::output::{Format, Output};

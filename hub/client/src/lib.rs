@@ -5,6 +5,7 @@
 //! - `preview/`: dry-runs a user's files, and reads all that they affect
 //! - [`watch`]: keeps the state of the clusters and bindings up to date
 //! - `reader`: reads what one question needs into a snapshot
+//! - `releases`: a policy's releases, and their stored manifests
 //! - [`files`]: parses users' files
 //! - `every_kind`: lists all that `"*"` stands for
 //! - `kinds`: discovery, and reading templates of any kind
@@ -16,12 +17,14 @@ mod kinds;
 mod objects;
 mod preview;
 mod reader;
+mod releases;
 pub mod watch;
 
 pub use self::kinds::{Kinds, bindings_of_kind, is_any_of, key_of, with_labels};
 pub use self::objects::{
     BindingEvent, api, binding, binding_kind, bindings, decode, events, get, is_forbidden,
-    is_hub_running, list, unless_forbidden,
+    is_hub_running, is_transient, list, policy_kind, unless_forbidden,
 };
 pub use self::preview::preview;
 pub use self::reader::Reader;
+pub use self::releases::{history, manifests, release_kind};

@@ -9,7 +9,10 @@ use kube::{Api, Client};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use towline_api::binding::Binding;
-use towline_api::crd::{CLUSTER_RESOURCE_BINDING, Kind, RESOURCE_BINDING};
+use towline_api::crd::{
+    CLUSTER_PROPAGATION_POLICY, CLUSTER_RESOURCE_BINDING, Kind, PROPAGATION_POLICY,
+    RESOURCE_BINDING,
+};
 use towline_api::keys::{REPLICA, SYSTEM_NAMESPACE};
 use towline_api::object::{Object, ObjectKey};
 use towline_kube::api::{ApiError, call, found};
@@ -23,6 +26,12 @@ const LEASE_MARGIN: SignedDuration = SignedDuration::from_secs(60);
 
 pub fn is_forbidden(error: &anyhow::Error) -> bool {
     error.downcast_ref().and_then(ApiError::code) == Some(403)
+}
+
+/// Whether the same request may succeed later.
+pub fn is_transient(error: &anyhow::Error) -> bool {
+    let cause = error.downcast_ref::<ApiError>();
+    cause.is_some_and(|cause| matches!(cause.code(), None | Some(429 | 500..)))
 }
 
 /// Turns "forbidden" into `None`.
@@ -84,6 +93,10 @@ pub async fn get<Spec: DeserializeOwned, Status: DeserializeOwned + Default>(
 ) -> anyhow::Result<Option<Object<Spec, Status>>> {
     let object = found(call(api(client, kind, namespace).get(name)).await);
     object.with_context(|| format!("reading {} {name}", kind.kind))?.map(decode).transpose()
+}
+
+pub fn policy_kind(namespace: &str) -> &'static Kind {
+    if namespace.is_empty() { &CLUSTER_PROPAGATION_POLICY } else { &PROPAGATION_POLICY }
 }
 
 pub fn binding_kind(namespace: &str) -> &'static Kind {

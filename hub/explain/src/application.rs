@@ -41,6 +41,9 @@ pub struct Part {
     /// It is a Job that has failed for good.
     #[serde(skip)]
     pub has_failed: bool,
+    /// Its binding is for the template and the policies as they are now.
+    #[serde(skip)]
+    pub is_observed: bool,
 }
 
 impl Application {
@@ -62,7 +65,9 @@ pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
             outlook = Outlook::not_observed();
         }
         let notices = explanation.notices;
-        templates.push(Part { template: explanation.template, outlook, notices, has_failed });
+        let is_observed = explanation.is_observed;
+        let template = explanation.template;
+        templates.push(Part { template, outlook, notices, has_failed, is_observed });
     }
     templates.sort_by_key(|part| (!part.has_failed, part.outlook.state));
     Application {

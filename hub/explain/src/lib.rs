@@ -1,8 +1,8 @@
 //! The planner's decisions, put into words. It is pure, like the planner, and its types are the JSON
 //! of the command line and of the console.
 //!
-//! Each module imports only those below it: [`preview`], [`application`], [`unselected`],
-//! [`interpretation`], [`explain`], [`differences`], [`overview`], [`snapshot`], `titles`.
+//! Each module imports only those below it: [`preview`], [`progress`], [`application`], [`unselected`],
+//! [`interpretation`], [`explain`], [`release`], [`differences`], [`overview`], [`snapshot`], `titles`.
 
 pub mod application;
 pub mod differences;
@@ -10,6 +10,8 @@ pub mod explain;
 pub mod interpretation;
 pub mod overview;
 pub mod preview;
+pub mod progress;
+pub mod release;
 pub mod snapshot;
 mod titles;
 pub mod unselected;

@@ -12,10 +12,10 @@ use towline_explain::explain::{explain, explain_cluster, explain_override, expla
 
 pub(super) use self::text::write_template;
 use self::text::{write_cluster, write_policy};
-use super::phrases::warn_if_hub_is_stopped;
 use crate::arguments::Namespace;
 use crate::arguments::objects::{self, missing};
 use crate::terminal::Output;
+use crate::terminal::phrases::warn_if_hub_is_stopped;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

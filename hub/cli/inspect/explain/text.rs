@@ -6,8 +6,8 @@ use std::fmt::Display;
 use towline_explain::explain::{ClusterExplanation, Explanation, Overriding, PolicyExplanation};
 use towline_explain::overview::{Outlook, State};
 
-use crate::inspect::phrases::{counted, names, split_ready_message, write_changes, write_copies};
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, Span, YELLOW, plain, state, styled};
+use crate::terminal::phrases::{counted, names, split_ready_message, write_changes, write_copies};
 
 pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanation) {
     let Explanation { template, notices, policies, clusters, overrides, .. } = explanation;

@@ -12,9 +12,9 @@ use towline_explain::overview::{Member, Placement};
 use towline_explain::unselected::{Unselected, unselected};
 
 use self::table::{Status, cluster_row, placement_row};
-use super::phrases::{counted, explain_command, warn_if_hub_is_stopped};
 use crate::arguments::Scope;
 use crate::terminal::page::Page;
+use crate::terminal::phrases::{counted, explain_command, warn_if_hub_is_stopped};
 use crate::terminal::{Output, say};
 
 /// How many of the objects that no policy selects are named.

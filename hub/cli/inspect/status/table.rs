@@ -4,8 +4,8 @@ use serde::Serialize;
 use towline_explain::overview::{Member, Outlook, Placement};
 use towline_explain::unselected::Unselected;
 
-use crate::inspect::phrases::{counted, split_ready_message};
 use crate::terminal::page::{Span, plain, state};
+use crate::terminal::phrases::{counted, split_ready_message};
 
 const MAX_WHY_CHARS: usize = 100;
 

@@ -7,8 +7,8 @@ use towline_client::watch::{FleetWatch, WatchState, WatchStates};
 
 use super::table::{Status, cluster_row, placement_row};
 use crate::arguments::Scope;
-use crate::inspect::phrases::HUB_STOPPED;
 use crate::terminal::page::Page;
+use crate::terminal::phrases::HUB_STOPPED;
 use crate::terminal::{Output, POLL, warn};
 
 /// `shown` is what has been printed already. Returns when standard output is closed.

@@ -16,9 +16,9 @@ use towline_client::files::{self, Subfolders};
 use towline_client::{self as hub, Reader, is_any_of, key_of};
 
 use self::terms::Terms;
-use super::phrases::warn_if_hub_is_stopped;
 use crate::arguments::{Scope, objects};
 use crate::terminal::Output;
+use crate::terminal::phrases::warn_if_hub_is_stopped;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {

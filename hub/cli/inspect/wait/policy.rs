@@ -3,17 +3,16 @@
 use anyhow::bail;
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
-use towline_api::crd::{CLUSTER_PROPAGATION_POLICY, PROPAGATION_POLICY};
 use towline_api::object::ObjectKey;
 use towline_api::policy::Policy;
 use towline_api::status::{READY, Truth};
-use towline_client::Reader;
+use towline_client::{Reader, is_transient, policy_kind};
 use towline_explain::application::{Application, Part, application, removals};
 
-use super::terms::{RECHECK, Terms, is_transient, warn_of_unseen};
+use super::terms::{RECHECK, Terms};
 use crate::arguments::objects;
-use crate::inspect::phrases::{explain_command, names, warn_if_hub_is_stopped};
 use crate::terminal::page::{Page, plain, state};
+use crate::terminal::phrases::{explain_command, names, warn_if_hub_is_stopped, warn_of_unseen};
 use crate::terminal::{POLL, warn};
 
 /// How many templates get a line of their own.
@@ -48,9 +47,7 @@ pub(super) async fn wait(client: &Client, key: &ObjectKey, terms: Terms) -> anyh
 }
 
 async fn read_policy(client: &Client, key: &ObjectKey) -> anyhow::Result<Policy> {
-    let is_cluster_wide = key.namespace.is_empty();
-    let kind = if is_cluster_wide { &CLUSTER_PROPAGATION_POLICY } else { &PROPAGATION_POLICY };
-    objects::get(client, kind, key).await
+    objects::get(client, policy_kind(&key.namespace), key).await
 }
 
 /// It discovers the kinds anew, because the application may have brought some.

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, bail, ensure};
 use tokio::time::{Instant, sleep, timeout};
 use towline_api::object::ObjectKey;
-use towline_client::{self as hub, Reader};
+use towline_client::{self as hub, Reader, is_transient};
 use towline_explain::explain::{Awaited, awaited};
 use towline_explain::overview::{CopyOverview, State};
 
-use super::terms::{RECHECK, Terms, is_transient, warn_of_unseen};
+use super::terms::{RECHECK, Terms};
 use crate::arguments::objects::missing;
 use crate::inspect::explain::write_template;
-use crate::inspect::phrases::{warn_if_hub_is_stopped, write_copies};
 use crate::terminal::page::{Page, plain, state};
+use crate::terminal::phrases::{warn_if_hub_is_stopped, warn_of_unseen, write_copies};
 use crate::terminal::{Output, POLL, warn};
 
 pub(super) async fn wait(reader: &Reader, key: &ObjectKey, terms: Terms) -> anyhow::Result<()> {

@@ -1,13 +1,10 @@
 //! What waiting for a template and for a policy have in common.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use towline_kube::api::ApiError;
 
-use crate::inspect::phrases::names;
-use crate::terminal::{Output, warn};
+use crate::terminal::Output;
 
 /// Most changes come with a write to the binding or the policy, which is polled. The rest are looked
 /// for this often.
@@ -31,16 +28,4 @@ impl Terms {
     pub(super) async fn allow_for_a_cause(self) {
         tokio::time::sleep(self.time_left().min(Duration::from_secs(4))).await;
     }
-}
-
-pub(super) fn warn_of_unseen(unseen: &BTreeSet<String>) {
-    if !unseen.is_empty() {
-        let unseen = names(&Vec::from_iter(unseen.iter().cloned()));
-        warn(format_args!("you may not read {unseen}, so a change to those was not waited for"));
-    }
-}
-
-pub(super) fn is_transient(error: &anyhow::Error) -> bool {
-    let cause = error.downcast_ref::<ApiError>();
-    cause.is_some_and(|cause| matches!(cause.code(), None | Some(429 | 500..)))
 }

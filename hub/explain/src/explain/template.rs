@@ -40,6 +40,9 @@ pub struct Explanation {
     pub overrides: Vec<Overriding>,
     /// The resources that the user may not read. What depends on them is left out.
     pub unseen: BTreeSet<String>,
+    /// Its binding is for the template and the policies as they are now.
+    #[serde(skip)]
+    pub is_observed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -105,6 +108,7 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         replicas: account.rule,
         overrides: overrides.unwrap_or_default(),
         unseen: snapshot.unseen.clone(),
+        is_observed: current.is_some() || binding.is_none() && plan.binding.is_none(),
         clusters,
         outlook,
     })

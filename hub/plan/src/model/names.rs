@@ -87,7 +87,7 @@ fn fnv1a(text: &str) -> u32 {
 }
 
 /// 64 bits of SHA-256 over the parts, in hexadecimal.
-pub(crate) fn short_hash(parts: &[&str]) -> String {
+pub fn short_hash(parts: &[&str]) -> String {
     let digest = parts
         .iter()
         .fold(Sha256::new(), |hasher, part| hasher.chain_update(part).chain_update([0]));

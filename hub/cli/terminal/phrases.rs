@@ -1,6 +1,6 @@
-//! Wording that several of these commands share.
+//! Wording that several commands share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use kube::Client;
 use towline_api::object::ResourceIdentifier;
@@ -9,15 +9,16 @@ use towline_explain::overview::CopyOverview;
 use towline_plan::model::some_of;
 use towline_plan::status::grouping::{Remark, by_cause};
 
-use crate::terminal::page::{GREEN, Page, RED, plain, state, styled};
-use crate::terminal::{shell_quote, warn};
+use super::escape::shell_quote;
+use super::page::warn;
+use super::page::{GREEN, Page, RED, plain, state, styled};
 
 const MAX_NAMED: usize = 8;
-pub(super) const HUB_STOPPED: &str =
+pub(crate) const HUB_STOPPED: &str =
     "no replica of the hub is running, so every status is as it was left";
 
 /// The command line that explains a template.
-pub(super) fn explain_command(template: &ResourceIdentifier) -> String {
+pub(crate) fn explain_command(template: &ResourceIdentifier) -> String {
     let mut kind = template.kind.to_lowercase();
     if template.group.contains('.') {
         kind += &format!(".{}", template.group);
@@ -30,7 +31,7 @@ pub(super) fn explain_command(template: &ResourceIdentifier) -> String {
 }
 
 /// Lists names, and only counts the rest of a long list.
-pub(super) fn names(all: &[String]) -> String {
+pub(crate) fn names(all: &[String]) -> String {
     match all.split_at_checked(MAX_NAMED) {
         Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => all.join(", "),
@@ -38,18 +39,18 @@ pub(super) fn names(all: &[String]) -> String {
 }
 
 /// Such as "1 orphan" or "2 orphans".
-pub(super) fn counted(count: impl TryInto<usize>, noun: &str) -> String {
+pub(crate) fn counted(count: impl TryInto<usize>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(0);
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Splits a binding's Ready message into its count of clusters and the details that follow.
-pub(super) fn split_ready_message(message: &str) -> Option<(&str, &str)> {
+pub(crate) fn split_ready_message(message: &str) -> Option<(&str, &str)> {
     message.split_once("; ").filter(|(count, _)| count.starts_with("ready on "))
 }
 
 /// One row for each cluster, or for all those that have the same cause.
-pub(super) fn write_copies(page: &mut Page, copies: &[(&String, &CopyOverview)]) {
+pub(crate) fn write_copies(page: &mut Page, copies: &[(&String, &CopyOverview)]) {
     let remarks = copies.iter().map(|(cluster, copy)| Remark {
         cluster,
         cause: &copy.cause,
@@ -63,7 +64,7 @@ pub(super) fn write_copies(page: &mut Page, copies: &[(&String, &CopyOverview)])
     }));
 }
 
-pub(super) fn write_changes(page: &mut Page, indent: &str, changes: &[Change]) {
+pub(crate) fn write_changes(page: &mut Page, indent: &str, changes: &[Change]) {
     let side = |style, value: &Option<String>| {
         value.as_ref().map_or(plain("(none)"), |value| styled(style, value))
     };
@@ -73,8 +74,15 @@ pub(super) fn write_changes(page: &mut Page, indent: &str, changes: &[Change]) {
     }
 }
 
-pub(super) async fn warn_if_hub_is_stopped(client: &Client) {
+pub(crate) async fn warn_if_hub_is_stopped(client: &Client) {
     if matches!(towline_client::is_hub_running(client).await, Ok(false)) {
         warn(HUB_STOPPED);
+    }
+}
+
+pub(crate) fn warn_of_unseen(unseen: &BTreeSet<String>) {
+    if !unseen.is_empty() {
+        let unseen = names(&Vec::from_iter(unseen.iter().cloned()));
+        warn(format_args!("you may not read {unseen}, so a change to those was not waited for"));
     }
 }
