@@ -322,3 +322,22 @@ fn a_job_is_awaited_until_it_ends_unless_it_is_suspended() {
         assert_eq!((found.has_failed, notices.len()), (state == State::Failed, suspend.into()));
     }
 }
+
+#[test]
+fn explain_and_preview_show_each_clusters_own_values() {
+    let mut world = World::placed_on(&["a", "b"]);
+    world.answer_all();
+    let step = json!({"path": "/spec/site", "operator": "add", "value": "shop-${cluster.name}"});
+    let spec = json!({"towline": {"substitute": true}, "overriders": {"plaintext": [step]}});
+    let input = Input::Override(Box::new(object("shop", "p", spec.clone())));
+    let mut snapshot = snapshot(&world);
+    let previewed = json!(preview(&snapshot, &[input]).templates[0].effects);
+    snapshot.index.set_override(Arc::new(object("shop", "p", spec)));
+    let explained = json!(explain(&snapshot, &world.situation.key).unwrap().overrides);
+    for shown in [previewed, explained] {
+        for (index, cluster) in ["a", "b"].into_iter().enumerate() {
+            assert_eq!(shown[index]["clusters"], json!([cluster]), "{shown}");
+            assert!(shown[index]["changes"].to_string().contains(&format!("shop-{cluster}")));
+        }
+    }
+}

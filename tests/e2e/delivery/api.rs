@@ -106,6 +106,15 @@ fn admission_says_what_is_wrong_with_a_policy() {
         assert_refused(hub, policy("default", spec), complaint);
     }
 
+    let with_window = |schedule: &str, duration: &str| {
+        let stage = json!({"name": "all", "window": {"schedule": schedule, "duration": duration}});
+        policy("default", json!({"towline": {"rollout": {"stages": [stage]}}}))
+    };
+    assert_refused(hub, with_window("0 24 * * *", "4h"), "must be five cron fields");
+    assert_refused(hub, with_window("@daily", "0h0m"), "must be more than zero");
+    let valid = with_window("*/15 1-4,23 ? JAN-nov mon-5", "0h30m");
+    hub.try_kubectl("create --dry-run=server -f -", &valid.to_string()).unwrap();
+
     let bare =
         policy("default", placement(json!({"spreadConstraints": [{}], "replicaScheduling": {}})));
     let stored: Value = serde_json::from_str(
@@ -133,6 +142,7 @@ fn admission_says_what_is_wrong_with_an_override_or_a_cluster() {
     let field = |overrider| {
         rule(json!({"fieldOverrider": [with(json!({"fieldPath": "/data/a"}), overrider)]}))
     };
+    let label = |value| json!({"labelsOverrider": [{"operator": "add", "value": {"a": value}}]});
     let step = |operator| json!([{"subPath": "/a", "operator": operator, "value": 1}]);
     for (spec, complaint) in [
         (with(rule(json!({})), json!({"targetCluster": {}})), "cannot be set with the older"),
@@ -142,6 +152,11 @@ fn admission_says_what_is_wrong_with_an_override_or_a_cluster() {
         ),
         (
             rule(json!({"labelsOverrider": [{"operator": "add", "value": {"a": "not valid"}}]})),
+            "not valid in a label",
+        ),
+        (rule(label("${cluster.name}")), "not valid in a label"),
+        (
+            with(rule(label("${HOME}")), json!({"towline": {"substitute": true}})),
             "not valid in a label",
         ),
         (

@@ -64,6 +64,21 @@ fn a_failure_is_named_and_leaves_that_cluster_as_it_was() {
     fleet.until_copies(&copy, "/data/colour", json!(["blue", "green", "blue"]));
     fleet.hub.delete(&rules);
     fleet.until_copies(&copy, "/data/colour", json!(["blue", "blue", "blue"]));
+
+    fleet.hub.kubectl("annotate cluster member1 override-fails/paint=007");
+    let overriders = json!({
+        "labelsOverrider": [{"operator": "add", "value": {"site": "${cluster.name}"}}],
+        "plaintext": [{"path": "/data/colour", "operator": "replace", "value": "${cluster.annotations.override-fails/paint}"}],
+    });
+    let for_each_site = json!({"towline": {"substitute": true}, "overriders": overriders});
+    fleet.hub.apply(&[override_policy(ns, for_each_site)]);
+    fleet.hub.until(&binding(ns, "app-configmap"), |binding| {
+        message(binding, "Ready").contains("the cluster has no annotation override-fails/paint")
+    });
+    fleet.until_copies(&copy, "/data/colour", json!(["007", "blue", "blue"]));
+    fleet.hub.kubectl("annotate cluster member2 override-fails/paint=pink");
+    fleet.until_copies(&copy, "/data/colour", json!(["007", "pink", "blue"]));
+    fleet.until_copies(&copy, "/metadata/labels/site", json!(["member1", "member2", null]));
 }
 
 #[test]

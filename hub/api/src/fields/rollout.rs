@@ -95,11 +95,16 @@ pub struct Stage {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StageWindow {
-    /// When the window opens, as five cron fields, such as "0 1 * * *".
-    #[schemars(length(min = 1, max = 200))]
+    /// When the window opens, as five cron fields, such as "0 1 * * *". A time that daylight saving
+    /// skips opens as the gap ends, and one that it repeats opens once.
+    #[schemars(length(min = 1, max = 200), transform = cron_fields)]
     pub schedule: String,
-    /// How long it stays open, such as 4h.
+    /// How long it stays open, such as 4h. Windows may overlap.
     #[schemars(regex(pattern = DURATION), length(min = 2, max = 21))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('[1-9]')",
+        "message": "a window's duration must be more than zero"
+    }]))]
     pub duration: String,
     /// An IANA time zone, such as Europe/Berlin. The default is UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,4 +115,25 @@ pub struct StageWindow {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 317))]
     pub time_zone_label: Option<String>,
+}
+
+/// Checks each field's form and bounds. The planner finds a backward range, or a date that no year has.
+fn cron_fields(schema: &mut schemars::Schema) {
+    let values = [
+        "[0-5]?[0-9]",
+        "[01]?[0-9]|2[0-3]",
+        "0?[1-9]|[12][0-9]|3[01]",
+        "0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec",
+        "0?[0-6]|sun|mon|tue|wed|thu|fri|sat",
+    ];
+    let fields = values.map(|value| {
+        let item = format!("([*?]|({value})(-({value}))?)(/0?[1-9][0-9]*)?");
+        format!("{item}(,{item})*")
+    });
+    let macros = "@(yearly|annually|monthly|weekly|daily|midnight|hourly)";
+    let rules = serde_json::json!([{
+        "rule": format!("self.matches('(?i)^ *({macros}|{}) *$')", fields.join(" +")),
+        "message": "a window's schedule must be five cron fields, such as '0 1 * * *': minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-6"
+    }]);
+    schema.insert("x-kubernetes-validations".into(), rules);
 }

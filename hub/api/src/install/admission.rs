@@ -56,7 +56,9 @@ fn overrides() -> Value {
         rule(&all, message)
     };
     let is_key = "!format.qualifiedName().validate(string(k)).hasValue()";
-    let is_value = "!format.labelValue().validate(string(x.value[k])).hasValue()";
+    // The planner checks a value once its placeholders are filled.
+    let is_value = "(variables.substitutes && string(x.value[k]).contains('${cluster.') \
+        || !format.labelValue().validate(string(x.value[k])).hasValue())";
     let is_annotation_key = "!format.qualifiedName().validate(string(k).lowerAscii()).hasValue()";
     let not_towlines = "x.value.all(k, !k.startsWith('towline.dev/'))";
     let reserved =
@@ -66,6 +68,9 @@ fn overrides() -> Value {
         "variables": [{
             "name": "overriders",
             "expression": "object.spec.?overrideRules.orValue([]).map(r, dyn(r.overriders)) + [dyn(object.spec.?overriders.orValue({}))]",
+        }, {
+            "name": "substitutes",
+            "expression": "object.spec.?towline.?substitute.orValue(false) == true",
         }],
         "validations": [
             each("labelsOverrider", &format!("x.value.all(k, {is_key} && {is_value})"), "labelsOverrider holds a key or value that is not valid in a label"),

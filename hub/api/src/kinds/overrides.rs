@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::attributes::is_default;
 use crate::fields::object::Object;
 use crate::fields::selectors::{Affinity, ResourceSelector};
 use crate::kinds::policy::PolicyStatus;
@@ -40,10 +41,22 @@ pub struct OverrideSpec {
     pub target_cluster: Option<Affinity>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overriders: Option<Overriders>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub towline: OverrideExtras,
     /// This is a placeholder for a stored policy that could not be read. Nothing that the policy might
     /// change may be sent.
     #[serde(skip)]
     pub unreadable: bool,
+}
+
+/// Towline's own fields.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OverrideExtras {
+    /// Fills `${cluster.name}`, `${cluster.region}`, `${cluster.labels.KEY}` and
+    /// `${cluster.annotations.KEY}` in the overriders' string values. `${cluster.region:-eu}` has a
+    /// default, and `$${cluster.name}` is not filled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub substitute: bool,
 }
 
 impl OverrideSpec {

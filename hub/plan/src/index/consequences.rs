@@ -15,7 +15,7 @@ use super::seekers::lookups;
 use super::templates::{KindEntry, TemplateKind};
 use super::{Coverage, Index};
 use crate::application::proof::ApplyState;
-use crate::model::{ClusterCopy, Member, Template, WatchState};
+use crate::model::{ClusterCopy, Labels, Member, Template, Traits, WatchState};
 use crate::select::policies::{has_wildcard, matching, override_rank};
 
 impl Index {
@@ -211,8 +211,7 @@ impl Index {
         if old == new.as_ref() {
             return affected;
         }
-        let fit = |member: &Member| (member.traits.clone(), member.awaited);
-        if old.map(fit) == new.as_ref().map(fit) {
+        if old.zip(new.as_ref()).is_some_and(|(old, new)| self.is_planned_alike(old, new)) {
             affected.add_templates_in_bulk(&self.short_of_room);
         } else {
             affected.tasks.push(Task::Sweep(Sweep::Clusters));
@@ -229,6 +228,21 @@ impl Index {
             None => fleet.remove(name),
         };
         affected
+    }
+
+    /// Whether the two differ in nothing that every plan reads.
+    fn is_planned_alike(&self, old: &Member, new: &Member) -> bool {
+        if old.awaited != new.awaited {
+            return false;
+        }
+        if old.traits.annotations == new.traits.annotations {
+            return old.traits == new.traits;
+        }
+        // A rollout may keep a cluster on an override that has since been edited or deleted.
+        let may_read_annotations = self.overrides.iter().any(|one| one.spec.towline.substitute)
+            || self.policies.iter().any(|one| one.spec.towline.rules.rollout.is_some());
+        let rest = |traits: &Traits| Traits { annotations: Labels::new(), ..traits.clone() };
+        !may_read_annotations && rest(&old.traits) == rest(&new.traits)
     }
 
     /// A kind was listed, went away, can no longer be read, or has another CRD or rule.

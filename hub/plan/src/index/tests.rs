@@ -285,3 +285,24 @@ proptest! {
         prop_assert_eq!(references(&updated), references(&afresh));
     }
 }
+
+#[test]
+fn a_clusters_annotation_plans_everything_again_only_if_it_may_be_read() {
+    let sweeps = |index: &mut Index, field: &str, key: &str, value: &str| {
+        let cluster = json!({"metadata": {"name": "a", field: {key: value}}, "spec": {}});
+        let affected =
+            index.set_cluster(&serde_json::from_value(cluster).unwrap(), Default::default());
+        affected.tasks.iter().any(|task| matches!(task, Task::Sweep(Sweep::Clusters)))
+    };
+    let mut index = placed("conf", &["a"]);
+    assert!(sweeps(&mut index, "labels", "till", "1"));
+    assert!(sweeps(&mut index, "annotations", "till", "1"), "the label went");
+    assert!(!sweeps(&mut index, "annotations", "till", "2"));
+    assert_eq!(index.fleet()["a"].traits.annotations["till"], "2");
+
+    index.set_override(Arc::new(object("shop", "p", json!({"towline": {"substitute": true}}))));
+    assert!(sweeps(&mut index, "annotations", "till", "3"));
+    let last_applied = "kubectl.kubernetes.io/last-applied-configuration";
+    assert!(sweeps(&mut index, "annotations", last_applied, "1"), "the other one went");
+    assert!(!sweeps(&mut index, "annotations", last_applied, "2"));
+}

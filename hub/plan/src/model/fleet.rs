@@ -10,6 +10,8 @@ use towline_api::selectors::ClusterField;
 use towline_api::status::READY;
 use towline_quantity::Resources;
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 pub type Labels = BTreeMap<String, String>;
 
 /// By name. A Cluster that is being deleted is no part of it.
@@ -41,7 +43,10 @@ impl Member {
         };
         let spec = cluster.whole_spec();
         let given = |text: &String| (!text.is_empty()).then(|| text.clone());
+        let mut annotations = cluster.metadata.annotations.clone().unwrap_or_default();
+        annotations.remove(LAST_APPLIED);
         let traits = Traits {
+            annotations,
             labels: cluster.metadata.labels.clone().unwrap_or_default(),
             provider: given(&spec.provider),
             region: given(&spec.region),
@@ -70,10 +75,12 @@ impl Member {
     }
 }
 
-/// What decides whether a cluster fits a policy.
+/// What decides whether a cluster fits a policy, and what overrides make of its copies.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Traits {
     pub labels: Labels,
+    /// Only the placeholders in overrides read these.
+    pub annotations: Labels,
     pub provider: Option<String>,
     pub region: Option<String>,
     pub zones: Vec<String>,

@@ -12,7 +12,7 @@ use towline_api::overrides::OverridePolicy;
 use towline_kinds::{KindRules, Share, callers};
 
 use super::form::Form;
-use super::overrides::{Scalars, run_policies};
+use super::overrides::{Scalars, Site, Variable, run_policies};
 use crate::model::{
     Situation, Template, Traits, Wait, facts, is_caller, kind_rules, named_dependencies,
 };
@@ -56,8 +56,18 @@ impl Rendered {
     }
 }
 
-/// Renders each distinct manifest once. Clusters get the same one if they have the same form and share,
-/// and the same override rules are for them.
+/// Clusters that agree in all of this get the same manifest.
+#[derive(PartialEq, Eq, Hash)]
+struct Inputs {
+    form: Form,
+    share: Share,
+    /// Whether each override rule with a target is for the cluster.
+    targeted: Vec<bool>,
+    /// At least those that the manifest's placeholders read.
+    values: Vec<(Variable, Option<String>)>,
+}
+
+/// Renders each distinct manifest once.
 pub(super) struct Renderer<'a> {
     pub(super) situation: &'a Situation,
     pub(super) template: &'a Template,
@@ -65,7 +75,9 @@ pub(super) struct Renderer<'a> {
     overrides: &'a [Arc<OverridePolicy>],
     rules: KindRules<'a>,
     propagates_deps: bool,
-    done: HashMap<(Form, Share, Vec<bool>), Result<Rendered, Wait>>,
+    /// What any manifest has read so far.
+    read: BTreeSet<Variable>,
+    done: HashMap<Inputs, Result<Rendered, Wait>>,
 }
 
 impl<'a> Renderer<'a> {
@@ -82,7 +94,15 @@ impl<'a> Renderer<'a> {
             None => KindRules::of(&key.group, &key.kind),
         };
         let propagates_deps = binding.is_some_and(|binding| binding.rules.propagate_deps);
-        Self { situation, template, overrides, rules, propagates_deps, done: HashMap::new() }
+        Self {
+            situation,
+            template,
+            overrides,
+            rules,
+            propagates_deps,
+            read: BTreeSet::new(),
+            done: HashMap::new(),
+        }
     }
 
     pub(super) fn render(
@@ -92,15 +112,27 @@ impl<'a> Renderer<'a> {
         share: Share,
     ) -> Result<Rendered, Wait> {
         let traits = self.traits(cluster);
-        let rules = self.overrides.iter().flat_map(|policy| policy.spec.rules());
-        let targets = rules.filter_map(|(target, _)| target);
-        let which = (form, share, targets.map(|target| takes(target, cluster, &traits)).collect());
-        if let Some(done) = self.done.get(&which) {
+        let mut site = Site::new(cluster, &traits);
+        if let Some(done) = self.done.get(&self.inputs(&site, form, share)) {
             return done.clone();
         }
-        let rendered = self.render_anew(cluster, form, share, Scalars::AsWritten);
-        self.done.insert(which, rendered.clone());
+        let rendered = self.render_anew(&mut site, form, share, Scalars::AsWritten);
+        self.read.append(&mut site.read);
+        self.done.insert(self.inputs(&site, form, share), rendered.clone());
         rendered
+    }
+
+    fn inputs(&self, site: &Site, form: Form, share: Share) -> Inputs {
+        let rules = self.overrides.iter().flat_map(|policy| policy.spec.rules());
+        let targets = rules.filter_map(|(target, _)| target);
+        let value =
+            |variable: &Variable| (variable.clone(), site.value(variable).map(String::from));
+        Inputs {
+            form,
+            share,
+            targeted: targets.map(|target| takes(target, site.name, site.traits)).collect(),
+            values: self.read.iter().map(value).collect(),
+        }
     }
 
     /// Whether this is the manifest that the first release made, whose `fieldOverrider` spelled
@@ -112,11 +144,12 @@ impl<'a> Renderer<'a> {
         share: Share,
         manifest: &Manifest,
     ) -> bool {
+        let traits = self.traits(cluster);
         let mut rules = self.overrides.iter().flat_map(|policy| policy.spec.rules());
         self.situation.fleet.contains_key(cluster)
             && rules.any(|(_, overriders)| !overriders.field_overrider.is_empty())
             && self
-                .render_anew(cluster, form, share, Scalars::Reprinted)
+                .render_anew(&mut Site::new(cluster, &traits), form, share, Scalars::Reprinted)
                 .is_ok_and(|old| old.manifest == *manifest)
     }
 
@@ -126,7 +159,7 @@ impl<'a> Renderer<'a> {
 
     fn render_anew(
         &self,
-        cluster: &str,
+        site: &mut Site,
         form: Form,
         share: Share,
         scalars: Scalars,
@@ -146,8 +179,7 @@ impl<'a> Renderer<'a> {
         let mut object = if must_parse { source.to_value() } else { Value::Null };
         if is_changed {
             rules.set_share(&mut object, template.replicas, share).map_err(Wait::RuleFailed)?;
-            let traits = self.traits(cluster);
-            run_policies(overrides, template, cluster, &traits, scalars, &mut object, |_, _, _| {})
+            run_policies(overrides, template, site, scalars, &mut object, |_, _, _| {})
                 .map_err(Wait::OverrideFailed)?;
         }
         let mut dependencies = BTreeSet::new();

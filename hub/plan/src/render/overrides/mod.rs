@@ -3,6 +3,7 @@
 pub mod image;
 mod overriders;
 pub mod patch;
+mod site;
 mod spelling;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use towline_kinds::grants;
 
 pub(super) use self::overriders::Scalars;
 use self::overriders::{Failure, run_overriders};
+pub(super) use self::site::{Site, Variable};
 use crate::model::{OverrideFailure, Template, Traits, prune_metadata};
 use crate::select::clusters::takes;
 use crate::select::overrides::{Scope, overrides_in_scope};
@@ -29,14 +31,14 @@ pub fn apply_overrides(
     object: &mut Value,
     observe: impl FnMut(&OverridePolicy, usize, &Value),
 ) -> Result<(), OverrideFailure> {
-    run_policies(policies, template, cluster, traits, Scalars::AsWritten, object, observe)
+    let mut site = Site::new(cluster, traits);
+    run_policies(policies, template, &mut site, Scalars::AsWritten, object, observe)
 }
 
 pub(super) fn run_policies(
     policies: &[Arc<OverridePolicy>],
     template: &Template,
-    cluster: &str,
-    traits: &Traits,
+    site: &mut Site,
     scalars: Scalars,
     object: &mut Value,
     mut observe: impl FnMut(&OverridePolicy, usize, &Value),
@@ -51,10 +53,11 @@ pub(super) fn run_policies(
                 let why = "the hub cannot read this policy; apply it again";
                 return Err(failure(0, None, why.into()));
             }
+            site.substitutes = policy.spec.towline.substitute;
             for (index, (target, overriders)) in policy.spec.rules().enumerate() {
-                if target.is_none_or(|target| takes(target, cluster, traits)) {
-                    run_rule(template.key(), scope, overriders, scalars, object)
-                        .map_err(|Failure { path, why }| failure(index, Some(path), why))?;
+                if target.is_none_or(|target| takes(target, site.name, site.traits)) {
+                    run_rule(template.key(), scope, overriders, site, scalars, object)
+                        .map_err(|Failure { path, why }| failure(index, path, why))?;
                     observe(policy, index, object);
                 }
             }
@@ -70,6 +73,7 @@ fn run_rule(
     key: &ObjectKey,
     scope: Scope,
     overriders: &Overriders,
+    site: &mut Site,
     scalars: Scalars,
     object: &mut Value,
 ) -> Result<(), Failure> {
@@ -79,7 +83,11 @@ fn run_rule(
     };
     let before = identity(object);
     let granted = grants(&key.group, &key.kind, object);
-    run_overriders(key, overriders, scalars, object)?;
+    let labels = site.substitutes.then(|| object["metadata"]["labels"].clone());
+    run_overriders(key, overriders, site, scalars, object)?;
+    if let Some(before) = labels {
+        check_labels(&before, &object["metadata"]["labels"])?;
+    }
     if identity(object) != before {
         let why = "an override cannot change apiVersion, kind, namespace or name";
         return Err(Failure::at("/", why));
@@ -107,5 +115,23 @@ fn run_rule(
     Ok(())
 }
 
+/// Admission cannot check a label's value before its placeholders are filled.
+fn check_labels(before: &Value, after: &Value) -> Result<(), Failure> {
+    let is_valid = |value: &str| {
+        value.len() <= 63
+            && value.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            && value.trim_matches(['.', '_', '-']) == value
+    };
+    for (key, value) in after.as_object().into_iter().flatten() {
+        if before[key] != *value && value.as_str().is_some_and(|value| !is_valid(value)) {
+            let why = format!("on this cluster, the value of {key} is not valid in a label");
+            return Err(Failure::at("/metadata/labels", why));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod site_tests;
 #[cfg(test)]
 mod tests;

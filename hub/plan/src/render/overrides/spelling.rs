@@ -113,6 +113,22 @@ impl Masked {
         masked
     }
 
+    /// A word for a string that is not from the document. It is printed in double quotes, so every JSON
+    /// or YAML reader takes it for that string.
+    pub(super) fn add_string(&mut self, value: String) -> String {
+        let mut written = String::new();
+        for c in Value::from(value.as_str()).to_string().chars() {
+            // JSON lets these stand. YAML refuses them, or takes them for the end of a line.
+            if c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c) {
+                written += &format!("\\u{:04x}", u32::from(c));
+            } else {
+                written.push(c);
+            }
+        }
+        self.scalars.push(Scalar { written, value });
+        self.word(self.scalars.len() - 1)
+    }
+
     fn word(&self, index: usize) -> String {
         format!("{}{index:07}x", self.prefix)
     }
