@@ -22,7 +22,7 @@ pub struct Application {
     pub policy: String,
     #[serde(flatten)]
     pub outlook: Outlook,
-    /// The clusters on which some of it is scheduled.
+    /// The clusters on which some of it is scheduled, but for those that are out of touch and excused.
     pub clusters: BTreeSet<String>,
     /// Trouble first.
     pub templates: Vec<Part>,
@@ -55,11 +55,14 @@ impl Application {
 /// A Job counts as Ready once it has finished.
 pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
     let mut clusters = BTreeSet::new();
+    let mut excused = BTreeSet::new();
     let mut templates = Vec::new();
     for key in parts(snapshot, policy) {
         let Some(Awaited { explanation, has_failed }) = awaited(snapshot, &key) else { continue };
         let targets = snapshot.binding(&key).into_iter().flat_map(|binding| &binding.spec.clusters);
         clusters.extend(targets.map(|target| target.name.clone()));
+        excused
+            .extend(snapshot.binding(&key).into_iter().flat_map(|binding| &binding.status.excused));
         let mut outlook = explanation.outlook;
         if outlook.is_ready() && is_going(snapshot, &key) {
             outlook = Outlook::not_observed();
@@ -69,6 +72,7 @@ pub fn application(snapshot: &Snapshot, policy: &Policy) -> Application {
         let template = explanation.template;
         templates.push(Part { template, outlook, notices, has_failed, is_observed });
     }
+    clusters.retain(|cluster| !excused.contains(cluster));
     templates.sort_by_key(|part| (!part.has_failed, part.outlook.state));
     Application {
         policy: policy_title(&policy.reference()),

@@ -10,6 +10,7 @@ use towline_api::status::{
     ACTIVATED, Common, DEGRADED, EVICTION_SUPPRESSED, Phase, READY, SCHEDULED, Time, Truth,
 };
 use towline_plan::model::{Labels, Reason, taints};
+use towline_plan::status::excused::excused_remark;
 use towline_quantity::Resources;
 
 use crate::titles::{policy_title, template_of};
@@ -125,7 +126,9 @@ fn notices(binding: &Binding) -> Vec<Notice> {
         ACTIVATED => condition.status == "False" && !ready_says_so,
         _ => false,
     });
-    unusual.map(|stored| Notice::new(&stored.type_, &stored.reason, &stored.message)).collect()
+    let unusual = unusual.map(|stored| Notice::new(&stored.type_, &stored.reason, &stored.message));
+    let excused = excused_remark(&binding.status.excused);
+    unusual.chain(excused.map(|remark| Notice::new("", Reason::ClusterNotReady, remark))).collect()
 }
 
 /// A template that has a binding.

@@ -47,6 +47,28 @@ fn policy(name: &str, mut selector: Value, mut spec: Value) -> Policy {
 }
 
 #[test]
+fn an_excused_cluster_is_shown_as_out_of_touch_beside_a_ready_template() {
+    let mut world = World::new(&["a", "b"]);
+    world.govern(json!({"towline": {"maxSilent": 1}}));
+    world.answer_all();
+    world.set_silent("b", true);
+    let explanation = explained(&world);
+    assert!(explanation.outlook.is_ready());
+    assert_eq!(explanation.notices.last().unwrap().message, "out of touch, and excused: b");
+    let first = &explanation.clusters[0];
+    assert_eq!(
+        (first.name.as_str(), first.copy.as_ref().unwrap().state),
+        ("b", State::Unreachable)
+    );
+    let mut stale = snapshot(&world);
+    assert_eq!(Vec::from_iter(application(&stale, &world.situation.policies[0]).clusters), ["a"]);
+
+    world.set_silent("b", false);
+    stale.index.set_fleet(world.situation.fleet.clone());
+    assert!(!explain(&stale, &world.situation.key).unwrap().outlook.is_ready());
+}
+
+#[test]
 fn each_policy_is_told_why_it_lost() {
     let mut world = World::new(&["a"]);
     let by_labels = |app: &str| json!({"labelSelector": {"matchLabels": {"app": app}}});

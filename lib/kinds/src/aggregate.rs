@@ -28,6 +28,8 @@ pub struct Statuses<'a> {
     pub all_sent: bool,
     /// A Divided Job's completions that were done on clusters which are no longer targets.
     pub done_elsewhere: i64,
+    /// Some targets are out of touch and excused, and are left out of `clusters`.
+    pub omits_excused: bool,
     /// The message of the binding's Ready condition.
     pub ready_message: &'a str,
     /// The time in RFC 3339, in whole seconds.

@@ -1,13 +1,32 @@
 //! Processes that stop, and start again.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
+
+/// Installs or upgrades a chart with the Deployment `web` on the hub, and has Helm wait for it.
+fn install_with_helm(fleet: &Fleet, ns: &str, image: &str) {
+    let mut web = deployment(ns, "web", 1);
+    web["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+    let chart = tempfile::tempdir().unwrap();
+    let description = json!({"apiVersion": "v2", "name": "web", "version": "1.0.0"});
+    std::fs::create_dir(chart.path().join("templates")).unwrap();
+    std::fs::write(chart.path().join("Chart.yaml"), description.to_string()).unwrap();
+    std::fs::write(chart.path().join("templates/web.yaml"), web.to_string()).unwrap();
+    let mut helm = Command::new("helm");
+    helm.args(["upgrade", "--install", "--wait", "--timeout=80s", "-n", ns, "web"]);
+    run(helm.arg(chart.path()).env("KUBECONFIG", &fleet.hub.kubeconfig));
+}
 
 #[test]
 fn an_edit_and_a_deletion_reach_an_agent_that_was_stopped() {
     let (fleet, ns) = (exclusive(), "stopped");
     fleet.place_app(ns, &BOTH);
+    let excusing = with(on(&BOTH), json!({"towline": {"maxSilent": "2%"}}));
+    fleet.hub.apply(&[namespace("dark"), policy("dark", excusing)]);
+    install_with_helm(&fleet, "dark", "example.com/web:v1");
     let (edited, deleted) = (at("configmaps", ns, "app"), at("deployments", ns, "app"));
     fleet.stop("member2-agent");
 
@@ -31,7 +50,19 @@ fn an_edit_and_a_deletion_reach_an_agent_that_was_stopped() {
     );
     assert_eq!(fleet.members[1].get(&edited)["data"]["colour"], "red");
 
+    // Under maxSilent, a release finishes without the member.
+    install_with_helm(&fleet, "dark", "example.com/web:v2");
+    fleet.hub.kubectl("-n dark rollout status deployment/web --timeout=60s");
+    assert_has(&fleet.run("wait deploy/web -n dark"), "out of touch, and excused: member2");
+    assert_has(&fleet.run("wait pp/all -n dark"), "is Ready on member1:");
+
     fleet.start("member2-agent");
+    fleet.members[1].until(&at("deployments", "dark", "web"), |copy| {
+        copy["spec"].to_string().contains("web:v2")
+    });
+    fleet.hub.until(&binding("dark", "web-deployment"), |bound| {
+        is_ready(bound) && bound["status"]["excused"].is_null()
+    });
     fleet.until_ready(ns, "app-configmap");
     assert_eq!(fleet.members[1].get(&edited)["data"]["colour"], "blue");
     fleet.hub.until_gone(&binding(ns, "app-deployment"));

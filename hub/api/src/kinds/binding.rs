@@ -238,6 +238,9 @@ pub struct BindingStatus {
     pub revision: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// The targets that are out of touch, and that maxSilent excuses, up to 200. Ready says nothing of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excused: Vec<String>,
     /// What activating the policy would change.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pending_change: String,
@@ -297,6 +300,9 @@ pub struct Summary {
     pub failed: i32,
     /// The cluster is unreachable, so the copy's state is unknown.
     pub unreachable: i32,
+    /// How many of the unreachable ones maxSilent excuses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub excused: i32,
     /// Clusters that still have a copy, and should not.
     pub leaving: i32,
     /// Entries that were cut from aggregatedStatus.

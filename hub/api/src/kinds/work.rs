@@ -181,6 +181,17 @@ pub struct WorkStatus {
     pub last_repair: Option<Repair>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_healthy: Option<LastHealthy>,
+    /// Why maxSilent does not excuse this cluster, if it is or falls out of touch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
+}
+
+/// NewManifest: the cluster was sent a manifest while it was in touch, and has not been healthy since.
+/// Failing: its last report was of a refusal, of an unhealthy object, or of a difference.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Doubt {
+    NewManifest,
+    Failing,
 }
 
 /// The last manifest that was healthy on this cluster.

@@ -4,6 +4,8 @@ use towline_api::binding::{Binding, BindingSpec};
 use towline_plan::binding::activation::has_seen_rules;
 use towline_plan::model::{Plan, Reason, Situation, WorkChange};
 use towline_plan::placement::plan;
+use towline_plan::status::binding::target_names;
+use towline_plan::status::excused::excuses;
 
 use crate::snapshot::Snapshot;
 
@@ -30,6 +32,7 @@ fn promise_the_same(one: &BindingSpec, other: &BindingSpec) -> bool {
         && one.resource.uid == other.resource.uid
         && one.clusters == other.clusters
         && one.rules.suspension == other.rules.suspension
+        && one.towline.rules.max_silent == other.towline.rules.max_silent
 }
 
 fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool {
@@ -47,7 +50,6 @@ fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool 
 /// Whether the hub has yet to act on something that will end Ready, and that no revision shows: a
 /// cluster's labels or health, a move of a workload that needs this object, or its release.
 pub(super) fn is_overtaken(snapshot: &Snapshot, situation: &Situation, own: &Plan) -> bool {
-    let mut targets = own.binding.iter().flat_map(|spec| &spec.clusters);
     let users = snapshot.index.works().users_of(&situation.key);
     let mut users = users.iter().map(|user| snapshot.situation(user));
     let is_released =
@@ -56,8 +58,18 @@ pub(super) fn is_overtaken(snapshot: &Snapshot, situation: &Situation, own: &Pla
         || matches!(own.scheduled.reason, Reason::RuleFailed | Reason::CannotDivide)
         || sends_a_manifest(situation, own)
         || !own.override_failures().is_empty()
-        || targets.any(|target| !situation.is_in_touch(&target.name))
+        || own.binding.as_ref().is_some_and(|spec| is_silence_news(situation, own, spec))
         || users.any(|user| sends_a_manifest(&user, &plan(&user)))
+}
+
+/// Whether a target is out of touch with no excuse, or the stored status excuses other clusters.
+fn is_silence_news(situation: &Situation, plan: &Plan, spec: &BindingSpec) -> bool {
+    let excused = excuses(situation, plan, spec, &target_names(situation, spec), None).excused;
+    let stored = situation.binding.as_ref().map_or(&[][..], |binding| &binding.status.excused);
+    let mut targets = spec.clusters.iter().map(|target| target.name.as_str());
+    targets.any(|name| !situation.is_in_touch(name) && !excused.contains(name))
+        || stored.iter().any(|name| !excused.contains(name.as_str()))
+        || stored.is_empty() && !excused.is_empty()
 }
 
 fn sends_a_manifest(situation: &Situation, plan: &Plan) -> bool {

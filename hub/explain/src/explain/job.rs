@@ -89,6 +89,10 @@ fn runs<'a>(situation: &Situation, binding: &'a Binding) -> Vec<(&'a str, Run)> 
         let is_paused = manifest.is_some_and(|manifest| kind.is_paused(&manifest.to_value()));
         if is_paused { Run::Suspended } else { Run::Unfinished }
     };
-    let targets = binding.spec.clusters.iter();
+    // Under Divided, no other cluster does an excused one's share.
+    let is_awaited = |cluster: &String| {
+        binding.spec.towline.basis.divided || !binding.status.excused.contains(cluster)
+    };
+    let targets = binding.spec.clusters.iter().filter(|target| is_awaited(&target.name));
     targets.map(|target| (target.name.as_str(), run_on(&target.name))).collect()
 }

@@ -1,7 +1,7 @@
 //! Whether a Lazy policy's present rules reach a binding yet.
 //!
 //! A few rules are switches, which are never deferred: the suspension of dispatching, the failover
-//! mode and `preserveResourcesOnDeletion`.
+//! mode, `maxSilent` and `preserveResourcesOnDeletion`.
 
 use std::collections::BTreeSet;
 
@@ -33,6 +33,7 @@ pub(super) fn set_switches(spec: &mut BindingSpec, policy: &Policy) {
     spec.rules.suspension.scheduling = scheduling;
     spec.rules.preserve_resources_on_deletion = rules.preserve_resources_on_deletion;
     spec.towline.rules.failover.mode = policy.spec.towline.rules.failover.mode;
+    spec.towline.rules.max_silent.clone_from(&policy.spec.towline.rules.max_silent);
 }
 
 /// Gives the binding its policy's present rules.
@@ -54,6 +55,7 @@ pub(super) fn deferrable(rules: &Rules, own: &OwnRules) -> Value {
         json!(Rules { suspension, preserve_resources_on_deletion: false, ..rules.clone() });
     let mut own = own.clone();
     own.failover.mode = Default::default();
+    own.max_silent = None;
     for (name, value) in json!(own).as_object().into_iter().flatten() {
         all[format!("towline.{name}")] = value.clone();
     }

@@ -88,6 +88,7 @@ impl Index {
                 .collect()
         });
         let is_respecified = change.touches(|binding| &binding.spec);
+        let excuses_otherwise = change.touches(|binding| &binding.spec.towline.rules.max_silent);
         let came_or_went = change.old.is_none() || change.new.is_none();
         let keys: BTreeSet<_> = change.both().map(|binding| binding.key()).collect();
         for key in keys {
@@ -97,6 +98,12 @@ impl Index {
                 affected.add_templates(self.held_deletions_in(&key.namespace));
                 affected.add_templates(self.waiters.on(&key));
                 affected.tasks.push(Task::Placement(key.clone()));
+            }
+            if excuses_otherwise {
+                // Its dependencies may go by its maxSilent, which no Work shows.
+                let works = self.works.of(&key);
+                let needed: BTreeSet<_> = works.flat_map(|work| self.needed_by(work)).collect();
+                affected.tasks.extend(needed.into_iter().map(Task::BindingStatus));
             }
             if came_or_went {
                 self.add_selecting_policies(self.templates.versions(&key), &mut affected);

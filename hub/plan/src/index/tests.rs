@@ -111,6 +111,15 @@ fn there_is_no_situation_while_anything_that_it_reads_is_being_listed() {
 }
 
 #[test]
+fn a_workloads_max_silent_brings_up_the_status_of_its_dependencies() {
+    let mut index = placed("conf", &["a", "b"]);
+    let mut binding = Binding::clone(index.bindings().of(workload("web", "conf").key()).unwrap());
+    binding.spec.towline.rules.max_silent = serde_json::from_value(json!(1)).unwrap();
+    let due = Task::BindingStatus(config("conf").key().clone());
+    assert!(index.set_binding(Arc::new(binding)).tasks.contains(&due));
+}
+
+#[test]
 fn trouble_with_a_version_that_nothing_places_the_template_in_does_not_hold_it() {
     let mut index = placed("conf", &["a"]);
     index.retain_kind(TemplateKind::new("apps/v2", "Deployment"));

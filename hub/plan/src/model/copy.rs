@@ -15,7 +15,9 @@ use towline_api::work::{CopyState, HeldRemoval, ManifestStatus, RemoveReason, Re
 
 use super::kind::interpreter;
 use super::names::short_hash;
+use super::reason::Reason;
 use super::revision::Revision;
+use super::verdict::stored_reason;
 
 /// Why the object is on the cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -240,6 +242,12 @@ impl ClusterCopy {
 
     pub fn is_ready(&self) -> bool {
         self.truth(READY) == Truth::True
+    }
+
+    /// Whether its status says that its cluster is out of touch, and that all was well until then.
+    pub(crate) fn was_only_away(&self) -> bool {
+        self.status.doubt.is_none()
+            && stored_reason(&self.status.common, READY) == Some(Reason::ClusterNotReady)
     }
 
     /// Whether the member has accepted any revision of the object.

@@ -128,10 +128,10 @@ reasons! {
             => "Remove spec.suspension from the policy.";
         Removing: "A copy is ordered removed, or waits for its replacement."
             => "If it lasts, bring its cluster back, or look for a finalizer on the member's object.";
-        Ready: "The current revision is applied and healthy on every target.";
+        Ready: "The current revision is applied and healthy on every target that maxSilent does not excuse.";
         Healthy: "The object is healthy by the rule of its kind.";
         AppliedSuccessful: "The member accepted this generation.";
-        FullyAppliedSuccess: "Every target accepted the current revision.";
+        FullyAppliedSuccess: "Every target that maxSilent does not excuse accepted the current revision.";
         Dispatching: "The Work is sent to its agent.";
         AsDesired: "The object is in its desired state.";
         WithinDeadline: "The progress deadline has not passed.";

@@ -16,6 +16,7 @@ use super::acting::acts_on_hub;
 use super::cluster_lists::cluster_lists;
 use super::conditions::Conditions;
 use super::copy::{CopyStatus, Readiness};
+use super::excused::{excused_remark, excuses};
 use super::grouping::{Remark, by_cause};
 use super::template::{scripted_status, template_status};
 use crate::application::needs::needs;
@@ -53,7 +54,15 @@ pub fn binding_status(
     let names = if is_terminating { BTreeSet::new() } else { target_names(situation, spec) };
     let of_target = |name| CopyStatus::of_target(name, situation, plan, write_error);
     let mut targets: Vec<_> = names.iter().copied().map(of_target).collect();
-    targets.sort_by_key(|target| (target.readiness, target.cause().is_empty()));
+    let excuses = excuses(situation, plan, spec, &names, write_error);
+    for target in &mut targets {
+        if let Some(objection) = excuses.refused.get(target.cluster) {
+            target.message = format!("{}; not excused, because {objection}", target.message);
+        }
+    }
+    let is_excused = |target: &CopyStatus| excuses.excused.contains(target.cluster);
+    targets.sort_by_key(|target| (is_excused(target), target.readiness, target.cause().is_empty()));
+    let (judged, excused) = targets.split_at(targets.partition_point(|target| !is_excused(target)));
     let is_leaving = |copy: &&ClusterCopy| {
         !names.contains(copy.cluster())
             && copy.spec.role != Role::NamespaceOfContents
@@ -66,9 +75,9 @@ pub fn binding_status(
     let only_compares = only_compares(spec, &targets);
     let mut conditions = Conditions::new(&binding.status.common, binding.generation(), now);
     set_planned_conditions(&mut conditions, situation, plan, spec);
-    conditions.set(FULLY_APPLIED, fully_applied(&targets, only_compares));
-    conditions.set(AVAILABLE, available(&targets, only_compares));
-    conditions.set(DEGRADED, degraded(targets.iter().chain(&leaving)));
+    conditions.set(FULLY_APPLIED, fully_applied(judged, excused, only_compares));
+    conditions.set(AVAILABLE, available(judged, excused, only_compares));
+    conditions.set(DEGRADED, degraded(judged.iter().chain(&leaving)));
     match drifted(&targets) {
         unchecked if unchecked.truth == Truth::Unknown => {
             conditions.set_if_present(DRIFTED, unchecked)
@@ -78,7 +87,7 @@ pub fn binding_status(
     let mut ready = if is_terminating {
         removing(spec, &leaving)
     } else if plan.scheduled.holds() {
-        ready(&targets, only_compares)
+        ready(judged, excused, only_compares)
     } else {
         plan.scheduled.with(Truth::False)
     };
@@ -87,14 +96,15 @@ pub fn binding_status(
     let mut retry_after = None;
     let mut is_scripted = false;
     let template_status = template.and_then(|template| {
-        let scripted = scripted_status(situation, template, spec, &targets);
+        let scripted = scripted_status(situation, template, spec, judged);
         is_scripted = matches!(scripted, Some(Ok(_)));
         if let Some(Err(error)) = &scripted {
             retry_after = error.retry_after;
             ready = Verdict::no(Reason::RuleFailed, error.to_string());
         }
         // Where a script fails, what it wrote before must not go on saying that all is well.
-        let by_default = || template_status(situation, template, spec, &targets, &ready, now);
+        let by_default =
+            || template_status(situation, template, spec, judged, excused, &ready, now);
         Some((template.clone(), scripted.and_then(Result::ok).unwrap_or_else(by_default)?))
     });
     let is_about_to_answer = |target: &CopyStatus| {
@@ -103,7 +113,7 @@ pub fn binding_status(
     let in_flight = write_error.is_none()
         && (!plan.is_settled(situation)
             || plan.moves.queued
-            || targets.iter().any(is_about_to_answer));
+            || judged.iter().any(is_about_to_answer));
 
     let mut status = BindingStatus {
         common: conditions.finish(ready, is_terminating),
@@ -113,7 +123,7 @@ pub fn binding_status(
         scheduler_observed_generation: binding.status.scheduler_observed_generation,
         last_scheduled_time: binding.status.last_scheduled_time.clone(),
         scheduler_observing_affinity_name: spec.towline.basis.affinity_name.clone(),
-        ..cluster_lists(&targets, &leaving)
+        ..cluster_lists(&targets, excused, &leaving)
     };
     if needs_seal(&situation.key) {
         let seal = Seal::of(situation.template().map(Arc::as_ref));
@@ -130,7 +140,7 @@ pub fn binding_status(
 }
 
 /// Its own clusters, and those where a workload that stays needs it.
-fn target_names<'a>(situation: &'a Situation, spec: &'a BindingSpec) -> BTreeSet<&'a str> {
+pub fn target_names<'a>(situation: &'a Situation, spec: &'a BindingSpec) -> BTreeSet<&'a str> {
     let own = spec.clusters.iter().map(|target| target.name.as_str());
     let needed = needs(situation).into_iter().filter(|(_, need)| need.is_lasting);
     own.chain(needed.map(|(cluster, _)| cluster)).collect()
@@ -186,22 +196,26 @@ fn messages<'a>(copies: impl IntoIterator<Item = &'a CopyStatus<'a>>) -> String 
     Vec::from_iter(named.chain(more)).join("; ")
 }
 
-/// Whether something holds on every target, and a message that counts them and explains the others.
+/// Whether something holds on all `targets`, and a message that counts them and explains the others.
+/// Here and below, `targets` are those that are not excused.
 fn tally(
     word: &str,
     targets: &[CopyStatus],
+    excused: &[CopyStatus],
     holds: impl Fn(&CopyStatus) -> bool,
 ) -> (bool, String) {
     if targets.is_empty() {
         return (false, "there is no target cluster".into());
     }
     let others: Vec<_> = targets.iter().filter(|target| !holds(target)).collect();
-    let counted =
-        format!("{word} on {} of {} clusters", targets.len() - others.len(), targets.len());
-    if others.is_empty() {
-        return (true, counted);
+    let (good, all) = (targets.len() - others.len(), targets.len() + excused.len());
+    let on_all = others.is_empty();
+    let mut parts = vec![format!("{word} on {good} of {all} clusters")];
+    if !on_all {
+        parts.push(messages(others));
     }
-    (false, format!("{counted}; {}", messages(others)))
+    parts.extend(excused_remark(excused.iter().map(|target| target.cluster)));
+    (on_all, parts.join("; "))
 }
 
 fn removing(spec: &BindingSpec, leaving: &[CopyStatus]) -> Verdict {
@@ -214,29 +228,30 @@ fn removing(spec: &BindingSpec, leaving: &[CopyStatus]) -> Verdict {
 }
 
 /// `targets` are worst first.
-fn ready(targets: &[CopyStatus], only_compares: bool) -> Verdict {
+fn ready(targets: &[CopyStatus], excused: &[CopyStatus], only_compares: bool) -> Verdict {
     let word = if only_compares { "no diff" } else { "ready" };
-    let (on_all, message) = tally(word, targets, |target| target.readiness == Readiness::Ready);
+    let (on_all, message) =
+        tally(word, targets, excused, |target| target.readiness == Readiness::Ready);
     let reason =
         targets.first().map_or(Reason::NoTargets, |worst| worst.readiness.reason(only_compares));
     Verdict { truth: on_all.into(), reason, message }
 }
 
-fn fully_applied(targets: &[CopyStatus], only_compares: bool) -> Verdict {
+fn fully_applied(targets: &[CopyStatus], excused: &[CopyStatus], only_compares: bool) -> Verdict {
     if only_compares {
         let message = "the apply strategy is ReportDiff, so nothing is written";
         return Verdict::no(Reason::ReportDiff, message);
     }
-    match tally("applied", targets, |target| target.truth(APPLIED) == Truth::True) {
+    match tally("applied", targets, excused, |target| target.truth(APPLIED) == Truth::True) {
         (true, message) => Verdict::yes(Reason::FullyAppliedSuccess, message),
         (false, message) => Verdict::no(Reason::FullyAppliedFailed, message),
     }
 }
 
 /// `targets` are worst first.
-fn available(targets: &[CopyStatus], only_compares: bool) -> Verdict {
+fn available(targets: &[CopyStatus], excused: &[CopyStatus], only_compares: bool) -> Verdict {
     let is_healthy = |target: &CopyStatus| target.live_truth(AVAILABLE) == Truth::True;
-    let (_, message) = tally("healthy", targets, is_healthy);
+    let (_, message) = tally("healthy", targets, excused, is_healthy);
     let is_known_bad = targets.iter().any(|target| {
         target.readiness <= Readiness::Failed || target.live_truth(AVAILABLE) == Truth::False
     });
@@ -271,7 +286,7 @@ fn drifted(targets: &[CopyStatus]) -> Verdict {
 }
 
 fn degraded<'a>(copies: impl Iterator<Item = &'a CopyStatus<'a>>) -> Verdict {
-    let late: Vec<_> = copies.filter(|copy| copy.truth(DEGRADED) == Truth::True).collect();
+    let late: Vec<_> = copies.filter(|copy| copy.is_degraded()).collect();
     if late.is_empty() {
         Verdict::no(Reason::WithinDeadline, "no cluster is past the progress deadline")
     } else {

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 use towline_api::binding::{BindingStatus, ClusterEntry, Summary};
-use towline_api::status::{APPLIED, AVAILABLE, DEGRADED, Health, Phase, Truth};
+use towline_api::status::{APPLIED, AVAILABLE, Health, Phase, Truth};
 
 use super::copy::{CopyStatus, Readiness};
 use super::drift::placement_status;
@@ -14,8 +14,12 @@ const MAX_ENTRIES: usize = 200;
 /// For both lists together. Differences may take half.
 pub(super) const MAX_ENTRY_BYTES: usize = 512 << 10;
 
-/// A status with only its summary and its lists. `targets` are worst first.
-pub(super) fn cluster_lists(targets: &[CopyStatus], leaving: &[CopyStatus]) -> BindingStatus {
+/// A status with only its summary and its lists. `targets` are worst first, and include `excused`.
+pub(super) fn cluster_lists(
+    targets: &[CopyStatus],
+    excused: &[CopyStatus],
+    leaving: &[CopyStatus],
+) -> BindingStatus {
     let mut room = MAX_ENTRY_BYTES / 2;
     let differing =
         targets.iter().filter_map(|target| placement_status(target.cluster, target.observed()?));
@@ -28,10 +32,22 @@ pub(super) fn cluster_lists(targets: &[CopyStatus], leaving: &[CopyStatus]) -> B
     let (mut aggregated_status, omitted) = fitting(all.into_iter().map(entry), &mut room);
     aggregated_status.sort_by(|a, b| a.cluster_name.cmp(&b.cluster_name));
 
-    let summary =
-        Summary { leaving: count(leaving.len()), omitted, omitted_placements, ..counts(targets) };
+    let summary = Summary {
+        excused: count(excused.len()),
+        leaving: count(leaving.len()),
+        omitted,
+        omitted_placements,
+        ..counts(targets)
+    };
     let summary = Some(summary);
-    BindingStatus { summary, aggregated_status, placement_statuses, ..BindingStatus::default() }
+    let excused = excused.iter().take(MAX_ENTRIES).map(|copy| copy.cluster.into()).collect();
+    BindingStatus {
+        summary,
+        excused,
+        aggregated_status,
+        placement_statuses,
+        ..BindingStatus::default()
+    }
 }
 
 fn counts(targets: &[CopyStatus]) -> Summary {
@@ -42,7 +58,7 @@ fn counts(targets: &[CopyStatus]) -> Summary {
             Readiness::Unreachable => summary.unreachable += 1,
             Readiness::Failed | Readiness::OverrideFailed => summary.failed += 1,
             Readiness::Differs => summary.drifted += 1,
-            _ if target.truth(DEGRADED) == Truth::True => summary.degraded += 1,
+            _ if target.is_degraded() => summary.degraded += 1,
             _ => summary.progressing += 1,
         }
     }

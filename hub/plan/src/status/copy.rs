@@ -1,7 +1,7 @@
 //! How each cluster stands, as a binding's status tells it.
 
 use towline_api::binding::BindingSpec;
-use towline_api::status::{APPLIED, AVAILABLE, DIFF_REPORTED, DRIFTED, READY, Truth};
+use towline_api::status::{APPLIED, AVAILABLE, DEGRADED, DIFF_REPORTED, DRIFTED, READY, Truth};
 use towline_api::work::{CopyState, ManifestStatus};
 use towline_diff::secret::REDACTED;
 
@@ -136,6 +136,13 @@ impl<'a> CopyStatus<'a> {
     pub(super) fn live_truth(&self, condition: &str) -> Truth {
         let is_unreachable = self.readiness == Readiness::Unreachable;
         if is_unreachable { Truth::Unknown } else { self.truth(condition) }
+    }
+
+    /// The Work of a cluster that has just returned may still say so, only for the time that it was away.
+    pub(super) fn is_degraded(&self) -> bool {
+        let is_back = !matches!(self.readiness, Readiness::Unreachable | Readiness::Leaving)
+            && self.current.is_some_and(ClusterCopy::was_only_away);
+        self.truth(DEGRADED) == Truth::True && !is_back
     }
 
     /// What is wrong with its pods, if that is why it is not Ready. Otherwise empty.

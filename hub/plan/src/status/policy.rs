@@ -1,5 +1,7 @@
 //! What a policy says about the templates that it selects.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use towline_api::binding::Binding;
 use towline_api::object::{ObjectKey, split_api_version};
@@ -9,6 +11,7 @@ use towline_api::selectors::ResourceSelector;
 use towline_api::status::{MATCHED, READY, Truth};
 
 use super::conditions::Conditions;
+use super::excused::excused_remark;
 use crate::binding::activation::{is_activated, rules_hash};
 use crate::model::{
     LeftOut, OverrideFailure, Reason, Template, Verdict, WatchState, count, some_of, whole_seconds,
@@ -44,7 +47,11 @@ pub fn policy_status(
 
     let matched = matched(policy, selected, governed.len(), kinds);
     let ready_count = governed.len() - waiting.len();
-    let counted = format!("{ready_count} of {} templates are Ready", governed.len());
+    let mut counted = format!("{ready_count} of {} templates are Ready", governed.len());
+    let bindings = governed.iter().filter_map(|one| one.binding);
+    let excused: BTreeSet<_> =
+        bindings.clone().flat_map(|binding| &binding.status.excused).collect();
+    counted.extend(excused_remark(excused).map(|remark| format!("; {remark}")));
     let ready = if let Some(refusal) = left_out.verdict() {
         refusal
     } else if matched.reason == Reason::NothingSelected && left_out.finds_bookkeeping {
@@ -65,7 +72,6 @@ pub fn policy_status(
 
     let mut conditions = Conditions::new(&policy.status.common, policy.generation(), now);
     conditions.set(MATCHED, matched);
-    let bindings = governed.iter().filter_map(|one| one.binding);
     let pending = bindings.filter(|binding| binding.spec.towline.pending == rules);
     PolicyStatus {
         common: conditions.finish(ready, policy.is_deleting()),
@@ -160,6 +166,7 @@ fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<St
             || preserves && spec.towline.handover.is_some();
         (spec.towline.pending == rules || is_activated(spec, policy))
             && has_switch
+            && spec.towline.rules.max_silent == policy.spec.towline.rules.max_silent
             && selected.template.is_content_of(spec)
             && binding.status.revision == spec.towline.revision
             && binding.status.common.observed_generation == binding.generation()

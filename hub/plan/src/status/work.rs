@@ -11,6 +11,7 @@ use towline_api::work::{CopyState, LastHealthy, ManifestStatus, Report, WorkStat
 use towline_kinds::Function;
 
 use super::conditions::Conditions;
+use super::doubt::doubt;
 use super::drift::{describe, drifted};
 use crate::application::proof::is_paused;
 use crate::model::{
@@ -81,6 +82,7 @@ pub struct WorkFacts<'a> {
 pub fn work_status(copy: &ClusterCopy, facts: WorkFacts, now: Timestamp) -> WorkStatus {
     let mut status = with_update(copy, facts.update);
     status.last_healthy = last_healthy(copy, &status, now);
+    status.doubt = doubt(copy, &status, facts.cluster_not_ready.is_none());
     let is_removing = copy.spec.is_removal();
     if is_removing {
         // If the order is withdrawn, the object may have to be made anew.
@@ -112,7 +114,10 @@ pub fn work_status(copy: &ClusterCopy, facts: WorkFacts, now: Timestamp) -> Work
     };
 
     // A stored Degraded outlives a restart of the hub, whose timer starts again from zero.
-    let is_overdue = facts.overdue || copy.truth(DEGRADED) == Truth::True;
+    // But a cluster that was only away gets a whole deadline to catch up in.
+    let is_back = facts.cluster_not_ready.is_none() && copy.was_only_away();
+    let was_overdue = copy.truth(DEGRADED) == Truth::True && !is_back;
+    let is_overdue = facts.overdue || was_overdue;
     let degraded = if ready.holds() {
         Verdict::no(Reason::AsDesired, "the object is in its desired state")
     } else if is_overdue && (is_removing || !copy.spec.suspended) {
@@ -347,7 +352,7 @@ impl Answer<'_> {
 
 #[cfg(test)]
 mod tests {
-    use towline_api::status::{Phase, READY};
+    use towline_api::status::READY;
 
     use super::*;
     use crate::testing::{World, at, news};

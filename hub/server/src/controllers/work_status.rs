@@ -39,8 +39,9 @@ pub(crate) struct WorkStatus {
     pub(crate) clock: Arc<HubClock>,
     pub(crate) works: Store<ClusterCopy>,
     pub(crate) progress_deadline: Duration,
-    /// Since when each Work, by UID and generation, has not been Ready.
-    pub(crate) unready: Timers<NamespacedName, (String, i64)>,
+    /// Since when each Work, by UID and generation, has not been Ready. A cluster that was well when it
+    /// fell out of touch starts again when it is back.
+    pub(crate) unready: Timers<NamespacedName, (String, i64, bool)>,
     pub(crate) routine_writes: RoutineWrites,
 }
 
@@ -57,7 +58,9 @@ impl WorkStatus {
 
         let mut next = Next::Done;
         if let Some(work) = work.filter(|work| self.is_ours(work, withheld.as_deref())) {
-            let unready_for = self.unready.elapsed(&name, (work.uid().into(), work.generation()));
+            let is_only_away = not_ready.is_some() && work.status.doubt.is_none();
+            let epoch = (work.uid().into(), work.generation(), is_only_away);
+            let unready_for = self.unready.elapsed(&name, epoch);
             let facts = WorkFacts {
                 update: update.as_ref(),
                 cluster_not_ready: not_ready.as_deref(),

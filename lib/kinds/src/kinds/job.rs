@@ -101,7 +101,11 @@ impl Interpreter for Job {
             status["conditions"] = json!([condition("FailureTarget"), condition("Failed")]);
             status["active"] = 0.into();
         } else if statuses.is_done() && all_complete && !lacks_a_share(statuses, &status) {
-            let message = "the Job is complete on every cluster";
+            let message = if statuses.omits_excused {
+                "the Job is complete on every cluster that is in touch"
+            } else {
+                "the Job is complete on every cluster"
+            };
             let condition = |name| statuses.condition(name, "True", "CompletionsReached", message);
             status["conditions"] = json!([condition("SuccessCriteriaMet"), condition("Complete")]);
             status["completionTime"] = statuses.times("completionTime").chain([start]).max().into();

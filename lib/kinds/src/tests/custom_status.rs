@@ -54,6 +54,7 @@ impl Fleet {
             divided: self.divided,
             all_sent: self.all_sent,
             done_elsewhere: 0,
+            omits_excused: false,
             ready_message: "waiting for west",
             now,
         })

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use towline_api::binding::BindingSpec;
 use towline_api::object::split_api_version;
-use towline_api::status::{AVAILABLE, DEGRADED, Truth};
+use towline_api::status::{AVAILABLE, Truth};
 use towline_api::work::CopyState;
 use towline_diff::merge_patch;
 use towline_kinds::{Answer, ClusterStatus, Function, RuleError, Statuses};
@@ -18,19 +18,28 @@ use crate::model::{
 };
 
 /// A merge patch for the template's status, unless it would change nothing. `ready` is the
-/// binding's Ready condition.
+/// binding's Ready condition. `targets` are those that are not `excused`.
 pub(super) fn template_status(
     situation: &Situation,
     template: &Template,
     binding: &BindingSpec,
     targets: &[CopyStatus],
+    excused: &[CopyStatus],
     ready: &Verdict,
     now: Timestamp,
 ) -> Option<Value> {
     let stored = stored_status(situation, template)?;
     let mut clusters: Vec<_> = targets.iter().map(cluster_status).collect();
-    clusters.sort_by_key(|status| status.cluster);
     let divided = binding.towline.basis.divided;
+    // No other cluster does a Divided Job's share, so there is no excuse for it.
+    let needs_every_share = divided && facts(template.key()).runs_to_completion;
+    let mut ready_message = ready.message.clone();
+    if needs_every_share {
+        clusters.extend(excused.iter().map(excused_share));
+    } else if divided && ready.holds() && !facts(template.key()).is_custom {
+        ready_message.extend(unseen_replicas(binding, excused));
+    }
+    clusters.sort_by_key(|status| status.cluster);
     let placed: i64 =
         binding.clusters.iter().filter_map(|target| target.replicas).map(i64::from).sum();
     let replicas = template.replicas.or(binding.replicas);
@@ -47,7 +56,8 @@ pub(super) fn template_status(
         divided,
         all_sent: ready.holds() || has_content && has_all_replicas && !is_held,
         done_elsewhere: done.map(|share| i64::from(share.completions)).sum(),
-        ready_message: &ready.message,
+        omits_excused: !excused.is_empty() && !needs_every_share,
+        ready_message: &ready_message,
         now: &whole_seconds(now).0.to_string(),
     });
     // A custom resource's status is stored as it is written.
@@ -57,7 +67,24 @@ pub(super) fn template_status(
     differs.then_some(status)
 }
 
-/// The same, if a user's script sums the status up.
+/// An excused cluster's share of a Job, which is done only if it had ended before the silence.
+fn excused_share<'a>(target: &'a CopyStatus) -> ClusterStatus<'a> {
+    let observed = target.stored.and_then(ClusterCopy::observed);
+    ClusterStatus { done: observed.is_some_and(|job| job.ended), ..cluster_status(target) }
+}
+
+/// Tools wait until the counts reach the template's, so a finished Divided workload counts the excused
+/// clusters' shares. This is the end of a message that says so.
+fn unseen_replicas(binding: &BindingSpec, excused: &[CopyStatus]) -> Option<String> {
+    let is_excused = |name: &str| excused.iter().any(|target| target.cluster == name);
+    let shares = binding.clusters.iter().filter(|target| is_excused(&target.name));
+    let unseen: i64 = shares.filter_map(|target| target.replicas).map(i64::from).sum();
+    (unseen > 0).then(|| {
+        format!("; the counts include {unseen} replicas there, which are not known to run")
+    })
+}
+
+/// The same as `template_status`, if a user's script sums the status up.
 pub(super) fn scripted_status(
     situation: &Situation,
     template: &Template,
@@ -111,7 +138,7 @@ fn cluster_status<'a>(target: &'a CopyStatus) -> ClusterStatus<'a> {
             Some(_) => Answer::NotApplied,
         },
         done: target.readiness == Readiness::Ready && target.live_truth(AVAILABLE) == Truth::True,
-        stalled: target.truth(DEGRADED) == Truth::True || state == Some(CopyState::Unhealthy),
+        stalled: target.is_degraded() || state == Some(CopyState::Unhealthy),
         message: &target.message,
     }
 }
