@@ -9,10 +9,11 @@
 //! | [`join`] | whether an agent may join or connect |
 //! | [`pacing`] | how long a write or a plan is put off |
 //! | [`index`] | what each stored change affects |
+//! | [`release`] | when a policy gets its next release, and which clusters are given it |
 //! | [`status`] | what each kind of object says about itself |
 //! | [`placement`] | one template's whole plan, from the stages below |
 //! | [`removal`] | whether a copy is kept, released or deleted |
-//! | `rollout` | which clusters get a change now |
+//! | `rollout` | which revision each cluster gets now |
 //! | [`render`] | each cluster's manifest, with its share and overrides |
 //! | [`binding`] | which of its policy's rules are in effect, and its clusters |
 //! | `failover` | moving off a cluster that failed, and back |
@@ -30,6 +31,7 @@ pub mod join;
 pub mod model;
 pub mod pacing;
 pub mod placement;
+pub mod release;
 pub mod removal;
 pub mod render;
 mod rollout;

@@ -45,6 +45,15 @@ pub fn policy_debounce(stored: &PolicyStatus) -> Duration {
     Duration::from_millis(400) + per_template * stored.matched.clamp(0, 4000).unsigned_abs()
 }
 
+/// How long changes are collected before a policy's releases are planned, which reads every Work of theirs.
+pub fn release_debounce(clusters: usize) -> Duration {
+    Duration::from_millis(100)
+        + Duration::from_millis(3) * clusters.min(1500).try_into().unwrap_or(0)
+}
+
+/// How long a stored manifest must be unused before it is deleted.
+pub const UNUSED_MANIFEST_GRACE: Duration = Duration::from_secs(15);
+
 /// How much longer a status waits for an agent's report that is expected any moment, so that the hub
 /// writes once and not twice. A stored Ready waits only long enough for delivery to go first.
 pub fn wait_for_report(stored: Phase, waited: Duration) -> Option<Duration> {

@@ -236,6 +236,11 @@ impl World {
 
     pub fn store(&mut self, plan: Plan) -> bool {
         let wrote = !plan.is_settled(&self.situation);
+        for manifest in &plan.manifests {
+            if self.situation.manifests.iter().all(|stored| stored.id != manifest.id) {
+                self.situation.manifests.push(manifest.clone());
+            }
+        }
         if plan.changes_binding(&self.situation) {
             let Situation { binding, key, .. } = &mut self.situation;
             *binding = plan.binding.map(|spec| store(binding.as_ref(), &key.namespace, spec));

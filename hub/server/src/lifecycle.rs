@@ -19,12 +19,13 @@ use crate::pki::Authorities;
 use crate::probe::probe;
 use crate::storage::events::EventWriter;
 use crate::storage::install::install;
+use crate::watch::STORED_MANIFESTS;
 use crate::wiring::{NewCaches, Wiring};
 
 /// What must be listed before any agent is served.
 const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
 /// What must be listed as well before anything is planned.
-const PLANNED_FROM: [&str; 9] = [
+const PLANNED_FROM: [&str; 14] = [
     crd::PROPAGATION_POLICY.plural,
     crd::CLUSTER_PROPAGATION_POLICY.plural,
     crd::OVERRIDE_POLICY.plural,
@@ -32,6 +33,11 @@ const PLANNED_FROM: [&str; 9] = [
     crd::CUSTOMIZATION.plural,
     crd::RESOURCE_BINDING.plural,
     crd::CLUSTER_RESOURCE_BINDING.plural,
+    crd::RELEASE.plural,
+    crd::CLUSTER_RELEASE.plural,
+    crd::RELEASE_APPROVAL.plural,
+    crd::CLUSTER_RELEASE_APPROVAL.plural,
+    STORED_MANIFESTS,
     "customresourcedefinitions",
     "namespaces",
 ];

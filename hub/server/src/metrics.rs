@@ -39,14 +39,24 @@ impl Monitored for HubMetrics {
         metrics.gauge("hub_leader", "1 on the replica that leads", leads);
         let connected = self.links.connected();
         metrics.gauge("hub_connected_agents", "Links that this replica holds", connected);
-        let Queues { sweeps, placements, clusters, works, bindings, policies, overrides, rules } =
-            &*self.queues;
+        let Queues {
+            sweeps,
+            placements,
+            clusters,
+            works,
+            bindings,
+            policies,
+            overrides,
+            rules,
+            releases,
+            ..
+        } = &*self.queues;
         let depths = [
             ("placement", placements.depth() + sweeps.depth()),
             ("clusters", clusters.depth()),
             ("works", works.depth()),
             ("bindings", bindings.depth()),
-            ("policies", policies.depth() + overrides.depth() + rules.depth()),
+            ("policies", policies.depth() + overrides.depth() + rules.depth() + releases.depth()),
             ("events", self.events.waiting()),
         ];
         metrics.gauges("hub_queue_depth", "Items that wait for their turn", "queue", depths);

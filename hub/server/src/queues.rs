@@ -17,6 +17,9 @@ pub(crate) struct Queues {
     pub(crate) policies: Queue<NamespacedName>,
     pub(crate) overrides: Queue<NamespacedName>,
     pub(crate) rules: Queue<NamespacedName>,
+    /// By policy.
+    pub(crate) releases: Queue<NamespacedName>,
+    pub(crate) unused_manifests: Queue<()>,
 }
 
 fn lane(key: &ObjectKey) -> Lane {
@@ -37,6 +40,8 @@ impl Queues {
             policies: Queue::default().in_lanes(by_namespace),
             overrides: Queue::default().in_lanes(by_namespace),
             rules: Queue::default(),
+            releases: Queue::default().in_lanes(by_namespace),
+            unused_manifests: Queue::default(),
         }
     }
 
@@ -62,6 +67,8 @@ impl Queues {
             Task::OverrideStatus(name) => self.overrides.add(name),
             Task::RuleStatus(name) => self.rules.add(name),
             Task::ClusterStatus(name) => self.clusters.add(name),
+            Task::Releases(policy) => self.releases.add(policy),
+            Task::UnusedManifests => self.unused_manifests.add(()),
             Task::Sweep(sweep) => self.sweeps.add(sweep),
         }
     }

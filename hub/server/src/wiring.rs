@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use kube::Client;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 use tonic_health::server::HealthReporter;
 use towline_api::binding::Binding;
 use towline_api::customization::Customization;
+use towline_api::keys::SYSTEM_NAMESPACE;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
+use towline_api::release::{Approval, Release};
 use towline_kube::cache::Update;
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::Index;
@@ -20,10 +23,12 @@ use crate::controllers::ca_rotation::CaRotation;
 use crate::controllers::cluster_status::ClusterStatus;
 use crate::controllers::placement::Placement;
 use crate::controllers::policy_status::{OverrideStatus, PolicyStatus};
+use crate::controllers::releases::Releases;
 use crate::controllers::rule_status::RuleStatus;
 use crate::controllers::scripts::ScriptRunner;
 use crate::controllers::sweep::sweep;
 use crate::controllers::templates::TemplateClient;
+use crate::controllers::unused_manifests::UnusedManifests;
 use crate::controllers::work_status::WorkStatus;
 use crate::gateway::{Claims, Gateway, Joins, Limits, Meters, Sessions};
 use crate::ha::{HubClock, Replica};
@@ -34,9 +39,10 @@ use crate::pki::{self, Authorities};
 use crate::queues::{CONCURRENCY, Queues};
 use crate::storage::events::{self, EventWriter, Events};
 use crate::storage::finalized_kinds::FinalizedKinds;
+use crate::storage::manifests::ManifestStore;
 use crate::storage::store::Store;
 use crate::watch::{
-    ClusterFeed, Feeds, SharedIndex, TemplateCache, TemplateWatches, Trust, WorkFeed,
+    ClusterFeed, Feeds, ManifestFeed, SharedIndex, TemplateCache, TemplateWatches, Trust, WorkFeed,
     follow_served_kinds, watch_definitions,
 };
 
@@ -60,6 +66,9 @@ pub(crate) struct Wiring {
     overrides: Arc<Feeds<OverridePolicy>>,
     rules: Arc<Feeds<Customization>>,
     bindings: Arc<Feeds<Binding>>,
+    releases: Arc<Feeds<Release>>,
+    approvals: Arc<Feeds<Approval>>,
+    manifests: Arc<ManifestFeed>,
     pub(crate) works: Arc<WorkFeed>,
     pub(crate) clusters: Arc<ClusterFeed>,
     limits: Arc<Limits>,
@@ -107,6 +116,9 @@ impl Wiring {
             overrides: Feeds::new(&index, Index::set_override, Index::remove_override),
             rules: Feeds::new(&index, Index::set_rule, Index::remove_rule),
             bindings: Feeds::new(&index, Index::set_binding, Index::remove_binding),
+            releases: Feeds::new(&index, Index::set_release, Index::remove_release),
+            approvals: Feeds::new(&index, Index::set_approval, Index::remove_approval),
+            manifests: Arc::new(ManifestFeed { cache: Default::default(), index: index.clone() }),
             limits: Arc::default(),
             meters: Arc::default(),
             scripts: Arc::new(ScriptRunner::new()),
@@ -138,6 +150,20 @@ impl Wiring {
         }
     }
 
+    fn own_secrets(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), SYSTEM_NAMESPACE)
+    }
+
+    fn manifest_store(&self) -> Arc<ManifestStore> {
+        let (index, feed) = (self.index.clone(), self.manifests.clone());
+        Arc::new(ManifestStore {
+            secrets: self.own_secrets(),
+            replica: self.replica.clone(),
+            has: Box::new(move |id| index.read().manifest(id).is_some()),
+            record: Box::new(move |update| feed.record(update)),
+        })
+    }
+
     fn template_client(&self) -> TemplateClient {
         TemplateClient {
             client: self.client.clone(),
@@ -155,6 +181,7 @@ impl Wiring {
             templates: self.template_client(),
             bindings: self.store(&self.bindings, Feeds::record),
             works: self.store(&self.works, WorkFeed::record),
+            manifests: self.manifest_store(),
             scripts: self.scripts.clone(),
             backlog: self.queues.placements.backlog(),
             moves: RateLimiter::new(self.options.eviction_rate, MOVE_BURST),
@@ -219,6 +246,19 @@ impl Wiring {
             index: self.index.clone(),
             rules: self.store(&self.rules, Feeds::record),
         });
+        let release_progress = Arc::new(Releases {
+            index: self.index.clone(),
+            clock: self.clock.clone(),
+            releases: self.store(&self.releases, Feeds::record),
+            approvals: self.store(&self.approvals, Feeds::record),
+            manifests: self.manifest_store(),
+            debounced: Default::default(),
+            unchanged: Default::default(),
+        });
+        let unused = Arc::new(UnusedManifests {
+            index: self.index.clone(),
+            manifests: self.manifest_store(),
+        });
         let client = self.client.clone();
         let index = self.index.clone();
         let queues = self.queues.clone();
@@ -232,6 +272,8 @@ impl Wiring {
                 policies,
                 overrides,
                 rules,
+                releases,
+                unused_manifests,
             } = &*queues;
             let ahead = [placements.backlog(), works.backlog(), bindings.backlog()];
             tokio::join!(
@@ -248,6 +290,8 @@ impl Wiring {
                 policies.run(CONCURRENCY, Vec::new(), &policy_status, PolicyStatus::reconcile),
                 overrides.run(CONCURRENCY, Vec::new(), &override_status, OverrideStatus::reconcile),
                 rules.run(CONCURRENCY, Vec::new(), &rule_status, RuleStatus::reconcile),
+                releases.run(CONCURRENCY, Vec::new(), &release_progress, Releases::reconcile),
+                unused_manifests.run(1, Vec::new(), &unused, UnusedManifests::reconcile),
                 event_writer.run(&client, ahead.to_vec()),
             );
         }
@@ -281,6 +325,9 @@ impl Wiring {
         watches.spawn(self.overrides.clone().watch(self.trust.clone()));
         watches.spawn(self.rules.clone().watch(self.trust.clone()));
         watches.spawn(self.bindings.clone().watch(self.trust.clone()));
+        watches.spawn(self.releases.clone().watch(self.trust.clone()));
+        watches.spawn(self.approvals.clone().watch(self.trust.clone()));
+        watches.spawn(self.manifests.clone().watch(self.own_secrets(), self.trust.clone()));
         let crds = watch_definitions(self.index.clone(), self.trust.clone(), crds_changed.clone());
         watches.spawn(crds);
         watches.spawn(follow_served_kinds(

@@ -1,8 +1,12 @@
 //! References to stored manifests, from which an earlier revision can be made again.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::object::LocalReference;
+use super::status::Time;
 use crate::attributes::is_default;
 
 /// What one revision of an object is made from. Each id names the Secret towline-manifest-ID in the
@@ -61,4 +65,53 @@ pub struct Deletion {
     /// The copies are left in place, unmanaged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preserve: bool,
+}
+
+/// What a rollout remembers of one template.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct History {
+    /// The current revision.
+    pub current: Content,
+    /// It goes out in releases.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staged: bool,
+    /// With stages: the dependencies of the current revision, on any cluster.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schemars(with = "Vec<LocalReference>")]
+    pub dependencies: BTreeSet<LocalReference>,
+    /// With stages: the targets whose release does not have the object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_on: Vec<String>,
+    /// Without stages: the last revision that finished its rollout. A new target gets it until its turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<Content>,
+    /// Without stages: the clusters that have another revision than lastGood.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub given: Vec<Given>,
+    /// The template was deleted, and its copies stay for 10 s or until a release removes them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted: Option<Deleted>,
+}
+
+impl History {
+    /// The stored manifests that it refers to.
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        let given = self.given.iter().map(|given| &given.content);
+        [&self.current].into_iter().chain(&self.last_good).chain(given).flat_map(Content::ids)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Given {
+    pub content: Content,
+    pub clusters: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Deleted {
+    pub how: Deletion,
+    /// When the hub saw the deletion.
+    pub since: Time,
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::attributes::is_default;
+use crate::fields::content::{Deleted, History};
 use crate::fields::drift::{PlacementStatus, TakeOver};
 use crate::fields::failover::{EvictionTask, Home};
 use crate::fields::interpretation::{DependencyLookup, Interpretation};
@@ -47,6 +48,26 @@ impl BindingSpec {
     /// The policy whose rules stay in effect until a change of policy is activated.
     pub fn former_policy(&self) -> Option<&NamespacedName> {
         self.towline.handover.as_ref()?.from.as_ref()
+    }
+
+    /// The template's deletion, for as long as a rollout keeps its copies.
+    pub fn postponed_deletion(&self) -> Option<&Deleted> {
+        self.towline.history.as_ref()?.deleted.as_ref()
+    }
+
+    /// Whether a user has deleted the template.
+    pub fn is_deleted(&self) -> bool {
+        self.towline.remove || self.postponed_deletion().is_some()
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.towline.history.as_ref().is_some_and(|history| history.staged)
+    }
+
+    /// Whether the cluster's release goes without the object.
+    pub fn is_left_out_on(&self, cluster: &str) -> bool {
+        let history = self.towline.history.as_ref();
+        history.is_some_and(|history| history.not_on.iter().any(|name| name == cluster))
     }
 
     pub fn follows_workloads(&self) -> bool {
@@ -219,6 +240,8 @@ pub struct BindingExtras {
     /// keeps the volume claims of the removed replicas.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeps_claims: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<Box<History>>,
     /// The template was deleted with --cascade=orphan, so its pods still run. A new template of the
     /// same name goes to the same clusters.
     #[serde(default, skip_serializing_if = "is_default")]

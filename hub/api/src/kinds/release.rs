@@ -63,6 +63,9 @@ pub struct ReleasedObject {
     #[serde(flatten)]
     pub object: ResourceIdentifier,
     pub content: Content,
+    /// The policy does not select it, and it goes where the workloads that name it do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dependency: bool,
     /// The release that brought it to the members, where it had never been. A rollback past that one
     /// removes it.
     #[serde(rename = "addedIn", skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::attributes::is_default;
+use crate::fields::content::Recreated;
 use crate::fields::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
 use crate::fields::interpretation::Script;
 use crate::fields::object::{
@@ -53,6 +54,11 @@ pub struct WorkExtras {
     /// The binding's contentHash at that revision.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub content_hash: String,
+    /// With stages: a hash of the object's content in the release that this cluster has.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub content: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recreated: Option<Recreated>,
     /// This cluster waits for its turn in a rollout, and was meanwhile given more replicas of the
     /// revision that it has.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -146,6 +152,7 @@ pub enum RemoveReason {
     TemplateOrphaned,
     NamespaceDeleted,
     StoppedFirst,
+    RolledBack,
 }
 
 impl RemoveReason {
@@ -160,7 +167,13 @@ impl RemoveReason {
 
     /// Whether the template is gone, so that one of the same name is another object.
     pub fn ends_template(self) -> bool {
-        matches!(self, Self::TemplateDeleted | Self::TemplateOrphaned | Self::NamespaceDeleted)
+        matches!(
+            self,
+            Self::TemplateDeleted
+                | Self::TemplateOrphaned
+                | Self::NamespaceDeleted
+                | Self::RolledBack
+        )
     }
 }
 

@@ -51,6 +51,8 @@ struct Membership {
     ids: Vec<Id>,
     side: Side,
     targets: Vec<String>,
+    /// The clusters whose release goes without this supporting object. It counts as applied there.
+    left_out: BTreeSet<String>,
 }
 
 impl Membership {
@@ -65,12 +67,14 @@ impl Membership {
             if former.is_some() && former != policy {
                 ids.push((key.namespace.clone(), former.cloned()));
             }
-            return Self { ids, side: Side::Workload, targets };
+            return Self { ids, side: Side::Workload, targets, left_out: BTreeSet::new() };
         }
         // Every member makes this account for itself.
         let is_everywhere = key.is_default_account();
         let awaited = live.is_some_and(BindingSpec::has_own_rules) && !is_everywhere;
-        Self { ids, side: Side::Supporting { awaited }, targets: Vec::new() }
+        let history = live.filter(|_| awaited).and_then(|spec| spec.towline.history.as_ref());
+        let left_out = history.iter().flat_map(|history| &history.not_on).cloned().collect();
+        Self { ids, side: Side::Supporting { awaited }, targets: Vec::new(), left_out }
     }
 }
 
@@ -161,8 +165,12 @@ impl Application {
         for cluster in &entry.membership.targets {
             self.set_state(cluster, State::Targeted, key, change);
         }
+        let left_out = &entry.membership.left_out;
+        for cluster in left_out {
+            self.set_state(cluster, State::Applied, key, change);
+        }
         for (cluster, states) in &entry.copies {
-            if let Some(state) = states.on_side(side) {
+            if let Some(state) = states.on_side(side).filter(|_| !left_out.contains(cluster)) {
                 self.set_state(cluster, state, key, change);
             }
         }
@@ -274,7 +282,8 @@ impl Applications {
         let side = entry.membership.side;
         let [old, new] = [old, new].map(|states| states?.on_side(side));
         let mut affected = Vec::new();
-        for id in entry.membership.ids.iter().filter(|_| old != new) {
+        let has_changed = old != new && !entry.membership.left_out.contains(cluster);
+        for id in entry.membership.ids.iter().filter(|_| has_changed) {
             let application = self.application(id);
             let before = application.view(cluster, side);
             if let Some(state) = old {

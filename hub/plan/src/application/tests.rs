@@ -33,6 +33,7 @@ fn follow(dependency: &mut World, workloads: &[&World]) -> String {
     let of = |world: &&World| {
         let binding = world.situation.binding.clone();
         world.situation.copies.clone().into_values().map(move |work| Dependent {
+            is_helm_hook: false,
             copy: work,
             binding: binding.clone(),
             content_hash: None,

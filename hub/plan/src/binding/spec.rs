@@ -1,7 +1,10 @@
 //! Putting a binding together: its policy's rules, its template, and then its clusters.
 
+use std::sync::Arc;
+
 use towline_api::binding::{BindingExtras, BindingSpec, ReplicaRequirements, TemplateRef};
 use towline_api::drift::TakeOver;
+use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{ConflictResolution, OwnRules, Policy, Rules};
 
 use super::activation::{
@@ -140,7 +143,15 @@ pub(crate) fn without_policy(
     let mut spec = last_known(situation, template);
     let has_copies = situation.own_copies().any(|copy| copy.spec.role != Role::NamespaceOfContents);
     if !has_copies && spec.clusters.is_empty() && needs.is_empty() {
-        return None;
+        // Its Works were lost with those of its workloads, and only this says what each cluster has.
+        let is_mid_rollout = spec.towline.history.as_ref().is_some_and(|one| !one.given.is_empty());
+        let message = "its Works are lost, and those of the workloads that need it";
+        return (is_mid_rollout && !spec.required_by.is_empty()).then(|| Bound {
+            spec,
+            scheduled: Verdict::no(Reason::NoTargets, message),
+            pending_change: None,
+            moves: Moves::default(),
+        });
     }
     spec.required_by = required_by(situation, needs);
     spec.towline.handover = handover(situation, template, None);
@@ -249,6 +260,21 @@ fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRe
         uid: template.uid.clone(),
         resource_version: version.clone(),
     }
+}
+
+/// The revision that the binding would have with this template and these overrides.
+pub(crate) fn revision_with(
+    template: &Template,
+    overrides: &[Arc<OverridePolicy>],
+    binding: &BindingSpec,
+) -> Revision {
+    let rules = match binding.towline.policy {
+        Some(_) => deferrable(&binding.rules, &binding.towline.rules),
+        None => deferrable(&Rules::default(), &OwnRules::default()),
+    };
+    let overrides: Vec<_> =
+        overrides_for(overrides, template).iter().map(|one| &one.spec).collect();
+    Revision::compute(template, &rules, &overrides)
 }
 
 pub(super) fn revision(

@@ -19,6 +19,9 @@ pub enum Task {
     OverrideStatus(NamespacedName),
     RuleStatus(NamespacedName),
     ClusterStatus(String),
+    /// Those of this policy.
+    Releases(NamespacedName),
+    UnusedManifests,
     Sweep(Sweep),
 }
 

@@ -9,7 +9,6 @@ use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 
 use super::affected::{Affected, Task, WatchChange};
-use super::consequences::override_changed;
 use super::templates::{KindEntry, TemplateKind};
 use super::wildcard::ServedKinds;
 use super::{Coverage, Freshness, Index};
@@ -29,11 +28,13 @@ impl Index {
     }
 
     pub fn set_override(&mut self, policy: Arc<OverridePolicy>) -> Affected {
-        override_changed(&self.overrides.replace(policy.reference(), Some(policy)))
+        let change = self.overrides.replace(policy.reference(), Some(policy));
+        self.override_changed(&change)
     }
 
     pub fn remove_override(&mut self, policy: &OverridePolicy) -> Affected {
-        override_changed(&self.overrides.replace(policy.reference(), None))
+        let change = self.overrides.replace(policy.reference(), None);
+        self.override_changed(&change)
     }
 
     pub fn set_binding(&mut self, binding: Arc<Binding>) -> Affected {
@@ -243,6 +244,7 @@ impl Index {
             None => self.write_errors.remove(key),
         };
         affected.tasks.push(Task::BindingStatus(key.clone()));
+        self.add_staged_policies(&key.namespace, &mut affected);
         self.add_selecting_policies(&situation.versions, &mut affected);
         affected
     }

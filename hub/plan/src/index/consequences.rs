@@ -8,6 +8,7 @@ use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
+use towline_kinds::DEPENDENCY_KINDS;
 
 use super::affected::{Affected, Sweep, Task, WatchChange};
 use super::collections::Change;
@@ -30,11 +31,13 @@ impl Index {
         {
             return affected;
         }
+        affected.merge(self.update_releases(&change.name));
         for policy in change.both() {
             affected.add_templates_in_bulk(self.templates.selected_by(policy).into_keys());
             // A policy that cannot be read selects nothing, but still holds its claims. And the
-            // dependencies of a policy's workloads wait for its dependentOverrides.
+            // dependencies of a policy's workloads wait for its dependentOverrides and its stages.
             if policy.spec.resource_selectors.is_empty()
+                || policy.staged_rollout().is_some()
                 || !policy.spec.dependent_overrides.is_empty()
             {
                 affected.tasks.push(Task::Sweep(Sweep::Policies(policy.namespace().into())));
@@ -43,7 +46,13 @@ impl Index {
         affected.merge(self.move_kind_references(change, |policy| {
             let selectors = policy.spec.resource_selectors.iter();
             let named = selectors.filter(|selector| !selector.is_wildcard());
-            named.map(|named| TemplateKind::new(&named.api_version, &named.kind)).collect()
+            let mut kinds: BTreeSet<_> =
+                named.map(|named| TemplateKind::new(&named.api_version, &named.kind)).collect();
+            // A release has the dependencies before any Work names them.
+            if policy.spec.rules.propagate_deps && policy.staged_rollout().is_some() {
+                kinds.extend(DEPENDENCY_KINDS.map(|kind| TemplateKind::new("v1", kind)));
+            }
+            kinds
         }));
         let [had, has] =
             [&change.old, &change.new].map(|one| one.as_deref().is_some_and(has_wildcard));
@@ -82,8 +91,12 @@ impl Index {
             let resource = &binding.spec.resource;
             let own = TemplateKind::new(&resource.api_version, &resource.kind);
             let sought = lookups(binding).iter();
+            let history = binding.spec.towline.history.iter();
+            let named = history.flat_map(|history| &history.dependencies);
+            let of_core_group = named.filter(|other| other.group.is_empty());
             sought
                 .map(|other| TemplateKind::new(&other.api_version, &other.kind))
+                .chain(of_core_group.map(|other| TemplateKind::new("v1", &other.kind)))
                 .chain([own])
                 .collect()
         });
@@ -98,6 +111,9 @@ impl Index {
                 affected.add_templates(self.held_deletions_in(&key.namespace));
                 affected.add_templates(self.waiters.on(&key));
                 affected.tasks.push(Task::Placement(key.clone()));
+                self.add_staged_policies(&key.namespace, &mut affected);
+            } else {
+                self.add_releases_under_way(&key, None, &mut affected);
             }
             if excuses_otherwise {
                 // Its dependencies may go by its maxSilent, which no Work shows.
@@ -109,6 +125,11 @@ impl Index {
                 self.add_selecting_policies(self.templates.versions(&key), &mut affected);
             }
             affected.tasks.push(Task::BindingStatus(key));
+        }
+        if change.old.as_ref().is_some_and(|old| old.spec.towline.history.is_some())
+            && is_respecified
+        {
+            affected.tasks.push(Task::UnusedManifests);
         }
         let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
         affected.tasks.extend(policies.map(Task::PolicyStatus));
@@ -162,6 +183,7 @@ impl Index {
                 affected.tasks.push(Task::Placement(key.clone()));
             }
             affected.tasks.push(Task::BindingStatus(key.clone()));
+            self.add_releases_under_way(key, Some(work.cluster()), &mut affected);
         }
         affected
     }
@@ -185,6 +207,12 @@ impl Index {
             affected.add_templates([key]);
             affected.add_templates(self.waiters.on_template(key));
             self.add_selecting_policies(old.iter().chain(&new), &mut affected);
+            let as_released = |one: &Template| {
+                (one.manifest.clone(), one.claim.clone(), one.can_be_sent(), one.has_finalizer())
+            };
+            if old.as_deref().map(as_released) != new.as_deref().map(as_released) {
+                self.add_staged_policies(&key.namespace, &mut affected);
+            }
             if key.namespace.is_empty() && old.is_some() != new.is_some() {
                 self.add_naming_policies(key, &mut affected);
             }
@@ -222,6 +250,7 @@ impl Index {
             affected.add_templates_in_bulk(&self.short_of_room);
         } else {
             affected.tasks.push(Task::Sweep(Sweep::Clusters));
+            self.add_staged_policies_of_scope("", &mut affected);
         }
         if old.map(|member| &member.not_ready) != new.as_ref().map(|member| &member.not_ready) {
             for work in self.works.on_cluster(name) {
@@ -266,6 +295,7 @@ impl Index {
             affected.add_templates_in_bulk(entry.iter().map(|template| template.key()));
         }
         affected.add_templates_in_bulk(self.seekers_of(group, kind, None));
+        self.add_staged_policies_of_scope("", &mut affected);
         let rules = self.rules_for(group, kind);
         affected.tasks.extend(rules.iter().map(|rule| Task::RuleStatus(rule.reference())));
         let placed = self.bindings.keys().chain(self.works.keys());
@@ -319,7 +349,7 @@ impl Index {
         let follows_reports = |binding: &BindingSpec| {
             self.works.count(key) > binding.clusters.len()
                 || !binding.towline.replacements.is_empty()
-                || binding.towline.rules.rollout.is_some()
+                || binding.towline.rules.rollout.is_some() && !binding.is_staged()
                 || !binding.required_by.is_empty()
                 || !binding.graceful_eviction_tasks.is_empty()
                 || binding.rules.failover.application.is_some()
@@ -370,12 +400,14 @@ impl Index {
             }
         }
     }
-}
 
-pub(super) fn override_changed(change: &Change<OverridePolicy>) -> Affected {
-    let mut affected = Affected::from(Task::OverrideStatus(NamespacedName::clone(&change.name)));
-    if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
-        affected.tasks.push(Task::Sweep(Sweep::Policies(change.name.namespace.clone())));
+    pub(super) fn override_changed(&self, change: &Change<OverridePolicy>) -> Affected {
+        let mut affected =
+            Affected::from(Task::OverrideStatus(NamespacedName::clone(&change.name)));
+        if change.touches(|policy| (&policy.spec, policy.is_deleting())) {
+            affected.tasks.push(Task::Sweep(Sweep::Policies(change.name.namespace.clone())));
+            self.add_staged_policies_of_scope(&change.name.namespace, &mut affected);
+        }
+        affected
     }
-    affected
 }

@@ -11,8 +11,11 @@ mod changes;
 mod collections;
 mod consequences;
 pub mod left_out;
+mod manifests;
 pub mod policy_selection;
+mod policy_situation;
 mod predecessors;
+mod releases;
 mod rules;
 mod seekers;
 mod situation;
@@ -36,6 +39,8 @@ use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
 pub use self::collections::{ByName, SharedKey};
+use self::manifests::Manifests;
+use self::releases::AllReleases;
 use self::seekers::Seekers;
 pub use self::templates::{TemplateKind, Templates};
 use self::waiters::Waiters;
@@ -80,6 +85,8 @@ pub struct Index {
     seekers: Seekers,
     bindings: Bindings,
     works: Works,
+    releases: AllReleases,
+    manifests: Manifests,
     templates: Templates,
     /// Unused in a partial index, whose reader lists the kinds by itself.
     wildcard: Wildcard,
@@ -212,6 +219,12 @@ impl Index {
         all.bulk_tasks.extend(self.policies.iter().map(|p| Task::PolicyStatus(p.reference())));
         all.bulk_tasks.extend(self.overrides.iter().map(|p| Task::OverrideStatus(p.reference())));
         all.bulk_tasks.extend(self.rules.iter().map(|rule| Task::RuleStatus(rule.reference())));
+        all.tasks.extend(self.releases.by_policy.keys().cloned().map(Task::Releases));
+        all.tasks.push(Task::UnusedManifests);
+        // A rollback may have to bring back an object of which nothing else is left.
+        let in_use = self.releases.by_policy.values().flat_map(|releases| releases.in_use());
+        let deleted = in_use.flat_map(|release| &release.spec.deleted);
+        all.bulk_tasks.extend(deleted.map(|one| Task::Template(one.object.key())));
         all
     }
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use towline_api::binding::BindingSpec;
 use towline_api::cluster::Effect;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_kinds::callers;
@@ -145,7 +146,9 @@ impl Index {
             template.has_finalizer()
                 && (template.deleting || namespace.is_some_and(|namespace| namespace.deleting))
         });
-        if copy.spec.is_removal() || is_deleted || binding.is_some_and(|spec| spec.towline.remove) {
+        let is_ordered =
+            |spec: &BindingSpec| spec.is_deleted() || spec.is_left_out_on(copy.cluster());
+        if copy.spec.is_removal() || is_deleted || binding.is_some_and(is_ordered) {
             return Prospect::Leaves;
         }
         // A caller that stayed without its backend would fail the API server's requests.
@@ -192,6 +195,7 @@ fn may_leave(situation: &Situation, copy: &ClusterCopy) -> bool {
     !copy.spec.is_removal()
         && (!is_target
             || situation.is_being_deleted()
+            || situation.live_spec().is_some_and(|spec| spec.is_left_out_on(copy.cluster()))
             || situation.is_purged(copy.cluster())
             || copy.spec.held_removal.is_some())
 }

@@ -40,6 +40,7 @@ impl Index {
             clock,
             ..Situation::default()
         })?;
+        self.add_releases(&mut situation);
         if key.is_namespace() {
             situation.contents_on = self.works.clusters_using(&key.name);
         }
@@ -111,6 +112,7 @@ impl Index {
             copy: work.clone(),
             binding: self.bindings.of(work.key()).cloned(),
             content_hash: template.map(|template| template.content_hash.clone()),
+            is_helm_hook: template.is_some_and(|template| template.is_helm_hook),
         }
     }
 

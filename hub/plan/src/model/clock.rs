@@ -18,6 +18,8 @@ pub struct Clock {
     pub grace: Duration,
     /// The hub's `--eviction-toleration`.
     pub toleration: Duration,
+    /// The hub's `--progress-deadline`.
+    pub progress_deadline: Duration,
 }
 
 impl Clock {

@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::binding::Basis;
+use towline_api::content::Recreated;
 use towline_api::drift::{ApplyStrategy, WHOLE_OBJECT};
 use towline_api::interpretation::Script;
 use towline_api::keys::EXECUTION_PREFIX;
@@ -78,6 +79,9 @@ pub struct CopySpec {
     pub revision: Revision,
     /// The template's, at that revision.
     pub content_hash: String,
+    /// Under stages, the `content_mark` of what it was made from.
+    pub content: String,
+    pub recreated: Option<Recreated>,
     /// This cluster's share.
     pub replicas: Option<i32>,
     /// It waits in a rollout, and was given more replicas of the revision that it has.
@@ -290,6 +294,17 @@ impl ClusterCopy {
     pub fn left_pods_running(&self) -> bool {
         let is_orphaning = self.spec.remove_reason() == Some(RemoveReason::TemplateOrphaned);
         self.is_removed() && (is_orphaning || self.observed().is_some_and(|object| object.left))
+    }
+
+    /// Whether `next` is of another template of the same name, so that this copy must go first. A Job
+    /// is meant to run again even if it is the same.
+    pub(crate) fn is_replaced_by(&self, next: &CopySpec) -> bool {
+        self.spec.recreated != next.recreated
+            && !self.spec.is_removal()
+            && !self.only_compares()
+            && !next.apply_strategy.only_compares()
+            && (self.spec.manifest != next.manifest
+                || interpreter(self.key()).facts().runs_to_completion && next.recreated.is_some())
     }
 
     /// Whether this is the last manifest that was healthy here.

@@ -27,6 +27,12 @@ pub fn work_name(key: &ObjectKey, taken: impl Fn(&str) -> bool) -> String {
     choose(&format!("{}-{suffix}", key.name), key, taken)
 }
 
+/// The name of one of a policy's releases.
+pub(crate) fn release_name(policy: &str, number: u32) -> String {
+    let key = ObjectKey { name: policy.into(), kind: number.to_string(), ..ObjectKey::default() };
+    choose(&format!("{policy}-{number}"), &key, |_| false)
+}
+
 fn fold(name: &str) -> String {
     name.to_lowercase().replace(':', ".")
 }
@@ -88,10 +94,17 @@ fn fnv1a(text: &str) -> u32 {
 
 /// 64 bits of SHA-256 over the parts, in hexadecimal.
 pub fn short_hash(parts: &[&str]) -> String {
+    let mut hash = long_hash(parts);
+    hash.truncate(16);
+    hash
+}
+
+/// 128 bits of it, for a name that every namespace shares.
+pub(crate) fn long_hash(parts: &[&str]) -> String {
     let digest = parts
         .iter()
         .fold(Sha256::new(), |hasher, part| hasher.chain_update(part).chain_update([0]));
-    hex::encode(&digest.finalize()[..8])
+    hex::encode(&digest.finalize()[..16])
 }
 
 pub(crate) fn hash_of(value: &impl serde::Serialize) -> String {

@@ -9,6 +9,7 @@ use towline_api::object::NamespacedName;
 
 use super::copy::{ClusterCopy, CopySpec};
 use super::situation::Situation;
+use super::stored_manifest::StoredManifest;
 use super::template::Template;
 use super::verdict::{PlannedEvent, Verdict};
 use super::wait::{OverrideFailure, Wait};
@@ -18,6 +19,8 @@ use super::wait::{OverrideFailure, Wait};
 pub struct Plan {
     /// What the template's metadata should say, if that differs from what it does.
     pub metadata: Option<MetadataUpdate>,
+    /// The manifests that the binding refers to. Those that are not stored must be, before it.
+    pub manifests: Vec<Arc<StoredManifest>>,
     /// What the binding should say. `None` if there should be no binding.
     pub binding: Option<BindingSpec>,
     pub works: WorkChanges,
@@ -84,6 +87,7 @@ impl Plan {
     pub(crate) fn unchanged(situation: &Situation, scheduled: Verdict) -> Self {
         Self {
             metadata: None,
+            manifests: Vec::new(),
             binding: situation.stored_spec().cloned(),
             works: BTreeMap::new(),
             waits: BTreeMap::new(),
@@ -109,7 +113,7 @@ impl Plan {
 
     /// Whether its template is deleted, and some copy is not ordered removed yet.
     pub fn holds_deletion(&self, situation: &Situation) -> bool {
-        let is_deleted = self.binding.as_ref().is_some_and(|spec| spec.towline.remove);
+        let is_deleted = self.binding.as_ref().is_some_and(BindingSpec::is_deleted);
         let stays = |copy: &ClusterCopy| {
             !copy.spec.is_removal() && !self.works.contains_key(copy.cluster())
         };

@@ -5,7 +5,7 @@
 macro_rules! reasons {
     ($($topic:literal { $($name:ident: $meaning:literal $(=> $remedy:literal)?;)* })*) => {
         /// The `reason` of a condition. It is stored as the variant's name.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Reason {
             $($(#[doc = $meaning] $name,)*)*
         }
@@ -171,10 +171,14 @@ reasons! {
         Soaking: "A stage is healthy, and must stay so for its soak.";
         ReleasePaused: "Someone has paused the policy's releases."
             => "Run `towline rollout resume`.";
+        ReleaseBlocked: "A cluster cannot be started: an override fails for it, or its window cannot be read. It gets none of the release."
+            => "Mend what the message names.";
         ReleaseHalted: "Part of the release was refused or Degraded, so it starts no more clusters."
             => "Mend the templates, which makes a new release. Or run `towline rollout undo` or `towline rollout retry`.";
         RolledBack: "The release failed or was undone, and the clusters have an earlier one. The templates are as they were written."
             => "Mend or revert the templates, which makes a new release, or run `towline rollout retry`.";
+        ManifestMissing: "A stored manifest that a cluster's release or revision refers to is gone, or you may not read it. The cluster keeps what it has."
+            => "Restore the Secret towline-manifest-ID in towline-system, or let a newer release reach the cluster.";
         Superseded: "A newer release came before this one had ended, or is about to.";
         Released: "The release has passed every stage.";
         ApprovalCounted: "The release has recorded an approval of this stage.";

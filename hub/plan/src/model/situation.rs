@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use towline_api::binding::{Basis, Binding, BindingSpec};
+use towline_api::content::Deleted;
 use towline_api::customization::Customization;
 use towline_api::interpretation::Interpretation;
 use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_version};
@@ -19,9 +20,11 @@ use super::fleet::{Fleet, why_not_ready};
 use super::hub_server::HubServer;
 use super::kind::facts;
 use super::names::ties_go_to_last;
+use super::releases::{Releases, released};
 use super::revision::Revision;
 use super::rules::merged;
 use super::sequence::Sequence;
+use super::stored_manifest::{Original, StoredManifest, StoredTemplate};
 use super::targets::{Schedule, target};
 use super::template::Template;
 
@@ -54,6 +57,12 @@ pub struct Situation {
     /// The policies of its namespace, and the cluster-wide ones.
     pub policies: Vec<Arc<Policy>>,
     pub overrides: Vec<Arc<OverridePolicy>>,
+    /// The releases of each of those policies that has stages.
+    pub releases: BTreeMap<NamespacedName, Arc<Releases>>,
+    /// What is stored of the template, and the overrides that its binding and those releases refer to.
+    pub manifests: Vec<Arc<StoredManifest>>,
+    /// The template was deleted, and `versions` holds what a release has of it.
+    pub stands_in_for: Option<Deleted>,
     pub binding: Option<Arc<Binding>>,
     pub copies: Copies,
     /// The copies that have this object as a dependency, and those that its own copies say do.
@@ -97,6 +106,7 @@ pub struct Dependent {
     pub binding: Option<Arc<Binding>>,
     /// Of the workload's template as that is now, if it is at hand.
     pub content_hash: Option<String>,
+    pub is_helm_hook: bool,
 }
 
 impl Dependent {
@@ -151,7 +161,27 @@ impl Situation {
     }
 
     pub fn is_being_deleted(&self) -> bool {
-        self.versions.iter().any(|template| template.deleting) || self.has_deletion_order()
+        let is_postponed = self.stored_spec().is_some_and(BindingSpec::is_deleted)
+            && (self.versions.is_empty() || self.stands_in_for.is_some());
+        self.versions.iter().any(|template| template.deleting)
+            || self.has_deletion_order()
+            || is_postponed
+    }
+
+    pub(crate) fn stored_template(&self, id: &str) -> Option<&StoredTemplate> {
+        match &self.manifests.iter().find(|manifest| manifest.id == id)?.original {
+            Original::Template(stored) if *stored.manifest.key() == self.key => Some(stored),
+            _ => None,
+        }
+    }
+
+    /// Whether the cluster was given a release that the object is part of, and has not passed.
+    pub(crate) fn is_mid_release(&self, cluster: &str) -> bool {
+        self.releases.values().any(|releases| {
+            let latest = releases.latest();
+            releases.assignment(cluster).started.is_some()
+                && latest.is_some_and(|latest| released(latest, &self.key).is_some())
+        })
     }
 
     /// Whether it is a custom resource that an annotation calls a supporting one.

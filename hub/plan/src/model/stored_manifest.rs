@@ -8,9 +8,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use towline_api::object::{Manifest, NamespacedName, ObjectMeta};
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
+use towline_kinds::{KindRules, RuleError, Share};
 
 use super::definition::Declared;
 use super::fleet::Labels;
+use super::kind::{dependencies_in, interpreter};
+use super::template::{Template, hashes};
 
 /// An API server takes no object of more than 3 MiB, and a template is stored in up to two forms.
 const MAX_BYTES: u64 = 8 << 20;
@@ -96,5 +99,57 @@ impl Original {
         let namespace = (!name.namespace.is_empty()).then_some(name.namespace);
         let metadata = ObjectMeta { namespace, name: Some(name.name), ..ObjectMeta::default() };
         Self::Override(Arc::new(OverridePolicy { metadata, spec, status: Default::default() }))
+    }
+}
+
+impl StoredTemplate {
+    pub(crate) fn of(template: &Template) -> Self {
+        Self {
+            manifest: template.manifest.clone(),
+            earlier_form: template.earlier_form.clone(),
+            has_doubtful_address: template.has_doubtful_address,
+            labels: template.labels.clone(),
+            declared: template.declared,
+            replicas: template.replicas,
+        }
+    }
+
+    pub(crate) fn with_share(mut self, rules: &KindRules, share: Share) -> Result<Self, RuleError> {
+        for manifest in [&mut self.manifest].into_iter().chain(&mut self.earlier_form) {
+            let mut object = manifest.to_value();
+            rules.set_share(&mut object, self.replicas, share)?;
+            *manifest = Manifest::new(object);
+        }
+        Ok(Self { replicas: share.replicas, ..self })
+    }
+
+    /// What stands in for it once it is deleted.
+    pub(crate) fn to_template(&self) -> Template {
+        let template = Template::new(self.manifest.to_value()).with_content(self);
+        Template { declared: self.declared, status: None, ..template }
+    }
+}
+
+impl Template {
+    /// The same object on the hub, with the content that it once had.
+    pub(crate) fn with_content(&self, stored: &StoredTemplate) -> Self {
+        let StoredTemplate {
+            manifest, earlier_form, has_doubtful_address, labels, replicas, ..
+        } = stored.clone();
+        let (full_hash, content_hash) = hashes(earlier_form.as_ref().unwrap_or(&manifest));
+        let object = manifest.to_value();
+        Self {
+            requests: interpreter(manifest.key()).requests(&object),
+            dependencies: dependencies_in(manifest.key(), &object),
+            too_deep: false,
+            manifest,
+            earlier_form,
+            has_doubtful_address,
+            full_hash,
+            content_hash,
+            labels,
+            replicas,
+            ..self.clone()
+        }
     }
 }

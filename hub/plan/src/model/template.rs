@@ -58,6 +58,8 @@ pub struct Template {
     pub cascade: bool,
     pub too_deep: bool,
     pub declared: Declared,
+    /// Helm makes and deletes it at its own times, so it belongs to no release.
+    pub is_helm_hook: bool,
     /// No user wrote it, and every member has its own.
     pub made_by_kubernetes: bool,
     pub bookkeeping: Option<Bookkeeping>,
@@ -105,12 +107,7 @@ impl Template {
             None => without_stamps(kind, &object, &managed_fields, &allocated),
         };
         let manifest = Manifest::new(object);
-        let full_hash = short_hash(&[manifest.json()]);
-        let content_hash = if manifest.json().contains(".karmada.io") {
-            short_hash(&[Manifest::new(without_karmadas_keys(manifest.to_value())).json()])
-        } else {
-            full_hash.clone()
-        };
+        let (full_hash, content_hash) = hashes(&manifest);
         let (manifest, earlier_form) = match written {
             Some(written) => (Manifest::new(written), Some(manifest)),
             None => (manifest, None),
@@ -140,6 +137,7 @@ impl Template {
             cascade: annotation(keys::CASCADE) == Some("true"),
             too_deep,
             declared: Declared::by(annotation),
+            is_helm_hook: annotation("helm.sh/hook").is_some(),
             made_by_kubernetes: kind.is_made_by_kubernetes(&metadata)
                 || key.is_in_kube_namespace() && bookkeeping == Some(Bookkeeping::ControlPlanes),
             bookkeeping,
@@ -205,6 +203,15 @@ impl Restored {
             || !written["f:annotations"]["f:kubernetes.io/service-account.uid"].is_null();
         Some(Self { stale_uid })
     }
+}
+
+/// The full hash and the content hash.
+pub(super) fn hashes(manifest: &Manifest) -> (String, String) {
+    let full_hash = short_hash(&[manifest.json()]);
+    if !manifest.json().contains(".karmada.io") {
+        return (full_hash.clone(), full_hash);
+    }
+    (full_hash, short_hash(&[Manifest::new(without_karmadas_keys(manifest.to_value())).json()]))
 }
 
 fn claim(key: &ObjectKey, annotations: &Value) -> Option<NamespacedName> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use towline_api::object::NamespacedName;
 use towline_kinds::RuleError;
 
+use super::reason::Reason;
 use super::sequence::{ArrivalWait, RemovalWait};
 use super::text::some_of;
 
@@ -26,10 +27,26 @@ pub enum Wait {
     /// The copy on this other cluster must be removed first.
     RemovalOn(String),
     Rollout(RolloutWait),
+    Release(ReleaseWait),
     /// A webhook configuration or an APIService waits for its backend.
     Arrival(ArrivalWait),
     /// Another object must leave the cluster first.
     Removal(RemovalWait),
+}
+
+impl Wait {
+    /// Whether the cluster is sent just what its release says, which is not the current revision.
+    pub(crate) fn has_its_release(&self) -> bool {
+        matches!(self, Self::Release(wait) if wait.has_its_release)
+    }
+}
+
+/// The cluster's release does not have the current revision.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ReleaseWait {
+    pub reason: Reason,
+    pub message: String,
+    pub(crate) has_its_release: bool,
 }
 
 /// What must happen before a rollout reaches a cluster. It is shown after the word "until".

@@ -6,17 +6,21 @@ mod hold;
 pub mod interpreting;
 mod restore;
 mod send;
+mod stand_in;
 pub mod work_deletion;
 
 use std::sync::Arc;
 
+use towline_api::binding::BindingSpec;
 use towline_api::object::NamespacedName;
+use towline_api::policy::Policy;
 
 use self::arrival::after_backends;
 use self::default_account::undo_edits;
 use self::hold::{held, rule_failed};
 use self::interpreting::{with_dependencies, with_replicas};
 use self::send::Sender;
+use self::stand_in::{recording, with_stand_in};
 use crate::application::needs::{Need, Needs, needs};
 use crate::binding::sealing::{opened, sealed};
 use crate::binding::spec::{self, Bound, Outcome};
@@ -26,11 +30,12 @@ use crate::model::{
 };
 use crate::removal::deletion::{deleted, disowned, is_users_deletion, recreated};
 use crate::removal::leaving::{self, Departure};
+use crate::removal::postponed::{holder, postponed, wait_left};
 use crate::removal::purge::with_purges;
 use crate::removal::sequence::after_predecessors;
 use crate::render::copies::desired_copies;
 use crate::render::scripts::with_changed_scripts;
-use crate::rollout::{HeldBack, hold_back};
+use crate::rollout::{RolledOut, roll_out};
 use crate::select::exclusions::Exclusion;
 use crate::select::policies::governing;
 
@@ -69,7 +74,7 @@ fn for_template(situation: &Situation) -> Plan {
     }
     if template.deleting {
         let plan = if is_users_deletion(situation, template) {
-            deleted(situation, Some(template))
+            after_deletion(situation, Some(template))
         } else {
             missing(situation)
         };
@@ -91,10 +96,42 @@ fn let_go(situation: &Situation, template: &Arc<Template>, verdict: Verdict) -> 
     Plan { metadata: metadata_update(template, None, false), ..disowned(situation, verdict) }
 }
 
+/// For a template that a user has deleted. `template` is `None` once only the hub's records say so.
+fn after_deletion(situation: &Situation, template: Option<&Template>) -> Plan {
+    let Some(deletion) = postponed(situation, template) else {
+        return deleted(situation, template);
+    };
+    let Some(holder) = holder(situation) else {
+        let Some(left) = wait_left(situation, &deletion) else {
+            return deleted(situation, template);
+        };
+        let message = "the template was deleted; its copies go in 10 s, unless it is created again";
+        let plan = recording(situation, deletion, Verdict::no(Reason::TemplateDeleted, message));
+        return Plan { wake_after: Some(left), ..plan };
+    };
+    let Some(standing_in) = with_stand_in(situation, &holder, &deletion) else {
+        let message = "the template was deleted, and its stored manifest cannot be read; its copies \
+                       stay until no cluster has a release with it";
+        return recording(situation, deletion, Verdict::no(Reason::ManifestMissing, message));
+    };
+    let (stand_in, needs) = (&standing_in.versions[0], needs(&standing_in));
+    let mut plan = match situation.policy(holder.policy).filter(|_| !holder.object.dependency) {
+        Some(policy) => with_policy(&standing_in, policy, stand_in, &needs, None),
+        None => without_policy(&standing_in, stand_in, &needs),
+    };
+    // A plan that only holds has not recorded the order.
+    if let Some(history) = plan.binding.as_mut().and_then(|spec| spec.towline.history.as_mut()) {
+        history.deleted = Some(deletion);
+    }
+    Plan { metadata: None, ..plan }
+}
+
 /// Absence is never an order: the binding and the copies are held as they are.
 fn missing(situation: &Situation) -> Plan {
-    if situation.has_deletion_order() {
-        return deleted(situation, None);
+    if situation.stored_spec().is_some_and(BindingSpec::is_deleted)
+        || postponed(situation, None).is_some()
+    {
+        return after_deletion(situation, None);
     }
     let unneeded = situation.own_copies().filter(|copy| {
         copy.spec.role == Role::NamespaceOfContents
@@ -137,13 +174,23 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
         return without_policy(situation, last_sent, &needs);
     };
     let metadata = metadata_update(last_sent, Some(policy.reference()), true);
+    with_policy(situation, policy, template, &needs, metadata)
+}
+
+fn with_policy(
+    situation: &Situation,
+    policy: &Policy,
+    template: &Template,
+    needs: &Needs,
+    metadata: Option<MetadataUpdate>,
+) -> Plan {
     let template = &match with_replicas(situation, template) {
         Ok(template) => template,
         Err(error) => return Plan { metadata, ..rule_failed(situation, template, None, &error) },
     };
-    match spec::with_policy(situation, policy, template, &needs) {
+    match spec::with_policy(situation, policy, template, needs) {
         Outcome::Bound(bound) => {
-            Plan { metadata, ..by_the_rules(situation, template, Some(*bound), &needs) }
+            Plan { metadata, ..by_the_rules(situation, template, Some(*bound), needs) }
         }
         Outcome::WaitingForOverrides(spec, scheduled) => {
             Plan { metadata, binding: Some(*spec), ..Plan::unchanged(situation, scheduled) }
@@ -157,10 +204,13 @@ fn present(situation: &Situation, last_sent: &Arc<Template>) -> Plan {
 
 fn without_policy(situation: &Situation, template: &Arc<Template>, needs: &Needs) -> Plan {
     // It has the name of a deleted template, whose copies are still going.
-    if situation.has_deletion_order() && !needs.values().any(Need::is_dependency) {
+    if situation.stored_spec().is_some_and(BindingSpec::is_deleted)
+        && situation.stands_in_for.is_none()
+        && !needs.values().any(Need::is_dependency)
+    {
         return Plan {
             metadata: metadata_update(template, None, false),
-            ..deleted(situation, None)
+            ..after_deletion(situation, None)
         };
     }
     // One that was only a dependency leaves as dependencies do.
@@ -231,15 +281,21 @@ fn by_the_rules(
 fn for_copies(
     situation: &Situation,
     template: &Template,
-    bound: Option<Bound>,
+    mut bound: Option<Bound>,
     needs: &Needs,
 ) -> Plan {
     let binding = bound.as_ref().map(|bound| &bound.spec);
-    let desired = desired_copies(situation, template, binding, needs);
+    let desired = desired_copies(situation, template, &situation.overrides, binding, needs);
+    let RolledOut { desired, held_back, history, manifests, wake_after } = match binding {
+        Some(binding) => roll_out(situation, template, binding, needs, desired),
+        None => RolledOut { desired, ..RolledOut::default() },
+    };
+    if let Some(bound) = &mut bound {
+        bound.spec.towline.history = history;
+    }
+    let binding = bound.as_ref().map(|bound| &bound.spec);
     let leaving: Vec<&ClusterCopy> =
         situation.own_copies().filter(|copy| !desired.contains_key(copy.cluster())).collect();
-    let HeldBack { clusters: held_back, wake_after } =
-        binding.map(|binding| hold_back(situation, binding, needs, &desired)).unwrap_or_default();
     let first_to_go =
         binding.and_then(|binding| leaving::first_to_go(situation, binding, &leaving));
     let sender = Sender { situation, binding, needs, held_back, first_to_go };
@@ -260,6 +316,7 @@ fn for_copies(
     }
     Plan {
         metadata: None,
+        manifests,
         binding: Some(bound.spec),
         works,
         waits,

@@ -13,6 +13,7 @@ use crate::model::{
     ClusterCopy, CopySpec, Role, RolloutWait, Situation, Wait, WorkChange, WorkChanges, kind_rules,
 };
 use crate::removal::order::{must_finish_removal, staying};
+use crate::removal::released::{deleted_by_release, rolled_back, to_be_replaced};
 use crate::render::copies::{Desired, DesiredCopies};
 use crate::render::scripts::with_scripts;
 use crate::render::switches::{note_served, with_switches};
@@ -62,13 +63,34 @@ impl Sender<'_> {
         {
             return (None, Some(Wait::HandWrittenWork(copy.name().into())));
         }
-        let spec = match desired {
-            Desired::Spec(spec) => *spec,
-            Desired::Waiting(wait) => return self.held(cluster, wait),
-            Desired::AsItIs => return (stored.map(|copy| self.as_it_is(copy)), None),
-        };
-        if let Some(until) = self.held_back.get(cluster) {
-            return self.held(cluster, Wait::Rollout(until.clone()));
+        let kept = self.situation.kept_copy(cluster);
+        match (desired, self.held_back.get(cluster)) {
+            (Desired::Spec(_), Some(until)) => self.held(cluster, Wait::Rollout(until.clone())),
+            (Desired::Spec(spec), None) => self.in_turn(cluster, *spec),
+            (Desired::Earlier(spec, wait), _) => {
+                let (spec, nearer_wait) = self.in_turn(cluster, *spec);
+                (spec, nearer_wait.or(Some(wait)))
+            }
+            (Desired::Deleted(how, wait), _) => {
+                (kept.and_then(|copy| deleted_by_release(self.situation, copy, &how)), Some(wait))
+            }
+            (Desired::RolledBack(wait), _) => {
+                (kept.map(|copy| rolled_back(self.situation, copy)), Some(wait))
+            }
+            (Desired::Waiting(wait), _) => self.held(cluster, wait),
+            (Desired::AsItIs, _) => (stored.map(|copy| self.as_it_is(copy)), None),
+        }
+    }
+
+    /// The same for a cluster that is to have this spec, once what must go first has gone.
+    fn in_turn(&self, cluster: &str, spec: CopySpec) -> (Option<CopySpec>, Option<Wait>) {
+        let stored = self.situation.copy(cluster);
+        if let Some(order) = stored.and_then(|copy| to_be_replaced(self.situation, copy, &spec)) {
+            // Nothing would be made in its place.
+            if spec.suspended {
+                return self.held(cluster, Wait::Rollout(RolloutWait::Suspended));
+            }
+            return (Some(order), None);
         }
         let Some(from) = self.first_to_go else { return (Some(spec), None) };
 
@@ -94,7 +116,7 @@ impl Sender<'_> {
         let Some(mut spec) = stored.map(staying) else { return (None, Some(wait)) };
         let Some(binding) = self.binding else { return (Some(spec), Some(wait)) };
         // A share that another cluster has lost cannot wait for the rollout.
-        if matches!(wait, Wait::Rollout(_))
+        if matches!(wait, Wait::Rollout(_) | Wait::Release(_))
             && binding.towline.basis.divided
             && binding.towline.replacements.iter().any(|name| name == cluster)
             && let Some(target) = binding.clusters.iter().find(|target| target.name == cluster)

@@ -99,8 +99,12 @@ mod tests {
         assert!(!is_template_as_planned(&situation, &closed, &closed));
 
         let work = situation.copies["a"].clone();
-        situation.dependents =
-            vec![Dependent { copy: work, binding: None, content_hash: Some("older".into()) }];
+        situation.dependents = vec![Dependent {
+            copy: work,
+            binding: None,
+            content_hash: Some("older".into()),
+            is_helm_hook: false,
+        }];
         let workload = &situation.versions[0];
         assert!(!is_template_as_planned(&situation, workload, workload));
     }

@@ -46,24 +46,27 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
     };
     let works = situation.own_copies().filter_map(|copy| change_to(situation, copy, order(copy)));
     let is_orphaning = removal.reason == RemoveReason::TemplateOrphaned;
-    let left_its_pods = match template {
-        Some(_) => is_orphaning && facts(&situation.key).adopts_pods,
-        None => situation.stored_spec().is_some_and(|spec| spec.towline.orphaned),
-    };
+    let left_its_pods = is_orphaning && facts(&situation.key).adopts_pods
+        || template.is_none() && situation.stored_spec().is_some_and(|spec| spec.towline.orphaned);
     let verdict = Verdict::no(Reason::TemplateDeleted, "the template was deleted");
     let binding = closing_binding(situation, left_its_pods);
     Plan { binding, works: works.collect(), ..Plan::unchanged(situation, verdict) }
 }
 
-fn removal(situation: &Situation, template: Option<&Template>) -> Removal {
-    let reason = if template.is_some_and(Template::is_orphaning) {
+pub(super) fn removal(situation: &Situation, template: Option<&Template>) -> Removal {
+    let postponed = situation.stored_spec().and_then(BindingSpec::postponed_deletion);
+    let recorded = postponed.map(|deleted| &deleted.how);
+    let is_orphaning = template.is_some_and(Template::is_orphaning);
+    let reason = if is_orphaning || recorded.is_some_and(|how| how.orphan) {
         RemoveReason::TemplateOrphaned
-    } else if situation.namespace_deleting && !situation.namespace_cascades {
+    } else if situation.namespace_deleting && !situation.namespace_cascades && recorded.is_none() {
         RemoveReason::NamespaceDeleted
     } else {
         RemoveReason::TemplateDeleted
     };
-    let is_protected = if holds_other_objects(&situation.key) {
+    let is_protected = if let Some(how) = recorded {
+        how.preserve
+    } else if holds_other_objects(&situation.key) {
         !template.is_some_and(|template| template.cascade)
     } else {
         facts(&situation.key).is_storage && reason == RemoveReason::NamespaceDeleted
@@ -72,7 +75,7 @@ fn removal(situation: &Situation, template: Option<&Template>) -> Removal {
     // A Namespace takes its policies and bindings with it in any order, so any word for keeping counts.
     let stored = situation.stored_spec();
     let mut policies = Vec::new();
-    if template.is_some() {
+    if template.is_some() || recorded.is_some() {
         policies.extend(governing(situation).map(|(policy, _)| policy));
         policies.extend(stored.and_then(|spec| situation.policy(spec.last_policy()?)));
     }

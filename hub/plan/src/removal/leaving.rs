@@ -46,7 +46,8 @@ impl<'a> Departure<'a> {
     ) -> Self {
         let binding = &bound.spec;
         let is_current = |target: &&TargetCluster| {
-            !sent.contains_key(&target.name) && !waits.contains_key(&target.name)
+            !sent.contains_key(&target.name)
+                && waits.get(&target.name).is_none_or(Wait::has_its_release)
         };
         let current = binding.clusters.iter().filter(is_current);
         let replacements = &binding.towline.replacements;
@@ -57,7 +58,9 @@ impl<'a> Departure<'a> {
         let ready: Vec<_> =
             current_copies.filter(|copy| is_shown_to_run(situation, copy)).collect();
         let can_start = |target: &TargetCluster| {
-            waits.get(&target.name).is_none_or(|wait| matches!(wait, Wait::RemovalOn(_)))
+            waits
+                .get(&target.name)
+                .is_none_or(|wait| matches!(wait, Wait::RemovalOn(_)) || wait.has_its_release())
                 && obstacle(situation, binding, &target.name).is_none()
         };
         Self {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use towline_api::binding::BindingSpec;
 use towline_api::object::{NamespacedName, ObjectKey};
 
 use super::deletion::names;
@@ -26,7 +27,11 @@ pub fn preconditions(situation: &Situation, plan: &Plan) -> Option<Preconditions
             stored.is_some_and(|stored| stored.deletes() && stored.order == spec.order);
         is_newly_held || spec.deletes() && !was_ordered
     };
-    if !plan.works.iter().any(is_new_deletion) {
+    let is_postponed =
+        |spec: Option<&BindingSpec>| spec.and_then(BindingSpec::postponed_deletion).is_some();
+    let is_newly_postponed =
+        is_postponed(plan.binding.as_ref()) && !is_postponed(situation.stored_spec());
+    if !is_newly_postponed && !plan.works.iter().any(is_new_deletion) {
         return None;
     }
 

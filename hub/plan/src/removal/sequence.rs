@@ -66,7 +66,7 @@ fn step(situation: &Situation, copy: &ClusterCopy, planned: CopySpec) -> Step {
     let is_deleted = situation.template().is_none_or(|template| template.deleting);
     let ends_template = planned.remove_reason().is_some_and(RemoveReason::ends_template);
     let order = match &copy.spec.held_removal {
-        Some(held) if is_deleted || ends_template => CopySpec {
+        Some(held) if is_deleted && planned.held_removal.is_some() || ends_template => CopySpec {
             order: Order::Remove(Some(held.reason)),
             held_removal: None,
             ..copy.spec.clone()

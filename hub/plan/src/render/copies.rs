@@ -1,12 +1,15 @@
 //! What each cluster should have, before a rollout or a move holds any of it back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use towline_api::binding::BindingSpec;
+use towline_api::content::Deletion;
 use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::SKIP_NAMESPACE;
 use towline_api::object::Manifest;
+use towline_api::overrides::OverridePolicy;
 use towline_kinds::Share;
 
 use super::dependencies::with_earlier_dependencies;
@@ -24,6 +27,12 @@ use crate::schedule::completions::{completions_in, job_shares};
 
 pub(crate) enum Desired {
     Spec(Box<CopySpec>),
+    /// Another revision than the current one, and what that waits for.
+    Earlier(Box<CopySpec>, Wait),
+    /// The cluster's release has the template's deletion.
+    Deleted(Deletion, Wait),
+    /// The release that added the object was rolled back.
+    RolledBack(Wait),
     /// The cluster keeps the manifest that it has.
     Waiting(Wait),
     /// No policy says what it should have.
@@ -36,10 +45,11 @@ pub(crate) type DesiredCopies = BTreeMap<String, Desired>;
 pub(crate) fn desired_copies(
     situation: &Situation,
     template: &Template,
+    overrides: &[Arc<OverridePolicy>],
     binding: Option<&BindingSpec>,
     needs: &Needs,
 ) -> DesiredCopies {
-    let mut renderer = Renderer::new(situation, template, binding);
+    let mut renderer = Renderer::new(situation, template, overrides, binding);
     let mut desired = DesiredCopies::new();
     if let Some(binding) = binding {
         let job_shares = job_shares(situation, template, binding);
@@ -62,12 +72,27 @@ pub(crate) fn desired_copies(
             desired.entry((*cluster).into()).or_insert_with(required);
         }
     }
-    if situation.key.is_namespace() && situation.key.name != "default" {
+    if follows_contents(situation) {
         for cluster in &situation.contents_on {
             desired.entry(cluster.clone()).or_insert_with(|| for_contents(&mut renderer, cluster));
         }
     }
     desired
+}
+
+fn follows_contents(situation: &Situation) -> bool {
+    situation.key.is_namespace() && situation.key.name != "default"
+}
+
+/// What a Namespace would be on this cluster if no policy placed it, where it has contents there.
+pub(crate) fn contents_only(
+    situation: &Situation,
+    template: &Template,
+    cluster: &str,
+) -> Option<Desired> {
+    (follows_contents(situation) && situation.contents_on.contains(cluster)).then(|| {
+        for_contents(&mut Renderer::new(situation, template, &situation.overrides, None), cluster)
+    })
 }
 
 /// A Namespace on a cluster that has objects in it.
@@ -202,6 +227,7 @@ pub(crate) fn update_for_unhealthy(
 ) -> Option<CopySpec> {
     let copy = situation.kept_copy(&task.from_cluster)?;
     if task.reason != APPLICATION_FAILURE
+        || binding.is_staged()
         || task.purge_mode != PurgeMode::Gracefully
         || copy.spec.revision == Revision::of(binding)
     {
@@ -210,9 +236,12 @@ pub(crate) fn update_for_unhealthy(
     let replicas =
         if binding.towline.basis.divided { copy.spec.replicas } else { template.replicas };
     let share = Share { replicas, completions: completions_in(&copy.spec.manifest) };
-    let mut renderer = Renderer::new(situation, template, Some(binding));
+    let mut renderer = Renderer::new(situation, template, &situation.overrides, Some(binding));
     match for_binding(&mut renderer, binding, copy.cluster(), Some(share), None) {
-        Desired::Spec(spec) => Some(with_scripts(situation, copy.cluster(), *spec)),
-        Desired::Waiting(_) | Desired::AsItIs => None,
+        Desired::Spec(mut spec) => {
+            spec.recreated.clone_from(&copy.spec.recreated);
+            Some(with_scripts(situation, copy.cluster(), *spec))
+        }
+        _ => None,
     }
 }

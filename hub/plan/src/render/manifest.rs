@@ -84,10 +84,10 @@ impl<'a> Renderer<'a> {
     pub(super) fn new(
         situation: &'a Situation,
         template: &'a Template,
+        overrides: &'a [Arc<OverridePolicy>],
         binding: Option<&'a BindingSpec>,
     ) -> Self {
-        let is_overridden = !overrides_for(&situation.overrides, template).is_empty();
-        let overrides = if is_overridden { &situation.overrides[..] } else { &[] };
+        let overrides = if overrides_for(overrides, template).is_empty() { &[] } else { overrides };
         let key = template.key();
         let rules = match binding {
             Some(binding) => kind_rules(key, &binding.towline.interpretation),

@@ -1,236 +1,127 @@
-//! Sending a change to a few clusters at a time.
-//!
-//! There is no record of a rollout. Each plan sees which copies have the desired manifest and since
-//! when they have been healthy, so a restart neither skips ahead nor starts over.
+//! Which revision each cluster gets now: by its release if the policy has stages, and otherwise by its
+//! turn.
+
+pub(crate) mod content;
+mod earlier;
+mod record;
+mod singly;
+mod staged;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use towline_api::binding::BindingSpec;
-use towline_api::failover::EvictionTask;
-use towline_api::policy::Rollout;
-use towline_api::status::{DEGRADED, READY, Truth};
-use towline_api::work::CopyState;
+use towline_api::content::History;
 
-use crate::application::needs::{Need, Needs};
-use crate::application::proof::has_all_it_needs;
-use crate::model::{
-    APPLICATION_FAILURE, ClusterCopy, CopySpec, Dependent, Revision, RolloutWait, Situation,
-    allowed_unavailable, earliest,
-};
+use self::content::current_content;
+use self::earlier::Earlier;
+use self::record::Record;
+use self::singly::{hold_back, rollout_of};
+use self::staged::{Gate, Staged, gate};
+use crate::application::needs::Needs;
+use crate::model::{RolloutWait, Situation, StoredManifest, Template, Wait};
 use crate::render::copies::{Desired, DesiredCopies};
 
-/// The clusters whose turn has not come.
 #[derive(Default)]
-pub(crate) struct HeldBack {
-    pub(crate) clusters: BTreeMap<String, RolloutWait>,
-    /// When `minReadySeconds` will have passed on the next cluster that is awaited.
+pub(crate) struct RolledOut {
+    pub(crate) desired: DesiredCopies,
+    /// The clusters that keep what they have, because their turn has not come.
+    pub(crate) held_back: BTreeMap<String, RolloutWait>,
+    /// What the binding must record before any Work is written.
+    pub(crate) history: Option<Box<History>>,
+    /// What must be stored before that.
+    pub(crate) manifests: Vec<Arc<StoredManifest>>,
     pub(crate) wake_after: Option<Duration>,
 }
 
-/// How one cluster stands in the rollout.
-enum Position {
-    /// It has the change and is available with it, or has nothing to lose.
-    Done,
-    /// It counts against `maxUnavailable`. It is sent the change, if it does not have it.
-    Unavailable { available_in: Option<Duration> },
-    /// It cannot take the change now, and so takes no turn.
-    Blocked(RolloutWait),
-    /// It is ready for its turn.
-    Queued { is_healthy: bool },
-}
-
-pub(crate) fn hold_back(
+/// `desired` is the current revision for every cluster.
+pub(crate) fn roll_out(
     situation: &Situation,
+    template: &Template,
     binding: &BindingSpec,
     needs: &Needs,
-    desired: &DesiredCopies,
-) -> HeldBack {
-    let mut held = HeldBack::default();
-    let Some(rollout) = rollout_of(binding, needs) else { return held };
-    let specs = desired.iter().filter_map(|(cluster, desired)| match desired {
-        Desired::Spec(spec) => Some((cluster, spec, needs.get(cluster.as_str()))),
-        Desired::Waiting(_) | Desired::AsItIs => None,
-    });
-    let is_in_doubt = specs.clone().any(|(cluster, spec, need)| {
-        let updated = situation.copy(cluster).filter(|copy| copy.spec.manifest == spec.manifest);
-        updated.is_some_and(|copy| with_dependents(copy, need).any(reports_unhealthy))
-    });
-    let min_ready = SignedDuration::from_secs(rollout.min_ready_seconds.max(0).into());
-    let progress = Progress { situation, min_ready, is_in_doubt };
-
-    let mut unavailable = Vec::new();
-    let mut queue = Vec::new();
-    let mut wake_after = None;
-    for (cluster, spec, need) in specs {
-        match progress.position(cluster, spec, need) {
-            Position::Done => {}
-            Position::Unavailable { available_in } => {
-                wake_after = earliest(wake_after, available_in);
-                unavailable.push(cluster.clone());
-            }
-            Position::Blocked(wait) => drop(held.clusters.insert(cluster.clone(), wait)),
-            Position::Queued { is_healthy } => queue.push((is_healthy, cluster.clone())),
-        }
+    desired: DesiredCopies,
+) -> RolledOut {
+    if desired.is_empty() && situation.copies.is_empty() && binding.towline.policy.is_none() {
+        return RolledOut { history: binding.towline.history.clone(), ..RolledOut::default() };
     }
-    let mut failed_over = progress.failed_over(binding);
-    unavailable.extend_from_slice(&failed_over);
-
-    // One that has not answered for its last change is unavailable as it is, so it goes first.
-    queue.sort();
-    let budget = allowed_unavailable(&rollout.max_unavailable, desired.len());
-    let turns = budget.saturating_sub(unavailable.len());
-    let mut queue = queue.into_iter().map(|(_, cluster)| cluster);
-    unavailable.extend(queue.by_ref().take(turns));
-    failed_over.retain(|cluster| situation.kept_copy(cluster).is_none());
-    let wait = if failed_over.len() >= budget {
-        RolloutWait::FailedOn(failed_over.into())
-    } else {
-        RolloutWait::Turn {
-            unavailable: unavailable.into(),
-            min_ready_seconds: min_ready.as_secs(),
-        }
+    let gates: BTreeMap<_, _> = (desired.keys().map(String::as_str))
+        .chain(situation.own_copies().map(|copy| copy.cluster()))
+        .filter_map(|name| {
+            Some((name.to_owned(), gate(situation, binding, name, needs.get(name))?))
+        })
+        .collect();
+    let has_own_stages =
+        binding.towline.policy.as_ref().is_some_and(|name| situation.releases.contains_key(name));
+    let is_staged = !template.is_helm_hook && (has_own_stages || !gates.is_empty());
+    if template.is_helm_hook || !is_staged && rollout_of(binding, needs).is_none() {
+        let held = hold_back(situation, binding, needs, &desired, None);
+        let (held_back, wake_after) = (held.clusters, held.wake_after);
+        return RolledOut { desired, held_back, wake_after, ..RolledOut::default() };
+    }
+    let Some((current, manifests)) = current_content(situation, template, binding) else {
+        // No cluster is sent anything of a template that is too deep, or whose overrides cannot be read.
+        let history = binding.towline.history.clone();
+        return RolledOut { desired, history, ..RolledOut::default() };
     };
-    for cluster in queue {
-        held.clusters.insert(cluster, wait.clone());
-        held.wake_after = wake_after;
+
+    let mut history = History {
+        current: current.clone(),
+        staged: is_staged,
+        deleted: situation.stands_in_for.clone(),
+        ..History::default()
+    };
+    let mut earlier = Earlier::new(situation, template, binding, needs);
+    let (mut by_release, mut by_turn) = (DesiredCopies::new(), DesiredCopies::new());
+    for (cluster, mut desired) in desired {
+        if let Desired::Spec(spec) = &mut desired {
+            spec.recreated.clone_from(&current.recreated);
+            if is_staged {
+                history.dependencies.extend(spec.dependencies.iter().cloned());
+            }
+        }
+        let side = if gates.contains_key(&cluster) { &mut by_release } else { &mut by_turn };
+        side.insert(cluster, desired);
     }
-    held
-}
 
-/// A dependency with no policy of its own goes by its dependents'.
-fn rollout_of<'a>(binding: &'a BindingSpec, needs: &Needs<'a>) -> Option<&'a Rollout> {
-    let own = binding.towline.rules.rollout.as_ref();
-    if own.is_some() || binding.has_own_rules() {
-        return own;
+    let mut record = Record::new(binding.towline.history.as_deref(), &current);
+    let mut held = hold_back(situation, binding, needs, &by_turn, Some(&record));
+    if !by_turn.is_empty() || !is_staged {
+        record.advance(situation, &by_turn, &held.clusters, held.outcome);
+        (history.last_good, history.given) = record.stored();
     }
-    let mut dependents = needs.values().flat_map(|need| need.dependents.iter().copied());
-    dependents.find_map(|dependent| dependent.binding.as_ref()?.spec.towline.rules.rollout.as_ref())
-}
-
-struct Progress<'a> {
-    situation: &'a Situation,
-    min_ready: SignedDuration,
-    /// Some cluster has the change and is unhealthy with it, so a hiccup elsewhere must not spread it.
-    is_in_doubt: bool,
-}
-
-impl Progress<'_> {
-    fn position(&self, cluster: &str, desired: &CopySpec, need: Option<&Need>) -> Position {
-        let outdated = self.situation.kept_copy(cluster).filter(|copy| needs_a_turn(copy, desired));
-        let Some(copy) = outdated else {
-            let was_applied = self.situation.copy(cluster).is_some_and(ClusterCopy::was_applied);
-            return match self.all_available_in(cluster, desired, need) {
-                Some(Duration::ZERO) => Position::Done,
-                None if desired.suspended && !was_applied => Position::Done,
-                available_in => Position::Unavailable { available_in },
-            };
+    held.clusters.retain(|cluster, wait| {
+        let content = record.content_without_copy(situation, cluster);
+        let Some(Ok(spec)) =
+            content.map(|content| earlier.copy(content, content.replicas, cluster))
+        else {
+            return true;
         };
-        let is_failing =
-            |copy| reports_unhealthy(copy) && !(self.is_in_doubt && may_be_passing(copy));
-        if desired.suspended {
-            Position::Blocked(RolloutWait::Suspended)
-        } else if !self.situation.is_in_touch(cluster) {
-            Position::Blocked(RolloutWait::OutOfTouch)
-        } else if with_dependents(copy, need).any(is_failing) {
-            // It has nothing to lose, and the change may be its cure.
-            Position::Unavailable { available_in: None }
-        } else if dependents(need).any(Dependent::is_behind_binding) {
-            Position::Blocked(RolloutWait::DependentBehind)
-        } else {
-            Position::Queued { is_healthy: copy.healthy_since().is_some() }
-        }
-    }
+        by_turn.insert(cluster.clone(), Desired::Earlier(spec, Wait::Rollout(wait.clone())));
+        false
+    });
 
-    /// How much longer it must stay healthy to count. `None` if it is not healthy, or fell silent too soon.
-    fn available_in(&self, copy: &ClusterCopy) -> Option<Duration> {
-        // The stored time is cut to a whole second.
-        let rounding = SignedDuration::from_secs(self.min_ready.is_positive().into());
-        let due = copy.healthy_since()?.checked_add(self.min_ready + rounding).ok()?;
-        if !self.situation.is_in_touch(copy.cluster()) {
-            let silent_since = copy.status.common.condition(READY)?.last_transition_time.0;
-            return (self.min_ready.is_zero() || silent_since >= due).then_some(Duration::ZERO);
-        }
-        if self.min_ready.is_zero() {
-            return Some(Duration::ZERO);
-        }
-        Some(due.duration_since(self.situation.clock.now).try_into().unwrap_or_default())
-    }
-
-    /// The same for the desired manifest on this cluster, together with what depends on it there.
-    fn all_available_in(
-        &self,
-        cluster: &str,
-        desired: &CopySpec,
-        need: Option<&Need>,
-    ) -> Option<Duration> {
-        let own = self.situation.kept_copy(cluster)?;
-        if own.spec.manifest != desired.manifest || !has_all_it_needs(self.situation, own) {
-            return None;
-        }
-        let mut longest = Duration::ZERO;
-        for copy in with_dependents(own, need) {
-            longest = longest.max(self.available_in(copy)?);
-        }
-        Some(longest)
-    }
-
-    /// The clusters that got the change, failed, and are being moved off. They still count as
-    /// unavailable, or failover or a drain would pass a bad revision on.
-    fn failed_over(&self, binding: &BindingSpec) -> Vec<String> {
-        let has_failed = |task: &&EvictionTask| {
-            let Some(copy) = self.situation.kept_copy(&task.from_cluster) else {
-                // Under `purgeMode: Directly`, only the task remembers.
-                return task.failed_revision == binding.towline.revision;
-            };
-            let is_in_trouble = task.reason == APPLICATION_FAILURE
-                || !self.situation.is_in_touch(copy.cluster())
-                || reports_unhealthy(copy);
-            is_in_trouble
-                && copy.spec.revision == Revision::of(binding)
-                && self.available_in(copy) != Some(Duration::ZERO)
+    let mut staged = Staged { situation, template, binding, needs, current: &current, earlier };
+    for (cluster, gate) in &gates {
+        let desired = by_release.remove(cluster);
+        let Gate::Releases(releases) = gate else {
+            by_turn.extend(desired.map(|_| (cluster.clone(), Desired::AsItIs)));
+            continue;
         };
-        let tasks = binding.graceful_eviction_tasks.iter();
-        tasks.filter(has_failed).map(|task| task.from_cluster.clone()).collect()
+        let Some(desired) = staged.desired(cluster, releases, desired) else { continue };
+        if staged.is_left_out(cluster, &desired) {
+            history.not_on.push(cluster.clone());
+        }
+        by_turn.insert(cluster.clone(), desired);
     }
-}
-
-/// A new share, a return to the last healthy manifest and a mere comparison all go out at once.
-fn needs_a_turn(copy: &ClusterCopy, desired: &CopySpec) -> bool {
-    copy.spec.manifest != desired.manifest
-        && copy.spec.revision != desired.revision
-        && !copy.was_last_healthy_with(&desired.manifest)
-        && !desired.apply_strategy.only_compares()
-        && !copy.is_unstarted_job()
-}
-
-/// The workloads that need the object on one cluster, and are to stay there.
-fn dependents<'a>(need: Option<&'a Need>) -> impl Iterator<Item = &'a Dependent> {
-    let all = need.into_iter().flat_map(|need| need.dependents.iter().copied());
-    all.filter(|dependent| !dependent.copy.spec.is_removal())
-}
-
-fn with_dependents<'a>(
-    copy: &'a ClusterCopy,
-    need: Option<&'a Need>,
-) -> impl Iterator<Item = &'a ClusterCopy> {
-    [copy].into_iter().chain(dependents(need).map(|dependent| &*dependent.copy))
-}
-
-fn reports_unhealthy(copy: &ClusterCopy) -> bool {
-    match copy.state() {
-        Some(CopyState::Failed | CopyState::Unhealthy) => true,
-        Some(CopyState::RollingOut) => !copy.spec.resized || copy.truth(DEGRADED) == Truth::True,
-        _ => false,
+    RolledOut {
+        desired: by_turn,
+        held_back: held.clusters,
+        history: Some(history.into()),
+        manifests,
+        wake_after: held.wake_after,
     }
-}
-
-/// It was healthy with this manifest, and may be only scaling, or having its drift repaired.
-fn may_be_passing(copy: &ClusterCopy) -> bool {
-    copy.state() == Some(CopyState::RollingOut)
-        && copy.truth(DEGRADED) != Truth::True
-        && copy.was_last_healthy_with(&copy.spec.manifest)
 }
 
 #[cfg(test)]

@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use towline_api::status::Phase;
+use towline_api::status::{Phase, READY};
+use towline_api::work::CopyState;
 
-use super::*;
 use crate::model::why_not_ready;
 use crate::status::work::{WorkFacts, work_status};
 use crate::testing::{World, at, deployment, divided, seeded};

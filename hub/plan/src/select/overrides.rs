@@ -43,6 +43,29 @@ pub fn overrides_for<'a>(
     Scope::IN_ORDER.into_iter().flat_map(in_scope).collect()
 }
 
+/// The policies that may change a template on some cluster. A cluster-wide one can give it the labels
+/// by which a namespaced one selects it.
+pub(crate) fn overrides_within_reach<'a>(
+    policies: &'a [Arc<OverridePolicy>],
+    template: &Template,
+) -> Vec<&'a Arc<OverridePolicy>> {
+    let selects =
+        |policy: &OverridePolicy| override_rank(policy, template, &template.labels).is_some();
+    let may_relabel =
+        policies.iter().any(|policy| policy.namespace().is_empty() && selects(policy));
+    let selects_by_labels = |policy: &OverridePolicy| {
+        let key = template.key();
+        let mut selectors = policy.spec.resource_selectors.iter();
+        !policy.namespace().is_empty()
+            && policy.namespace() == key.namespace
+            && !policy.is_deleting()
+            && selectors.any(|selector| {
+                selector.name.is_empty() && (selector.is_wildcard() || selector.kind == key.kind)
+            })
+    };
+    policies.iter().filter(|one| selects(one) || may_relabel && selects_by_labels(one)).collect()
+}
+
 /// The policy's `dependentOverrides` that do not exist.
 pub(crate) fn missing_overrides(overrides: &[Arc<OverridePolicy>], policy: &Policy) -> Vec<String> {
     let exists = |name: &String| {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use towline_api::binding::{Binding, BindingSpec, BindingStatus};
 use towline_api::cluster::{Effect, Taint};
 use towline_api::keys::{FINALIZER, UNREACHABLE};
-use towline_api::object::{Manifest, ObjectKey};
+use towline_api::object::{Manifest, NamespacedName, ObjectKey};
 use towline_api::policy::Policy;
 use towline_api::status::Time;
 use towline_api::work::Report;
@@ -82,6 +82,8 @@ pub(super) struct Hub {
     /// Its caches are not to be believed.
     pub(super) is_stale: bool,
     pub(super) planner: fn(&Situation) -> Plan,
+    /// By policy: the digest of its next release, and the uptime at which that was first seen.
+    pub(super) drafts: BTreeMap<NamespacedName, (String, Duration)>,
 }
 
 impl Hub {
@@ -94,9 +96,14 @@ impl Hub {
         let mut hub = Self {
             stored: Index::partial(),
             members: FLEET.map(|name| (name, Member::default())).into(),
-            clock: Clock { toleration: Duration::from_secs(300), ..Clock::default() },
+            clock: Clock {
+                toleration: Duration::from_secs(300),
+                progress_deadline: Duration::from_secs(600),
+                ..Clock::default()
+            },
             is_stale: false,
             planner: plan,
+            drafts: BTreeMap::new(),
         };
         hub.stored.set_fleet(Arc::new(fleet));
         let versions = json!([{"name": "v1", "subresources": {"status": {}}}]);
@@ -249,6 +256,8 @@ impl Hub {
     pub(super) fn keys(&self) -> Vec<ObjectKey> {
         let templates = self.stored.templates().iter().map(|template| template.key());
         let mut keys: Vec<_> = templates.chain(self.stored.placed("")).cloned().collect();
+        let releases = self.releases();
+        keys.extend(releases.iter().flat_map(|one| &one.spec.deleted).map(|one| one.object.key()));
         keys.sort_by(|a, b| b.cmp(a));
         keys.dedup();
         keys.retain(|key| !key.is_namespace());
@@ -262,6 +271,9 @@ impl Hub {
     /// Stores one plan. Says whether it wrote anything.
     pub(super) fn store(&mut self, situation: &Situation, plan: Plan) -> bool {
         let (key, wrote) = (&situation.key, !plan.is_settled(situation));
+        for manifest in &plan.manifests {
+            self.stored.set_manifest(manifest.clone());
+        }
         if plan.changes_binding(situation) {
             self.lose_binding(key);
             if let Some(spec) = plan.binding {
@@ -301,7 +313,7 @@ impl Hub {
         keys: &[ObjectKey],
         mut check: impl FnMut(&Self, &Situation, &Plan) -> Result<(), String>,
     ) -> Result<(), String> {
-        for _ in 0..12 {
+        for _ in 0..30 {
             let mut wrote = false;
             for key in keys {
                 let situation = self.situation(key);
@@ -310,7 +322,7 @@ impl Hub {
                 wrote |= self.store(&situation, plan);
             }
             // Only now has everything that they needed taken note of their end.
-            if !wrote && !self.drop_removed_works() {
+            if !wrote && !self.drop_removed_works() && !self.plan_releases() {
                 return Ok(());
             }
         }

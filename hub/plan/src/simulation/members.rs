@@ -10,6 +10,8 @@ use towline_api::work::{CopyState, ManifestStatus, RemoveReason};
 #[derive(Debug, Clone, Default)]
 pub(super) struct Member {
     pub(super) objects: BTreeMap<ObjectKey, Value>,
+    /// How often each object was created.
+    pub(super) made: BTreeMap<ObjectKey, u32>,
     /// The workloads whose volume claims are here.
     pub(super) claims: BTreeSet<ObjectKey>,
     /// The kinds that it refuses.
@@ -69,7 +71,9 @@ impl Member {
             seen.status = Some(json!({"active": 1, "readyReplicas": object["spec"]["replicas"]}));
             self.claims.extend(has_claims(key).then(|| key.clone()));
         }
-        self.objects.insert(key.clone(), object);
+        if self.objects.insert(key.clone(), object).is_none() {
+            *self.made.entry(key.clone()).or_default() += 1;
+        }
         // As the real agent does, it finds no fault with a Job or a custom resource that has no status.
         (if is_broken && has_pods { CopyState::RollingOut } else { CopyState::Healthy }, seen)
     }

@@ -4,4 +4,6 @@
 mod histories;
 mod hub;
 mod members;
+mod release_histories;
+mod releasing;
 mod scenarios;

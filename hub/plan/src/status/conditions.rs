@@ -47,6 +47,14 @@ impl<P: Clone + Default> Conditions<P> {
         }
     }
 
+    /// Says that every condition still holds for this generation.
+    pub(crate) fn renewed(mut self) -> Common<P> {
+        for condition in &mut self.status.conditions {
+            condition.observed_generation = Some(self.status.observed_generation);
+        }
+        self.status
+    }
+
     pub(crate) fn finish_in(mut self, phase: P, ready: Verdict) -> Common<P> {
         self.set(READY, ready);
         Common { phase, ..self.status }

@@ -9,7 +9,8 @@ use crate::application::proof::{
     Obstacle, is_idle, missing_dependency, missing_support, obstacle, shortfall,
 };
 use crate::model::{
-    ClusterCopy, Plan, Reason, Situation, Wait, is_caller, needs_seal, some_of, why_not_ready,
+    ClusterCopy, Plan, Reason, ReleaseWait, Situation, Wait, is_caller, needs_seal, some_of,
+    why_not_ready,
 };
 use crate::removal::deletion::held_for;
 use crate::removal::order::must_finish_removal;
@@ -20,6 +21,8 @@ pub enum Readiness {
     OverrideFailed,
     Failed,
     Unreachable,
+    /// The release that has the current revision was rolled back.
+    RolledBack,
     /// Has drift that is not put right, or under ReportDiff, a diff.
     Differs,
     Unhealthy,
@@ -33,6 +36,8 @@ pub enum Readiness {
     WaitingForOverrides,
     /// Its turn in a rollout or a move has not come.
     Waiting,
+    /// The release that has the current revision has not reached it, for this reason.
+    WaitingForRelease(Reason),
     Suspended,
     /// It is a webhook configuration or an APIService, and its backend is not ready.
     WaitingForBackend,
@@ -57,6 +62,8 @@ impl Readiness {
             Self::Pending => Reason::Applying,
             Self::WaitingForOverrides => Reason::WaitingForOverrides,
             Self::Waiting => Reason::RolloutWaiting,
+            Self::RolledBack => Reason::RolledBack,
+            Self::WaitingForRelease(reason) => reason,
             Self::Suspended => Reason::SuspendDispatching,
             Self::WaitingForBackend => Reason::WaitingForBackend,
             Self::WaitingToRemove => Reason::WaitingToRemove,
@@ -178,6 +185,10 @@ fn waiting(situation: &Situation, plan: &Plan, cluster: &str, wait: &Wait) -> (R
         Wait::Rollout(until) => {
             (Readiness::Waiting, format!("it keeps the previous revision until {until}"))
         }
+        Wait::Release(ReleaseWait { reason, message, .. }) => match reason {
+            Reason::RolledBack => (Readiness::RolledBack, message.clone()),
+            _ => (Readiness::WaitingForRelease(*reason), message.clone()),
+        },
         Wait::Arrival(until) => {
             (Readiness::WaitingForBackend, format!("it is not applied until {until}"))
         }

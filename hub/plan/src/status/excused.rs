@@ -25,6 +25,7 @@ pub struct Excuses<'a> {
 pub enum Objection {
     TooMany { silent: usize, allowed: usize },
     Doubt(Doubt),
+    MidRelease,
     Awaited,
     Unsendable,
 }
@@ -39,6 +40,7 @@ impl fmt::Display for Objection {
                 f.write_str("it fell out of touch before it was healthy with a change")
             }
             Self::Doubt(Doubt::Failing) => f.write_str("its copy was not well when last heard of"),
+            Self::MidRelease => f.write_str("it was given a release, and has not passed"),
             Self::Awaited => f.write_str("another cluster's copy waits for it to take over"),
             Self::Unsendable => f.write_str("the hub cannot prepare its copy"),
         }
@@ -84,11 +86,21 @@ fn objection(
     if let Some(doubt) = situation.copy(cluster).and_then(|copy| doubt(copy, &copy.status, false)) {
         return Some(Objection::Doubt(doubt));
     }
+    if situation.is_mid_release(cluster) {
+        return Some(Objection::MidRelease);
+    }
     if is_awaited(situation, binding, cluster) {
         return Some(Objection::Awaited);
     }
     let waits_its_turn = |wait: &Wait| {
-        matches!(wait, Wait::Rollout(_) | Wait::Arrival(_) | Wait::Removal(_) | Wait::RemovalOn(_))
+        matches!(
+            wait,
+            Wait::Rollout(_)
+                | Wait::Release(_)
+                | Wait::Arrival(_)
+                | Wait::Removal(_)
+                | Wait::RemovalOn(_)
+        )
     };
     let is_unsendable = plan.waits.get(cluster).is_some_and(|wait| !waits_its_turn(wait))
         || write_error.is_some() && plan.works.contains_key(cluster);

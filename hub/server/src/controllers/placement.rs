@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::Client;
-use kube::api::ObjectMeta;
 use tokio::sync::Semaphore;
 use towline_api::binding::Binding;
 use towline_api::keys;
@@ -32,7 +31,8 @@ use super::scripts::ScriptRunner;
 use super::templates::TemplateClient;
 use crate::ha::HubClock;
 use crate::queues::CONCURRENCY;
-use crate::storage::store::{self, Store};
+use crate::storage::manifests::ManifestStore;
+use crate::storage::store::{self, Store, new_metadata};
 use crate::watch::SharedIndex;
 
 pub(crate) struct Placement {
@@ -42,6 +42,7 @@ pub(crate) struct Placement {
     pub(crate) templates: TemplateClient,
     pub(crate) bindings: Store<Binding>,
     pub(crate) works: Store<ClusterCopy>,
+    pub(crate) manifests: Arc<ManifestStore>,
     pub(crate) scripts: Arc<ScriptRunner>,
     /// Of the placement queue.
     pub(crate) backlog: Backlog,
@@ -152,6 +153,7 @@ impl Placement {
     /// The order of these writes makes a crash between any two of them safe. No Work exists without
     /// the finalizer and the binding, and neither of those goes before every order is stored.
     async fn carry_out(&self, situation: &Situation, plan: &Plan) -> Result<Progress, ApiError> {
+        self.manifests.store_missing(&plan.manifests).await?;
         if plan.is_settled(situation) {
             return Ok(Progress::Complete);
         }
@@ -251,9 +253,4 @@ impl Placement {
         metadata.annotations.get_or_insert_default().extend(binding_annotations(binding));
         self.works.save(&metadata, &CopySpec::clone(spec).into()).await.map(drop)
     }
-}
-
-fn new_metadata(NamespacedName { namespace, name }: NamespacedName) -> ObjectMeta {
-    let namespace = (!namespace.is_empty()).then_some(namespace);
-    ObjectMeta { namespace, name: Some(name), ..ObjectMeta::default() }
 }

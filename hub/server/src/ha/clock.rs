@@ -14,6 +14,7 @@ pub(crate) struct HubClock {
     started: Instant,
     grace: Duration,
     toleration: Duration,
+    progress_deadline: Duration,
     times: Mutex<Times>,
 }
 
@@ -31,6 +32,7 @@ impl HubClock {
             started: now,
             grace: options.heartbeat_grace,
             toleration: options.eviction_toleration,
+            progress_deadline: options.progress_deadline,
             times: Mutex::new(Times { last_read: now, timers_started: now, watching: false }),
         }
     }
@@ -51,6 +53,7 @@ impl HubClock {
             awake_for,
             grace: self.grace,
             toleration: self.toleration,
+            progress_deadline: self.progress_deadline,
         }
     }
 

@@ -10,6 +10,7 @@ use towline_api::customization::Customization;
 use towline_api::object::Object;
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::Policy;
+use towline_api::release::{Approval, Release};
 use towline_api::status::HasCommon;
 use towline_api::work::{Work, WorkSpec, WorkStatus};
 use towline_kube::api::ApiError;
@@ -135,4 +136,14 @@ impl Stored for Cluster {
 
 impl Stored for ClusterRequest {
     const KIND: &'static crd::Kind = &crd::CLUSTER_REQUEST;
+}
+
+impl Stored for Release {
+    const KIND: &'static crd::Kind = &crd::RELEASE;
+    const CLUSTER_SCOPED_KIND: &'static crd::Kind = &crd::CLUSTER_RELEASE;
+}
+
+impl Stored for Approval {
+    const KIND: &'static crd::Kind = &crd::RELEASE_APPROVAL;
+    const CLUSTER_SCOPED_KIND: &'static crd::Kind = &crd::CLUSTER_RELEASE_APPROVAL;
 }

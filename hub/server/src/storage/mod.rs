@@ -4,4 +4,5 @@ pub(crate) mod events;
 pub(crate) mod finalized_kinds;
 pub(crate) mod install;
 pub(crate) mod kinds;
+pub(crate) mod manifests;
 pub(crate) mod store;

@@ -135,3 +135,8 @@ pub(crate) async fn read<T: Stored>(
     let request = collection.get(&name.name, &Default::default());
     found(call(client.request(request.map_err(kube::Error::BuildRequest)?)).await)
 }
+
+pub(crate) fn new_metadata(NamespacedName { namespace, name }: NamespacedName) -> ObjectMeta {
+    let namespace = (!namespace.is_empty()).then_some(namespace);
+    ObjectMeta { namespace, name: Some(name), ..ObjectMeta::default() }
+}

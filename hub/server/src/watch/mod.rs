@@ -8,6 +8,7 @@
 
 mod clusters;
 mod feed;
+mod manifests;
 mod served_kinds;
 mod shared_index;
 mod template_cache;
@@ -17,6 +18,7 @@ mod works;
 
 pub(crate) use self::clusters::ClusterFeed;
 pub(crate) use self::feed::{Feeds, watch_definitions};
+pub(crate) use self::manifests::{ManifestFeed, STORED_MANIFESTS};
 pub(crate) use self::served_kinds::follow_served_kinds;
 pub(crate) use self::shared_index::SharedIndex;
 pub(crate) use self::template_cache::TemplateCache;

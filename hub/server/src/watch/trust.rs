@@ -5,12 +5,14 @@
 //! of these watches fails, all of them list again, and nothing is planned until they have.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use kube::api::ApiResource;
-use kube::runtime::watcher::Event;
-use kube::{Api, Client};
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use towline_api::crd::WORK;
 use towline_kube::raw::Raw;
@@ -85,12 +87,25 @@ impl Trust {
     pub(super) async fn watch(
         &self,
         resource: &ApiResource,
-        mut on_event: impl FnMut(Event<Raw>),
+        on_event: impl FnMut(Event<Raw>),
         on_failure: impl Fn(),
     ) {
         let api = Api::<Raw>::all_with(self.client.clone(), resource);
-        let resource = resource.plural.as_str();
-        let mut watcher = Watcher::default();
+        self.watch_some(&resource.plural, api, Config::default(), on_event, on_failure).await;
+    }
+
+    /// The same for the objects that `config` selects, which are known by the name `resource`.
+    pub(super) async fn watch_some<K>(
+        &self,
+        resource: &str,
+        api: Api<K>,
+        config: Config,
+        mut on_event: impl FnMut(Event<K>),
+        on_failure: impl Fn(),
+    ) where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let mut watcher = Watcher::new(config);
         let mut restarts = self.restarts();
         self.set(&mut self.watches.lock(), resource, Freshness::Listing);
         loop {

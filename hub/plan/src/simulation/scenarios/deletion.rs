@@ -176,7 +176,7 @@ fn a_held_deletion_is_carried_out_before_another_template_takes_the_name() {
     (broken["spec"]["broken"], conf["spec"]["other"]) = (true.into(), true.into());
     hub.apply(&broken);
     delete(&mut hub, &conf);
-    hub.run();
+    hub.release();
     assert_eq!(hub.holders(&conf), "b c");
     hub.apply(&conf);
     hub.settle();

@@ -88,6 +88,8 @@ fn a_deleted_template_stays_where_a_workload_is_held_at_a_revision_that_names_it
         // The deletion is planned before the edit is.
         delete(&mut hub, &config("conf"));
         hub.settle_checking(&[key(&config("conf"))], |_, _, _| Ok(())).unwrap();
+        hub.pass(11);
+        hub.settle_checking(&[key(&config("conf"))], |_, _, _| Ok(())).unwrap();
         hub.run();
         let expected = if follows_dependencies { "a b c" } else { "b c" };
         assert_eq!(hub.holders(&config("conf")), expected);

@@ -224,7 +224,12 @@ fn a_dependency_goes_by_the_strictest_of_its_workloads() {
         let mut world = World::of(config, &FLEET);
         for user in [workload("cart", limits[0]), workload("till", limits[1])] {
             let binding = user.situation.binding;
-            let dependent = |copy| Dependent { copy, binding: binding.clone(), content_hash: None };
+            let dependent = |copy| Dependent {
+                is_helm_hook: false,
+                copy,
+                binding: binding.clone(),
+                content_hash: None,
+            };
             world.situation.dependents.extend(user.situation.copies.into_values().map(dependent));
         }
         world.settle();

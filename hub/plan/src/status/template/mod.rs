@@ -138,7 +138,9 @@ fn cluster_status<'a>(target: &'a CopyStatus) -> ClusterStatus<'a> {
             Some(_) => Answer::NotApplied,
         },
         done: target.readiness == Readiness::Ready && target.live_truth(AVAILABLE) == Truth::True,
-        stalled: target.is_degraded() || state == Some(CopyState::Unhealthy),
+        stalled: target.readiness == Readiness::RolledBack
+            || target.is_degraded()
+            || state == Some(CopyState::Unhealthy),
         message: &target.message,
     }
 }

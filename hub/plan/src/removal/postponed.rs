@@ -1,0 +1,63 @@
+//! A deletion under a rollout. It waits a moment for the template to be created again, and under
+//! stages for the release that has it.
+//!
+//! The binding records the order, so that the template's finalizer can go at once.
+
+use std::time::Duration;
+
+use towline_api::content::{Deleted, Deletion};
+use towline_api::object::NamespacedName;
+use towline_api::release::ReleasedObject;
+use towline_api::work::RemoveReason;
+
+use super::deletion::removal;
+use crate::model::{Releases, Situation, Template, deleted_in, released, whole_seconds};
+
+/// `kubectl replace --force` creates the template again within this time.
+pub(crate) const DELETION_WAIT: Duration = Duration::from_secs(10);
+
+/// The user's order, if the copies go by a rollout. `template` is there while the order is new.
+pub(crate) fn postponed(situation: &Situation, template: Option<&Template>) -> Option<Deleted> {
+    if situation.namespace_deleting {
+        return None;
+    }
+    let history = situation.live_spec().and_then(|spec| spec.towline.history.as_ref());
+    if let Some(deleted) = history.and_then(|history| history.deleted.as_ref()) {
+        return Some(deleted.clone());
+    }
+    let holder = holder(situation);
+    let how = match template {
+        Some(_) if history.is_none() && holder.is_none() => return None,
+        Some(template) => {
+            let removal = removal(situation, Some(template));
+            let orphan = removal.reason == RemoveReason::TemplateOrphaned;
+            Deletion { orphan, preserve: removal.preserve }
+        }
+        // Its binding is lost or closed, and a release has the order.
+        None => deleted_in(holder?.releases.latest()?, &situation.key)?.deletion.clone(),
+    };
+    Some(Deleted { how, since: whole_seconds(situation.clock.now) })
+}
+
+/// How much longer the copies stay in any case. `None` once that time is over.
+pub(crate) fn wait_left(situation: &Situation, deleted: &Deleted) -> Option<Duration> {
+    // The stored time is cut to a whole second.
+    let wait = DELETION_WAIT + Duration::from_secs(1);
+    wait.checked_sub(situation.clock.elapsed(deleted.since.0)).filter(|left| !left.is_zero())
+}
+
+/// A release that has the object, and that some cluster has or may return to.
+pub(crate) struct Holder<'a> {
+    pub(crate) policy: &'a NamespacedName,
+    pub(crate) releases: &'a Releases,
+    pub(crate) object: &'a ReleasedObject,
+}
+
+pub(crate) fn holder(situation: &Situation) -> Option<Holder<'_>> {
+    let own = situation.stored_spec().and_then(|spec| spec.last_policy());
+    let mut policies = situation.releases.iter();
+    policies.find_map(|(policy, releases)| {
+        let object = releases.in_use().find_map(|release| released(release, &situation.key))?;
+        own.is_none_or(|own| own == policy).then_some(Holder { policy, releases, object })
+    })
+}
