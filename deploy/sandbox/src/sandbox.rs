@@ -77,9 +77,15 @@ impl Sandbox {
 
     /// Returns once the process serves. One that is already running is left as it is.
     pub async fn start(&self, name: &str) -> anyhow::Result<()> {
-        let process = self.record.process(name)?;
+        self.start_with(name, &[]).await
+    }
+
+    /// The same with more arguments, for this one run.
+    pub async fn start_with(&self, name: &str, args: &[&str]) -> anyhow::Result<()> {
+        let mut process = self.record.process(name)?.clone();
+        process.args.extend(args.iter().map(|arg| (*arg).into()));
         let log_start = process.spawn(self.dir())?;
-        readiness::wait(&self.record, process, log_start).await
+        readiness::wait(&self.record, &process, log_start).await
     }
 
     /// Returns once the process is gone.

@@ -41,9 +41,25 @@ fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() 
     until_halted(&fleet, ns, "broken");
 
     fleet.members[1].delete(&quota);
+    for cluster in ALL {
+        fleet.hub.delete(&ref_to("works", &fleet.work(cluster, "Deployment", ns, "app")));
+    }
+    fleet.until_work("member3", "Deployment", ns, "app", is_ready);
+    until_halted(&fleet, ns, "broken");
+    fleet.until_copies(&app, IMAGE, json!(["broken", good, good]));
+
     fleet.hub.patch(&app, set_image(good));
     fleet.until_copies(&app, IMAGE, json!([good, good, good]));
     fleet.until_ready(ns, "app-deployment");
+
+    let uids = || fleet.copies(&app).map(|copy| copy["metadata"]["uid"].clone());
+    let (before, again) = (uids(), with(deployment(ns, "app", 1), set_image("broken")));
+    fleet.hub.try_kubectl("replace --force -f -", &again.to_string()).unwrap();
+    fleet.until_copies(&app, IMAGE, json!(["broken", good, good]));
+    fleet.hub.until(&binding(ns, "app-deployment"), |binding| {
+        message(binding, "Ready").contains("member1: cannot pull image broken")
+    });
+    assert!(uids()[0] != before[0] && uids()[1..] == before[1..]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod load;
 mod members;
 mod outages;
 mod refusals;
+mod releases;
 mod replicas;
 mod restores;
 mod standalone;

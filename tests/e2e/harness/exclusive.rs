@@ -115,6 +115,12 @@ impl Exclusive {
         Undo(move || set(false))
     }
 
+    /// Starts the stopped hub with more arguments. It is stopped again when the result is dropped.
+    pub(crate) fn start_hub_with(&self, args: &[&str]) -> impl Drop + use<'_> {
+        block_on(self.sandbox.start_with("hub", args)).unwrap();
+        Undo(|| self.stop("hub"))
+    }
+
     /// Runs a member's agent as another user, until the result is dropped.
     pub(crate) fn impersonating(&self, member: &str, user: &str) -> impl Drop {
         self.reconfigured(member, move |config| config["users"][0]["user"]["as"] = user.into())
