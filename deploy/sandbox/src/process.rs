@@ -30,7 +30,7 @@ const FOREIGN_VARIABLES: [&str; 7] = [
     "TOWLINE_CONFINE",
 ];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Process {
     pub(crate) name: String,
     pub(crate) program: PathBuf,
@@ -40,7 +40,7 @@ pub(crate) struct Process {
 }
 
 /// How to tell that a process serves.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Readiness {
     EtcdHealthy(String),
     ApiServer(String),

@@ -25,20 +25,34 @@ fn give_rights(fleet: &Fleet) {
         let role = json!({"apiGroup": api, "kind": "Role", "name": user});
         let bound = json!({"roleRef": role, "subjects": [{"kind": "User", "name": user}]});
         let version = format!("{api}/v1");
-        [object(&version, "Role", NS, user, json!({"rules": rules})), object(&version, "RoleBinding", NS, user, bound)]
+        [
+            object(&version, "Role", NS, user, json!({"rules": rules})),
+            object(&version, "RoleBinding", NS, user, bound),
+        ]
     };
-    let both = [grant("approver", "create", "releaseapprovals"), grant("editor", "patch", "releases")];
+    let both =
+        [grant("approver", "create", "releaseapprovals"), grant("editor", "patch", "releases")];
     fleet.hub.apply(&both.concat().into_iter().map(hub_only).collect::<Vec<_>>());
-    eventually(|| fleet.hub.try_kubectl(&format!("auth can-i patch releases -n {NS} --as=editor"), ""));
+    eventually(|| {
+        fleet.hub.try_kubectl(&format!("auth can-i patch releases -n {NS} --as=editor"), "")
+    });
 }
 
 fn only_an_approver_opens_the_gate(fleet: &Fleet, release: &Value) {
-    let approve = |user| format!("rollout approve pp/till -n {NS} --kubeconfig {}", fleet.hub.as_user(user).display());
+    let approve = |user| {
+        format!(
+            "rollout approve pp/till -n {NS} --kubeconfig {}",
+            fleet.hub.as_user(user).display()
+        )
+    };
     assert_has(&fleet.run_failing(&approve("editor")), "releaseapprovals");
-    let skip = format!(r#"-n {NS} patch release/till-1 --as=editor --type=merge -p {{"spec":{{"lastGood":1}}}}"#);
+    let skip = format!(
+        r#"-n {NS} patch release/till-1 --as=editor --type=merge -p {{"spec":{{"lastGood":1}}}}"#
+    );
     assert_has(&fleet.hub.try_kubectl(&skip, "").unwrap_err(), "only paused, undoTo and retry");
     let spec = json!({"release": "till-1", "releaseID": release["spec"]["id"], "stage": "europe", "approver": "boss"});
-    let forged = object("towline.dev/v1alpha1", "ReleaseApproval", NS, "forged", json!({"spec": spec}));
+    let forged =
+        object("towline.dev/v1alpha1", "ReleaseApproval", NS, "forged", json!({"spec": spec}));
     let refusal = fleet.hub.try_kubectl("create --as=approver -f -", &forged.to_string());
     assert_has(&refusal.unwrap_err(), "your own user name");
     assert_has(&fleet.run(&approve("approver")), "europe");
@@ -50,7 +64,12 @@ fn contents(fleet: &Fleet) -> Vec<Value> {
     for member in &fleet.members {
         for resource in ["deployments", "services", "configmaps", "secrets"] {
             let content = |one: Value| {
-                json!([one["metadata"]["name"], one["spec"]["template"], one["spec"]["ports"], one["data"]])
+                json!([
+                    one["metadata"]["name"],
+                    one["spec"]["template"],
+                    one["spec"]["ports"],
+                    one["data"]
+                ])
             };
             all.extend(member.list(resource, NS).into_iter().map(content));
         }
@@ -97,12 +116,19 @@ fn an_application_passes_three_stages_and_a_half_broken_release_is_rolled_back_w
     // With the hub stopped, the edits make one release however slow this machine is.
     fleet.stop("hub");
     fleet.hub.kubectl(&format!("-n {NS} set image deploy/till till=example.com/till:v2"));
-    fleet.hub.kubectl(&format!("-n {NS} set image deploy/payments payments=example.com/payments:broken"));
-    fleet.hub.patch(&at("secrets", NS, "payments"), json!({"stringData": {"API_KEY": "second-key"}}));
+    fleet.hub.kubectl(&format!(
+        "-n {NS} set image deploy/payments payments=example.com/payments:broken"
+    ));
+    fleet
+        .hub
+        .patch(&at("secrets", NS, "payments"), json!({"stringData": {"API_KEY": "second-key"}}));
     fleet.hub.apply(&[service(NS, "added")]);
     fleet.hub.kubectl(&format!("-n {NS} delete service/payments --wait=false"));
     let _impatient = fleet.start_hub_with(&["--progress-deadline=5s"]);
-    assert_has(&fleet.run_failing(&format!("rollout status pp/till -n {NS}")), "rolled back to release 1");
+    assert_has(
+        &fleet.run_failing(&format!("rollout status pp/till -n {NS}")),
+        "rolled back to release 1",
+    );
     on_canary.until(|copy| copy.pointer(IMAGE) == Some(&json!("example.com/till:v2")));
     eventually(|| {
         let now = contents(&fleet);
@@ -112,7 +138,7 @@ fn an_application_passes_three_stages_and_a_half_broken_release_is_rolled_back_w
     assert_eq!(fleet.hub.get(&payments).pointer(IMAGE).unwrap(), "example.com/payments:broken");
     fleet.hub.until(&binding(NS, "till-deployment"), reason_is("Ready", "RolledBack"));
 
-    let diff = fleet.run_failing(&format!("rollout diff pp/till -n {NS}"));
+    let diff = fleet.run(&format!("rollout diff pp/till -n {NS}"));
     assert_has(&diff, "example.com/till:v2");
     let shown = diff + &fleet.hub.kubectl(&format!("-n {NS} get releases,rb -o yaml"));
     assert!(!shown.contains("second-key") && !shown.contains("c2Vjb25kLWtleQ"), "{shown}");

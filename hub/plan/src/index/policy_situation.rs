@@ -54,7 +54,7 @@ impl Index {
     fn has_bound_templates(&self, policy: &NamespacedName, releases: &Releases) -> bool {
         let objects = releases.in_use().flat_map(|release| &release.spec.objects);
         let mut bindings = objects.filter_map(|one| self.bindings.of(&one.object.key()));
-        bindings.any(|one| !one.spec.towline.remove && one.spec.last_policy() == Some(policy))
+        bindings.any(|one| !one.spec.is_deleted() && one.spec.last_policy() == Some(policy))
     }
 
     fn parts(&self, policy: &Policy, releases: &Releases) -> Option<BTreeMap<ObjectKey, Part>> {

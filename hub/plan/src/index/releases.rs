@@ -9,7 +9,7 @@ use towline_api::release::{Approval, Release, ReleaseState};
 use super::Index;
 use super::affected::{Affected, Task};
 use super::collections::ByName;
-use crate::model::{Releases, Situation, StoredManifest, released};
+use crate::model::{Releases, Situation, StoredManifest, deleted_in, released};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct AllReleases {
@@ -92,7 +92,8 @@ impl Index {
         let new =
             Releases::new(stored.filter(|one| one.spec.policy == policy.name).cloned(), error);
         let old = self.releases.by_policy.remove(policy);
-        if new.latest().is_none() && !self.has_stages(policy) {
+        let is_kept = new.latest().is_some() || self.has_stages(policy);
+        if !is_kept && old.is_none() {
             return Affected::default();
         }
         let mut affected = Affected::from(Task::Releases(policy.clone()));
@@ -100,7 +101,7 @@ impl Index {
         if as_plans_see_it(&old) != as_plans_see_it(&new) {
             affected.add_templates_in_bulk(&self.moved_objects(policy, &old, &new));
         }
-        self.releases.by_policy.insert(policy.clone(), Arc::new(new));
+        self.releases.by_policy.extend(is_kept.then(|| (policy.clone(), Arc::new(new))));
         affected
     }
 
@@ -186,6 +187,12 @@ impl Index {
         ids.extend(recorded.into_iter().flat_map(|history| history.ids()));
         ids.retain(|id| manifests.iter().all(|known| known.id != **id));
         manifests.extend(ids.into_iter().filter_map(|id| self.manifest(id)).cloned());
+        situation.deletion_awaits_policy =
+            self.releases.reaching(&key.namespace).any(|(name, all)| {
+                self.policies.get(name).is_none_or(|policy| policy.is_deleting())
+                    && all.latest().is_some_and(|latest| deleted_in(latest, key).is_some())
+                    && all.in_use().any(|release| released(release, key).is_some())
+            });
         (situation.releases, situation.manifests) = (releases, manifests);
     }
 }

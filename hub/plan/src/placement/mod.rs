@@ -102,6 +102,11 @@ fn after_deletion(situation: &Situation, template: Option<&Template>) -> Plan {
         return deleted(situation, template);
     };
     let Some(holder) = holder(situation) else {
+        if situation.deletion_awaits_policy {
+            let message = "the template was deleted, but its release has not finished and its policy is \
+                           gone; its copies stay until the policy is back, or its other templates are deleted";
+            return recording(situation, deletion, Verdict::no(Reason::TemplateDeleted, message));
+        }
         let Some(left) = wait_left(situation, &deletion) else {
             return deleted(situation, template);
         };

@@ -43,9 +43,6 @@ pub(crate) fn roll_out(
     needs: &Needs,
     desired: DesiredCopies,
 ) -> RolledOut {
-    if desired.is_empty() && situation.copies.is_empty() && binding.towline.policy.is_none() {
-        return RolledOut { history: binding.towline.history.clone(), ..RolledOut::default() };
-    }
     let gates: BTreeMap<_, _> = (desired.keys().map(String::as_str))
         .chain(situation.own_copies().map(|copy| copy.cluster()))
         .filter_map(|name| {
@@ -58,7 +55,11 @@ pub(crate) fn roll_out(
     if template.is_helm_hook || !is_staged && rollout_of(binding, needs).is_none() {
         let held = hold_back(situation, binding, needs, &desired, None);
         let (held_back, wake_after) = (held.clusters, held.wake_after);
-        return RolledOut { desired, held_back, wake_after, ..RolledOut::default() };
+        // The Works of a dependency's workloads may only be lost.
+        let is_unknown = binding.towline.policy.is_none()
+            && needs.values().all(|need| need.dependents.is_empty());
+        let history = binding.towline.history.clone().filter(|_| is_unknown);
+        return RolledOut { desired, held_back, history, wake_after, ..RolledOut::default() };
     }
     let Some((current, manifests)) = current_content(situation, template, binding) else {
         // No cluster is sent anything of a template that is too deep, or whose overrides cannot be read.

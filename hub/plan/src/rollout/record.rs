@@ -48,6 +48,11 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Whether the cluster has the current revision, and that is not known to be good.
+    pub(super) fn was_given_the_change(&self, cluster: &str) -> bool {
+        self.given.get(cluster) == Some(&self.current)
+    }
+
     pub(super) fn has_an_earlier_revision(&self, cluster: &str) -> bool {
         self.content_on(cluster).is_some_and(|content| content != self.current)
     }

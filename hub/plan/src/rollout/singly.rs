@@ -59,8 +59,16 @@ pub(super) fn hold_back(
         _ => None,
     });
     let is_in_doubt = specs.clone().any(|(cluster, spec, need)| {
-        let updated = situation.copy(cluster).filter(|copy| copy.spec.manifest == spec.manifest);
-        updated.is_some_and(|copy| with_dependents(copy, need).any(reports_unhealthy))
+        let Some(copy) = situation.copy(cluster) else {
+            return record.is_some_and(|record| record.was_given_the_change(cluster));
+        };
+        // A Work that was lost and made again has yet to say that it is unhealthy.
+        let is_unheard = |copy: &ClusterCopy| {
+            record.is_some_and(|record| record.was_given_the_change(cluster))
+                && copy.status.manifest_statuses.is_empty()
+        };
+        copy.spec.manifest == spec.manifest
+            && with_dependents(copy, need).any(|copy| reports_unhealthy(copy) || is_unheard(copy))
     });
     let is_under_way = specs.clone().any(|(cluster, spec, _)| {
         situation.kept_copy(cluster).is_some_and(|copy| needs_a_turn(copy, spec))

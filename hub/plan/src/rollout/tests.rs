@@ -78,6 +78,16 @@ fn a_hiccup_on_a_waiting_cluster_lets_a_fix_in_but_no_revision_that_is_failing()
 }
 
 #[test]
+fn losing_the_work_that_is_failing_does_not_turn_a_hiccup_into_a_turn() {
+    let mut world = one_at_a_time();
+    world.edit(version(2));
+    world.settle();
+    ["a", "b"].iter().for_each(|cluster| world.report(cluster, CopyState::RollingOut));
+    world.situation.copies.remove("a");
+    assert_eq!(versions(&mut world), "211");
+}
+
+#[test]
 fn silence_neither_frees_budget_nor_jumps_the_queue() {
     let mut world = one_at_a_time();
     world.set_trouble("a", Some("silent"));

@@ -390,6 +390,20 @@ fn adding_stages_changes_nothing_and_deleting_a_release_or_the_policy_opens_no_g
 }
 
 #[test]
+fn a_deletion_that_waits_in_a_release_outlasts_the_policy_but_not_an_uninstall() {
+    let mut hub = released(&[web(), api()], staged("Halt"));
+    delete(&mut hub, &api());
+    hub.release();
+    hub.delete_policy("own");
+    hub.wait();
+    assert_eq!(hub.versions(&api()), "-11");
+    delete(&mut hub, &web());
+    hub.release();
+    assert_eq!([hub.versions(&api()), hub.versions(&web())], ["---", "---"]);
+    assert!(hub.releases().is_empty());
+}
+
+#[test]
 fn a_template_that_is_lost_is_not_deleted_by_a_release() {
     let mut hub = released(&[web(), api()], staged("RollBack"));
     hub.lose_template(&key(&api()));
