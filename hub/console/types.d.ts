@@ -25,6 +25,7 @@ interface Member extends Outlook {
 
 interface Row extends Outlook {
   template: Template;
+  policy?: string;
   ready: number;
   targets: number;
   notices?: Notice[];
@@ -44,12 +45,53 @@ interface Delta {
   rows: Record<string, Row | null>;
 }
 
-interface Choice { name: string; chosen: boolean; why: string; replicas?: number; arithmetic?: string; copy?: Copy }
+interface PolicyName { namespace?: string; name: string }
+
+interface Stage {
+  name: string;
+  state: string;
+  message?: string;
+  targets: number;
+  started: number;
+  passed: number;
+  silent: number;
+  gates: string[];
+  approvedBy?: string;
+  approvedAt?: string;
+}
+
+interface Release extends Notice {
+  number: number;
+  created?: string;
+  state: string;
+  observed: boolean;
+  stages: Stage[];
+  changes: (Template & { change: string })[];
+  paused: boolean;
+  outdated: boolean;
+  retryOf?: number;
+  rolledBackTo?: number;
+  failure?: string;
+  excused: string[];
+}
+
+interface Staging { policy: PolicyName; title: string; latest?: Release; unknown?: string }
+
+interface Choice {
+  name: string;
+  chosen: boolean;
+  why: string;
+  replicas?: number;
+  arithmetic?: string;
+  copy?: Copy;
+  stage?: { name: string; release?: number };
+}
 
 interface Explanation extends Outlook {
   template: Template;
   notices: Notice[];
   revision: string;
+  release?: Staging;
   policies: { policy: string; selects: boolean; governs: boolean; why: string }[];
   replicas?: string;
   clusters: Choice[];

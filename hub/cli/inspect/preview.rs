@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use towline_client::Reader;
 use towline_client::files::{self, Subfolders};
-use towline_explain::preview::{Action, Effect, Outcome, Preview};
+use towline_explain::preview::{Action, Effect, Outcome, PlannedRelease, Preview};
 
 use crate::arguments::{ClusterFlags, Namespace};
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, RED, YELLOW, plain, styled};
@@ -45,6 +45,9 @@ fn write(page: &mut Page, preview: &Preview) {
     for outcome in outcomes {
         write_outcome(page, outcome);
     }
+    for release in &preview.releases {
+        write_release(page, release);
+    }
     let copies = |action: Action| -> usize {
         let effects = outcomes.iter().flat_map(|outcome| &outcome.effects);
         effects.filter(|effect| effect.action == action).map(|effect| effect.clusters.len()).sum()
@@ -64,8 +67,27 @@ fn write(page: &mut Page, preview: &Preview) {
     let totals: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
     page.gap();
     match totals.join(", ").as_str() {
+        "" if !preview.releases.is_empty() => {
+            page.text("The release would change no copy. Nothing was written.");
+        }
         "" => page.text("Nothing would change on any cluster."),
         totals => page.text(format_args!("In all: {totals}. Nothing was written.")),
+    }
+}
+
+fn write_release(page: &mut Page, release: &PlannedRelease) {
+    let which = release.number.map_or("a release".into(), |number| format!("release {number}"));
+    page.heading(format_args!("This makes {which} of {}", release.policy));
+    page.rows(release.stages.iter().map(|stage| {
+        let clusters =
+            if stage.clusters.is_empty() { "no cluster".into() } else { names(&stage.clusters) };
+        [plain(&stage.name), plain(clusters), plain(stage.gates.join(", "))]
+    }));
+    if let Some(number) = release.supersedes {
+        page.text(format_args!("  It supersedes release {number}, and begins at the first stage."));
+    }
+    if release.paused {
+        page.text("  It starts no cluster until `towline rollout resume`.");
     }
 }
 
@@ -111,6 +133,7 @@ fn write_effect(page: &mut Page, effect: &Effect) {
         (None, None) => String::new(),
     };
     let wait = effect.wait.as_ref().map(|why| format!(" (not yet: {why})")).unwrap_or_default();
-    write_line(page, style, label, &format!("{}{detail}{wait}", names(&effect.clusters)));
+    let stage = effect.stage.as_ref().map(|name| format!(", in stage {name}")).unwrap_or_default();
+    write_line(page, style, label, &format!("{}{stage}{detail}{wait}", names(&effect.clusters)));
     write_changes(page, "            ", &effect.changes);
 }

@@ -6,9 +6,8 @@ use anyhow::{Error, Result, bail};
 use kube::Client;
 use tokio::time::{Instant, sleep, timeout};
 use towline_client::{Reader, is_transient, unless_forbidden};
-use towline_explain::progress::{
-    Evidence, Outcome, Progress, needs_evidence, of_latest, of_release,
-};
+use towline_explain::evidence::Evidence;
+use towline_explain::progress::{Outcome, Progress, needs_evidence, of_latest, of_release};
 
 use super::target::Target;
 use crate::arguments::Namespace;
@@ -20,7 +19,7 @@ use crate::terminal::{Output, warn};
 /// The pause between two looks grows from the first of these to the second.
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
-/// If the user may not read all that makes a release, the hub gets this long to report an edit.
+/// If some edits would not show in what the user has read, the hub gets this long to report an edit.
 const UNSEEN_EDIT_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -92,17 +91,18 @@ impl Follower<'_> {
             );
         };
         // The evidence takes the whole application, so a watch reads it only when it decides.
-        if self.options.watch && !needs_evidence(&history) {
+        let is_due = needs_evidence(&history) || !self.options.watch;
+        let Some(latest) = history.latest().filter(|_| is_due) else {
             return Ok(of_latest(&history, policy.staged_rollout(), None));
-        }
+        };
         let reader = Reader::new(target.client.clone()).await?;
-        let snapshot = reader.for_application(&policy).await?;
-        if !snapshot.unseen.is_empty() && needs_evidence(&history) {
+        let evidence = Evidence::of(&reader.for_application(&policy).await?, &policy, latest);
+        if evidence.is_partial && needs_evidence(&history) {
             sleep(UNSEEN_EDIT_DELAY.saturating_sub(self.began.elapsed())).await;
         }
-        let evidence = Evidence::of(&snapshot, &policy);
         let newest = target.history().await?;
-        let is_same = history.latest().is_some_and(|latest| newest.is_latest(latest));
+        let is_same =
+            newest.is_latest(latest) && needs_evidence(&history) == needs_evidence(&newest);
         Ok(of_latest(&newest, policy.staged_rollout(), is_same.then_some(&evidence)))
     }
 

@@ -30,6 +30,7 @@ use towline_plan::model::{Definition, Fleet, facts, work_name};
 use crate::every_kind::EveryKind;
 use crate::kinds::{Kinds, VersionedKind, api_of, get_object, is_workload, to_template};
 use crate::objects::{api, binding, bindings, decode, list, list_pages, unless_forbidden};
+use crate::releases::{add_manifests, add_releases, manifests_to_plan};
 
 /// For more objects than this, one list of all Works costs less than a list for each.
 const MAX_SINGLE_READS: usize = 20;
@@ -88,6 +89,8 @@ impl Reader {
         let others = dependencies.into_iter().chain(index.applications().counterparts(key));
         related.extend(others.take(MAX_SINGLE_READS.saturating_sub(related.len())));
         builder.add_works_of(&related).await?;
+        builder.add_releases().await?;
+        builder.add_manifests(related.iter().chain([key])).await?;
         Ok(builder.snapshot)
     }
 
@@ -106,6 +109,7 @@ impl Reader {
         for (namespace, kinds) in selected_kinds(namespace, selectors) {
             builder.add_templates(kinds, &namespace).await?;
         }
+        builder.add_releases().await?;
         Ok(builder.snapshot)
     }
 
@@ -141,6 +145,8 @@ impl Reader {
         builder.add_bindings(namespace).await?;
         let parts = Vec::from_iter(parts(&builder.snapshot, policy));
         builder.add_works_of(&parts).await?;
+        builder.add_releases().await?;
+        builder.add_manifests(parts.iter()).await?;
         Ok(builder.snapshot)
     }
 
@@ -363,6 +369,20 @@ impl SnapshotBuilder<'_> {
             self.snapshot.index.set_binding(binding.into());
         }
         Ok(())
+    }
+
+    /// Adds the releases of the policies with stages. Call it once the policies and bindings are read.
+    pub(crate) async fn add_releases(&mut self) -> Result<()> {
+        add_releases(&self.reader.client, &mut self.snapshot).await
+    }
+
+    /// Adds the stored manifests that these objects' plans need. Call it once the releases are read.
+    pub(crate) async fn add_manifests(
+        &mut self,
+        keys: impl Iterator<Item = &ObjectKey>,
+    ) -> Result<()> {
+        let ids = keys.flat_map(|key| manifests_to_plan(&self.snapshot, key)).collect();
+        add_manifests(&self.reader.client, &mut self.snapshot, ids).await
     }
 
     pub(crate) async fn add_all_works(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 import { clusterView } from "./cluster.js";
 import { badge, empty, fill, h, prose } from "./dom.js";
 import { fleetView } from "./fleet.js";
+import { releasesView } from "./releases.js";
 import { fleet, follow, outage } from "./store.js";
 import { workloadView } from "./workload.js";
 
@@ -19,6 +20,7 @@ function route() {
     const [group = "", kind = "", namespace = "", name = ""] = steps.map((step, index) => (step === "-" && index < 3 ? "" : step));
     if (page === "") return fleetView(new URLSearchParams(query));
     if (page === "workload" && name) return workloadView({ group, kind, namespace, name });
+    if (page === "releases" && steps[1]) return releasesView({ namespace: steps[0] === "-" ? "" : (steps[0] ?? ""), name: steps[1] });
     if (page === "cluster" && steps[0]) return clusterView(steps[0]);
   } catch (error) {
     if (!(error instanceof URIError)) throw error;

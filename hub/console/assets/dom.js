@@ -90,7 +90,12 @@ export function workloadAddress({ group = "", kind, namespace = "", name }) {
   return `#/workload/${[group || "-", kind, namespace || "-", name].map(encodeURIComponent).join("/")}`;
 }
 
-/** @param {Template} template */
+/** @param {PolicyName} policy */
+export function releasesAddress({ namespace = "", name }) {
+  return `#/releases/${[namespace || "-", name].map(encodeURIComponent).join("/")}`;
+}
+
+/** @param {Template | PolicyName} object */
 export function fullName({ namespace, name }) {
   return namespace ? `${namespace}/${name}` : name;
 }
@@ -154,7 +159,7 @@ export function meter(label, percent, detail) {
   return h("div.meter", {}, h("span.muted", {}, label), bar, h("span", {}, `${String(percent)}%`, detail));
 }
 
-/** @param {Outlook | Notice} outlook @param {State} state */
+/** @param {Notice} outlook @param {State} state */
 export function verdict({ reason, message, next }, state) {
   return h("div.verdict", { "data-state": state },
     h("p", {}, state !== "Ready" && h("strong", {}, reason, ": "), message),

@@ -2,6 +2,7 @@
 
 import { STATES, badge, card, clusterLink, clusterLinks, count, fill, fullName, h, moment, note, pager, table, verdict, workloadAddress } from "./dom.js";
 import { driftCard, value } from "./drift.js";
+import { releaseCard } from "./releases.js";
 import { Inquiry, fleet } from "./store.js";
 
 /** @typedef {ReturnType<typeof pager>} Paged */
@@ -38,8 +39,9 @@ function mark(holds, word) {
 
 /** @param {Explanation} explanation @param {Paged} paged */
 function reasons({ clusters, policies, overrides }, paged) {
-  const cluster = (/** @type {Choice} */ { name, chosen, why, copy }) => [
-    clusterLink(name), mark(chosen, chosen ? "Chosen" : "Rejected"), why, copy && [badge(copy.state), " ", copy.message],
+  const cluster = (/** @type {Choice} */ { name, chosen, why, copy, stage }) => [
+    [clusterLink(name), stage && h("div.muted", {}, `stage ${stage.name}`, stage.release !== undefined && `, release ${String(stage.release)}`)],
+    mark(chosen, chosen ? "Chosen" : "Rejected"), why, copy && [badge(copy.state), " ", copy.message],
   ];
   const policy = (/** @type {Explanation["policies"][0]} */ { policy, governs, selects, why }) => [
     policy, mark(governs, governs ? "Governs" : selects ? "Lost" : "No match"), why,
@@ -81,6 +83,7 @@ export function workloadView(template) {
         explanation.notices.map((notice) => verdict(notice, "Waiting")),
         explanation.unseen.length > 0 && note(`You may not read ${explanation.unseen.join(", ")}, so what depends on them is left out.`),
         h("div.pair", {}, rollout(explanation), shares(explanation, paged)),
+        explanation.release && releaseCard(explanation.release),
         driftCard(answer.differences, true, paged),
         reasons(explanation, paged),
         history(answer, paged),

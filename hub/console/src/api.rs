@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use towline_api::cluster::Cluster;
 use towline_api::crd::CLUSTER;
-use towline_api::object::ObjectKey;
+use towline_api::object::{NamespacedName, ObjectKey};
+use towline_api::policy::Policy;
 use towline_client::watch::FleetWatch;
 use towline_client::{self as hub, Reader};
 use towline_explain::differences::differences;
 use towline_explain::explain::{explain, explain_cluster};
+use towline_explain::release::ReleaseView;
 
 /// How long a request for the fleet waits for a change.
 const LONG_POLL: Duration = Duration::from_secs(20);
@@ -45,6 +47,10 @@ impl Api {
                 self.workload(ObjectKey { group, kind, namespace, name }).await
             }
             "cluster" => self.cluster(&field("name")).await,
+            "releases" => {
+                let [namespace, name] = ["namespace", "name"].map(field);
+                self.releases(NamespacedName { namespace, name }).await.map(Some)
+            }
             _ => Ok(None),
         };
         match answer {
@@ -87,6 +93,15 @@ impl Api {
             "events": events.as_ref().ok(),
             "eventsError": events.as_ref().err().map(ToString::to_string),
         })))
+    }
+
+    /// A user who may not read the policy sees no gates.
+    async fn releases(&self, name: NamespacedName) -> anyhow::Result<Value> {
+        let history = hub::history(&self.client, &name).await?;
+        let kind = hub::policy_kind(&name.namespace);
+        let policy = hub::get(&self.client, kind, &name.namespace, &name.name).await;
+        let policy: Option<Policy> = hub::unless_forbidden(policy)?.flatten();
+        Ok(json!(ReleaseView::all(&history, policy.as_ref().and_then(Policy::staged_rollout))))
     }
 
     /// Details only the copies that are not Ready. The page has the others from the fleet's rows.

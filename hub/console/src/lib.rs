@@ -44,6 +44,7 @@ macro_rules! assets {
 
 const ASSETS: &[(&str, &str)] = assets!(
     "index.html" "style.css" "icon.svg" "app.js" "store.js" "dom.js" "fleet.js" "grid.js" "workload.js" "cluster.js" "drift.js"
+    "releases.js"
 );
 
 pub struct Console {

@@ -172,9 +172,9 @@ fn is_governed_by(snapshot: &Snapshot, key: &ObjectKey, policy: &Policy) -> bool
 }
 
 /// Whether its template is being deleted, or was and its copies are still going.
-fn is_going(snapshot: &Snapshot, key: &ObjectKey) -> bool {
+pub(crate) fn is_going(snapshot: &Snapshot, key: &ObjectKey) -> bool {
     snapshot.index.templates().versions(key).any(|template| template.deleting)
-        || snapshot.binding(key).is_some_and(|binding| binding.spec.towline.remove)
+        || snapshot.binding(key).is_some_and(|binding| binding.spec.is_deleted())
 }
 
 /// After `--cascade=orphan`, a binding may stay only to remember where the pods were left.

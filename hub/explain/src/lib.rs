@@ -1,11 +1,13 @@
 //! The planner's decisions, put into words. It is pure, like the planner, and its types are the JSON
 //! of the command line and of the console.
 //!
-//! Each module imports only those below it: [`preview`], [`progress`], [`application`], [`unselected`],
-//! [`interpretation`], [`explain`], [`release`], [`differences`], [`overview`], [`snapshot`], `titles`.
+//! Each module imports only those below it: [`preview`], [`progress`], [`evidence`], [`application`],
+//! [`unselected`], [`interpretation`], [`explain`], [`release`], [`differences`], [`overview`],
+//! [`snapshot`], `titles`.
 
 pub mod application;
 pub mod differences;
+pub mod evidence;
 pub mod explain;
 pub mod interpretation;
 pub mod overview;

@@ -35,13 +35,13 @@ impl State {
         use Reason::*;
         Some(match Reason::parse(reason)? {
             AppliedFailed | OverrideFailed | RuleFailed | FailedToReportDiff
-            | ClusterNotReachable => Self::Failed,
+            | ClusterNotReachable | RolledBack | ManifestMissing => Self::Failed,
             ClusterNotReady | ClusterStatusUnknown | ClusterStatusNeverUpdated => Self::Unreachable,
             Drifted | FoundDiff => Self::Drifted,
             Unhealthy => Self::Unhealthy,
-            RolloutWaiting | SuspendDispatching | PendingActivation | WaitingForBackend => {
-                Self::Waiting
-            }
+            RolloutWaiting | SuspendDispatching | PendingActivation | WaitingForBackend
+            | WaitingForRelease | WaitingForApproval | WaitingForWindow | ReleasePaused
+            | ReleaseHalted => Self::Waiting,
             Removing | WaitingToRemove => Self::Leaving,
             _ => return None,
         })

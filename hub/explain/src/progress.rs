@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use towline_api::policy::{Policy, Rollout};
+use towline_api::policy::Rollout;
 use towline_api::release::{Release, ReleaseState};
 
-use crate::application::application;
+use crate::evidence::Evidence;
 use crate::release::{History, ReleaseView};
-use crate::snapshot::Snapshot;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Outcome {
@@ -29,34 +28,6 @@ pub struct Progress {
     pub release: Option<ReleaseView>,
     /// The resources that the user may not read. An edit to those shows only once the hub has seen it.
     pub unseen: BTreeSet<String>,
-}
-
-/// What the templates say about the latest release. Its status cannot tell: just after an edit, it
-/// still speaks of the earlier templates.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Evidence {
-    /// An edit that the release does not hold, or may not.
-    unreleased: Option<String>,
-    /// Why not all that the policy places is Ready.
-    not_ready: Option<String>,
-    unseen: BTreeSet<String>,
-}
-
-impl Evidence {
-    pub fn of(snapshot: &Snapshot, policy: &Policy) -> Self {
-        let application = application(snapshot, policy);
-        let unobserved = application.templates.iter().find(|part| !part.is_observed);
-        let worst = application.templates.first().filter(|part| !part.outlook.is_ready());
-        let why = match worst {
-            Some(part) => format!("{}: {}", part.template.key(), part.outlook.message),
-            None => application.outlook.message.clone(),
-        };
-        Self {
-            unreleased: unobserved.map(|part| format!("{} has changed", part.template.key())),
-            not_ready: (!application.outlook.is_ready()).then_some(why),
-            unseen: application.unseen,
-        }
-    }
 }
 
 /// Whether the latest release has ended, so that [`of_latest`] needs evidence.
@@ -101,7 +72,11 @@ pub fn of_latest(
         _ => None,
     };
     if let Some(message) = wait {
-        progress.outcome = Outcome::Pending;
+        // A Job that is in no release, such as a Helm hook, can fail for good too.
+        let is_final = unreleased.is_none()
+            && progress.outcome == Outcome::Succeeded
+            && evidence.is_some_and(|evidence| evidence.has_failed_job);
+        progress.outcome = if is_final { Outcome::Failed } else { Outcome::Pending };
         progress.message = message;
     }
     progress.unseen = evidence.map(|evidence| evidence.unseen.clone()).unwrap_or_default();

@@ -1,10 +1,10 @@
 //! What a user has read of the hub.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use towline_api::binding::Binding;
-use towline_api::object::ObjectKey;
+use towline_api::object::{NamespacedName, ObjectKey};
 use towline_plan::index::Index;
 use towline_plan::model::{Clock, Situation};
 
@@ -15,12 +15,23 @@ pub struct Snapshot {
     pub unseen: BTreeSet<String>,
     /// The resources that `"*"` stands for, and that the API server failed to list.
     pub failed: BTreeSet<String>,
+    /// The policies with stages whose releases could not be read, and why. Nothing else depends on them.
+    pub unread_releases: BTreeMap<NamespacedName, String>,
+    /// The stored manifests that some plan needs could not be read.
+    pub has_unread_manifests: bool,
     pub now: Timestamp,
 }
 
 impl Snapshot {
     pub fn at(now: Timestamp) -> Self {
-        Self { index: Index::partial(), unseen: BTreeSet::new(), failed: BTreeSet::new(), now }
+        Self {
+            index: Index::partial(),
+            unseen: BTreeSet::new(),
+            failed: BTreeSet::new(),
+            unread_releases: BTreeMap::new(),
+            has_unread_manifests: false,
+            now,
+        }
     }
 
     pub fn binding(&self, key: &ObjectKey) -> Option<&Binding> {
@@ -31,6 +42,28 @@ impl Snapshot {
     pub fn bindings(&self) -> impl Iterator<Item = &Binding> {
         let keys: BTreeSet<_> = self.index.bindings().keys().collect();
         keys.into_iter().filter_map(|key| self.binding(key))
+    }
+
+    /// The policies that have stages. The bindings tell of those that were not read.
+    pub fn staged_policies(&self) -> BTreeSet<NamespacedName> {
+        let policies = self.index.policies();
+        let staged = policies.iter().filter(|policy| policy.staged_rollout().is_some());
+        let bound = self.bindings().filter(|binding| binding.spec.is_staged());
+        let bound = bound.filter_map(|binding| binding.spec.towline.policy.clone());
+        let unread = bound.filter(|name| policies.get(name).is_none());
+        staged.map(|policy| policy.reference()).chain(unread).collect()
+    }
+
+    /// Whether the object's binding can be planned as the hub would. A deleted template that a release
+    /// still has is planned from that release's manifest.
+    pub(crate) fn can_plan(&self, key: &ObjectKey) -> bool {
+        let spec = self.binding(key).map(|binding| &binding.spec);
+        let is_postponed = spec.is_some_and(|spec| spec.postponed_deletion().is_some());
+        self.unseen.is_empty() && !(is_postponed && self.lacks_releases())
+    }
+
+    pub(crate) fn lacks_releases(&self) -> bool {
+        self.has_unread_manifests || !self.unread_releases.is_empty()
     }
 
     /// As a hub would have it that has just started: no timer has run, which by itself changes nothing.

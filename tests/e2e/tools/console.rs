@@ -56,6 +56,48 @@ fn the_console_answers_only_its_own_address_and_only_reads() {
 }
 
 #[test]
+fn a_release_is_followed_through_its_approval() {
+    let (fleet, ns) = (shared(), "console-release");
+    let stages = json!([
+        {"name": "canary", "clusters": {"clusterNames": ["member1"]}},
+        {"name": "shops", "approval": true},
+    ]);
+    let staged = policy(ns, with(on(&BOTH), json!({"towline": {"rollout": {"stages": stages}}})));
+    let approve =
+        format!("rollout approve pp/{} -n {ns}", staged["metadata"]["name"].as_str().unwrap());
+    let rule = json!({"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": ["get", "list", "watch"]});
+    let rbac = |kind, fields| {
+        hub_only(object("rbac.authorization.k8s.io/v1", kind, ns, "bindings", fields))
+    };
+    let grant = json!({"roleRef": {"kind": "Role", "name": "bindings"}, "subjects": [{"kind": "User", "name": ns}]});
+    fleet.hub.apply(&[
+        namespace(ns),
+        config_map(ns, "settings"),
+        staged,
+        rbac("Role", json!({"rules": [rule]})),
+        rbac("RoleBinding", grant),
+    ]);
+    let workload = format!("#/workload/-/ConfigMap/{ns}/settings");
+    let (_console, address) = serve(&fleet.hub.kubeconfig, &["-n", ns]);
+    let browser = Browser::start();
+    browser.open(&format!("{address}{workload}"));
+    browser.until_text("[aria-label=Release]", "WaitingForApproval");
+    browser.until_text("[aria-label=Clusters]", "stage canary, release 1");
+    browser.click("[aria-label=Release] a");
+    browser.until_text("[aria-label=Stages]", "Gates: approval");
+    fleet.run(&approve);
+    browser.until_text("[aria-label=Stages]", "Approved by");
+    browser.until_text("[aria-label=History]", "Succeeded");
+    browser.until_text("[aria-label=History]", &format!("Added {ns}/settings"));
+    assert_eq!(browser.complaints(), json!([]));
+
+    let (_limited, address) = serve(&fleet.hub.as_user(ns), &["-n", ns]);
+    browser.open(&format!("{address}{workload}"));
+    browser.until_text("[aria-label=Release]", "you may not list releases");
+    browser.until_text("[aria-label=Rollout]", "2 of 2 clusters have revision");
+}
+
+#[test]
 fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
     let (fleet, ns) = (shared(), "console");
     let (console, address) = serve(&fleet.hub.kubeconfig, &["-n", ns]);

@@ -5,9 +5,11 @@ use std::fmt::Display;
 
 use towline_explain::explain::{ClusterExplanation, Explanation, Overriding, PolicyExplanation};
 use towline_explain::overview::{Outlook, State};
+use towline_explain::release::{ClusterStage, Staging};
 
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, Span, YELLOW, plain, state, styled};
 use crate::terminal::phrases::{counted, names, split_ready_message, write_changes, write_copies};
+use crate::terminal::release::{release_state, write_stages};
 
 pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanation) {
     let Explanation { template, notices, policies, clusters, overrides, .. } = explanation;
@@ -33,6 +35,8 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
     }
     write_copies(page, &copies);
 
+    write_release(page, explanation.release.as_ref());
+
     page.heading("Policies");
     if policies.is_empty() {
         page.text("  None reaches it. A PropagationPolicy reaches only its own namespace.");
@@ -48,7 +52,8 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
     }
     page.rows(clusters.iter().map(|choice| {
         let copy = choice.copy.as_ref().map_or(plain(""), |copy| state(copy.state));
-        [mark(choice.chosen, "chosen", "rejected"), plain(&choice.name), copy, plain(&choice.why)]
+        let chosen = mark(choice.chosen, "chosen", "rejected");
+        [chosen, plain(&choice.name), copy, stage(choice.stage.as_ref()), plain(&choice.why)]
     }));
 
     if let Some(rule) = &explanation.replicas {
@@ -71,6 +76,33 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
     write_unseen(page, &explanation.unseen);
 }
 
+fn write_release(page: &mut Page, staging: Option<&Staging>) {
+    let Some(Staging { title, latest, unknown, .. }) = staging else { return };
+    page.heading(format_args!("Releases of {title}"));
+    if let Some(release) = latest {
+        let message = plain(format_args!(": {}", release.message));
+        let start = plain(format_args!("  Release {} is ", release.number));
+        page.line([start, release_state(release), message]);
+        write_stages(page, release);
+        if release.outdated {
+            page.text("  The templates have changed since, and a newer release follows.");
+        }
+    }
+    if let Some(why) = unknown {
+        page.text(format_args!("  {why}"));
+    }
+}
+
+fn stage(stage: Option<&ClusterStage>) -> Span {
+    plain(match stage {
+        Some(ClusterStage { name, release: Some(number) }) => {
+            format!("stage {name}, release {number}")
+        }
+        Some(ClusterStage { name, release: None }) => format!("stage {name}"),
+        None => String::new(),
+    })
+}
+
 fn write_override(page: &mut Page, rule: &Overriding) {
     let effect = if rule.clusters.is_empty() {
         "runs on none of its clusters".into()
@@ -85,6 +117,7 @@ fn write_override(page: &mut Page, rule: &Overriding) {
 
 pub(super) fn write_policy(page: &mut Page, explanation: &PolicyExplanation) {
     write_headline(page, &explanation.policy, &explanation.outlook);
+    write_release(page, explanation.release.as_ref());
     page.heading("Templates");
     if explanation.templates.is_empty() {
         page.text("  It selects none.");
@@ -100,7 +133,8 @@ pub(super) fn write_policy(page: &mut Page, explanation: &PolicyExplanation) {
     }));
     page.heading("Clusters");
     page.rows(explanation.clusters.iter().map(|cluster| {
-        [mark(cluster.fits, "allowed", "rejected"), plain(&cluster.name), plain(&cluster.why)]
+        let allowed = mark(cluster.fits, "allowed", "rejected");
+        [allowed, plain(&cluster.name), stage(cluster.stage.as_ref()), plain(&cluster.why)]
     }));
     write_unseen(page, &explanation.unseen);
 }

@@ -1,4 +1,4 @@
-//! Runs kubectl for the demo, and follows the binding of its Deployment.
+//! Runs kubectl and towline for the demo, and follows the binding of its Deployment.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -20,6 +20,12 @@ use towline_sandbox::Sandbox;
 use crate::terminal::{POLL, say, shell_quote};
 
 const STEP_DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(PartialEq)]
+pub(super) enum Exit {
+    Success,
+    Failure,
+}
 
 pub(super) struct Driver<'a> {
     pub(super) sandbox: &'a Sandbox,
@@ -64,10 +70,27 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
+    /// Prints a towline command, and runs it on the hub with this program's own output.
+    pub(super) async fn towline(&self, line: &str, expected: Exit) -> Result<()> {
+        say(format_args!("hub$ towline {line}"));
+        let mut command = Command::new(std::env::current_exe().context("finding this program")?);
+        command.args(line.split(' ')).env("KUBECONFIG", self.sandbox.kubeconfig("hub"));
+        command.stdin(Stdio::null()).kill_on_drop(true);
+        let status = timeout(STEP_DEADLINE, command.status()).await;
+        let status = status.context("towline did not finish")?.context("running towline")?;
+        let code = if expected == Exit::Success { 0 } else { 1 };
+        ensure!(status.code() == Some(code), "towline {line} ended with {status}, and not {code}");
+        Ok(())
+    }
+
     /// Runs a kubectl command on the hub, silently, until its output contains a value.
     pub(super) async fn wait_for(&self, line: &str, value: &str) -> Result<()> {
+        self.wait_on("hub", line, value).await
+    }
+
+    pub(super) async fn wait_on(&self, cluster: &str, line: &str, value: &str) -> Result<()> {
         let deadline = Instant::now() + STEP_DEADLINE;
-        while !self.kubectl("hub", line).await?.0.contains(value) {
+        while !self.kubectl(cluster, line).await?.0.contains(value) {
             ensure!(Instant::now() < deadline, "kubectl {line} never showed {value:?}");
             sleep(POLL).await;
         }

@@ -8,11 +8,15 @@ use towline_api::binding::Binding;
 use towline_explain::overview::{Placement, State, copies};
 use towline_sandbox::{Sandbox, Shape};
 
-use self::driver::Driver;
+use self::driver::{Driver, Exit};
 use super::sandbox::{default_shape, print_instructions};
 use crate::terminal::say;
 
-const SHOP: &str = include_str!("../../../../deploy/examples/shop.yaml");
+const FILES: [(&str, &str); 3] = [
+    ("shop.yaml", include_str!("../../../../deploy/examples/shop.yaml")),
+    ("till.yaml", include_str!("till.yaml")),
+    ("till-bad.yaml", include_str!("till-bad.yaml")),
+];
 const MEMBERS: [&str; 2] = ["member1", "member2"];
 const TIMERS: [&str; 3] =
     ["--heartbeat-interval=1s", "--heartbeat-grace=5s", "--eviction-toleration=2s"];
@@ -32,12 +36,15 @@ pub(crate) async fn run(options: Options) -> anyhow::Result<()> {
     say("# Starting a hub and two members, each with a real Kubernetes API server.");
     say("# The kubelets are stand-ins: pods are reported Running, but no container runs.");
     let (sandbox, guard) = Sandbox::up(folder.path(), &shape).await?;
-    std::fs::write(sandbox.dir().join("shop.yaml"), SHOP)?;
+    for (name, content) in FILES {
+        std::fs::write(sandbox.dir().join(name), content)?;
+    }
     let demo = &mut Driver::new(&sandbox).await?;
     place(demo).await?;
     update(demo).await?;
     drift(demo).await?;
     bad_image(demo).await?;
+    release(demo).await?;
     outage(demo).await?;
     delete(demo).await?;
 
@@ -111,6 +118,32 @@ async fn bad_image(demo: &mut Driver<'_>) -> anyhow::Result<()> {
     ensure!(!spec.contains("broken"), "the bad image reached member2");
     demo.show("hub", "-n shop set image deployment/cart cart=example.com/cart:v2").await?;
     demo.follow_until_ready().await
+}
+
+async fn release(demo: &mut Driver<'_>) -> anyhow::Result<()> {
+    say(
+        "\n# With stages, a whole application is one release: to a canary, and after approval, to all.",
+    );
+    demo.show("hub", "apply -f till.yaml").await?;
+    let stages = "-n till get releases -o jsonpath={.items[*].status.stages[*].state}";
+    demo.wait_for(stages, "WaitingForApproval").await?;
+    demo.towline("rollout status pp/till -n till --watch=false", Exit::Failure).await?;
+    let vat = "-n till get configmap/till --ignore-not-found -o jsonpath={.data.vat}";
+    let (early, _) = demo.kubectl("member2", vat).await?;
+    ensure!(early.is_empty(), "member2 got the release before its approval");
+    demo.towline("rollout approve pp/till -n till", Exit::Success).await?;
+    demo.towline("rollout status pp/till -n till", Exit::Success).await?;
+
+    say(
+        "\n# The next release has a good change and a typo. The canary refuses it, and all of it goes back.",
+    );
+    demo.show("hub", "apply -f till-bad.yaml").await?;
+    demo.towline("rollout status pp/till -n till", Exit::Failure).await?;
+    demo.towline("rollout history pp/till -n till", Exit::Success).await?;
+    for member in MEMBERS {
+        demo.wait_on(member, vat, "19").await?;
+    }
+    demo.show("member1", "-n till get configmap/till -o jsonpath={.data}").await
 }
 
 async fn outage(demo: &mut Driver<'_>) -> anyhow::Result<()> {

@@ -44,6 +44,18 @@ pub(super) fn affected_kinds(
         };
         affected.entry(namespace.into()).or_default().extend(kinds);
     }
+    // A release takes along all that its policy governs, with any change that was rolled back.
+    let staged = || snapshot.bindings().filter(|binding| binding.spec.is_staged());
+    let is_affected = |namespace| affected.contains_key(namespace) || affected.contains_key("");
+    let near = staged().filter(|binding| is_affected(binding.namespace()));
+    let policies: BTreeSet<_> = near.filter_map(|binding| binding.spec.last_policy()).collect();
+    for binding in staged() {
+        let resource = &binding.spec.resource;
+        if binding.spec.last_policy().is_some_and(|policy| policies.contains(policy)) {
+            let kind = VersionedKind::new(&resource.api_version, &resource.kind);
+            affected.entry(resource.namespace.clone()).or_default().insert(kind);
+        }
+    }
     // A custom resource that waits for its API on the members may get it from a CRD.
     if affected.values().flatten().any(|versioned| versioned.kind == "CustomResourceDefinition") {
         let mut custom = placed_kinds(snapshot, "");

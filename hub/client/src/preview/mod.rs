@@ -53,6 +53,10 @@ pub async fn preview(
         _ => None,
     });
     builder.add_definitions(given).await?;
+    builder.add_releases().await?;
+    let templates = builder.snapshot.index.templates().iter();
+    let read: Vec<_> = templates.map(|template| template.key().clone()).collect();
+    builder.add_manifests(read.iter()).await?;
     let snapshot = &builder.snapshot;
     let mut preview = towline_explain::preview::preview(snapshot, &inputs);
     preview.warnings.extend(warnings.into_iter().flatten());

@@ -28,11 +28,18 @@ fn promise_the_same(one: &BindingSpec, other: &BindingSpec) -> bool {
         && one.towline.pending == other.towline.pending
         && one.towline.policy == other.towline.policy
         && one.towline.remove == other.towline.remove
+        && one.is_deleted() == other.is_deleted()
+        && recorded_overrides(one) == recorded_overrides(other)
         && one.towline.interpretation == other.towline.interpretation
         && one.resource.uid == other.resource.uid
         && one.clusters == other.clusters
         && one.rules.suspension == other.rules.suspension
         && one.towline.rules.max_silent == other.towline.rules.max_silent
+}
+
+/// A release also holds the overrides that another override's labels may bring in, and no revision does.
+fn recorded_overrides(spec: &BindingSpec) -> Option<&Vec<String>> {
+    Some(&spec.towline.history.as_ref()?.current.overrides)
 }
 
 fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool {

@@ -35,7 +35,7 @@ pub fn awaited(snapshot: &Snapshot, key: &ObjectKey) -> Option<Awaited> {
         return Some(Awaited { explanation, has_failed: false });
     }
     let situation = snapshot.situation(key);
-    let plan = snapshot.unseen.is_empty().then(|| plan(&situation));
+    let plan = snapshot.can_plan(key).then(|| plan(&situation));
     let binding = situation.binding.as_deref().filter(|binding| {
         is_current(binding, &situation, plan.as_ref())
             && !binding.spec.towline.remove

@@ -13,6 +13,7 @@ use towline_plan::select::policies::{override_rank, rank};
 use super::contest::contest;
 use super::selectors::{Judgement, judge_placement};
 use crate::overview::{Outlook, Placement};
+use crate::release::{ClusterStage, Staging};
 use crate::snapshot::Snapshot;
 use crate::titles::{identify, policy_title, title};
 
@@ -21,6 +22,9 @@ pub struct PolicyExplanation {
     pub policy: String,
     #[serde(flatten)]
     pub outlook: Outlook,
+    /// Set if it has stages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Staging>,
     pub templates: Vec<Selection>,
     pub clusters: Vec<Fit>,
     pub unseen: BTreeSet<String>,
@@ -42,6 +46,8 @@ pub struct Fit {
     pub name: String,
     pub fits: bool,
     pub why: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<ClusterStage>,
 }
 
 fn selections(
@@ -69,7 +75,7 @@ fn fits(snapshot: &Snapshot, judge: impl Fn(&str, &Traits) -> Judgement) -> Vec<
     let mut all = Vec::new();
     for (name, member) in snapshot.index.fleet().iter() {
         let Judgement { takes, why } = judge(name, &member.traits);
-        all.push(Fit { name: name.clone(), fits: takes, why });
+        all.push(Fit { name: name.clone(), fits: takes, why, stage: None });
     }
     all.sort_by_key(|fit| !fit.fits);
     all
@@ -93,10 +99,16 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
         }
         judged
     };
+    let release = Staging::of_policy(snapshot, &policy.reference());
+    let mut clusters = fits(snapshot, judge);
+    for fit in clusters.iter_mut().filter(|fit| fit.fits) {
+        fit.stage = release.as_ref().and_then(|staging| staging.stage(snapshot, &fit.name));
+    }
     PolicyExplanation {
+        release,
         outlook: Outlook::of(&policy.status.common, policy.generation()),
         templates: selections(snapshot, |template| rank(policy, template).is_some(), lost),
-        clusters: fits(snapshot, judge),
+        clusters,
         unseen: snapshot.unseen.clone(),
         policy: name,
     }
@@ -119,6 +131,7 @@ pub fn explain_override(snapshot: &Snapshot, policy: &OverridePolicy) -> PolicyE
     PolicyExplanation {
         policy: title("OverridePolicy", &policy.reference()),
         outlook: Outlook::of(&policy.status.common, policy.generation()),
+        release: None,
         templates: selections(snapshot, selects, unplaced),
         clusters: fits(snapshot, judge),
         unseen: snapshot.unseen.clone(),

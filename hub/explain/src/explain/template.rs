@@ -19,6 +19,7 @@ use super::freshness::{is_current, is_overtaken};
 use super::overriding::{Overriding, trace};
 use super::scheduling::{Account, account};
 use crate::overview::{CopyOverview, Notice, Outlook, Placement, State, copies};
+use crate::release::{ClusterStage, Staging};
 use crate::snapshot::Snapshot;
 use crate::titles::identify;
 
@@ -30,6 +31,9 @@ pub struct Explanation {
     pub outlook: Outlook,
     pub notices: Vec<Notice>,
     pub revision: String,
+    /// Set if it goes out in releases.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Staging>,
     /// The one that governs it comes first.
     pub policies: Vec<Contender>,
     /// How the replicas are shared.
@@ -56,6 +60,8 @@ pub struct Choice {
     pub arithmetic: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<CopyOverview>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<ClusterStage>,
 }
 
 /// `None` if the hub has neither the template nor its binding.
@@ -71,7 +77,7 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
     };
 
     // A plan that was made without some of the facts is worth less than the hub's own.
-    let trusted_plan = snapshot.unseen.is_empty().then_some(&plan);
+    let trusted_plan = snapshot.can_plan(key).then_some(&plan);
     let spec = trusted_plan.map_or(situation.stored_spec(), |plan| plan.binding.as_ref());
     let placement = binding.map(Placement::of);
     let says_ready = placement.as_ref().is_some_and(|placement| placement.outlook.is_ready());
@@ -91,7 +97,11 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         (Some(template), Some(spec)) => scheduling(&situation, template, spec, trusted_plan),
         _ => Account::default(),
     };
-    let clusters = choices(&situation, &plan, spec, current, &mut account);
+    let mut clusters = choices(&situation, &plan, spec, current, &mut account);
+    let release = spec.and_then(|spec| Staging::of_template(snapshot, spec));
+    for choice in clusters.iter_mut().filter(|choice| choice.chosen) {
+        choice.stage = release.as_ref().and_then(|staging| staging.stage(snapshot, &choice.name));
+    }
     let is_divided = spec.is_some_and(|spec| spec.towline.basis.divided);
     let chosen = clusters.iter().filter(|choice| choice.chosen);
     let shares: BTreeMap<_, _> = chosen
@@ -109,6 +119,7 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         overrides: overrides.unwrap_or_default(),
         unseen: snapshot.unseen.clone(),
         is_observed: current.is_some() || binding.is_none() && plan.binding.is_none(),
+        release,
         clusters,
         outlook,
     })
@@ -223,6 +234,7 @@ fn choices(
             replicas: target.and_then(|target| target.replicas),
             arithmetic: account.sums.remove(name),
             copy,
+            stage: None,
         }
     };
     let mut choices: Vec<_> = names.into_iter().map(choice).collect();

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use towline_api::object::{ObjectKey, ResourceIdentifier};
+use towline_api::policy::Rollout;
 use towline_api::status::SCHEDULED;
 use towline_api::work::CopyState;
 use towline_diff::{Change, changes};
 use towline_kinds::Share;
 use towline_plan::application::needs::needs;
-use towline_plan::model::{ClusterCopy, CopySpec, Plan, Reason, Role, Situation, kind_rules};
+use towline_plan::model::{ClusterCopy, CopySpec, Plan, Reason, Role, Situation, Wait, kind_rules};
 use towline_plan::placement::plan;
 use towline_plan::status::copy::{CopyStatus, Readiness};
 
 use super::rehearsal::Rehearsal;
 use crate::overview::Notice;
+use crate::release::stage_name;
 use crate::titles::{identify, policy_title};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -70,6 +72,9 @@ pub struct Effect {
     /// What it would wait for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<String>,
+    /// It comes with a release, in this stage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
 }
 
 impl Effect {
@@ -117,6 +122,15 @@ impl<'a> Ending<'a> {
             )
         };
         staying.chain(leaving).filter(is_held).map(|copy| (copy.cluster, copy.message)).collect()
+    }
+
+    /// Why the cluster's release does not have the current revision.
+    fn release_wait(&self, cluster: &str) -> Option<String> {
+        let Wait::Release(wait) = self.plan.waits.get(cluster)? else { return None };
+        if self.rehearsal.snapshot.lacks_releases() {
+            return Some("it goes by its release, which cannot be read".into());
+        }
+        Some(wait.message.clone())
     }
 
     fn unscheduled(&self) -> Option<Notice> {
@@ -187,13 +201,26 @@ fn rewritten(old: &CopySpec, new: &CopySpec, after: &Ending) -> Vec<Effect> {
     effects
 }
 
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    /// All that happens, where no release follows.
+    Whole,
+    /// What does not wait for the release that follows.
+    BeforeRelease,
+    /// What comes with that release. An object outside it, such as a Namespace, has no rollout.
+    Release(Option<&'a Rollout>),
+}
+
 /// Every effect, with the clusters that have the same one taken together.
-fn effects(before: &Ending, after: &Ending) -> Vec<Effect> {
+fn effects(before: &Ending, after: &Ending, step: Step) -> Vec<Effect> {
     let waited = before.waits();
     let waits = after.waits();
     let with_copies = before.situation.copies.keys().chain(after.situation.copies.keys());
-    let clusters: BTreeSet<_> =
-        with_copies.map(String::as_str).chain(waits.keys().copied()).collect();
+    let clusters: BTreeSet<_> = with_copies
+        .map(String::as_str)
+        .chain(waits.keys().copied())
+        .chain(after.plan.waits.keys().map(String::as_str))
+        .collect();
     let mut grouped = BTreeMap::<_, Vec<_>>::new();
     for cluster in clusters {
         let mut effects = effects_on(cluster, before, after);
@@ -201,34 +228,62 @@ fn effects(before: &Ending, after: &Ending) -> Vec<Effect> {
         if effects.is_empty() && wait.is_some() && wait != waited.get(cluster) {
             effects.push(Effect::new(Action::Wait));
         }
+        let mut wait = wait.cloned();
+        if effects.is_empty()
+            && matches!(step, Step::Whole)
+            && let Some(why) = after.release_wait(cluster)
+            && before.release_wait(cluster).as_ref() != Some(&why)
+        {
+            effects.push(Effect::new(Action::Wait));
+            wait = Some(why);
+        }
+        let stage = match step {
+            Step::Release(Some(rollout)) => stage_name(&after.rehearsal.snapshot, rollout, cluster),
+            _ => None,
+        };
         // The rehearsal's agents never fail, and the real one may well fail again.
         let stays = after.situation.kept_copy(cluster).is_some();
         let report = before.situation.kept_copy(cluster).and_then(ClusterCopy::current_report);
         let refusal = report.filter(|report| stays && report.state == CopyState::Failed);
         let refusal =
             refusal.map(|report| format!("the member refuses it at present: {}", report.message));
-        let wait = wait.cloned().or(refusal);
+        let wait = wait.or(refusal);
         for effect in effects {
-            let effect = Effect { wait: wait.clone(), ..effect };
+            let effect = Effect { wait: wait.clone(), stage: stage.map(Into::into), ..effect };
             grouped.entry(effect).or_default().push(cluster.into());
         }
     }
     let mut effects: Vec<_> =
         grouped.into_iter().map(|(effect, clusters)| Effect { clusters, ..effect }).collect();
     effects.sort();
+    if let Step::Release(Some(Rollout { stages, .. })) = step {
+        let turn = |name: &str| stages.iter().position(|stage| stage.name == name);
+        effects
+            .sort_by_key(|effect| effect.stage.as_deref().and_then(turn).unwrap_or(stages.len()));
+    }
     effects
 }
 
 /// `None` if there is nothing to say. Of a template that `is_given`, it also says why it goes nowhere.
+/// If the change makes a release, `released` is how that ends, with the rollout that has this object.
 pub(super) fn outcome(
     without: &Rehearsal,
     with: &Rehearsal,
+    released: Option<(&Rehearsal, Option<&Rollout>)>,
     key: &ObjectKey,
     is_given: bool,
 ) -> Option<Outcome> {
     let before = Ending::of(without, key);
     let after = Ending::of(with, key);
-    let effects = effects(&before, &after);
+    let effects = match released {
+        None => effects(&before, &after, Step::Whole),
+        Some((released, rollout)) => {
+            let first = if rollout.is_some() { Step::BeforeRelease } else { Step::Whole };
+            let mut all = effects(&before, &after, first);
+            all.extend(effects(&after, &Ending::of(released, key), Step::Release(rollout)));
+            all
+        }
+    };
     let clusters_with = |actions: &[Action]| {
         let matching = effects.iter().filter(|effect| actions.contains(&effect.action));
         Vec::from_iter(matching.flat_map(|effect| effect.clusters.clone()).collect::<BTreeSet<_>>())

@@ -2,6 +2,7 @@
 
 mod effects;
 mod rehearsal;
+mod releases;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -18,6 +19,8 @@ use towline_plan::model::{Definition, Template, ties_go_to_last};
 
 pub use self::effects::{Action, Effect, Move, Outcome};
 use self::rehearsal::Rehearsal;
+use self::releases::{Due, due, past_all_gates};
+pub use self::releases::{PlannedRelease, PlannedStage};
 use crate::snapshot::Snapshot;
 
 /// An object as the hub's API server would store it.
@@ -33,11 +36,15 @@ pub enum Input {
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Preview {
     pub templates: Vec<Outcome>,
+    /// The releases that the change would make.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<PlannedRelease>,
     /// What makes the preview less than certain.
     pub warnings: Vec<String>,
 }
 
-/// The inputs are applied in order, as kubectl would. What is under way already is taken to end first.
+/// The inputs are applied in order, as kubectl would. What is under way already is taken to end first,
+/// apart from a release, which a newer one supersedes.
 pub fn preview(snapshot: &Snapshot, inputs: &[Input]) -> Preview {
     let mut given = BTreeSet::new();
     for input in inputs {
@@ -55,9 +62,23 @@ pub fn preview(snapshot: &Snapshot, inputs: &[Input]) -> Preview {
     before.place(after.touched.clone());
     before.play_out();
 
-    let mut preview = Preview::default();
-    for key in &after.touched {
-        let outcome_of = |ending| effects::outcome(&before, ending, key, given.contains(key));
+    let due = due(&before.snapshot, &after.snapshot);
+    let after = Course::of(after, &due);
+    let otherwise = otherwise.map(|other| Course::of(other, &due));
+    let touched = &after.released.as_ref().unwrap_or(&after.at_once).touched;
+    if !due.is_empty() {
+        before.place(touched.clone());
+        before.play_out();
+    }
+
+    let releases = due.iter().map(|due| due.planned(&after.at_once.snapshot)).collect();
+    let mut preview = Preview { releases, ..Preview::default() };
+    for key in touched {
+        let outcome_of = |course: &Course| {
+            let rollout = due.iter().find(|due| due.objects.contains(key)).map(|due| &due.rollout);
+            let released = course.released.as_ref().map(|released| (released, rollout));
+            effects::outcome(&before, &course.at_once, released, key, given.contains(key))
+        };
         let outcome = outcome_of(&after);
         if otherwise.as_ref().is_some_and(|other| outcome_of(other) != outcome) {
             let why = "its replicas do not divide evenly, and a new object's UID breaks the tie";
@@ -65,11 +86,38 @@ pub fn preview(snapshot: &Snapshot, inputs: &[Input]) -> Preview {
         }
         preview.templates.extend(outcome);
     }
+    let is_staged = |key| snapshot.binding(key).is_some_and(|binding| binding.spec.is_staged());
+    if snapshot.lacks_releases() && touched.iter().any(is_staged) {
+        let why = snapshot.unread_releases.values().next();
+        let why = why.map_or("the stored manifests cannot be read", String::as_str);
+        preview.warnings.push(format!(
+            "{why}, so what passes the stages at once is unknown: replica counts do, and a new cluster gets the last good release"
+        ));
+    }
     if inputs.iter().any(|input| matches!(input, Input::Cluster(_))) {
         let warning = "failover that a Cluster's taints would start is not previewed";
         preview.warnings.push(warning.into());
     }
     preview
+}
+
+/// How the change goes on.
+struct Course {
+    /// Before any release is made.
+    at_once: Rehearsal,
+    /// Once the releases that it makes have passed every stage.
+    released: Option<Rehearsal>,
+}
+
+impl Course {
+    fn of(mut at_once: Rehearsal, due: &[Due]) -> Self {
+        if due.is_empty() {
+            return Self { at_once, released: None };
+        }
+        at_once.place(due.iter().flat_map(|due| due.objects.clone()).collect());
+        at_once.play_out();
+        Self { released: Some(past_all_gates(at_once.clone(), due)), at_once }
+    }
 }
 
 fn rehearse(snapshot: &Snapshot, inputs: &[Input], new_uid: &str) -> Rehearsal {
@@ -154,3 +202,6 @@ fn apply_policy(snapshot: &mut Snapshot, mut policy: Policy) -> BTreeSet<ObjectK
     }
     selected
 }
+
+#[cfg(test)]
+mod tests;

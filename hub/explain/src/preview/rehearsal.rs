@@ -20,6 +20,7 @@ use crate::snapshot::Snapshot;
 /// How often a change may pass between a workload, its dependencies and its Namespace.
 const MAX_PASSES: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Rehearsal {
     pub(super) snapshot: Snapshot,
     /// Every object that was planned.
@@ -148,6 +149,9 @@ impl Rehearsal {
 fn store_plan(index: &mut Index, situation: &Situation, plan: Plan) {
     let key = &situation.key;
     let stored = situation.binding.as_deref();
+    for manifest in &plan.manifests {
+        index.set_manifest(manifest.clone());
+    }
     if plan.changes_binding(situation) {
         if let Some(spec) = plan.binding {
             let name = index.bindings().free_name(key);

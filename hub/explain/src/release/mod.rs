@@ -3,6 +3,7 @@
 mod comparison;
 mod history;
 mod requests;
+mod staging;
 mod view;
 
 pub use self::comparison::{
@@ -10,6 +11,8 @@ pub use self::comparison::{
 };
 pub use self::history::History;
 pub use self::requests::{Request, approval_name, edit, stage_to_approve};
+pub(crate) use self::staging::stage_name;
+pub use self::staging::{ClusterStage, Staging};
 pub use self::view::{ReleaseView, StageView, gates};
 
 #[cfg(test)]
