@@ -98,10 +98,15 @@ pub fn of_release(history: &History, release: &Release, rollout: Option<&Rollout
         ReleaseState::RolledBack => (Outcome::Failed, "was rolled back"),
         ReleaseState::Superseded => (Outcome::Failed, "was superseded"),
     };
+    // The hub's message may begin with the same words.
+    let message = match view.message.strip_prefix("it ").filter(|rest| rest.starts_with(verb)) {
+        Some(rest) => format!("release {} {rest}", view.number),
+        None => format!("release {} {verb}: {}", view.number, view.message),
+    };
     Progress {
         policy: history.title(),
         outcome,
-        message: format!("release {} {verb}: {}", view.number, view.message),
+        message,
         superseding: false,
         release: Some(view),
         unseen: BTreeSet::new(),

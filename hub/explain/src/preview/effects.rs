@@ -207,7 +207,7 @@ enum Step<'a> {
     Whole,
     /// What does not wait for the release that follows.
     BeforeRelease,
-    /// What comes with that release. An object outside it, such as a Namespace, has no rollout.
+    /// What comes with that release. An object outside it has no rollout.
     Release(Option<&'a Rollout>),
 }
 
@@ -275,12 +275,13 @@ pub(super) fn outcome(
 ) -> Option<Outcome> {
     let before = Ending::of(without, key);
     let after = Ending::of(with, key);
-    let effects = match released {
+    let released = released.map(|(rehearsal, rollout)| (Ending::of(rehearsal, key), rollout));
+    let effects = match &released {
         None => effects(&before, &after, Step::Whole),
         Some((released, rollout)) => {
             let first = if rollout.is_some() { Step::BeforeRelease } else { Step::Whole };
             let mut all = effects(&before, &after, first);
-            all.extend(effects(&after, &Ending::of(released, key), Step::Release(rollout)));
+            all.extend(effects(&after, released, Step::Release(*rollout)));
             all
         }
     };
@@ -294,8 +295,10 @@ pub(super) fn outcome(
     let deferred = after.plan.pending_change.clone();
     let deferred =
         deferred.filter(|change| is_given || Some(change) != before.plan.pending_change.as_ref());
+    // A new dependency has no cluster until a release brings its workload to one.
+    let last = released.as_ref().map_or(&after, |(released, _)| released);
     let unscheduled =
-        after.unscheduled().filter(|why| is_given || Some(why) != before.unscheduled().as_ref());
+        last.unscheduled().filter(|why| is_given || Some(why) != before.unscheduled().as_ref());
     let is_news = !effects.is_empty()
         || deferred.is_some()
         || unscheduled.is_some()

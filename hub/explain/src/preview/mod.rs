@@ -75,7 +75,7 @@ pub fn preview(snapshot: &Snapshot, inputs: &[Input]) -> Preview {
     let mut preview = Preview { releases, ..Preview::default() };
     for key in touched {
         let outcome_of = |course: &Course| {
-            let rollout = due.iter().find(|due| due.objects.contains(key)).map(|due| &due.rollout);
+            let rollout = due.iter().find(|due| due.brings(key)).map(|due| &due.rollout);
             let released = course.released.as_ref().map(|released| (released, rollout));
             effects::outcome(&before, &course.at_once, released, key, given.contains(key))
         };

@@ -95,6 +95,12 @@ pub(super) fn past_all_gates(mut rehearsal: Rehearsal, due: &[Due]) -> Rehearsal
 }
 
 impl Due {
+    /// A Namespace arrives with its first contents.
+    pub(super) fn brings(&self, key: &ObjectKey) -> bool {
+        self.objects.contains(key)
+            || key.is_namespace() && self.objects.iter().any(|object| object.namespace == key.name)
+    }
+
     /// `snapshot` is from before the gates have opened.
     pub(super) fn planned(&self, snapshot: &Snapshot) -> PlannedRelease {
         let name = self.policy.reference();

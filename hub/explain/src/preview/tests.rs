@@ -131,6 +131,19 @@ fn a_count_is_previewed_at_once_and_any_other_change_by_stage() {
 }
 
 #[test]
+fn a_new_applications_dependency_and_namespace_come_with_its_first_release() {
+    let mut empty = Snapshot::at(at(100));
+    empty.index.set_fleet(fleet(&["c"]).into());
+    let shop =
+        template(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}));
+    let first =
+        preview(&empty, &[shop, Input::Policy(policy().into()), settings("red"), cart(2, "v1")]);
+    assert_eq!(effects_of(&first), ["Add c canary"; 3]);
+    assert!(first.templates.iter().all(|outcome| outcome.unscheduled.is_none()));
+    assert_eq!(first.releases[0].number, Some(1));
+}
+
+#[test]
 fn no_edit_passes_for_the_release_before_it() {
     let (snapshot, first) = released();
     let evidence = |snapshot: &Snapshot| Evidence::of(snapshot, &policy(), &first);
