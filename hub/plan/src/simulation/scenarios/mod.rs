@@ -6,6 +6,7 @@ mod forms;
 mod handover;
 mod moving;
 mod proof;
+mod release_faults;
 mod releases;
 mod rules;
 mod secrets;

@@ -10,37 +10,37 @@ use crate::simulation::hub::*;
 use crate::simulation::releasing::stage;
 use crate::testing::{at, divided, object, on, traits};
 
-fn at_version(mut object: Value, version: u32) -> Value {
+pub(super) fn at_version(mut object: Value, version: u32) -> Value {
     object["spec"]["version"] = version.into();
     object
 }
 
-fn broken(mut object: Value) -> Value {
+pub(super) fn broken(mut object: Value) -> Value {
     object["spec"]["broken"] = true.into();
     object
 }
 
-fn api() -> Value {
+pub(super) fn api() -> Value {
     manifest("apps/v1", "Deployment", "api", json!({"replicas": 2}))
 }
 
-fn claim() -> Value {
+pub(super) fn claim() -> Value {
     manifest("v1", "PersistentVolumeClaim", "data", json!({}))
 }
 
-fn kinds() -> Vec<Value> {
+pub(super) fn kinds() -> Vec<Value> {
     vec![web(), service(), job(), claim(), store_with_claims()]
 }
 
 /// `a` is the canary, `b` needs an approval, and `c` goes last.
-fn staged(on_failure: &str) -> Value {
+pub(super) fn staged(on_failure: &str) -> Value {
     let mut second = stage("second", &["b"]);
     second["approval"] = true.into();
     let rollout = json!({"stages": [stage("canary", &["a"]), second], "onFailure": on_failure});
     json!({"propagateDeps": true, "towline": {"rollout": rollout}})
 }
 
-fn finish(hub: &mut Hub) {
+pub(super) fn finish(hub: &mut Hub) {
     hub.release();
     hub.approve();
     hub.run();
@@ -48,7 +48,7 @@ fn finish(hub: &mut Hub) {
 }
 
 /// Release 1 has these objects and the ConfigMap that `web` names, all at version 1.
-fn released(objects: &[Value], policy: Value) -> Hub {
+pub(super) fn released(objects: &[Value], policy: Value) -> Hub {
     let objects = objects.iter().cloned().chain([config("conf")]);
     let mut hub = Hub::new(&objects.map(|object| at_version(object, 1)).collect::<Vec<_>>());
     hub.govern("own", &kinds(), policy);
@@ -56,11 +56,11 @@ fn released(objects: &[Value], policy: Value) -> Hub {
     hub
 }
 
-fn edit(hub: &mut Hub, objects: &[Value], version: u32) {
+pub(super) fn edit(hub: &mut Hub, objects: &[Value], version: u32) {
     objects.iter().for_each(|object| hub.apply(&at_version(object.clone(), version)));
 }
 
-fn message(hub: &Hub) -> String {
+pub(super) fn message(hub: &Hub) -> String {
     hub.latest().status.common.message(READY).into()
 }
 
