@@ -65,6 +65,9 @@ pub struct Deletion {
     /// The copies are left in place, unmanaged.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preserve: bool,
+    /// The template retained its volume claims, so a copy of an earlier revision must not delete them.
+    #[serde(rename = "retainsClaims", default, skip_serializing_if = "is_default")]
+    pub retains_claims: bool,
 }
 
 /// What a rollout remembers of one template.

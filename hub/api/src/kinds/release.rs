@@ -215,6 +215,9 @@ pub struct ClusterGroup {
     /// A rollback returned them to that release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub returned: bool,
+    /// They missed the first release, and have nothing of the policy's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub empty: bool,
     pub clusters: Vec<String>,
 }
 

@@ -153,6 +153,7 @@ pub enum RemoveReason {
     NamespaceDeleted,
     StoppedFirst,
     RolledBack,
+    TemplateDeletedRetainingClaims,
 }
 
 impl RemoveReason {
@@ -173,6 +174,7 @@ impl RemoveReason {
                 | Self::TemplateOrphaned
                 | Self::NamespaceDeleted
                 | Self::RolledBack
+                | Self::TemplateDeletedRetainingClaims
         )
     }
 }

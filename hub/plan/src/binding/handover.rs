@@ -1,10 +1,10 @@
 //! When a template passes from one policy to another, and whether that may cost a copy.
 
-use towline_api::binding::{Basis, BindingSpec, Handover};
+use towline_api::binding::{Basis, BindingSpec, Handover, TargetCluster};
 use towline_api::policy::Policy;
 
 use super::activation::{is_activated, rules_hash};
-use crate::model::{Schedule, Situation, Template};
+use crate::model::{Revision, Schedule, Situation, Template};
 use crate::schedule::gate::{Trigger, all_may_move, may_run_twice};
 use crate::schedule::request::Request;
 use crate::schedule::scheduler::schedule;
@@ -45,9 +45,21 @@ fn is_in_effect(situation: &Situation, template: &Template, policy: &Policy) -> 
         || situation.placed_copies().any(|copy| chose(&copy.spec.basis))
 }
 
+/// Whether the former policy's stages have kept the template, as it is now, from some target.
+fn is_held_by_stages(situation: &Situation, template: &Template, binding: &BindingSpec) -> bool {
+    let lacks_it = |target: &TargetCluster| {
+        let copy = situation.kept_copy(&target.name);
+        copy.is_none_or(|copy| {
+            copy.spec.content_hash != template.content_hash
+                || copy.spec.revision != Revision::of(binding)
+        })
+    };
+    binding.is_staged() && binding.clusters.iter().any(lacks_it)
+}
+
 /// Whether the new policy's rules must wait for `towline activate`, because they would take a copy
-/// or a dependency away, or start a second of what is meant to be one. Neither deleting a policy nor
-/// adding another is an order to do that.
+/// or a dependency away, start a second of what is meant to be one, or let out what stages have held back.
+/// Neither deleting a policy nor adding another is an order to do that.
 pub(super) fn must_wait(
     situation: &Situation,
     template: &Template,
@@ -58,7 +70,14 @@ pub(super) fn must_wait(
     let rules = &policy.spec.rules;
     let previous = situation.previous_schedule(template);
     let as_it_is = Subject::new(situation, template, binding);
-    if binding.towline.activate == rules_hash(policy)
+    let is_requested = binding.towline.activate == rules_hash(policy);
+    if !is_requested
+        && policy.staged_rollout().is_none()
+        && is_held_by_stages(situation, template, binding)
+    {
+        return true;
+    }
+    if is_requested
         || is_activated(binding, policy)
         || !rules.scheduler_name.is_towline()
         || !handover.deleted && all_may_move(as_it_is, &previous, Trigger::Scheduling)

@@ -8,6 +8,7 @@ use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
+use towline_api::status::SCHEDULED;
 use towline_kinds::DEPENDENCY_KINDS;
 
 use super::affected::{Affected, Sweep, Task, WatchChange};
@@ -111,6 +112,8 @@ impl Index {
                 affected.add_templates(self.held_deletions_in(&key.namespace));
                 affected.add_templates(self.waiters.on(&key));
                 affected.tasks.push(Task::Placement(key.clone()));
+                self.add_staged_policies(&key.namespace, &mut affected);
+            } else if change.touches(|binding| binding.status.common.message(SCHEDULED)) {
                 self.add_staged_policies(&key.namespace, &mut affected);
             } else {
                 self.add_releases_under_way(&key, None, &mut affected);

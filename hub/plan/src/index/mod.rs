@@ -223,8 +223,9 @@ impl Index {
         all.tasks.push(Task::UnusedManifests);
         // A rollback may have to bring back an object of which nothing else is left.
         let in_use = self.releases.by_policy.values().flat_map(|releases| releases.in_use());
-        let deleted = in_use.flat_map(|release| &release.spec.deleted);
-        all.bulk_tasks.extend(deleted.map(|one| Task::Template(one.object.key())));
+        let released = in_use.flat_map(|release| &release.spec.objects).map(|one| one.object.key());
+        let unbound = released.filter(|key| self.bindings.of(key).is_none());
+        all.bulk_tasks.extend(unbound.map(Task::Template));
         all
     }
 

@@ -108,6 +108,7 @@ impl Index {
             template: template.cloned(),
             // Placement has yet to record the deletion.
             awaits_placement: template.is_some_and(|one| one.deleting && one.has_finalizer()),
+            write_error: self.write_error(key).map(Into::into),
             binding: self.bindings.of(key).cloned(),
             has_copies: own().any(|copy| copy.spec.role != Role::NamespaceOfContents),
             manifests: self.manifests.of(key).cloned().collect(),

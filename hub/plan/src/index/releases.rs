@@ -64,13 +64,13 @@ impl Index {
         self.releases.by_policy.get(policy)
     }
 
-    /// Remembers why the policy's next release could not be stored, or that it was.
-    pub fn set_release_error(
+    /// Remembers why the policy's next release cannot be made, or that it can.
+    pub fn set_release_obstacle(
         &mut self,
         policy: &NamespacedName,
         error: Option<String>,
     ) -> Affected {
-        if self.releases_of(policy).is_none_or(|releases| releases.write_error == error) {
+        if self.releases_of(policy).is_none_or(|releases| releases.obstacle == error) {
             return Affected::default();
         }
         self.rebuild_releases(policy, error)
@@ -83,7 +83,7 @@ impl Index {
 
     /// After a change to the policy, or to one of its releases.
     pub(super) fn update_releases(&mut self, policy: &NamespacedName) -> Affected {
-        let error = self.releases_of(policy).and_then(|releases| releases.write_error.clone());
+        let error = self.releases_of(policy).and_then(|releases| releases.obstacle.clone());
         self.rebuild_releases(policy, error)
     }
 
@@ -130,9 +130,7 @@ impl Index {
                 keys.insert(key);
             }
         }
-        if let Some(policy) =
-            self.policies.get(policy).filter(|_| old.write_error != new.write_error)
-        {
+        if let Some(policy) = self.policies.get(policy).filter(|_| old.obstacle != new.obstacle) {
             keys.extend(self.templates.selected_by(policy).into_keys().cloned());
         }
         keys
@@ -187,12 +185,16 @@ impl Index {
         ids.extend(recorded.into_iter().flat_map(|history| history.ids()));
         ids.retain(|id| manifests.iter().all(|known| known.id != **id));
         manifests.extend(ids.into_iter().filter_map(|id| self.manifest(id)).cloned());
+        let awaits_policy = |(name, all): (&NamespacedName, &Arc<Releases>)| {
+            let is_held = match self.policies.get(name).filter(|policy| !policy.is_deleting()) {
+                // It cannot be read.
+                Some(policy) => policy.spec.resource_selectors.is_empty(),
+                None => all.latest().is_some_and(|latest| deleted_in(latest, key).is_some()),
+            };
+            is_held && all.in_use().any(|release| released(release, key).is_some())
+        };
         situation.deletion_awaits_policy =
-            self.releases.reaching(&key.namespace).any(|(name, all)| {
-                self.policies.get(name).is_none_or(|policy| policy.is_deleting())
-                    && all.latest().is_some_and(|latest| deleted_in(latest, key).is_some())
-                    && all.in_use().any(|release| released(release, key).is_some())
-            });
+            self.releases.reaching(&key.namespace).any(awaits_policy);
         (situation.releases, situation.manifests) = (releases, manifests);
     }
 }
@@ -211,5 +213,5 @@ fn as_plans_see_it(releases: &Releases) -> impl PartialEq + '_ {
         )
     });
     let in_use: Vec<_> = releases.in_use().map(|release| release.spec.number).collect();
-    (latest, in_use, releases.assigned(), &releases.write_error)
+    (latest, in_use, releases.assigned(), &releases.obstacle)
 }

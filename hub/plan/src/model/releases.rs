@@ -20,6 +20,8 @@ pub struct Assignment {
     pub release: Option<u32>,
     /// A rollback returned it to that release.
     pub returned: bool,
+    /// It has no release because it missed the first, and not because that is unknown.
+    pub is_empty: bool,
     /// When it was given the release, until it has passed.
     pub started: Option<Timestamp>,
 }
@@ -41,8 +43,8 @@ pub struct Assigned {
 impl Assigned {
     fn read(number: u32, stored: &Assignments) -> Self {
         let mut listed = BTreeMap::new();
-        for ClusterGroup { release, returned, clusters } in &stored.groups {
-            let assignment = Assignment { release: *release, returned: *returned, started: None };
+        for &ClusterGroup { release, returned, empty, ref clusters } in &stored.groups {
+            let assignment = Assignment { release, returned, is_empty: empty, started: None };
             listed.extend(clusters.iter().map(|name| (name.clone(), assignment)));
         }
         for StartedCluster { name, since } in &stored.under_way {
@@ -62,9 +64,10 @@ impl Assigned {
                 groups.entry(*assignment).or_default().push(name.clone());
             }
         }
-        let group = |(Assignment { release, returned, .. }, clusters)| ClusterGroup {
+        let group = |(Assignment { release, returned, is_empty, .. }, clusters)| ClusterGroup {
             release,
             returned,
+            empty: is_empty,
             clusters,
         };
         let groups = groups.into_iter().map(group).collect();
@@ -82,14 +85,14 @@ pub struct Releases {
     /// From the newest release that has assignments. Without any, each cluster keeps what it has.
     assigned: Option<Assigned>,
     in_use: BTreeSet<u32>,
-    /// Why the hub could not store the next release.
-    pub(crate) write_error: Option<String>,
+    /// Why the next release cannot be made.
+    pub(crate) obstacle: Option<String>,
 }
 
 impl Releases {
     pub(crate) fn new(
         releases: impl IntoIterator<Item = Arc<Release>>,
-        write_error: Option<String>,
+        obstacle: Option<String>,
     ) -> Self {
         let by_number: BTreeMap<_, _> =
             releases.into_iter().map(|release| (release.spec.number, release)).collect();
@@ -105,7 +108,7 @@ impl Releases {
             in_use.insert(*number);
             in_use.extend(latest.spec.last_good.filter(|_| latest.status.succeeded_at.is_none()));
         }
-        Self { by_number, assigned, in_use, write_error }
+        Self { by_number, assigned, in_use, obstacle }
     }
 
     /// Oldest first.

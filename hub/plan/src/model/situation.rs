@@ -61,7 +61,7 @@ pub struct Situation {
     pub releases: BTreeMap<NamespacedName, Arc<Releases>>,
     /// What is stored of the template, and the overrides that its binding and those releases refer to.
     pub manifests: Vec<Arc<StoredManifest>>,
-    /// A release has the template's deletion, and has not finished. Its policy is gone, and may come back.
+    /// Some cluster's release has the object, and the policy cannot be read, or went in the middle of its deletion.
     pub deletion_awaits_policy: bool,
     /// The template was deleted, and `versions` holds what a release has of it.
     pub stands_in_for: Option<Deleted>,

@@ -104,7 +104,7 @@ fn after_deletion(situation: &Situation, template: Option<&Template>) -> Plan {
     let Some(holder) = holder(situation) else {
         if situation.deletion_awaits_policy {
             let message = "the template was deleted, but its release has not finished and its policy is \
-                           gone; its copies stay until the policy is back, or its other templates are deleted";
+                           gone or unreadable; its copies stay until the policy is back, or its other templates are deleted";
             return recording(situation, deletion, Verdict::no(Reason::TemplateDeleted, message));
         }
         let Some(left) = wait_left(situation, &deletion) else {
@@ -291,7 +291,8 @@ fn for_copies(
 ) -> Plan {
     let binding = bound.as_ref().map(|bound| &bound.spec);
     let desired = desired_copies(situation, template, &situation.overrides, binding, needs);
-    let RolledOut { desired, held_back, history, manifests, wake_after } = match binding {
+    let RolledOut { desired, held_back, returning, history, manifests, wake_after } = match binding
+    {
         Some(binding) => roll_out(situation, template, binding, needs, desired),
         None => RolledOut { desired, ..RolledOut::default() },
     };
@@ -317,7 +318,9 @@ fn for_copies(
     };
     if !leaving.is_empty() {
         let departure = Departure::new(situation, template, &bound, &works, &waits);
-        works.extend(leaving.iter().filter_map(|copy| departure.change(copy)));
+        works.extend(
+            leaving.iter().filter_map(|copy| departure.change(copy, returning.get(copy.cluster()))),
+        );
     }
     Plan {
         metadata: None,

@@ -10,6 +10,7 @@ use towline_api::object::{NamespacedName, ObjectKey, ResourceIdentifier, split_a
 use towline_api::release::{
     Change, ChangeKind, DeletedObject, Release, ReleaseSpec, ReleaseState, ReleasedObject,
 };
+use towline_api::status::SCHEDULED;
 
 use super::situation::{Part, PolicySituation};
 use crate::model::{
@@ -46,8 +47,24 @@ impl Gathered {
     }
 }
 
-/// `None` while some binding is behind its template, when a release would miss an edit.
-pub(super) fn gather(situation: &PolicySituation) -> Option<Gathered> {
+/// Why the object cannot be put in a release, unless placement is only a moment behind.
+pub(super) fn obstacle(situation: &PolicySituation, key: &ObjectKey) -> Option<String> {
+    let part = situation.parts.get(key)?;
+    let status = part.binding.as_ref().map(|binding| &binding.status.common);
+    let unscheduled =
+        status.and_then(|status| status.condition(SCHEDULED)).filter(|it| it.status != "True");
+    let why = if part.template.as_ref().is_some_and(|template| template.too_deep) {
+        "it is nested too deeply"
+    } else if situation.overrides.iter().any(|policy| policy.spec.unreadable) {
+        "an override policy cannot be read"
+    } else {
+        part.write_error.as_ref().or(unscheduled.map(|it| &it.message))?
+    };
+    Some(format!("{key}: {why}"))
+}
+
+/// The error is an object whose binding is behind its template, so that a release would miss an edit.
+pub(super) fn gather(situation: &PolicySituation) -> Result<Gathered, &ObjectKey> {
     let mut gathered = Gathered::default();
     let mut dependencies = BTreeSet::new();
     let override_ids: BTreeMap<_, _> = situation
@@ -57,18 +74,18 @@ pub(super) fn gather(situation: &PolicySituation) -> Option<Gathered> {
         .collect();
     for (key, part) in &situation.parts {
         if part.awaits_placement {
-            return None;
+            return Err(key);
         }
         let Some(template) = part.live_template().filter(|_| is_governed(situation, part)) else {
             continue;
         };
-        let history = current_history(situation, part, template, &override_ids)?;
+        let history = current_history(situation, part, template, &override_ids).ok_or(key)?;
         dependencies.extend(history.dependencies.iter().map(|named| named.key(&key.namespace)));
         gathered.objects.insert(key.clone(), entry(template, history.current.clone(), false));
     }
 
     for key in &dependencies {
-        let Some(part) = situation.parts.get(key) else { continue };
+        let Some((key, part)) = situation.parts.get_key_value(key) else { continue };
         let has_own_rules =
             part.spec().is_some_and(|spec| spec.has_own_rules() && !spec.is_deleted());
         let Some(template) = part.live_template().filter(|one| !has_own_rules && !one.is_helm_hook)
@@ -80,14 +97,14 @@ pub(super) fn gather(situation: &PolicySituation) -> Option<Gathered> {
             .filter(|spec| !spec.towline.remove)
             .and_then(|spec| spec.towline.history.as_ref());
         let (content, manifests) =
-            content_of(template, &situation.overrides, None, &part.manifests, None)?;
+            content_of(template, &situation.overrides, None, &part.manifests, None).ok_or(key)?;
         let recreated = history.and_then(|history| history.current.recreated.clone());
         gathered.manifests.extend(manifests);
         let dependency = entry(template, Content { recreated, ..content }, true);
         gathered.objects.entry(key.clone()).or_insert(dependency);
     }
     add_absent(situation, &mut gathered);
-    Some(gathered)
+    Ok(gathered)
 }
 
 /// A template that a Lazy policy has never placed joins a release once it is activated.

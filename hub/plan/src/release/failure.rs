@@ -39,12 +39,13 @@ pub(super) fn judge(
     {
         return Judgement::Failed(format!("{key}: it was unhealthy, and was failed over"));
     }
-    // What a Work said before the cluster was started, or while it was silent, is not this release's doing.
-    let watched = match (started, situation.fleet.get(cluster)) {
-        (Some(started), _) => clock.elapsed(started),
-        (None, Some(member)) if member.is_ready() => clock.lasted(member),
-        (None, _) => return Judgement::NotFailed(None),
+    // No news is no failure. And what a Work said before the cluster was started, or while it was
+    // silent, is not this release's doing.
+    let Some(member) = situation.fleet.get(cluster).filter(|member| member.is_ready()) else {
+        return Judgement::NotFailed(None);
     };
+    let watched =
+        clock.lasted(member).min(started.map_or(Duration::MAX, |since| clock.elapsed(since)));
     let age = |copy: &ClusterCopy, condition| {
         let since = copy.status.common.condition(condition)?.last_transition_time.0;
         Some(Duration::try_from(clock.now.duration_since(since)).unwrap_or_default())
@@ -59,17 +60,14 @@ pub(super) fn judge(
     if let Some(undone) = unplaced.map(Into::into).or_else(|| standing.undone())
         && is_overdue
         && started.is_some()
-        && situation.is_in_touch(cluster)
     {
         return Judgement::Failed(undone);
     }
 
     let is_in_trouble = started.is_some() || !standing.unhealthy.is_empty();
     let mut wake_after = (is_in_trouble && !is_overdue).then(|| clock.progress_deadline - watched);
-    let in_touch = situation.fleet.get(cluster).filter(|member| member.is_ready());
-    let refused = standing.unhealthy.iter().filter(|copy| is_refused(copy));
-    for (copy, member) in refused.filter_map(|copy| Some((copy, in_touch?))) {
-        let lasted = age(copy, APPLIED).unwrap_or_default().min(watched).min(clock.lasted(member));
+    for copy in standing.unhealthy.iter().filter(|copy| is_refused(copy)) {
+        let lasted = age(copy, APPLIED).unwrap_or_default().min(watched);
         let Some(left) = grace_left(situation, release, standing, lasted) else { continue };
         if left.is_zero() {
             return Judgement::Failed(trouble(copy));

@@ -10,6 +10,8 @@ mod progress;
 mod situation;
 mod stages;
 mod standing;
+mod starting;
+mod walk;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +20,10 @@ use towline_api::release::{Approval, ApprovalStatus, Release, ReleaseState, Rele
 
 use self::approvals::approval_status;
 pub use self::draft::Draft;
-use self::draft::{Gathered, draft, gather};
+use self::draft::{Gathered, draft, gather, obstacle};
 use self::progress::advance;
 pub use self::situation::{Part, PolicySituation};
-pub use self::stages::stage_of;
+pub use self::walk::stage_of;
 use crate::model::{Reason, StoredManifest, Verdict};
 use crate::status::conditions::Conditions;
 
@@ -36,6 +38,8 @@ pub struct ReleasePlan {
     /// Those of them that are not stored must be, before the draft.
     pub manifests: Vec<Arc<StoredManifest>>,
     pub draft: Option<Draft>,
+    /// What keeps the next release from being made, if that is more than a moment's wait.
+    pub obstacle: Option<String>,
     pub expired_approvals: Vec<Arc<Approval>>,
     pub expired: Vec<Arc<Release>>,
     pub wake_after: Option<Duration>,
@@ -54,7 +58,8 @@ pub fn plan(situation: &PolicySituation) -> ReleasePlan {
     };
 
     let mut latest = situation.releases.latest().map(|latest| Release::clone(latest));
-    let gathered = gather(situation);
+    let gathered =
+        gather(situation).inspect_err(|key| plan.obstacle = obstacle(situation, key)).ok();
     if let (Some(latest), Some(gathered)) = (&mut latest, &gathered) {
         latest.status.outdated = gathered.differs_from(latest);
     }

@@ -10,8 +10,8 @@ use towline_api::status::DEGRADED;
 use super::approvals::record_approval;
 use super::failure::{Judgement, judge};
 use super::situation::PolicySituation;
-use super::stages::{Group, Walk, groups};
 use super::standing::{Standings, standings};
+use super::walk::{Group, Walk, groups};
 use crate::model::{Assigned, Assignment, Reason, Verdict, clip, earliest, some_of, whole_seconds};
 use crate::status::conditions::Conditions;
 
@@ -45,7 +45,7 @@ pub(super) fn advance(
         note_failure(&mut walk, &standings, &groups, &mut status);
     }
 
-    let ready = match (return_to(situation, rollout, release, &status), status.state) {
+    let mut ready = match (return_to(situation, rollout, release, &status), status.state) {
         (Some(earlier), _) => roll_back(&mut walk, &groups, earlier, &mut status),
         (None, ReleaseState::Halted) => halted(rollout, &status),
         (None, ReleaseState::Succeeded) => {
@@ -63,6 +63,12 @@ pub(super) fn advance(
     status.excused = excused(&walk, &groups);
     status.assignments = Some(walk.assigned.stored());
 
+    if let Some(asked) = release.spec.undo_to.filter(|asked| status.rolled_back_to != Some(*asked))
+    {
+        ready.message += &format!(
+            "; undoTo is ignored, because release {asked} is no earlier one that succeeded"
+        );
+    }
     let degraded = match status.failure.as_str() {
         "" => Verdict::no(Reason::WithinDeadline, "no part of it is refused or Degraded"),
         failure => Verdict::yes(ready.reason, failure),
@@ -175,7 +181,7 @@ fn roll_back(
     status: &mut ReleaseStatus,
 ) -> Verdict {
     let situation = walk.situation;
-    let returned = Assignment { release: Some(earlier), returned: true, started: None };
+    let returned = Assignment { returned: true, ..Assignment::to(Some(earlier)) };
     if walk.assigned.others != Some(earlier) {
         let others = Assignment::to(walk.assigned.others);
         let with_copies =
@@ -187,7 +193,9 @@ fn roll_back(
         }
         walk.assigned.others = Some(earlier);
     }
-    for assignment in walk.assigned.listed.values_mut().filter(|one| one.release > Some(earlier)) {
+    for assignment in
+        walk.assigned.listed.values_mut().filter(|one| one.release > Some(earlier) || one.returned)
+    {
         *assignment = returned;
     }
     (status.state, status.rolled_back_to) = (ReleaseState::RolledBack, Some(earlier));
@@ -226,6 +234,10 @@ fn go_on(walk: &mut Walk, groups: &[Group], status: &mut ReleaseStatus) -> Verdi
         let why = walk.unplaced.unwrap_or("none of its objects has a cluster");
         return Verdict::no(Reason::NoTargets, why);
     }
+    if walk.only_compares() {
+        let message = "the policy's apply strategy is ReportDiff, so no cluster is started";
+        return Verdict::no(Reason::ReleaseBlocked, message);
+    }
     if changes_nothing(walk, groups) {
         let clusters = groups.iter().flat_map(|group| &group.clusters);
         for (cluster, _) in clusters.filter(|(cluster, _)| walk.situation.is_in_touch(cluster)) {
@@ -249,12 +261,25 @@ fn go_on(walk: &mut Walk, groups: &[Group], status: &mut ReleaseStatus) -> Verdi
         };
     }
 
+    // Each stage went on without these, because the two policies' stages may be in another order.
+    let mut clusters = groups.iter().flat_map(|group| &group.clusters);
+    let held = clusters.find_map(|(cluster, standing)| {
+        Some((cluster, standing.held_dependency.filter(|_| walk.has_release(cluster))?))
+    });
+    if let Some((cluster, dependency)) = held {
+        let key = dependency.object.key();
+        let message =
+            format!("{cluster}: {key} waits for the release of another policy that needs it");
+        return Verdict::no(Reason::Releasing, message);
+    }
+
     // From now on it is what a cluster gets when it joins. The targets that it went without stay as they are.
     let others = Assignment::to(walk.assigned.others);
     let targets: BTreeSet<_> =
         groups.iter().flat_map(|group| &group.clusters).map(|(cluster, _)| *cluster).collect();
-    for cluster in &targets {
-        walk.assigned.listed.entry((*cluster).into()).or_insert(others);
+    for (cluster, standing) in groups.iter().flat_map(|group| &group.clusters) {
+        let is_empty = others.release.is_none() && !standing.has_copies;
+        walk.assigned.listed.entry((*cluster).into()).or_insert(Assignment { is_empty, ..others });
     }
     walk.assigned.listed.retain(|cluster, _| targets.contains(cluster.as_str()));
     walk.assigned.others = Some(release.spec.number);
@@ -288,7 +313,7 @@ fn changes_nothing(walk: &Walk, groups: &[Group]) -> bool {
         && silent.len() <= walk.allowed_silent(groups)
         && silent.iter().all(|(cluster, _)| walk.assigned.of(cluster).started.is_none())
         && in_touch.iter().all(|(_, standing)| {
-            standing.why_not_healthy().is_none() && !standing.lacks_shared_dependency
+            standing.why_not_healthy().is_none() && standing.held_dependency.is_none()
         })
         && (is_revert()
             || clusters()

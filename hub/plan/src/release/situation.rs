@@ -37,6 +37,8 @@ pub struct Part {
     pub(crate) is_selected: bool,
     /// Placement has yet to give it a binding, and nothing keeps placement from that.
     pub(crate) awaits_placement: bool,
+    /// Why placement cannot store its plan.
+    pub(crate) write_error: Option<String>,
     pub(crate) binding: Option<Arc<Binding>>,
     /// In order of cluster. Empty while the policy's releases are at rest.
     pub(crate) copies: Vec<Arc<ClusterCopy>>,

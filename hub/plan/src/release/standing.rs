@@ -17,12 +17,15 @@ use crate::model::{
 pub(super) struct Standing<'a> {
     /// Some object of the release is meant for it.
     pub(super) has_objects: bool,
+    /// Something that the release deletes was meant for it.
+    pub(super) has_deletions: bool,
+    pub(super) has_copies: bool,
     /// The objects whose Work there does not have the release's content.
     pub(super) unsent: Vec<&'a ReleasedObject>,
     /// The copies that have it, and are not Ready.
     pub(super) unhealthy: Vec<&'a ClusterCopy>,
-    /// Another policy's release holds back a dependency that both need there.
-    pub(super) lacks_shared_dependency: bool,
+    /// A dependency that another policy's release holds back there.
+    pub(super) held_dependency: Option<&'a ReleasedObject>,
     /// The copies of what the release deletes.
     pub(super) undeleted: Vec<&'a ClusterCopy>,
     /// The copies that have it, on a cluster that they are leaving.
@@ -42,7 +45,7 @@ pub(super) struct Standings<'a> {
 
 impl Standing<'_> {
     pub(super) fn is_target(&self) -> bool {
-        self.has_objects || !self.undeleted.is_empty()
+        self.has_objects || self.has_deletions || !self.undeleted.is_empty()
     }
 
     /// What the hub has yet to do there, or to see done.
@@ -109,6 +112,11 @@ pub(super) fn standings<'a>(
         let is_left = |copy: &&Arc<ClusterCopy>| {
             !copy.is_removed() && matches!(copy.spec.role, Role::Target | Role::Required)
         };
+        for cluster in
+            part.filter(|part| part.live_template().is_none()).into_iter().flat_map(targets)
+        {
+            all.clusters.entry(cluster).or_default().has_deletions = true;
+        }
         for copy in copies.into_iter().flatten().filter(is_left) {
             all.clusters.entry(copy.cluster()).or_default().undeleted.push(copy);
         }
@@ -163,11 +171,12 @@ impl<'a> Standings<'a> {
             standing.has_objects = true;
             let copy = part.copy(cluster).filter(|copy| !copy.spec.is_removal());
             let is_held = is_held_by_another_policy(part, object, cluster);
-            standing.lacks_shared_dependency |= is_held;
+            standing.held_dependency = standing.held_dependency.or(is_held.then_some(object));
+            standing.has_copies |= copy.is_some();
             match copy.filter(|copy| copy.spec.content == mark || is_held) {
                 None if may_differ => {}
                 None => standing.unsent.push(object),
-                Some(copy) if copy.is_ready() || copy.only_compares() && copy.state().is_some() => {
+                Some(copy) if copy.is_ready() => {
                     standing.healthy_since =
                         standing.healthy_since.max(copy.healthy_since().unwrap_or_default());
                 }

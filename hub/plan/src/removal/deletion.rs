@@ -7,7 +7,7 @@ use towline_api::object::{LocalReference, ObjectKey};
 use towline_api::work::RemoveReason;
 use towline_kinds::DEPENDENCY_KINDS;
 
-use super::order::{Removal, change_to, holds_other_objects};
+use super::order::{Removal, change_to, holds_other_objects, reason_for};
 use crate::model::{
     ClusterCopy, Dependent, Plan, Reason, Role, Situation, Template, Verdict, WorkChanges,
     dependencies_in, facts,
@@ -42,7 +42,9 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
             && !preserve
             && !removal.only_compares
             && held_on.contains(copy.cluster());
-        (!is_ordered && !must_wait).then(|| Removal { preserve, ..removal }.of(copy))
+        let recorded = situation.stored_spec().and_then(BindingSpec::postponed_deletion);
+        let reason = recorded.map_or(removal.reason, |deleted| reason_for(copy, &deleted.how));
+        (!is_ordered && !must_wait).then(|| Removal { reason, preserve, ..removal }.of(copy))
     };
     let works = situation.own_copies().filter_map(|copy| change_to(situation, copy, order(copy)));
     let is_orphaning = removal.reason == RemoveReason::TemplateOrphaned;

@@ -16,6 +16,7 @@ use crate::model::{
     ClusterCopy, CopySpec, Order, Role, Situation, Template, Wait, WorkChange, WorkChanges, facts,
 };
 use crate::render::copies::update_for_unhealthy;
+use crate::render::scripts::with_scripts;
 use crate::render::switches::with_switches;
 
 /// What decides whether the old copies of a template that has a binding may go.
@@ -75,12 +76,17 @@ impl<'a> Departure<'a> {
         }
     }
 
-    pub(crate) fn change(&self, copy: &ClusterCopy) -> Option<(String, WorkChange)> {
-        change_to(self.situation, copy, self.next(copy))
+    /// `returning` is what a rollback makes of the copy, for as long as it stays.
+    pub(crate) fn change(
+        &self,
+        copy: &ClusterCopy,
+        returning: Option<&CopySpec>,
+    ) -> Option<(String, WorkChange)> {
+        change_to(self.situation, copy, self.next(copy, returning))
     }
 
     /// What a leaving copy should say now. `None` leaves it as it is.
-    fn next(&self, copy: &ClusterCopy) -> Option<CopySpec> {
+    fn next(&self, copy: &ClusterCopy, returning: Option<&CopySpec>) -> Option<CopySpec> {
         // Once it is reported removed, what it needed is let go, so it must not be made again.
         if !awaits_replacement(copy) || copy.is_removed() {
             return released_namespace(copy);
@@ -109,6 +115,7 @@ impl<'a> Departure<'a> {
 
         let update =
             task.and_then(|task| update_for_unhealthy(situation, self.template, &bound.spec, task));
+        let update = update.or_else(|| Some(with_scripts(situation, cluster, returning?.clone())));
         Some(CopySpec {
             order: if is_retained { Order::Retain } else { Order::Keep },
             serves_orphan: self.orphans.contains(cluster),

@@ -1,12 +1,15 @@
 //! Making, withdrawing and reading an order to remove a copy.
 
 use serde_json::json;
+use towline_api::content::Deletion;
 use towline_api::drift::ApplyType;
 use towline_api::object::{Manifest, ObjectKey, ResourceIdentifier};
 use towline_api::work::RemoveReason;
+use towline_kinds::Dependents;
 
 use crate::model::{
-    Action, Cascade, ClusterCopy, CopySpec, Order, Role, Situation, WorkChange, default_spec, facts,
+    Action, Cascade, ClusterCopy, CopySpec, Order, Role, Situation, WorkChange, default_spec,
+    facts, interpreter,
 };
 
 #[derive(Clone, Copy)]
@@ -32,6 +35,25 @@ impl Removal {
             spec.apply_strategy.r#type = ApplyType::ReportDiff;
         }
         spec
+    }
+}
+
+/// Whether deleting the object, as this manifest has it, would delete its volume claims.
+pub(super) fn deletes_claims(manifest: &Manifest) -> bool {
+    facts(manifest.key()).has_claims_per_replica
+        && interpreter(manifest.key())
+            .deletion_cost(&manifest.to_value(), Dependents::Deleted)
+            .is_some()
+}
+
+/// The reason for removing a copy that a rollout may have held at an earlier revision.
+pub(super) fn reason_for(copy: &ClusterCopy, deletion: &Deletion) -> RemoveReason {
+    if deletion.orphan {
+        RemoveReason::TemplateOrphaned
+    } else if deletion.retains_claims && deletes_claims(&copy.spec.manifest) {
+        RemoveReason::TemplateDeletedRetainingClaims
+    } else {
+        RemoveReason::TemplateDeleted
     }
 }
 

@@ -11,7 +11,8 @@ use towline_api::release::ReleasedObject;
 use towline_api::work::RemoveReason;
 
 use super::deletion::removal;
-use crate::model::{Releases, Situation, Template, deleted_in, released, whole_seconds};
+use super::order::{deletes_claims, outlives_scheduling};
+use crate::model::{Releases, Situation, Template, deleted_in, facts, released, whole_seconds};
 
 /// `kubectl replace --force` creates the template again within this time.
 pub(crate) const DELETION_WAIT: Duration = Duration::from_secs(10);
@@ -31,12 +32,26 @@ pub(crate) fn postponed(situation: &Situation, template: Option<&Template>) -> O
         Some(template) => {
             let removal = removal(situation, Some(template));
             let orphan = removal.reason == RemoveReason::TemplateOrphaned;
-            Deletion { orphan, preserve: removal.preserve }
+            let retains_claims =
+                facts(template.key()).has_claims_per_replica && !deletes_claims(&template.manifest);
+            Deletion { orphan, preserve: removal.preserve, retains_claims }
         }
-        // Its binding is lost or closed, and a release has the order.
-        None => deleted_in(holder?.releases.latest()?, &situation.key)?.deletion.clone(),
+        None => by_releases(situation, holder?.releases)?,
     };
     Some(Deleted { how, since: whole_seconds(situation.clock.now) })
+}
+
+/// What the releases say of a template that is gone, and whose binding is lost or closed.
+fn by_releases(situation: &Situation, releases: &Releases) -> Option<Deletion> {
+    let (key, latest) = (&situation.key, releases.latest()?);
+    if let Some(deleted) = deleted_in(latest, key) {
+        return Some(deleted.deletion.clone());
+    }
+    // It had left the members before it was deleted, so there was no order. An undo still needs it.
+    let had_left = released(latest, key).is_none()
+        && situation.live_spec().is_none()
+        && situation.own_copies().next().is_none();
+    had_left.then(|| Deletion { preserve: outlives_scheduling(key), ..Deletion::default() })
 }
 
 /// How much longer the copies stay in any case. `None` once that time is over.

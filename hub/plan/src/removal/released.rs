@@ -5,12 +5,8 @@ use towline_api::content::Deletion;
 use towline_api::work::RemoveReason;
 
 use super::deletion::held_for;
-use super::order::{Removal, holds_other_objects, must_finish_removal};
+use super::order::{Removal, deletes_claims, holds_other_objects, must_finish_removal, reason_for};
 use crate::model::{ClusterCopy, CopySpec, Situation};
-
-fn reason(orphan: bool) -> RemoveReason {
-    if orphan { RemoveReason::TemplateOrphaned } else { RemoveReason::TemplateDeleted }
-}
 
 fn preserves(situation: &Situation, copy: &ClusterCopy) -> bool {
     let policy = situation.stored_spec().and_then(|spec| situation.policy(spec.last_policy()?));
@@ -25,7 +21,7 @@ pub(crate) fn deleted_by_release(
 ) -> Option<CopySpec> {
     let preserve = deletion.preserve || preserves(situation, copy);
     let must_wait = !deletion.orphan && !preserve && held_for(situation, copy.cluster()).is_some();
-    let removal = Removal { reason: reason(deletion.orphan), preserve, only_compares: false };
+    let removal = Removal { reason: reason_for(copy, deletion), preserve, only_compares: false };
     (!must_wait).then(|| removal.of(copy))
 }
 
@@ -51,7 +47,10 @@ pub(crate) fn to_be_replaced(
         // Its pods were kept on the way here, and may be another version's by now.
         (Some(old), _) if is_return && old.orphan => RemoveReason::TemplateOrphaned,
         _ if is_return => RemoveReason::RolledBack,
-        (_, Some(new)) => reason(new.orphan),
+        (_, Some(new)) => {
+            let retains_claims = !deletes_claims(&next.manifest);
+            reason_for(copy, &Deletion { orphan: new.orphan, retains_claims, preserve: false })
+        }
         (_, None) => return None,
     };
     let preserve = preserves(situation, copy) || next.preserve;

@@ -9,8 +9,8 @@ use towline_api::overrides::OverridePolicy;
 use towline_kinds::{KindRules, Share};
 
 use crate::model::{
-    Original, Situation, StoredManifest, StoredTemplate, Template, facts, kind_rules, long_hash,
-    needs_seal, released, short_hash,
+    Original, Situation, StoredManifest, StoredTemplate, Template, deleted_in, facts, kind_rules,
+    long_hash, needs_seal, released, short_hash,
 };
 use crate::select::overrides::overrides_within_reach;
 
@@ -38,7 +38,7 @@ pub(super) fn current_content(
     let (content, manifests) = content_of(template, overrides, rules, manifests, likely_id)?;
     let content = Content {
         restart_on_change: restarts_on_change(binding, template),
-        recreated: recreated(situation, template),
+        recreated: recreated(situation, template, &content),
         ..content
     };
     Some((content, manifests))
@@ -128,11 +128,17 @@ fn stored_template(
 }
 
 /// The last time that the template was created again while its copies waited to be removed.
-fn recreated(situation: &Situation, template: &Template) -> Option<Recreated> {
+fn recreated(situation: &Situation, template: &Template, content: &Content) -> Option<Recreated> {
     if let Some(history) = situation.live_spec().and_then(|spec| spec.towline.history.as_ref()) {
-        return match &history.deleted {
+        let is_job = facts(template.key()).runs_to_completion;
+        // A Job is meant to run again, unless this reverts a deletion that a release has.
+        let mut latest = situation.releases.values().filter_map(|releases| releases.latest());
+        let runs_again =
+            is_job && latest.all(|release| deleted_in(release, template.key()).is_none());
+        let is_another = runs_again || history.current.template != content.template;
+        return match history.deleted.as_ref().filter(|_| is_another) {
             // What a deletion would only have released is not deleted to be replaced either.
-            Some(deleted) if !deleted.how.preserve || facts(template.key()).runs_to_completion => {
+            Some(deleted) if !deleted.how.preserve || is_job => {
                 Some(Recreated { uid: template.uid.clone(), orphan: deleted.how.orphan })
             }
             _ => history.current.recreated.clone(),

@@ -13,8 +13,8 @@ use super::content::restarts_on_change;
 use crate::application::needs::Needs;
 use crate::binding::spec::revision_with;
 use crate::model::{
-    CopySpec, Original, Reason, ReleaseWait, Situation, Template, Wait, kind_rules,
-    named_dependencies,
+    ClusterCopy, CopySpec, Original, Reason, ReleaseWait, Situation, Template, Wait, kind_rules,
+    named_dependencies, target,
 };
 use crate::render::copies::{Desired, DesiredCopies, desired_copies};
 
@@ -47,7 +47,7 @@ impl<'a> Earlier<'a> {
     ) -> Result<Box<CopySpec>, Option<Wait>> {
         let content = Content { replicas, ..content.clone() };
         let index = self.done.iter().position(|(done, _)| *done == content).unwrap_or_else(|| {
-            self.done.push((content.clone(), self.render(&content)));
+            self.done.push((content.clone(), self.render(&content, self.binding.clone())));
             self.done.len() - 1
         });
         match self.done[index].1.as_mut().map_err(|wait| wait.clone())?.remove(cluster) {
@@ -60,12 +60,22 @@ impl<'a> Earlier<'a> {
         }
     }
 
-    fn render(&self, content: &Content) -> Result<DesiredCopies, Wait> {
+    /// The same for a cluster that is no target any more, with the share that it has.
+    pub(super) fn leaving_copy(&self, content: &Content, copy: &ClusterCopy) -> Option<CopySpec> {
+        let mut binding = self.binding.clone();
+        binding.clusters = vec![target(copy.cluster(), copy.spec.replicas)];
+        let replicas = content.replicas.and(copy.spec.replicas.or(content.replicas));
+        let mut copies = self.render(&Content { replicas, ..content.clone() }, binding).ok()?;
+        let Desired::Spec(spec) = copies.remove(copy.cluster())? else { return None };
+        let (role, basis) = (copy.spec.role, copy.spec.basis.clone());
+        Some(CopySpec { role, basis, recreated: content.recreated.clone(), ..*spec })
+    }
+
+    fn render(&self, content: &Content, mut binding: BindingSpec) -> Result<DesiredCopies, Wait> {
         let Self { situation, needs, .. } = *self;
         let overrides = content.overrides.iter().map(|id| stored_override(situation, id));
         let overrides = overrides.collect::<Result<Vec<_>, _>>()?;
         let template = self.template_of(content)?;
-        let mut binding = self.binding.clone();
         binding.towline.content_hash.clone_from(&template.content_hash);
         if content.restart_on_change != restarts_on_change(&binding, &template) {
             binding.towline.rules.restart_on_change = content.restart_on_change;

@@ -3,6 +3,8 @@
 
 pub(crate) mod content;
 mod earlier;
+mod gate;
+mod reasons;
 mod record;
 mod singly;
 mod staged;
@@ -16,11 +18,12 @@ use towline_api::content::History;
 
 use self::content::current_content;
 use self::earlier::Earlier;
+use self::gate::{Gate, gate};
 use self::record::Record;
 use self::singly::{hold_back, rollout_of};
-use self::staged::{Gate, Staged, gate};
+use self::staged::Staged;
 use crate::application::needs::Needs;
-use crate::model::{RolloutWait, Situation, StoredManifest, Template, Wait};
+use crate::model::{CopySpec, RolloutWait, Situation, StoredManifest, Template, Wait};
 use crate::render::copies::{Desired, DesiredCopies};
 
 #[derive(Default)]
@@ -28,6 +31,8 @@ pub(crate) struct RolledOut {
     pub(crate) desired: DesiredCopies,
     /// The clusters that keep what they have, because their turn has not come.
     pub(crate) held_back: BTreeMap<String, RolloutWait>,
+    /// What a rollback makes of the copies that are leaving their cluster.
+    pub(crate) returning: BTreeMap<String, CopySpec>,
     /// What the binding must record before any Work is written.
     pub(crate) history: Option<Box<History>>,
     /// What must be stored before that.
@@ -104,13 +109,18 @@ pub(crate) fn roll_out(
     });
 
     let mut staged = Staged { situation, template, binding, needs, current: &current, earlier };
+    let mut returning = BTreeMap::new();
     for (cluster, gate) in &gates {
         let desired = by_release.remove(cluster);
         let Gate::Releases(releases) = gate else {
             by_turn.extend(desired.map(|_| (cluster.clone(), Desired::AsItIs)));
             continue;
         };
-        let Some(desired) = staged.desired(cluster, releases, desired) else { continue };
+        let Some(desired) = staged.desired(cluster, releases, desired) else {
+            returning
+                .extend(staged.returning(cluster, releases).map(|spec| (cluster.clone(), spec)));
+            continue;
+        };
         if staged.is_left_out(cluster, &desired) {
             history.not_on.push(cluster.clone());
         }
@@ -119,6 +129,7 @@ pub(crate) fn roll_out(
     RolledOut {
         desired: by_turn,
         held_back: held.clusters,
+        returning,
         history: Some(history.into()),
         manifests,
         wake_after: held.wake_after,

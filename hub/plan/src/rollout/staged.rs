@@ -2,82 +2,21 @@
 //!
 //! Nothing here starts a cluster: `release` does, for all objects at once.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use towline_api::binding::BindingSpec;
 use towline_api::cluster::Effect;
 use towline_api::content::Content;
 use towline_api::drift::TakeOver;
-use towline_api::object::{NamespacedName, ObjectKey};
-use towline_api::release::{Release, ReleaseState, StageState};
+use towline_api::object::Manifest;
+use towline_api::release::Release;
 
 use super::earlier::Earlier;
+use super::reasons::{not_reached, not_released};
 use crate::application::needs::{Need, Needs};
 use crate::model::{
-    Assignment, ClusterCopy, Reason, ReleaseWait, Releases, Role, Situation, Template, Wait,
-    content_mark, deleted_in, facts, released,
+    Assignment, ClusterCopy, CopySpec, ReleaseWait, Releases, Role, Situation, Template, Wait,
+    content_mark, deleted_in, facts, interpreter, released,
 };
 use crate::render::copies::{Desired, contents_only};
-
-pub(super) enum Gate<'a> {
-    /// Several policies' workloads may share a dependency.
-    Releases(Vec<&'a Releases>),
-    /// Its policy had stages and is gone, so nothing says what the cluster may have.
-    Closed,
-}
-
-/// `None` if no stages stand between the object and the cluster.
-pub(super) fn gate<'a>(
-    situation: &'a Situation,
-    binding: &BindingSpec,
-    cluster: &str,
-    need: Option<&Need>,
-) -> Option<Gate<'a>> {
-    let dependents = need.map_or(&[][..], |need| &need.dependents);
-    let is_target = || binding.clusters.iter().any(|target| target.name == cluster);
-    // A policy that is held back from taking over has not lifted the former one's stages.
-    let is_closed = |spec: &BindingSpec| {
-        spec.is_staged() && (spec.towline.policy.is_none() || spec.towline.handover.is_some())
-    };
-    if let Some(policy) = &binding.towline.policy
-        && (binding.has_own_rules() || dependents.is_empty() || is_target())
-    {
-        let own = situation.releases.get(policy).map(|releases| Gate::Releases(vec![releases]));
-        return own.or(is_closed(binding).then_some(Gate::Closed));
-    }
-
-    let mut policies = BTreeSet::new();
-    for dependent in dependents {
-        match dependent.binding.as_ref().map(|binding| &binding.spec) {
-            _ if dependent.is_helm_hook => {}
-            Some(spec) if is_closed(spec) => return Some(Gate::Closed),
-            Some(spec) => policies.extend(&spec.towline.policy),
-            // Its binding was lost.
-            None => policies.extend(listing(situation, dependent.copy.key())),
-        }
-    }
-    if dependents.is_empty() && binding.towline.policy.is_none() {
-        if is_target() && is_closed(binding) {
-            return Some(Gate::Closed);
-        }
-        policies.extend(listing(situation, &situation.key));
-    }
-    let all = policies.into_iter().filter_map(|policy| situation.releases.get(policy));
-    let all: Vec<&Releases> = all.map(|releases| &**releases).collect();
-    (!all.is_empty()).then_some(Gate::Releases(all))
-}
-
-/// The policies that have the object in a release which is in use.
-fn listing<'a>(situation: &'a Situation, key: &ObjectKey) -> Vec<&'a NamespacedName> {
-    let lists = |releases: &Releases| releases.in_use().any(|one| released(one, key).is_some());
-    situation
-        .releases
-        .iter()
-        .filter(|(_, releases)| lists(releases))
-        .map(|(name, _)| name)
-        .collect()
-}
 
 pub(super) struct Staged<'a> {
     pub(super) situation: &'a Situation,
@@ -109,12 +48,7 @@ impl<'a> Staged<'a> {
         releases: &[&'a Releases],
         current: Option<Desired>,
     ) -> Option<Desired> {
-        // A shared dependency is current only once it is so in each policy's release.
-        let places = releases.iter().map(|releases| self.place(cluster, releases));
-        let place = places.min_by_key(|place| match place.content {
-            Some(content) => 2 * usize::from(self.is_current(content)),
-            None => 1 + 2 * usize::from(place.copy.is_none()),
-        })?;
+        let place = self.deciding_place(cluster, releases)?;
         let key = &self.situation.key;
         // A template of that name may have been created since, and have data on this cluster.
         let deleted = place.release.and_then(|release| deleted_in(release, key));
@@ -143,6 +77,47 @@ impl<'a> Staged<'a> {
             Desired::Waiting(_) => self.situation.kept_copy(cluster).is_none(),
             Desired::Spec(_) | Desired::Earlier(..) | Desired::AsItIs => false,
         }
+    }
+
+    /// For a shared dependency, a rollback decides. Otherwise it changes only once the policies agree.
+    fn deciding_place(&self, cluster: &'a str, releases: &[&'a Releases]) -> Option<Place<'a>> {
+        let places: Vec<_> =
+            releases.iter().map(|releases| self.place(cluster, releases)).collect();
+        let first = *places.first()?;
+        let mark = |place: &Place| place.content.map(content_mark);
+        if places.iter().skip(1).all(|place| mark(place) == mark(&first)) {
+            return Some(first);
+        }
+        let mut with_content = places.iter().filter(|place| place.content.is_some()).copied();
+        let Some(copy) = first.copy else {
+            return with_content
+                .min_by_key(|place| place.content.is_some_and(|it| self.is_current(it)));
+        };
+        let returned = with_content.clone().find(|place| place.assignment.returned);
+        let as_it_is = with_content.find(|place| mark(place).as_ref() == Some(&copy.spec.content));
+        returned.or(as_it_is).or(Some(Place {
+            content: None,
+            assignment: Assignment::default(),
+            ..first
+        }))
+    }
+
+    /// What a copy that is leaving the cluster must go back to, while it waits for its replacement.
+    pub(super) fn returning(
+        &mut self,
+        cluster: &'a str,
+        releases: &[&'a Releases],
+    ) -> Option<CopySpec> {
+        let place =
+            self.deciding_place(cluster, releases).filter(|place| place.assignment.returned)?;
+        let (content, copy) = (place.content?, place.copy?);
+        let mark = content_mark(content);
+        if copy.spec.content == mark || self.stays_as_it_is(place, content) {
+            return None;
+        }
+        let spec = self.earlier.leaving_copy(content, copy)?;
+        // One that would have to be made anew might as well wait to be removed.
+        (spec.recreated == copy.spec.recreated).then_some(CopySpec { content: mark, ..spec })
     }
 
     fn place(&self, cluster: &'a str, releases: &'a Releases) -> Place<'a> {
@@ -176,6 +151,15 @@ impl<'a> Staged<'a> {
             Err(wait) => return wait.map_or(Desired::AsItIs, Desired::Waiting),
         };
         spec.content = content_mark(content);
+        if replicas != content.replicas {
+            self.retain_claims_as_now(&mut spec);
+        }
+        // A deletion that only released the object has left it there, with none of Towline's marks.
+        let deleted =
+            place.releases.latest().and_then(|latest| deleted_in(latest, &self.situation.key));
+        if place.assignment.returned && deleted.is_some_and(|deleted| deleted.deletion.preserve) {
+            spec.apply_strategy.when_to_take_over.get_or_insert(TakeOver::IfNoDiff);
+        }
         match current {
             // The change is for other clusters.
             Desired::Spec(mut current)
@@ -188,6 +172,20 @@ impl<'a> Staged<'a> {
             }
             Desired::Waiting(wait @ Wait::OverrideFailed(_)) => Desired::Earlier(spec, wait),
             _ => Desired::Earlier(spec, self.wait(place, true)),
+        }
+    }
+
+    /// A lower count passes the gates at once, so the retention that came with it must too.
+    fn retain_claims_as_now(&self, spec: &mut CopySpec) {
+        let kind = interpreter(&self.situation.key);
+        if kind.facts().has_claims_per_replica
+            && !kind.scaling_down_deletes_claims(&self.template.manifest.to_value())
+        {
+            let mut object = spec.manifest.to_value();
+            if kind.scaling_down_deletes_claims(&object) {
+                kind.retain_claims(&mut object);
+                spec.manifest = Manifest::new(object);
+            }
         }
     }
 
@@ -225,8 +223,11 @@ impl<'a> Staged<'a> {
             return Desired::RolledBack(self.wait(place, false));
         }
         match (current, place.copy) {
+            // Comparing changes nothing. The copy goes on comparing until a release reaches it.
+            (Desired::Spec(spec), _) if spec.apply_strategy.only_compares() => Desired::Spec(spec),
             (Desired::Spec(mut spec), Some(copy))
                 if situation.stands_in_for.is_none()
+                    && !copy.only_compares()
                     && (&spec.manifest, &spec.recreated)
                         == (&copy.spec.manifest, &copy.spec.recreated) =>
             {
@@ -273,54 +274,17 @@ impl<'a> Staged<'a> {
     }
 
     fn wait(&self, place: Place, has_its_release: bool) -> Wait {
-        let (reason, message) = self.why_not_current(place);
-        Wait::Release(ReleaseWait { reason, message, has_its_release })
-    }
-
-    fn why_not_current(&self, place: Place) -> (Reason, String) {
-        let Self { situation, .. } = self;
-        let key = &situation.key;
-        let is_deleted = situation.stands_in_for.is_some();
-        let change = if is_deleted { "the template's deletion" } else { "the change" };
-        let has_change = |latest: &&Arc<Release>| match released(latest, key) {
+        let key = &self.situation.key;
+        let is_deleted = self.situation.stands_in_for.is_some();
+        let latest = place.releases.latest().filter(|latest| match released(latest, key) {
             Some(object) => self.is_current(&object.content),
             None => is_deleted && deleted_in(latest, key).is_some(),
+        });
+        let change = if is_deleted { "the template's deletion" } else { "the change" };
+        let (reason, message) = match latest {
+            Some(latest) => not_reached(latest, place.assignment, change),
+            None => not_released(place.releases, change),
         };
-        let Some(latest) = place.releases.latest().filter(has_change) else {
-            let message = match &place.releases.write_error {
-                Some(error) => format!("the hub cannot store the next release: {error}"),
-                None => format!("{change} waits for the policy's next release"),
-            };
-            return (Reason::WaitingForRelease, message);
-        };
-        let (number, status) = (latest.spec.number, &latest.status);
-        if let Some(earlier) = status.rolled_back_to {
-            let why = if status.failure.is_empty() { "it was undone" } else { &status.failure };
-            let message = format!("release {number} was rolled back to release {earlier}: {why}");
-            return (Reason::RolledBack, message);
-        }
-        if place.assignment.release == Some(number) {
-            return (Reason::WaitingForRelease, format!("release {number} removes it"));
-        }
-        let stage = status.stages.iter().find(|stage| stage.name == status.stage);
-        let (reason, state) = match (status.state, stage.map(|stage| stage.state)) {
-            (ReleaseState::Halted, _) => (Reason::ReleaseHalted, "is halted"),
-            _ if latest.spec.paused => (Reason::ReleasePaused, "is paused"),
-            (ReleaseState::Succeeded, _) | (_, None) => {
-                let message = format!("{change} is in release {number}, which has yet to reach it");
-                return (Reason::WaitingForRelease, message);
-            }
-            (_, Some(StageState::WaitingForApproval)) => {
-                (Reason::WaitingForApproval, "waits for approval")
-            }
-            (_, Some(StageState::WaitingForWindow)) => {
-                (Reason::WaitingForWindow, "waits for a window")
-            }
-            _ => (Reason::WaitingForRelease, "is"),
-        };
-        (
-            reason,
-            format!("{change} is in release {number}, which {state} at stage {}", status.stage),
-        )
+        Wait::Release(ReleaseWait { reason, message, has_its_release })
     }
 }

@@ -257,7 +257,7 @@ impl Hub {
         let templates = self.stored.templates().iter().map(|template| template.key());
         let mut keys: Vec<_> = templates.chain(self.stored.placed("")).cloned().collect();
         let releases = self.releases();
-        keys.extend(releases.iter().flat_map(|one| &one.spec.deleted).map(|one| one.object.key()));
+        keys.extend(releases.iter().flat_map(|one| &one.spec.objects).map(|one| one.object.key()));
         keys.sort_by(|a, b| b.cmp(a));
         keys.dedup();
         keys.retain(|key| !key.is_namespace());

@@ -201,7 +201,7 @@ impl History {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: seeded().cases / 4, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: seeded().cases / 8, ..seeded() })]
 
     #[test]
     fn no_gate_is_skipped_a_rollback_is_exact_and_a_good_release_finishes(

@@ -48,6 +48,7 @@ impl Hub {
         for manifest in plan.manifests {
             self.stored.set_manifest(manifest);
         }
+        self.stored.set_release_obstacle(&policy, plan.obstacle);
         let earlier = self.drafts.remove(&policy);
         let Some(Draft { name, spec, digest, quiet_period }) = plan.draft else { return wrote };
         let same = earlier.filter(|(earlier, _)| *earlier == digest);

@@ -80,7 +80,8 @@ impl Releases {
         }
         let stored = self.store(plan).await;
         let error = stored.as_ref().err().map(|error| towline_proto::tidy(&error.to_string()));
-        self.index.update(|index| index.set_release_error(policy, error));
+        let obstacle = error.or_else(|| plan.obstacle.clone());
+        self.index.update(|index| index.set_release_obstacle(policy, obstacle));
         stored.map(|()| None)
     }
 

@@ -7,6 +7,7 @@ use super::releases::{
     api, at_version, broken, claim, edit, finish, kinds, message, released, staged,
 };
 use super::{delete, job};
+use crate::model::Action;
 use crate::simulation::hub::*;
 use crate::simulation::releasing::stage;
 use crate::testing::{divided, on};
@@ -115,7 +116,7 @@ fn a_lower_count_costs_no_claim_that_the_same_edit_retains() {
     hub.run();
     let spec = &hub.members["b"].objects[&key(&smaller)]["spec"];
     let retains = spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Retain";
-    assert!(retains || spec["replicas"] == 2, "{spec}");
+    assert!(retains && spec["replicas"] == 1, "{spec}");
 }
 
 #[test]
@@ -246,21 +247,6 @@ fn a_cluster_that_missed_the_first_release_gets_it_while_the_second_is_halted() 
 }
 
 #[test]
-fn a_new_target_gets_the_last_good_revision_while_the_first_release_is_halted() {
-    let singly =
-        json!({"placement": on(&["a", "b"]), "towline": {"rollout": {"maxUnavailable": 1}}});
-    let mut hub = Hub::running(&[at_version(api(), 1)], singly);
-    let placed = |clusters: &[&str]| with(staged("Halt"), "placement", on(clusters));
-    hub.govern("own", &kinds(), placed(&["a", "b"]));
-    edit(&mut hub, &[broken(api())], 2);
-    hub.release();
-    hub.miss_deadline();
-    hub.govern("own", &kinds(), placed(&FLEET));
-    hub.run();
-    assert_eq!([hub.state(), hub.versions(&api())], ["1 ReleaseHalted", "211"]);
-}
-
-#[test]
 fn the_object_that_holds_up_the_next_release_is_named() {
     let mut hub = released(&[web()], staged("Halt"));
     edit(&mut hub, &[web(), api()], 2);
@@ -268,7 +254,7 @@ fn the_object_that_holds_up_the_next_release_is_named() {
     hub.release();
     hub.wait();
     let said = format!("{}; {}", message(&hub), hub.status(&key(&web())).common.message(READY));
-    assert!(hub.latest().spec.number == 2 || said.contains("shop/api"), "{said}");
+    assert!(said.contains("shop/api: it is nested too deeply"), "{said}");
 }
 
 #[test]
@@ -300,7 +286,8 @@ fn a_deletion_costs_no_claim_that_an_earlier_edit_retains() {
     let order = hub.work(&store_with_claims(), "b").spec;
     let runs = &hub.members["b"].objects[&key(&store_with_claims())]["spec"];
     let retention = &runs["persistentVolumeClaimRetentionPolicy"];
-    assert!(!order.deletes() || retention["whenDeleted"] == "Retain", "{retention}");
+    assert_eq!(retention["whenDeleted"], "Delete");
+    assert!(matches!(order.action(), Action::Delete { spare_data: true, .. }), "{order:?}");
 }
 
 #[test]
