@@ -31,6 +31,8 @@ pub const WARDEN_GROUP: &str = "warden.towline.dev";
 pub const WARDEN_PROBE: &str = "Towline's warden";
 /// On a Secret that has a binding: the random key that seals the hashes on that binding.
 pub const SEAL_KEY: &str = "towline.dev/seal-key";
+/// On the pod template of a copy, under restartOnChange: stands for the ConfigMaps and Secrets that its pods read.
+pub const CONFIG_HASH: &str = "towline.dev/config-hash";
 /// `none` on a template: it neither waits for its policy's other objects to arrive or leave, nor makes them wait.
 pub const ORDER: &str = "towline.dev/order";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.

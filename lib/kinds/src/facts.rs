@@ -14,6 +14,8 @@ pub struct Facts {
     pub is_storage: bool,
     /// The JSON pointer to its pod spec, if it runs pods.
     pub pod_spec: Option<&'static str>,
+    /// Its controller replaces its pods when its pod template changes.
+    pub rolls_pods: bool,
     /// The least that moving it risks. `Interpreter::hazard` adds what one object's spec shows.
     pub hazard: Option<Hazard>,
     pub apply_order: ApplyOrder,

@@ -166,6 +166,11 @@ pub trait Interpreter: Sync {
         pod_spec::dependencies(object, self.pod_spec(object))
     }
 
+    /// The ConfigMaps and Secrets that its pods read.
+    fn configs(&self, object: &Value) -> BTreeSet<Dependency> {
+        pod_spec::configs(self.pod_spec(object))
+    }
+
     // Moving and deleting
 
     /// What moving it would risk. A custom resource is taken to be a workload.

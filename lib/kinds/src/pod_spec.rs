@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use towline_quantity::{Quantities, Resources};
 
 use crate::facts::Hazard;
-use crate::json::items;
+use crate::json::{items, remove};
 
 /// The kinds that a [`Dependency`] can have. All are in the core group.
 pub const DEPENDENCY_KINDS: [&str; 4] =
@@ -155,6 +155,15 @@ pub(crate) fn dependencies(object: &Value, pod: &Value) -> BTreeSet<Dependency> 
     if pod["serviceAccountName"] != "default" {
         add("ServiceAccount", &pod["serviceAccountName"]);
     }
+    found
+}
+
+/// Only the kubelet reads an image pull Secret, and anew for each pull.
+pub(crate) fn configs(pod: &Value) -> BTreeSet<Dependency> {
+    let mut pod = pod.clone();
+    remove(&mut pod, "", &["imagePullSecrets"]);
+    let mut found = dependencies(&Value::Null, &pod);
+    found.retain(|named| matches!(named.kind, "ConfigMap" | "Secret"));
     found
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
+const CONFIG_HASH: &str = "/spec/template/metadata/annotations/towline.dev~1config-hash";
 
 fn one_at_a_time() -> Value {
     json!({"towline": {"rollout": {"maxUnavailable": 1}}, "propagateDeps": true})
@@ -92,6 +93,21 @@ fn an_override_and_a_dependency_wait_with_their_workload() {
 
     fleet.hub.delete(&at("overridepolicies", ns, "all"));
     fleet.until_copies(&settings, "/data/colour", json!(["blue", "blue", "blue"]));
+
+    let mut restarting = with(selecting(&app), one_at_a_time());
+    restarting["towline"]["restartOnChange"] = true.into();
+    fleet.hub.apply(&[policy(ns, restarting)]);
+    let (app, mut hash) = (at("deployments", ns, "app"), Value::Null);
+    for value in ["blue", "green"] {
+        fleet.hub.patch(&settings, colour(value));
+        let restarted = fleet.members[2]
+            .until(&app, |app| app.pointer(CONFIG_HASH).is_some_and(|new| *new != hash));
+        hash = restarted.pointer(CONFIG_HASH).unwrap().clone();
+        fleet.until_copies(&app, CONFIG_HASH, json!([hash, hash, hash]));
+        fleet.until_copies(&settings, "/data/colour", json!([value, value, value]));
+        fleet.until_ready(ns, "app-configmap");
+        fleet.until_ready(ns, "app-deployment");
+    }
 }
 
 #[test]

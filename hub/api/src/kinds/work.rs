@@ -74,6 +74,9 @@ pub struct WorkExtras {
     /// The ResourceInterpreterCustomizations whose scripts named them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependency_rules: Vec<String>,
+    /// With restartOnChange: the ConfigMaps and Secrets that the object's pods read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub configs: Vec<ConfigMark>,
     /// The workloads on this cluster that have this object as a dependency.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required_by: Vec<LocalReference>,
@@ -130,6 +133,20 @@ pub struct WorkExtras {
     /// The policy of a deleted template, if that policy's objects are removed in order.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<NamespacedName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConfigMark {
+    pub config: LocalReference,
+    /// A hash of the data with which the pods were last restarted. Empty if Towline has applied none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub digest: String,
+    /// What stands for that data in the pod template's annotation. For a Secret it is a keyed hash.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub mark: String,
+    /// It is for the next revision, which waits until it is applied.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upcoming: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

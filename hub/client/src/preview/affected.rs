@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use towline_api::policy::Policy;
 use towline_explain::preview::Input;
 use towline_explain::snapshot::Snapshot;
 use towline_kinds::DEPENDENCY_KINDS;
@@ -14,9 +15,8 @@ pub(super) fn affected_kinds(
     snapshot: &Snapshot,
     inputs: &[Input],
 ) -> BTreeMap<String, BTreeSet<VersionedKind>> {
-    let mut propagates_deps =
-        snapshot.index.policies().iter().any(|policy| policy.spec.rules.propagate_deps)
-            || snapshot.bindings().any(|binding| binding.spec.rules.propagate_deps);
+    let mut propagates_deps = snapshot.index.policies().iter().any(|one| reads_dependencies(one))
+        || snapshot.bindings().any(|binding| binding.spec.rules.propagate_deps);
     let mut affected = BTreeMap::<String, BTreeSet<_>>::new();
     for input in inputs {
         let (namespace, kinds) = match input {
@@ -26,7 +26,7 @@ pub(super) fn affected_kinds(
                 (key.namespace.as_str(), BTreeSet::from([kind]))
             }
             Input::Policy(policy) => {
-                propagates_deps |= policy.spec.rules.propagate_deps;
+                propagates_deps |= reads_dependencies(policy);
                 // What the stored policy selects may be selected no longer.
                 let stored = snapshot.index.policies().get(&policy.reference());
                 let selectors = stored.into_iter().flat_map(|old| &old.spec.resource_selectors);
@@ -68,6 +68,10 @@ pub(super) fn affected_kinds(
         }
     }
     affected
+}
+
+fn reads_dependencies(policy: &Policy) -> bool {
+    policy.spec.rules.propagate_deps || policy.spec.towline.rules.restart_on_change
 }
 
 #[cfg(test)]

@@ -236,6 +236,7 @@ fn recovered(situation: &Situation, template: &Template) -> BindingSpec {
     if let Some(copy) = situation.placed_copies().next() {
         spec.rules.preserve_resources_on_deletion = copy.spec.preserve;
         spec.rules.propagate_deps = !copy.spec.dependencies.is_empty();
+        spec.towline.rules.restart_on_change = !copy.spec.configs.is_empty();
         spec.towline.rules.apply_strategy = copy.spec.apply_strategy.clone();
         spec.towline.revision = copy.spec.revision.clone().into();
         spec.towline.content_hash.clone_from(&copy.spec.content_hash);

@@ -19,6 +19,13 @@ impl Bindings {
         self.by_name.iter()
     }
 
+    pub(super) fn in_namespace<'a>(
+        &'a self,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Arc<Binding>> + use<'a> {
+        self.by_name.in_namespace(namespace)
+    }
+
     /// The template's binding. Of several, the first by name counts.
     pub fn of(&self, key: &ObjectKey) -> Option<&Arc<Binding>> {
         self.by_name.get(self.by_template.all(key).next()?)

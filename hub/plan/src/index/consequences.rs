@@ -104,6 +104,9 @@ impl Index {
         let is_respecified = change.touches(|binding| &binding.spec);
         let excuses_otherwise = change.touches(|binding| &binding.spec.towline.rules.max_silent);
         let came_or_went = change.old.is_none() || change.new.is_none();
+        for binding in change.both().filter(|_| is_respecified) {
+            self.add_restarts_of_binding(binding, &mut affected);
+        }
         let keys: BTreeSet<_> = change.both().map(|binding| binding.key()).collect();
         for key in keys {
             if is_respecified {
@@ -171,6 +174,7 @@ impl Index {
                 let rivals = self.works.all_on(work.cluster(), key);
                 affected.tasks.extend(rivals.cloned().map(Task::WorkStatus));
             }
+            self.add_restarts_of_work(work, &mut affected);
             self.add_on_parts.note(key, self.works.count(key) > 0);
             affected.add_templates(self.waiters.on(key));
             let counting = self.works.on(work.cluster(), key).map(Arc::as_ref);
@@ -291,7 +295,8 @@ impl Index {
             return Affected { everything: true, ..Affected::default() };
         }
         let mut affected = Affected::default();
-        for dependency in self.works.by_dependency.keys().filter(|key| key.is(group, kind)) {
+        let listed = self.works.by_dependency.keys().chain(self.works.by_config.keys());
+        for dependency in listed.filter(|key| key.is(group, kind)) {
             self.add_users(dependency, &mut affected);
         }
         for (_, entry) in self.templates.versions_of_kind(group, kind) {
@@ -370,6 +375,7 @@ impl Index {
     fn add_users(&self, dependency: &ObjectKey, affected: &mut Affected) {
         let users = self.works.depending_on(dependency).map(|work| work.key());
         affected.add_templates(users.collect::<BTreeSet<_>>());
+        self.add_readers(dependency, affected);
     }
 
     /// These may have to say that the object is out of their reach.

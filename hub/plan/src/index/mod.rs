@@ -16,6 +16,7 @@ pub mod policy_selection;
 mod policy_situation;
 mod predecessors;
 mod releases;
+mod restarts;
 mod rules;
 mod seekers;
 mod situation;

@@ -115,6 +115,7 @@ impl Index {
             ..Part::default()
         };
         if !releases.is_at_rest() {
+            part.readers = self.readers(key);
             part.copies.extend(own().cloned());
             part.copies.sort_by(|one, other| one.cluster().cmp(other.cluster()));
             let shared = |user: &Arc<ClusterCopy>| {

@@ -99,7 +99,9 @@ impl Index {
         let mut affected = Affected::from(Task::Releases(policy.clone()));
         let old = old.unwrap_or_default();
         if as_plans_see_it(&old) != as_plans_see_it(&new) {
-            affected.add_templates_in_bulk(&self.moved_objects(policy, &old, &new));
+            let moved = self.moved_objects(policy, &old, &new);
+            affected.add_templates_in_bulk(&moved);
+            moved.iter().for_each(|key| self.add_readers(key, &mut affected));
         }
         self.releases.by_policy.extend(is_kept.then(|| (policy.clone(), Arc::new(new))));
         affected

@@ -41,6 +41,7 @@ impl Index {
             ..Situation::default()
         })?;
         self.add_releases(&mut situation);
+        (situation.configs, situation.readers) = (self.configs(&situation), self.readers(key));
         if key.is_namespace() {
             situation.contents_on = self.works.clusters_using(&key.name);
         }
@@ -141,7 +142,7 @@ impl Index {
         on_hub
     }
 
-    fn is_on_hub(&self, dependency: &ObjectKey) -> bool {
+    pub(super) fn is_on_hub(&self, dependency: &ObjectKey) -> bool {
         let mut versions = self.templates.versions_of_kind(&dependency.group, &dependency.kind);
         versions.any(|(_, entry)| match (entry.get(dependency), &entry.state) {
             (Some(template), _) => template.can_be_sent(),

@@ -18,6 +18,8 @@ pub struct Works {
     by_template: ReverseIndex,
     /// The Works that list an object as a dependency.
     pub(super) by_dependency: ReverseIndex,
+    /// The Works that restart when an object changes.
+    pub(super) by_config: ReverseIndex,
     /// The Works that say they are on their cluster for a workload.
     by_served_workload: ReverseIndex,
     /// For each namespace, how many Works each cluster has for objects in it.
@@ -27,6 +29,10 @@ pub struct Works {
 fn dependency_keys(work: &ClusterCopy) -> Vec<ObjectKey> {
     let dependencies = work.spec.dependencies.iter();
     dependencies.map(|dependency| dependency.key(&work.key().namespace)).collect()
+}
+
+pub(super) fn config_keys(work: &ClusterCopy) -> Vec<ObjectKey> {
+    work.spec.configs.iter().map(|mark| mark.config.key(&work.key().namespace)).collect()
 }
 
 fn served_keys(work: &ClusterCopy) -> Vec<ObjectKey> {
@@ -104,16 +110,18 @@ impl Works {
         named(&work_name(key, is_taken))
     }
 
-    /// The workloads that list this object as a dependency, or that its Works say they are for.
+    /// The workloads that list this object as a dependency or a config, or that its Works say they are for.
     pub fn users_of(&self, dependency: &ObjectKey) -> BTreeSet<ObjectKey> {
-        let listing = self.depending_on(dependency).map(|work| work.key().clone());
+        let listing = self.depending_on(dependency).chain(self.reading(dependency));
+        let listing = listing.map(|work| work.key().clone());
         listing.chain(self.of(dependency).flat_map(|work| served_keys(work))).collect()
     }
 
     /// The reverse of `users_of`.
     pub fn dependencies_of(&self, user: &ObjectKey) -> BTreeSet<ObjectKey> {
         let serving = self.named(self.by_served_workload.all(user)).map(|work| work.key().clone());
-        serving.chain(self.of(user).flat_map(|work| dependency_keys(work))).collect()
+        let listed = self.of(user).flat_map(|work| [dependency_keys(work), config_keys(work)]);
+        serving.chain(listed.flatten()).collect()
     }
 
     /// The same for one Work and its cluster.
@@ -145,6 +153,22 @@ impl Works {
         self.named(self.by_dependency.in_namespace(work.key(), work.namespace()))
     }
 
+    /// The Works that restart when this object changes.
+    pub(super) fn reading<'a>(
+        &'a self,
+        config: &ObjectKey,
+    ) -> impl Iterator<Item = &'a Work> + use<'a> {
+        self.named(self.by_config.all(config))
+    }
+
+    /// The same for one Work and its cluster.
+    pub(super) fn reading_work<'a>(
+        &'a self,
+        work: &ClusterCopy,
+    ) -> impl Iterator<Item = &'a Work> + use<'a> {
+        self.named(self.by_config.in_namespace(work.key(), work.namespace()))
+    }
+
     /// The clusters that have Works for objects in this namespace.
     pub(super) fn clusters_using(&self, namespace: &str) -> BTreeSet<String> {
         let clusters = self.namespace_contents.get(namespace);
@@ -173,6 +197,9 @@ impl Works {
         }
         if change.touches(|work| (work.key(), &work.spec.dependencies)) {
             self.by_dependency.refile(&change, dependency_keys);
+        }
+        if change.touches(|work| (work.key(), &work.spec.configs)) {
+            self.by_config.refile(&change, config_keys);
         }
         if change.touches(|work| (work.key(), work.served().collect::<Vec<_>>())) {
             self.by_served_workload.refile(&change, served_keys);

@@ -12,7 +12,9 @@ use towline_api::interpretation::Script;
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey, ObjectMeta};
 use towline_api::status::{READY, Truth};
-use towline_api::work::{CopyState, HeldRemoval, ManifestStatus, RemoveReason, Report, WorkStatus};
+use towline_api::work::{
+    ConfigMark, CopyState, HeldRemoval, ManifestStatus, RemoveReason, Report, WorkStatus,
+};
 
 use super::kind::interpreter;
 use super::names::short_hash;
@@ -106,6 +108,8 @@ pub struct CopySpec {
     pub dependencies: Vec<LocalReference>,
     /// The rules whose scripts named them.
     pub dependency_rules: Vec<String>,
+    /// Under `restartOnChange`, what its pods read.
+    pub configs: Vec<ConfigMark>,
     /// The workloads that have it as a dependency here.
     pub required_by: Vec<LocalReference>,
     /// One of the workloads that it supports here, if they are why it is here.
@@ -259,11 +263,14 @@ impl ClusterCopy {
         !self.status.applied_revision.is_empty()
     }
 
+    /// Whether a suspension has so far kept it from its member.
+    pub(crate) fn is_unstarted(&self) -> bool {
+        self.spec.suspended && !self.was_applied()
+    }
+
     /// Whether it is a Job that a suspension has so far kept from its member, so that its share can change.
     pub(crate) fn is_unstarted_job(&self) -> bool {
-        interpreter(self.key()).facts().has_fixed_share
-            && self.spec.suspended
-            && !self.was_applied()
+        interpreter(self.key()).facts().has_fixed_share && self.is_unstarted()
     }
 
     /// Whether the agent last saw no object, and left it so: it only compares, or leaves drift.

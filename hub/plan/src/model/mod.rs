@@ -3,6 +3,7 @@
 mod bookkeeping;
 mod budget;
 mod clock;
+mod configs;
 mod copy;
 mod definition;
 mod fleet;
@@ -30,6 +31,7 @@ mod wait;
 pub use self::bookkeeping::*;
 pub use self::budget::*;
 pub use self::clock::*;
+pub use self::configs::*;
 pub use self::copy::*;
 pub use self::definition::*;
 pub use self::fleet::*;

@@ -14,6 +14,7 @@ use towline_api::work::RemoveReason;
 use towline_kinds::Hazard;
 
 use super::clock::Clock;
+use super::configs::{Config, Reader, Readers};
 use super::copy::{ClusterCopy, Order, Role};
 use super::definition::Definition;
 use super::fleet::{Fleet, why_not_ready};
@@ -72,6 +73,10 @@ pub struct Situation {
     pub dependents: Vec<Dependent>,
     /// Those of its own dependencies that are on the hub.
     pub dependencies: BTreeMap<LocalReference, Copies>,
+    /// For a workload under `restartOnChange`: what its pods read.
+    pub configs: BTreeMap<LocalReference, Config>,
+    /// For a ConfigMap or a Secret: the workloads that restart when it changes.
+    pub readers: Readers,
     /// By cluster, what the rest of its application has there.
     pub application: BTreeMap<String, Presence>,
     /// What must arrive or leave before it does.
@@ -252,6 +257,10 @@ impl Situation {
     pub(crate) fn application_on(&self, cluster: &str) -> &Presence {
         static NONE: LazyLock<Presence> = LazyLock::new(Presence::default);
         self.application.get(cluster).unwrap_or(&NONE)
+    }
+
+    pub(crate) fn readers_on(&self, cluster: &str) -> &[Reader] {
+        self.readers.get(cluster).map_or(&[], Vec::as_slice)
     }
 
     pub fn copy(&self, cluster: &str) -> Option<&ClusterCopy> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use towline_api::object::NamespacedName;
 use towline_kinds::RuleError;
 
+use super::configs::ConfigWait;
 use super::reason::Reason;
 use super::sequence::{ArrivalWait, RemovalWait};
 use super::text::some_of;
@@ -28,6 +29,8 @@ pub enum Wait {
     RemovalOn(String),
     Rollout(RolloutWait),
     Release(ReleaseWait),
+    /// Under `restartOnChange`, new pods wait for what they read.
+    Config(ConfigWait),
     /// A webhook configuration or an APIService waits for its backend.
     Arrival(ArrivalWait),
     /// Another object must leave the cluster first.

@@ -34,6 +34,7 @@ use crate::removal::postponed::{holder, postponed, wait_left};
 use crate::removal::purge::with_purges;
 use crate::removal::sequence::after_predecessors;
 use crate::render::copies::desired_copies;
+use crate::render::restart::restart_of_leaving;
 use crate::render::scripts::with_changed_scripts;
 use crate::rollout::{RolledOut, roll_out};
 use crate::select::exclusions::Exclusion;
@@ -318,9 +319,10 @@ fn for_copies(
     };
     if !leaving.is_empty() {
         let departure = Departure::new(situation, template, &bound, &works, &waits);
-        works.extend(
-            leaving.iter().filter_map(|copy| departure.change(copy, returning.get(copy.cluster()))),
-        );
+        works.extend(leaving.iter().filter_map(|copy| {
+            let change = departure.change(copy, returning.get(copy.cluster()));
+            change.or_else(|| restart_of_leaving(situation, &bound.spec, copy))
+        }));
     }
     Plan {
         metadata: None,

@@ -15,6 +15,7 @@ use crate::model::{
 use crate::removal::order::{must_finish_removal, staying};
 use crate::removal::released::{deleted_by_release, rolled_back, to_be_replaced};
 use crate::render::copies::{Desired, DesiredCopies};
+use crate::render::restart::{has_other_pods, preparing_for, restarted};
 use crate::render::scripts::with_scripts;
 use crate::render::switches::{note_served, with_switches};
 
@@ -39,6 +40,7 @@ impl Sender<'_> {
                 continue;
             }
             let (spec, wait) = self.next(&cluster, desired);
+            let (spec, wait) = self.after_configs(&cluster, spec, wait);
             waits.extend(wait.map(|wait| (cluster.clone(), wait)));
             let Some(spec) = spec else { continue };
             let mut spec = with_scripts(situation, &cluster, spec);
@@ -109,6 +111,30 @@ impl Sender<'_> {
         }
     }
 
+    /// The same, but with no new pods until the member has applied what they read.
+    fn after_configs(
+        &self,
+        cluster: &str,
+        spec: Option<CopySpec>,
+        wait: Option<Wait>,
+    ) -> (Option<CopySpec>, Option<Wait>) {
+        let Some(spec) = spec else { return (None, wait) };
+        let Some(binding) = self.binding else { return (Some(spec), wait) };
+        let (spec, config) = restarted(self.situation, binding, cluster, spec);
+        let Some(config) = config.map(Wait::Config) else { return (Some(spec), wait) };
+        match self.situation.copy(cluster).filter(|copy| !copy.is_unstarted()) {
+            // Its Work is made, but suspended, so that its dependencies go ahead. Only a policy resumes it.
+            None if binding.towline.policy.is_some() => {
+                (Some(CopySpec { suspended: true, ..spec }), Some(config))
+            }
+            Some(copy) if has_other_pods(&copy.spec, &spec) => {
+                let (held, wait) = self.held(cluster, config);
+                (held.map(|held| preparing_for(held, &spec)), wait)
+            }
+            _ => (Some(spec), wait.or(Some(config))),
+        }
+    }
+
     /// The stored copy with the manifest that it has, and with the settings that never wait.
     fn held(&self, cluster: &str, wait: Wait) -> (Option<CopySpec>, Option<Wait>) {
         let stored =
@@ -116,7 +142,7 @@ impl Sender<'_> {
         let Some(mut spec) = stored.map(staying) else { return (None, Some(wait)) };
         let Some(binding) = self.binding else { return (Some(spec), Some(wait)) };
         // A share that another cluster has lost cannot wait for the rollout.
-        if matches!(wait, Wait::Rollout(_) | Wait::Release(_))
+        if matches!(wait, Wait::Rollout(_) | Wait::Release(_) | Wait::Config(_))
             && binding.towline.basis.divided
             && binding.towline.replacements.iter().any(|name| name == cluster)
             && let Some(target) = binding.clusters.iter().find(|target| target.name == cluster)

@@ -9,7 +9,9 @@ use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::release::{Approval, Release};
 
-use crate::model::{Clock, ClusterCopy, Fleet, Releases, StoredManifest, Template, why_not_ready};
+use crate::model::{
+    Clock, ClusterCopy, Fleet, Readers, Releases, StoredManifest, Template, why_not_ready,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct PolicySituation {
@@ -42,6 +44,8 @@ pub struct Part {
     pub(crate) binding: Option<Arc<Binding>>,
     /// In order of cluster. Empty while the policy's releases are at rest.
     pub(crate) copies: Vec<Arc<ClusterCopy>>,
+    /// The workloads that restart when it changes. Empty while `copies` is.
+    pub(crate) readers: Readers,
     pub(crate) has_copies: bool,
     /// What is stored of it.
     pub(crate) manifests: Vec<Arc<StoredManifest>>,

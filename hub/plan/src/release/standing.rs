@@ -10,7 +10,7 @@ use towline_api::status::{READY, SCHEDULED};
 
 use super::situation::{Part, PolicySituation};
 use crate::model::{
-    APPLICATION_FAILURE, ClusterCopy, Role, content_mark, deleted_in, facts, released,
+    APPLICATION_FAILURE, ClusterCopy, Reader, Role, content_mark, deleted_in, facts, released,
 };
 
 #[derive(Default)]
@@ -22,6 +22,8 @@ pub(super) struct Standing<'a> {
     pub(super) has_copies: bool,
     /// The objects whose Work there does not have the release's content.
     pub(super) unsent: Vec<&'a ReleasedObject>,
+    /// The workloads that are not yet restarted with a ConfigMap or a Secret of the release.
+    pub(super) unrestarted: Vec<&'a ObjectKey>,
     /// The copies that have it, and are not Ready.
     pub(super) unhealthy: Vec<&'a ClusterCopy>,
     /// A dependency that another policy's release holds back there.
@@ -43,7 +45,21 @@ pub(super) struct Standings<'a> {
     pub(super) unplaced: Option<String>,
 }
 
-impl Standing<'_> {
+impl<'a> Standing<'a> {
+    /// A config has passed only once the workloads that it restarts have, whatever their policy.
+    fn add_readers(&mut self, readers: &'a [Reader]) {
+        for reader in readers.iter().filter(|reader| !(reader.is_suspended && reader.is_proven())) {
+            match reader.restarted() {
+                None => self.unrestarted.push(&reader.key),
+                Some(copy) if copy.is_ready() => {
+                    self.healthy_since =
+                        self.healthy_since.max(copy.healthy_since().unwrap_or_default());
+                }
+                Some(copy) => self.unhealthy.push(copy),
+            }
+        }
+    }
+
     pub(super) fn is_target(&self) -> bool {
         self.has_objects || self.has_deletions || !self.undeleted.is_empty()
     }
@@ -51,7 +67,9 @@ impl Standing<'_> {
     /// What the hub has yet to do there, or to see done.
     pub(super) fn undone(&self) -> Option<String> {
         let unsent = self.unsent.first().map(|one| format!("{} is not sent", one.object.key()));
-        unsent.or_else(|| Some(format!("{} is not removed", self.undeleted.first()?.key())))
+        unsent
+            .or_else(|| Some(format!("{} is not restarted", self.unrestarted.first()?)))
+            .or_else(|| Some(format!("{} is not removed", self.undeleted.first()?.key())))
     }
 
     /// `None` if the cluster is healthy with all of the release, as far as its Works say.
@@ -181,6 +199,9 @@ impl<'a> Standings<'a> {
                         standing.healthy_since.max(copy.healthy_since().unwrap_or_default());
                 }
                 Some(copy) => standing.unhealthy.push(copy),
+            }
+            if copy.is_some_and(|copy| copy.spec.content == mark) {
+                standing.add_readers(part.readers.get(*cluster).map_or(&[], Vec::as_slice));
             }
         }
         for copy in part.copies.iter().filter(|copy| !clusters.contains(copy.cluster())) {

@@ -15,6 +15,7 @@ use towline_kinds::Share;
 use super::dependencies::with_earlier_dependencies;
 use super::form::Form;
 use super::manifest::{Rendered, Renderer};
+use super::restart::with_configs;
 use super::scripts::with_scripts;
 use super::switches::with_switches;
 use crate::application::needs::{Need, Needs};
@@ -187,7 +188,7 @@ fn for_binding(
     {
         spec = keeping_claims(spec);
     }
-    Desired::Spec(Box::new(spec))
+    Desired::Spec(Box::new(with_configs(situation, binding, cluster, spec)))
 }
 
 /// Whether a StatefulSet has ever shrunk here for another reason than that its user scaled it: by its

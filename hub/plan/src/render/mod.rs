@@ -5,5 +5,6 @@ mod dependencies;
 mod form;
 mod manifest;
 pub mod overrides;
+pub(crate) mod restart;
 pub(crate) mod scripts;
 pub(crate) mod switches;

@@ -45,7 +45,7 @@ pub(super) fn current_content(
 }
 
 pub(crate) fn restarts_on_change(binding: &BindingSpec, template: &Template) -> bool {
-    binding.towline.rules.restart_on_change && facts(template.key()).pod_spec.is_some()
+    binding.towline.rules.restart_on_change && facts(template.key()).rolls_pods
 }
 
 /// With `rules`, the count of replicas is no part of the id. `stored` has the template's stored manifests.

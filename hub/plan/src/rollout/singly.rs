@@ -17,8 +17,8 @@ use super::record::{Outcome, Record};
 use crate::application::needs::{Need, Needs};
 use crate::application::proof::has_all_it_needs;
 use crate::model::{
-    APPLICATION_FAILURE, ClusterCopy, CopySpec, Dependent, Revision, RolloutWait, Situation,
-    allowed_unavailable, earliest,
+    APPLICATION_FAILURE, ClusterCopy, CopySpec, Dependent, Reader, Revision, RolloutWait,
+    Situation, allowed_unavailable, earliest,
 };
 use crate::render::copies::{Desired, DesiredCopies};
 
@@ -68,7 +68,8 @@ pub(super) fn hold_back(
                 && copy.status.manifest_statuses.is_empty()
         };
         copy.spec.manifest == spec.manifest
-            && with_dependents(copy, need).any(|copy| reports_unhealthy(copy) || is_unheard(copy))
+            && with_dependents(situation, copy, need)
+                .any(|copy| reports_unhealthy(copy) || is_unheard(copy))
     });
     let is_under_way = specs.clone().any(|(cluster, spec, _)| {
         situation.kept_copy(cluster).is_some_and(|copy| needs_a_turn(copy, spec))
@@ -76,7 +77,12 @@ pub(super) fn hold_back(
     let min_ready = SignedDuration::from_secs(rollout.min_ready_seconds.max(0).into());
     let progress = Progress { situation, record, min_ready, is_in_doubt, is_under_way };
 
-    let mut unavailable = Vec::new();
+    // A dependency stays as it is where its workload's Work is lost, and may be what broke that.
+    let lacks_work =
+        |name: &&String| situation.readers_on(name).iter().any(|one| one.copy.is_none());
+    let unchanged = desired.iter().filter(|(_, desired)| matches!(desired, Desired::AsItIs));
+    let mut unavailable: Vec<_> =
+        unchanged.map(|(name, _)| name).filter(lacks_work).cloned().collect();
     let mut queue = Vec::new();
     let mut passed_over = Vec::new();
     let mut wake_after = None;
@@ -168,19 +174,31 @@ impl Progress<'_> {
         let running = outdated.filter(|copy| !is_starting(copy));
         let is_failing = |copy| {
             reports_unhealthy(copy)
-                && !(is_starting(&copy) || self.is_in_doubt && may_be_passing(copy))
+                && !(is_starting(&copy)
+                    || may_be_restarting(copy)
+                    || self.is_in_doubt && may_be_passing(copy))
         };
-        if desired.suspended {
+        let readers = self.situation.readers_on(cluster);
+        // A workload that restarts on change waits for a config's first copy.
+        let is_behind = |dependent: &Dependent| {
+            dependent.is_behind_binding()
+                && (outdated.is_some() || dependent.copy.spec.configs.is_empty())
+        };
+        if desired.suspended || readers.iter().any(|reader| reader.is_suspended) {
             Position::Blocked(RolloutWait::Suspended)
         } else if !self.situation.is_in_touch(cluster) {
             Position::Blocked(RolloutWait::OutOfTouch)
-        } else if running.is_some_and(|copy| with_dependents(copy, need).any(is_failing)) {
+        } else if running
+            .is_some_and(|copy| with_dependents(self.situation, copy, need).any(is_failing))
+        {
             // It has nothing to lose, and the change may be its cure.
             Position::Unavailable { available_in: None }
-        } else if dependents(need).any(Dependent::is_behind_binding) {
+        } else if dependents(need).any(is_behind) {
             Position::Blocked(RolloutWait::DependentBehind)
         } else if let Some(copy) = running {
-            Position::Queued { is_healthy: copy.healthy_since().is_some() }
+            let is_healthy =
+                copy.healthy_since().is_some() && readers.iter().all(Reader::is_proven);
+            Position::Queued { is_healthy }
         } else {
             Position::New
         }
@@ -210,11 +228,12 @@ impl Progress<'_> {
     ) -> Option<Duration> {
         let own = self.situation.kept_copy(cluster)?;
         let has_it = own.spec.manifest == desired.manifest && !own.is_replaced_by(desired);
-        if !has_it || !has_all_it_needs(self.situation, own) {
+        let is_read = self.situation.readers_on(cluster).iter().all(|reader| reader.has_data);
+        if !has_it || !is_read || !has_all_it_needs(self.situation, own) {
             return None;
         }
         let mut longest = Duration::ZERO;
-        for copy in with_dependents(own, need) {
+        for copy in with_dependents(self.situation, own, need) {
             longest = longest.max(self.available_in(copy)?);
         }
         Some(longest)
@@ -257,10 +276,12 @@ fn dependents<'a>(need: Option<&'a Need>) -> impl Iterator<Item = &'a Dependent>
 }
 
 fn with_dependents<'a>(
+    situation: &'a Situation,
     copy: &'a ClusterCopy,
     need: Option<&'a Need>,
 ) -> impl Iterator<Item = &'a ClusterCopy> {
-    [copy].into_iter().chain(dependents(need).map(|dependent| &*dependent.copy))
+    let readers = situation.readers_on(copy.cluster()).iter().filter_map(|one| one.copy.as_deref());
+    [copy].into_iter().chain(dependents(need).map(|dependent| &*dependent.copy)).chain(readers)
 }
 
 fn reports_unhealthy(copy: &ClusterCopy) -> bool {
@@ -269,6 +290,13 @@ fn reports_unhealthy(copy: &ClusterCopy) -> bool {
         Some(CopyState::RollingOut) => !copy.spec.resized || copy.truth(DEGRADED) == Truth::True,
         _ => false,
     }
+}
+
+/// A changed config restarts it at any revision, which must not let another change skip its turn.
+fn may_be_restarting(copy: &ClusterCopy) -> bool {
+    !copy.spec.configs.is_empty()
+        && copy.state() == Some(CopyState::RollingOut)
+        && copy.truth(DEGRADED) != Truth::True
 }
 
 /// It was healthy with this manifest, and may be only scaling, or having its drift repaired.

@@ -189,6 +189,7 @@ fn waiting(situation: &Situation, plan: &Plan, cluster: &str, wait: &Wait) -> (R
             Reason::RolledBack => (Readiness::RolledBack, message.clone()),
             _ => (Readiness::WaitingForRelease(*reason), message.clone()),
         },
+        Wait::Config(wait) => (Readiness::DependencyNotReady, wait.to_string()),
         Wait::Arrival(until) => {
             (Readiness::WaitingForBackend, format!("it is not applied until {until}"))
         }
@@ -270,6 +271,10 @@ fn incomplete(
     let binding = plan.binding.as_ref()?;
     if copy.only_compares() {
         return None;
+    }
+    if let Some(reader) = situation.readers_on(copy.cluster()).iter().find(|one| !one.is_proven()) {
+        let what = if reader.has_data { "healthy" } else { "restarted" };
+        return Some((Readiness::Unhealthy, format!("{} has not been {what} with it", reader.key)));
     }
     // Another object that joins the application is no reason to leave Ready, unless it is refused.
     let stored = situation.binding.as_ref();

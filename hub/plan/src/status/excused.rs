@@ -97,6 +97,7 @@ fn objection(
             wait,
             Wait::Rollout(_)
                 | Wait::Release(_)
+                | Wait::Config(_)
                 | Wait::Arrival(_)
                 | Wait::Removal(_)
                 | Wait::RemovalOn(_)

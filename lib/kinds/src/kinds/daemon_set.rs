@@ -12,7 +12,7 @@ pub(super) struct DaemonSet;
 
 impl Interpreter for DaemonSet {
     fn facts(&self) -> Facts {
-        Facts { adopts_pods: true, ..Facts::workload() }
+        Facts { adopts_pods: true, rolls_pods: true, ..Facts::workload() }
     }
 
     fn status_health(&self, set: &Value) -> Health {

@@ -18,7 +18,12 @@ pub(super) struct ReplicationController;
 
 impl Interpreter for Deployment {
     fn facts(&self) -> Facts {
-        Facts { can_retain_replicas: true, adopts_pods: true, ..Facts::workload() }
+        Facts {
+            can_retain_replicas: true,
+            adopts_pods: true,
+            rolls_pods: true,
+            ..Facts::workload()
+        }
     }
 
     fn status_health(&self, deployment: &Value) -> Health {

@@ -15,7 +15,13 @@ pub(super) struct StatefulSet;
 impl Interpreter for StatefulSet {
     fn facts(&self) -> Facts {
         let hazard = Some(Hazard::MayHoldData);
-        Facts { hazard, has_claims_per_replica: true, adopts_pods: true, ..Facts::workload() }
+        Facts {
+            hazard,
+            has_claims_per_replica: true,
+            adopts_pods: true,
+            rolls_pods: true,
+            ..Facts::workload()
+        }
     }
 
     fn status_health(&self, set: &Value) -> Health {

@@ -8,6 +8,7 @@ mod moving;
 mod proof;
 mod release_faults;
 mod releases;
+mod restarts;
 mod rules;
 mod secrets;
 mod support;

@@ -139,6 +139,7 @@ impl Interpreter for Rule {
             hazard: self.hazard,
             apply_order: self.apply_order,
             pod_spec: if let Pods::Template(pointer) = self.pods { Some(pointer) } else { None },
+            rolls_pods: matches!(self.pods, Pods::Template("/spec/template/spec")),
             has_claims_per_replica: self.scaling_down_deletes_claims.is_some(),
             skips_container_overrides: true,
             ..Facts::with_status()
