@@ -60,7 +60,8 @@ spec:
   - expression: >-
       variables.overriders.all(o, o.?labelsOverrider.orValue([]).all(x,
       x.value.all(k, !format.qualifiedName().validate(string(k)).hasValue() &&
-      !format.labelValue().validate(string(x.value[k])).hasValue())))
+      (variables.substitutes && string(x.value[k]).contains('${cluster.') ||
+      !format.labelValue().validate(string(x.value[k])).hasValue()))))
     message: labelsOverrider holds a key or value that is not valid in a label
   - expression: >-
       variables.overriders.all(o, o.?annotationsOverrider.orValue([]).all(x,
@@ -97,6 +98,8 @@ spec:
       object.spec.?overrideRules.orValue([]).map(r, dyn(r.overriders)) +
       [dyn(object.spec.?overriders.orValue({}))]
     name: overriders
+  - expression: object.spec.?towline.?substitute.orValue(false) == true
+    name: substitutes
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -193,5 +196,55 @@ metadata:
   name: towline-orphaning
 spec:
   policyName: towline-orphaning
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    towline.dev/hub-only: "true"
+  name: towline-releases
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - towline.dev
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - releaseapprovals
+      - clusterreleaseapprovals
+    - apiGroups:
+      - towline.dev
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - releases
+      - clusterreleases
+  validations:
+  - expression: "!(request.operation == 'CREATE') || dyn(object.spec).approver == request.userInfo.username"
+    message: spec.approver must be your own user name, as `kubectl auth whoami` prints it
+  - expression: >-
+      request.operation == 'CREATE' || object.spec.?policy == oldObject.spec.?policy
+      && object.spec.?number == oldObject.spec.?number && object.spec.?id ==
+      oldObject.spec.?id && object.spec.?lastGood == oldObject.spec.?lastGood &&
+      object.spec.?retryOf == oldObject.spec.?retryOf && object.spec.?changes ==
+      oldObject.spec.?changes && object.spec.?objects == oldObject.spec.?objects && object.spec.?deleted ==
+      oldObject.spec.?deleted
+    message: only paused, undoTo and retry can be changed on a release
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    towline.dev/hub-only: "true"
+  name: towline-releases
+spec:
+  policyName: towline-releases
   validationActions:
   - Deny

@@ -843,12 +843,32 @@ spec:
                     minLength: 2
                     pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
                     type: string
+                  maxSilent:
+                    description: "How many targets may be out of touch without ending Ready or holding a stage: a count, or a percentage rounded up. At least one target must be in touch. The default is 0."
+                    maxLength: 4
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: maxSilent must be a count, or a percentage from 0% to 100%
+                      rule: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
+                  restartOnChange:
+                    description: >-
+                      Restart a workload's pods on a cluster when a ConfigMap or Secret that they
+                      name changes there.
+                    type: boolean
                   rollout:
                     description: Absent means all clusters at once.
                     properties:
+                      historyLimit:
+                        description: >-
+                          How many releases are kept, besides those that a cluster has or could return
+                          to. The default is 10.
+                        format: uint8
+                        maximum: 100
+                        minimum: 1
+                        type: integer
                       maxUnavailable:
                         default: 25%
-                        description: "How many clusters may have the change and not be Ready with it: a count, or a percentage of the targets, rounded up."
+                        description: "How many clusters may have the change and not be Ready with it: a count, or a percentage of the targets, rounded up. With stages, it is a percentage of the stage's targets."
                         maxLength: 4
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -862,7 +882,180 @@ spec:
                         format: int32
                         minimum: 0
                         type: integer
+                      onFailure:
+                        description: >-
+                          What happens when part of a release is refused or Degraded. Halt, the default,
+                          starts no more clusters. RollBack also returns every cluster that got it to the
+                          last good release.
+                        enum:
+                        - Halt
+                        - RollBack
+                        type: string
+                      stages:
+                        description: >-
+                          With stages, all that the policy governs goes out as one release. A cluster
+                          belongs to the first stage that selects it, and the rest go last.
+                        items:
+                          properties:
+                            approval:
+                              description: Each release waits for `towline rollout approve` before it starts this stage.
+                              type: boolean
+                            clusters:
+                              description: >-
+                                Its clusters, as in clusterAffinity. Absent means all that no earlier stage
+                                selects.
+                              properties:
+                                clusterNames:
+                                  items:
+                                    type: string
+                                  type: array
+                                exclude:
+                                  items:
+                                    type: string
+                                  type: array
+                                fieldSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        description: A cluster that lacks the field fails In, and passes NotIn.
+                                        properties:
+                                          key:
+                                            enum:
+                                            - provider
+                                            - region
+                                            - zone
+                                            type: string
+                                          operator:
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      maxItems: 64
+                                      type: array
+                                  type: object
+                                labelSelector:
+                                  description: Every stated part must hold. An empty selector matches everything.
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                        x-kubernetes-validations:
+                                        - message: In and NotIn need values; Exists and DoesNotExist take none
+                                          rule: >-
+                                            (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                            size(self.values) > 0)
+                                      maxItems: 64
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                              type: object
+                            maxUnavailable:
+                              description: Replaces the rollout's maxUnavailable in this stage.
+                              maxLength: 4
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: maxUnavailable must be at least 1, or a percentage from 1% to 100%
+                                rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')"
+                            minReadySeconds:
+                              description: Replaces the rollout's minReadySeconds in this stage.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            name:
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            soak:
+                              description: >-
+                                How long all of its clusters must stay healthy before the next stage starts,
+                                such as 30m.
+                              maxLength: 21
+                              minLength: 2
+                              pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                              type: string
+                            window:
+                              description: >-
+                                When a cluster may be started. One that was started finishes, and a rollback
+                                does not wait.
+                              properties:
+                                duration:
+                                  description: How long it stays open, such as 4h. Windows may overlap.
+                                  maxLength: 21
+                                  minLength: 2
+                                  pattern: ^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: a window's duration must be more than zero
+                                    rule: self.matches('[1-9]')
+                                schedule:
+                                  description: >-
+                                    When the window opens, as five cron fields, such as "0 1 * * *". A time that
+                                    daylight saving skips opens as the gap ends, and one that it repeats opens once.
+                                  maxLength: 200
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "a window's schedule must be five cron fields, such as '0 1 * * *': minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-6"
+                                    rule: >-
+                                      self.matches('(?i)^
+                                      *(@(yearly|annually|monthly|weekly|daily|midnight|hourly)|([*?]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0?[1-9][0-9]*)?(,([*?]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0?[1-9][0-9]*)?)* +([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0?[1-9][0-9]*)?(,([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0?[1-9][0-9]*)?)* +([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0?[1-9][0-9]*)?(,([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0?[1-9][0-9]*)?)* +([*?]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0?[1-9][0-9]*)?(,([*?]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0?[1-9][0-9]*)?)* +([*?]|(0?[0-6]|sun|mon|tue|wed|thu|fri|sat)(-(0?[0-6]|sun|mon|tue|wed|thu|fri|sat))?)(/0?[1-9][0-9]*)?(,([*?]|(0?[0-6]|sun|mon|tue|wed|thu|fri|sat)(-(0?[0-6]|sun|mon|tue|wed|thu|fri|sat))?)(/0?[1-9][0-9]*)?)*) *$')
+                                timeZone:
+                                  description: An IANA time zone, such as Europe/Berlin. The default is UTC.
+                                  maxLength: 64
+                                  minLength: 1
+                                  type: string
+                                timeZoneLabel:
+                                  description: >-
+                                    The key of a Cluster label that holds each cluster's time zone, with "." for
+                                    "/", as in Europe.Berlin. A cluster without the label goes by timeZone, and is not
+                                    started if that is absent.
+                                  maxLength: 317
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - duration
+                              - schedule
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
                     type: object
+                    x-kubernetes-validations:
+                    - message: "onFailure: RollBack needs stages; for one stage of every cluster, write stages: [{name: all}]"
+                      rule: self.?onFailure.orValue('Halt') == 'Halt' || size(self.?stages.orValue([])) > 0
                 type: object
             required:
             - resourceSelectors

@@ -671,6 +671,16 @@ spec:
                         type: object
                     type: object
                 type: object
+              towline:
+                description: Towline's own fields.
+                properties:
+                  substitute:
+                    description: >-
+                      Fills `${cluster.name}`, `${cluster.region}`, `${cluster.labels.KEY}` and
+                      `${cluster.annotations.KEY}` in the overriders' string values. `${cluster.region:-eu}`
+                      has a default, and `$${cluster.name}` is not filled.
+                    type: boolean
+                type: object
             type: object
             x-kubernetes-validations:
             - message: overrideRules cannot be set with the older targetCluster and overriders

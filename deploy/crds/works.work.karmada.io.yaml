@@ -133,6 +133,9 @@ spec:
                         type: boolean
                     type: object
                     x-kubernetes-map-type: atomic
+                  content:
+                    description: "With stages: a hash of the object's content in the release that this cluster has."
+                    type: string
                   contentHash:
                     description: The binding's contentHash at that revision.
                     type: string
@@ -184,6 +187,8 @@ spec:
                         - TemplateOrphaned
                         - NamespaceDeleted
                         - StoppedFirst
+                        - RolledBack
+                        - TemplateDeletedRetainingClaims
                         type: string
                       since:
                         description: When the hub saw the deletion.
@@ -218,6 +223,21 @@ spec:
                     required:
                     - name
                     type: object
+                  recreated:
+                    description: >-
+                      The template was deleted and created again. A copy of the deleted one is
+                      replaced, and not updated.
+                    properties:
+                      orphan:
+                        description: The deletion had --cascade=orphan, so the pods stay.
+                        type: boolean
+                      uid:
+                        description: The UID that the new template had.
+                        type: string
+                    required:
+                    - uid
+                    type: object
+                    x-kubernetes-map-type: atomic
                   remove:
                     description: >-
                       The order to remove the object from the member. The agent removes an object
@@ -237,6 +257,8 @@ spec:
                     - TemplateOrphaned
                     - NamespaceDeleted
                     - StoppedFirst
+                    - RolledBack
+                    - TemplateDeletedRetainingClaims
                     type: string
                   replicas:
                     description: This cluster's share of the replicas.
@@ -400,6 +422,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              doubt:
+                description: Why maxSilent does not excuse this cluster, if it is or falls out of touch.
+                enum:
+                - NewManifest
+                - Failing
+                type: string
               lastHealthy:
                 description: The last manifest that was healthy on this cluster.
                 properties:
