@@ -301,7 +301,7 @@ fn an_application_is_not_ready_on_the_word_of_a_hub_that_is_behind() {
     let selected =
         [Selected { template, binding: settled.binding(template.key()), write_error: None }];
     let kinds = [WatchState::Watched { namespaced: true }];
-    ready.status = policy_status(&ready, &selected, &kinds, &LeftOut::default(), settled.now);
+    ready.status = policy_status(&ready, &selected, &kinds, &LeftOut::default(), None, settled.now);
     assert!(application(&settled, &ready).outlook.is_ready());
 
     let mut another = deployment(1);

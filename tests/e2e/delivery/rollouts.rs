@@ -54,7 +54,8 @@ fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() 
     fleet.until_ready(ns, "app-deployment");
 
     let uids = || fleet.copies(&app).map(|copy| copy["metadata"]["uid"].clone());
-    let (before, again) = (uids(), with(deployment(ns, "app", 1), set_image("broken")));
+    let (before, again) =
+        (uids(), with_container(deployment(ns, "app", 1), json!({"image": "broken"})));
     fleet.hub.try_kubectl("replace --force -f -", &again.to_string()).unwrap();
     fleet.until_copies(&app, IMAGE, json!(["broken", good, good]));
     fleet.hub.until(&binding(ns, "app-deployment"), |binding| {

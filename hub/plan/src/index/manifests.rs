@@ -1,28 +1,11 @@
-//! The stored manifests: by id, by template, and which of them nothing refers to.
+//! What a change to a stored manifest affects, and which of them nothing refers to.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-
-use towline_api::object::ObjectKey;
 
 use super::Index;
 use super::affected::{Affected, Sweep, Task};
 use crate::model::{Original, StoredManifest};
-
-#[derive(Debug, Clone, Default)]
-pub(super) struct Manifests {
-    by_id: BTreeMap<String, Arc<StoredManifest>>,
-    by_template: HashMap<ObjectKey, BTreeSet<String>>,
-}
-
-impl Manifests {
-    pub(super) fn of<'a>(
-        &'a self,
-        key: &ObjectKey,
-    ) -> impl Iterator<Item = &'a Arc<StoredManifest>> + use<'a> {
-        self.by_template.get(key).into_iter().flatten().filter_map(|id| self.by_id.get(id))
-    }
-}
 
 impl Index {
     pub fn manifest(&self, id: &str) -> Option<&Arc<StoredManifest>> {

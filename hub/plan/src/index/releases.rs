@@ -1,4 +1,4 @@
-//! The releases and approvals, by policy, and what a change to them affects.
+//! What a change to a release or an approval affects, and what a template's plan reads of them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,30 +8,7 @@ use towline_api::release::{Approval, Release, ReleaseState};
 
 use super::Index;
 use super::affected::{Affected, Task};
-use super::collections::ByName;
 use crate::model::{Releases, Situation, StoredManifest, deleted_in, released};
-
-#[derive(Debug, Clone, Default)]
-pub(super) struct AllReleases {
-    pub(super) stored: ByName<Release>,
-    pub(super) approvals: ByName<Approval>,
-    /// Each policy that has stages, a release, or one that could not be stored.
-    pub(super) by_policy: BTreeMap<NamespacedName, Arc<Releases>>,
-}
-
-impl AllReleases {
-    /// The policies of this namespace, and then the cluster-wide ones.
-    fn reaching<'a>(
-        &'a self,
-        namespace: &'a str,
-    ) -> impl Iterator<Item = (&'a NamespacedName, &'a Arc<Releases>)> {
-        let within = |namespace: &'a str| {
-            let first = NamespacedName { namespace: namespace.into(), name: String::new() };
-            self.by_policy.range(first..).take_while(move |(name, _)| name.namespace == namespace)
-        };
-        (!namespace.is_empty()).then(|| within(namespace)).into_iter().flatten().chain(within(""))
-    }
-}
 
 impl Index {
     pub fn set_release(&mut self, release: Arc<Release>) -> Affected {

@@ -78,8 +78,10 @@ pub(super) fn hold_back(
     let progress = Progress { situation, record, min_ready, is_in_doubt, is_under_way };
 
     // A dependency stays as it is where its workload's Work is lost, and may be what broke that.
-    let lacks_work =
-        |name: &&String| situation.readers_on(name).iter().any(|one| one.copy.is_none());
+    let lacks_work = |name: &&String| {
+        record.is_some_and(|record| record.was_given_the_change(name))
+            || situation.readers_on(name).iter().any(|one| one.copy.is_none())
+    };
     let unchanged = desired.iter().filter(|(_, desired)| matches!(desired, Desired::AsItIs));
     let mut unavailable: Vec<_> =
         unchanged.map(|(name, _)| name).filter(lacks_work).cloned().collect();

@@ -7,6 +7,7 @@ use towline_api::binding::Binding;
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{FirstSeen, Policy, PolicyStatus};
+use towline_api::release::{Release, ReleaseState};
 use towline_api::selectors::ResourceSelector;
 use towline_api::status::{MATCHED, READY, Truth};
 
@@ -14,7 +15,8 @@ use super::conditions::Conditions;
 use super::excused::excused_remark;
 use crate::binding::activation::{is_activated, rules_hash};
 use crate::model::{
-    LeftOut, OverrideFailure, Reason, Template, Verdict, WatchState, count, some_of, whole_seconds,
+    LeftOut, OverrideFailure, Reason, Template, Verdict, WatchState, count, some_of, stored_reason,
+    whole_seconds,
 };
 use crate::select::policies::selected_namespace;
 use crate::select::reserved::{is_reserved_kind, is_reserved_namespace};
@@ -33,6 +35,7 @@ pub fn policy_status(
     selected: &[Selected<'_>],
     kinds: &[WatchState],
     left_out: &LeftOut,
+    latest_release: Option<&Release>,
     now: Timestamp,
 ) -> PolicyStatus {
     let name = policy.reference();
@@ -61,6 +64,8 @@ pub fn policy_status(
         )
     } else if !matched.holds() {
         matched.with(Truth::False)
+    } else if let Some(unfinished) = latest_release.and_then(why_unfinished) {
+        unfinished
     } else if waiting.is_empty() && left_out.remarks.is_empty() {
         Verdict::yes(Reason::Ready, counted)
     } else if waiting.is_empty() {
@@ -80,6 +85,20 @@ pub fn policy_status(
         pending_activation: count(pending.count()),
         first_seen: first_seen(policy, now),
     }
+}
+
+/// A release that only changes a dependency, or only deletes, leaves every template Ready.
+fn why_unfinished(release: &Release) -> Option<Verdict> {
+    let (number, status) = (release.spec.number, &release.status);
+    if status.outdated {
+        return Some(Verdict::no(
+            Reason::WaitingForRelease,
+            "the latest edits are in no release yet",
+        ));
+    }
+    let reason = stored_reason(&status.common, READY).unwrap_or(Reason::Releasing);
+    let message = format!("release {number}: {}", status.common.message(READY));
+    (status.state != ReleaseState::Succeeded).then(|| Verdict::no(reason, message))
 }
 
 fn matched(
@@ -236,6 +255,7 @@ mod tests {
                 &selected,
                 &WATCHED,
                 &LeftOut::default(),
+                None,
                 at(0),
             );
             (status.common.phase, status.matched, status.ready)
@@ -246,13 +266,38 @@ mod tests {
     }
 
     #[test]
+    fn a_policy_is_not_ready_before_its_latest_release_has_succeeded() {
+        let world = World::placed_on(&["a"]);
+        let stored = Binding::clone(world.situation.binding.as_ref().unwrap());
+        let binding = Binding { status: world.status(), ..stored };
+        let template = &world.situation.versions[0];
+        let selected = [Selected { template, binding: Some(&binding), write_error: None }];
+        let phase = |state, outdated| {
+            let mut release = Release::default();
+            (release.status.state, release.status.outdated) = (state, outdated);
+            let (policy, none) = (&world.situation.policies[0], LeftOut::default());
+            policy_status(policy, &selected, &WATCHED, &none, Some(&release), at(0)).common.phase
+        };
+        assert_eq!(phase(ReleaseState::Succeeded, false), Phase::Ready);
+        assert_eq!(phase(ReleaseState::Succeeded, true), Phase::Progressing);
+        assert_eq!(phase(ReleaseState::RolledBack, false), Phase::Progressing);
+    }
+
+    #[test]
     fn a_selector_that_cannot_match_gets_a_hint() {
         let world = World::placed_on(&["a"]);
         let message = |kind| {
-            policy_status(&world.situation.policies[0], &[], &[kind], &LeftOut::default(), at(0))
-                .common
-                .message(MATCHED)
-                .to_owned()
+            policy_status(
+                &world.situation.policies[0],
+                &[],
+                &[kind],
+                &LeftOut::default(),
+                None,
+                at(0),
+            )
+            .common
+            .message(MATCHED)
+            .to_owned()
         };
         assert_eq!(message(WATCHED[0].clone()), "no object matches the selectors");
         assert!(

@@ -57,6 +57,9 @@ impl PolicyStatus {
             }
         }
         let left_out = left_out(&index, policy);
+        let releases =
+            index.releases_of(&policy.reference()).filter(|_| policy.staged_rollout().is_some());
+        let release = releases.and_then(|releases| releases.latest()).cloned();
         drop(index);
 
         let mut selected = Vec::new();
@@ -64,7 +67,14 @@ impl PolicyStatus {
             let write_error = write_error.as_deref();
             selected.push(Selected { template, binding: binding.as_deref(), write_error });
         }
-        Some(policy_status(policy, &selected, &kinds, &left_out, Timestamp::now()))
+        Some(policy_status(
+            policy,
+            &selected,
+            &kinds,
+            &left_out,
+            release.as_deref(),
+            Timestamp::now(),
+        ))
     }
 }
 

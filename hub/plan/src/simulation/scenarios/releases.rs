@@ -523,6 +523,19 @@ mod without_stages {
     }
 
     #[test]
+    fn a_dependency_stays_halted_while_the_work_of_the_workload_that_it_broke_is_lost() {
+        let mut hub = Hub::new(&[web(), at_version(config("conf"), 1)]);
+        place(&mut hub, &FLEET);
+        hub.member("a").is_broken = true;
+        edit(&mut hub, &[config("conf")], 2);
+        hub.run();
+        hub.lose_work(&key(&web()), "a");
+        hub.settle_checking(&[key(&config("conf"))], |_, _, _| Ok(())).unwrap();
+        hub.run();
+        assert_eq!(hub.versions(&config("conf")), "211");
+    }
+
+    #[test]
     fn a_new_target_gets_the_last_good_revision_even_while_that_is_starting() {
         let mut hub = halted(&["a", "b"]);
         hub.member("c").is_broken = true;

@@ -202,7 +202,7 @@ fn a_policy_names_the_excused_and_is_not_ready_on_an_excuse_that_it_has_withdraw
         let selected = [Selected { template, binding: Some(&binding), write_error: None }];
         let (policy, kinds) =
             (&world.situation.policies[0], [WatchState::Watched { namespaced: true }]);
-        let status = policy_status(policy, &selected, &kinds, &LeftOut::default(), at(0));
+        let status = policy_status(policy, &selected, &kinds, &LeftOut::default(), None, at(0));
         status.common.message(READY).to_owned()
     };
     assert_eq!(said(&world), "1 of 1 templates are Ready; out of touch, and excused: b");
