@@ -133,6 +133,40 @@ spec:
                         type: boolean
                     type: object
                     x-kubernetes-map-type: atomic
+                  configs:
+                    description: "With restartOnChange: the ConfigMaps and Secrets that the object's pods read."
+                    items:
+                      properties:
+                        config:
+                          description: An object in the same namespace.
+                          properties:
+                            group:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                        digest:
+                          description: >-
+                            A hash of the data with which the pods were last restarted. Empty if Towline
+                            has applied none.
+                          type: string
+                        mark:
+                          description: >-
+                            What stands for that data in the pod template's annotation. For a Secret it is
+                            a keyed hash.
+                          type: string
+                        upcoming:
+                          description: It is for the next revision, which waits until it is applied.
+                          type: boolean
+                      required:
+                      - config
+                      type: object
+                    type: array
                   content:
                     description: "With stages: a hash of the object's content in the release that this cluster has."
                     type: string

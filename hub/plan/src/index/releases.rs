@@ -74,6 +74,7 @@ impl Index {
             return Affected::default();
         }
         let mut affected = Affected::from(Task::Releases(policy.clone()));
+        affected.tasks.push(Task::PolicyStatus(policy.clone()));
         let old = old.unwrap_or_default();
         if as_plans_see_it(&old) != as_plans_see_it(&new) {
             let moved = self.moved_objects(policy, &old, &new);

@@ -153,3 +153,35 @@ impl Template {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(json: &str) -> Result<StoredManifest, String> {
+        StoredManifest::decode("id", &zstd::encode_all(json.as_bytes(), 0).unwrap())
+    }
+
+    #[test]
+    fn format_1_is_read_and_written_as_it_was() {
+        let template = concat!(
+            r#"{"template":{"digest":"d","template":{"manifest":{"apiVersion":"v1","kind":"Secret","#,
+            r#""metadata":{"name":"key"}},"earlierForm":null,"hasDoubtfulAddress":false,"labels":{"a":"b"},"#,
+            r#""declared":{"supporting":true,"existsIsEnough":false,"isUnordered":false},"replicas":2}}}"#,
+        );
+        let policy = concat!(
+            r#"{"override":{"digest":"d","name":{"namespace":"shop","name":"sites"},"#,
+            r#""spec":{"resourceSelectors":[{"apiVersion":"v1","kind":"Secret"}]}}}"#,
+        );
+        for json in [template, policy] {
+            let written = decoded(json).unwrap().encode().unwrap();
+            assert_eq!(String::from_utf8(zstd::decode_all(&written[..]).unwrap()).unwrap(), json);
+        }
+    }
+
+    #[test]
+    fn damage_is_an_error_that_quotes_nothing() {
+        assert_eq!(decoded(r#"{"template":"hunter2"}"#).unwrap_err(), "it is damaged at byte 21");
+        assert!(StoredManifest::decode("id", b"hunter2").unwrap_err().starts_with("it is damaged"));
+    }
+}
