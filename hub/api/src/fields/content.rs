@@ -84,7 +84,7 @@ pub struct History {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<LocalReference>")]
     pub dependencies: BTreeSet<LocalReference>,
-    /// With stages: the targets whose release does not have the object.
+    /// With stages: the targets whose release does not have the object, in order of name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_on: Vec<String>,
     /// Without stages: the last revision that finished its rollout. A new target gets it until its turn.

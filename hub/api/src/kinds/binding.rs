@@ -67,7 +67,9 @@ impl BindingSpec {
     /// Whether the cluster's release goes without the object.
     pub fn is_left_out_on(&self, cluster: &str) -> bool {
         let history = self.towline.history.as_ref();
-        history.is_some_and(|history| history.not_on.iter().any(|name| name == cluster))
+        history.is_some_and(|history| {
+            history.not_on.binary_search_by(|name| name.as_str().cmp(cluster)).is_ok()
+        })
     }
 
     pub fn follows_workloads(&self) -> bool {

@@ -17,7 +17,7 @@ use super::seekers::lookups;
 use super::templates::{KindEntry, TemplateKind};
 use super::{Coverage, Index};
 use crate::application::proof::ApplyState;
-use crate::model::{ClusterCopy, Labels, Member, Template, Traits, WatchState};
+use crate::model::{ClusterCopy, Labels, Member, Original, Template, Traits, WatchState};
 use crate::select::policies::{has_wildcard, matching, override_rank};
 
 impl Index {
@@ -283,7 +283,9 @@ impl Index {
         }
         // A rollout may keep a cluster on an override that has since been edited or deleted.
         let may_read_annotations = self.overrides.iter().any(|one| one.spec.towline.substitute)
-            || self.policies.iter().any(|one| one.spec.towline.rules.rollout.is_some());
+            || self.manifests.by_id.values().any(|stored| {
+                matches!(&stored.original, Original::Override(one) if one.spec.towline.substitute)
+            });
         let rest = |traits: &Traits| Traits { annotations: Labels::new(), ..traits.clone() };
         !may_read_annotations && rest(&old.traits) == rest(&new.traits)
     }

@@ -12,8 +12,8 @@ use towline_kinds::callers;
 
 use super::Index;
 use crate::model::{
-    ClusterCopy, Predecessor, Prospect, Role, Sequence, Situation, facts, is_caller,
-    services_called_by,
+    ClusterCopy, Predecessor, Prospect, Role, Sequence, Situation, deleted_in, facts, is_caller,
+    released, services_called_by,
 };
 use crate::schedule::request::terms;
 use crate::select::clusters::{takes, untolerated};
@@ -106,7 +106,10 @@ impl Index {
                 || other.only_compares()
                 || other.spec.role == Role::HandWritten
                 || self.templates.versions(key).any(|template| template.declared.is_unordered);
-            if is_exempt || is_caller(key) && !self.serves(copy, other) {
+            // A release that has the other and lacks this object is meant to run so.
+            let is_kept_without =
+                self.is_in_release(copy) == Some(false) && self.is_in_release(other) == Some(true);
+            if is_exempt || is_kept_without || is_caller(key) && !self.serves(copy, other) {
                 continue;
             }
             let prospect = self.prospect(other);
@@ -138,6 +141,23 @@ impl Index {
         })
     }
 
+    /// Whether the release of the copy's cluster has the object. `None` if no release says.
+    fn is_in_release(&self, copy: &ClusterCopy) -> Option<bool> {
+        let spec = &self.bindings.of(copy.key())?.spec;
+        let policy = spec
+            .towline
+            .policy
+            .as_ref()
+            .filter(|policy| spec.is_staged() && self.has_stages(policy))?;
+        let releases = self.releases_of(policy)?;
+        let assignment = releases.assignment(copy.cluster());
+        let release = releases.get(assignment.release?)?;
+        if released(release, copy.key()).is_some() {
+            return Some(true);
+        }
+        (assignment.returned || deleted_in(release, copy.key()).is_some()).then_some(false)
+    }
+
     fn prospect(&self, copy: &ClusterCopy) -> Prospect {
         let key = copy.key();
         let binding = self.bindings.of(key).map(|binding| &binding.spec);
@@ -146,9 +166,13 @@ impl Index {
             template.has_finalizer()
                 && (template.deleting || namespace.is_some_and(|namespace| namespace.deleting))
         });
-        let is_ordered =
-            |spec: &BindingSpec| spec.is_deleted() || spec.is_left_out_on(copy.cluster());
-        if copy.spec.is_removal() || is_deleted || binding.is_some_and(is_ordered) {
+        let is_ordered = match self.is_in_release(copy) {
+            Some(is_in_release) => !is_in_release,
+            None => is_deleted || binding.is_some_and(BindingSpec::is_deleted),
+        };
+        let is_closed = binding.is_some_and(|spec| spec.towline.remove)
+            || is_deleted && namespace.is_some_and(|namespace| namespace.deleting);
+        if copy.spec.is_removal() || is_ordered || is_closed {
             return Prospect::Leaves;
         }
         // A caller that stayed without its backend would fail the API server's requests.

@@ -113,6 +113,13 @@ impl Index {
                 continue;
             }
             let key = binding.key();
+            // Nearly always each target has its Work, or is not to have one, which a count shows.
+            let left_out = spec.towline.history.as_ref().map_or(0, |history| history.not_on.len());
+            let is_whole = spec.towline.replacements.is_empty()
+                && self.works.count(&key) + left_out == spec.clusters.len();
+            if is_whole || !facts(&key).rolls_pods {
+                continue;
+            }
             let targets = spec.clusters.iter().map(|target| target.name.as_str());
             let lacking: Vec<_> = targets
                 .filter(|name| self.works.on(name, &key).is_none() && !spec.is_left_out_on(name))

@@ -154,7 +154,12 @@ impl Sender<'_> {
             };
         }
         let need = self.needs.get(cluster);
-        (Some(with_switches(self.situation, spec, binding, cluster, need)), Some(wait))
+        spec = with_switches(self.situation, spec, binding, cluster, need);
+        // What must not run twice does not start while the old copy is there, whichever revision it has.
+        let task = self.first_to_go.and_then(|from| binding.eviction(from));
+        spec.suspended |= task.is_some_and(|task| task.stop_first)
+            && stored.is_some_and(ClusterCopy::is_unstarted);
+        (Some(spec), Some(wait))
     }
 
     fn as_it_is(&self, copy: &ClusterCopy) -> CopySpec {

@@ -1,6 +1,7 @@
 //! The next status of a policy's latest release: under way, halted, rolled back or succeeded.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use towline_api::policy::{OnFailure, Policy, Rollout};
@@ -12,7 +13,9 @@ use super::failure::{Judgement, judge};
 use super::situation::PolicySituation;
 use super::standing::{Standings, standings};
 use super::walk::{Group, Walk, groups};
-use crate::model::{Assigned, Assignment, Reason, Verdict, clip, earliest, some_of, whole_seconds};
+use crate::model::{
+    Assigned, Assignment, ClusterCopy, Reason, Verdict, clip, earliest, some_of, whole_seconds,
+};
 use crate::status::conditions::Conditions;
 
 const MAX_LISTED: usize = 200;
@@ -200,21 +203,35 @@ fn roll_back(
     }
     (status.state, status.rolled_back_to) = (ReleaseState::RolledBack, Some(earlier));
 
-    let mut returning = Vec::new();
+    let mut returning = BTreeMap::new();
     if let Some(release) = situation.releases.get(earlier) {
         let all = standings(situation, release, true);
         for (cluster, standing) in
             all.clusters.iter().filter(|(name, _)| walk.assigned.of(name) == returned)
         {
             let why = standing.why_not_healthy().or_else(|| all.unplaced.clone());
-            returning.extend(why.map(|why| format!("{cluster}: {why}")));
+            returning.extend(why.map(|why| (*cluster, why)));
+        }
+    }
+    let added = walk.release.spec.objects.iter().filter(|object| object.added_in > Some(earlier));
+    for part in added.filter_map(|object| situation.parts.get(&object.object.key())) {
+        let is_going = |copy: &&Arc<ClusterCopy>| {
+            !copy.is_removed()
+                && walk.assigned.of(copy.cluster()) == returned
+                && part.spec().is_some_and(|spec| spec.is_left_out_on(copy.cluster()))
+        };
+        for copy in part.copies.iter().filter(is_going) {
+            returning
+                .entry(copy.cluster())
+                .or_insert_with(|| format!("{} is not removed", copy.key()));
         }
     }
     status.returning = u32::try_from(returning.len()).unwrap_or(u32::MAX);
     let why = if status.failure.is_empty() { "it was undone" } else { &status.failure };
     let mut message = format!("it was rolled back to release {earlier}: {why}");
     if !returning.is_empty() {
-        message += &format!("; not back yet: {}", some_of(&returning, "; "));
+        let each = returning.iter().map(|(cluster, why)| format!("{cluster}: {why}"));
+        message += &format!("; not back yet: {}", some_of(each, "; "));
     }
     Verdict::no(Reason::RolledBack, message)
 }

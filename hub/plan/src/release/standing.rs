@@ -24,6 +24,8 @@ pub(super) struct Standing<'a> {
     pub(super) unsent: Vec<&'a ReleasedObject>,
     /// The workloads that are not yet restarted with a ConfigMap or a Secret of the release.
     pub(super) unrestarted: Vec<&'a ObjectKey>,
+    /// One such workload that has no Work there. That holds the cluster, and is no fault of the release.
+    absent_reader: Option<&'a ObjectKey>,
     /// The copies that have it, and are not Ready.
     pub(super) unhealthy: Vec<&'a ClusterCopy>,
     /// A dependency that another policy's release holds back there.
@@ -50,6 +52,7 @@ impl<'a> Standing<'a> {
     fn add_readers(&mut self, readers: &'a [Reader]) {
         for reader in readers.iter().filter(|reader| !(reader.is_suspended && reader.is_proven())) {
             match reader.restarted() {
+                None if reader.copy.is_none() => self.absent_reader = Some(&reader.key),
                 None => self.unrestarted.push(&reader.key),
                 Some(copy) if copy.is_ready() => {
                     self.healthy_since =
@@ -77,7 +80,9 @@ impl<'a> Standing<'a> {
         let explained =
             |copy: &&&ClusterCopy| copy.observed().is_some_and(|seen| !seen.cause.is_empty());
         let worst = self.unhealthy.iter().find(explained).or(self.unhealthy.first());
-        worst.map(|copy| trouble(copy)).or_else(|| self.undone())
+        let absent =
+            || Some(format!("{} is to be restarted, and has no Work", self.absent_reader?));
+        worst.map(|copy| trouble(copy)).or_else(|| self.undone()).or_else(absent)
     }
 }
 

@@ -36,19 +36,21 @@ pub(crate) fn postponed(situation: &Situation, template: Option<&Template>) -> O
                 facts(template.key()).has_claims_per_replica && !deletes_claims(&template.manifest);
             Deletion { orphan, preserve: removal.preserve, retains_claims }
         }
-        None => by_releases(situation, holder?.releases)?,
+        None => by_releases(situation, &holder?)?,
     };
     Some(Deleted { how, since: whole_seconds(situation.clock.now) })
 }
 
 /// What the releases say of a template that is gone, and whose binding is lost or closed.
-fn by_releases(situation: &Situation, releases: &Releases) -> Option<Deletion> {
-    let (key, latest) = (&situation.key, releases.latest()?);
+fn by_releases(situation: &Situation, holder: &Holder) -> Option<Deletion> {
+    let (key, latest) = (&situation.key, holder.releases.latest()?);
     if let Some(deleted) = deleted_in(latest, key) {
         return Some(deleted.deletion.clone());
     }
     // It had left the members before it was deleted, so there was no order. An undo still needs it.
-    let had_left = released(latest, key).is_none()
+    let is_restored = latest.status.rolled_back_to.is_some() && !facts(key).runs_to_completion;
+    let had_left = (holder.object.dependency || is_restored)
+        && released(latest, key).is_none()
         && situation.live_spec().is_none()
         && situation.own_copies().next().is_none();
     had_left.then(|| Deletion { preserve: outlives_scheduling(key), ..Deletion::default() })

@@ -6,7 +6,7 @@ use towline_api::work::RemoveReason;
 
 use super::deletion::held_for;
 use super::order::{Removal, deletes_claims, holds_other_objects, must_finish_removal, reason_for};
-use crate::model::{ClusterCopy, CopySpec, Situation};
+use crate::model::{ClusterCopy, CopySpec, Releases, Situation, released};
 
 fn preserves(situation: &Situation, copy: &ClusterCopy) -> bool {
     let policy = situation.stored_spec().and_then(|spec| situation.policy(spec.last_policy()?));
@@ -40,9 +40,14 @@ pub(crate) fn to_be_replaced(
     if !copy.is_replaced_by(next) || holds_other_objects(copy.key()) {
         return None;
     }
-    let mut releases = situation.releases.values();
+    let has_returned = |releases: &Releases| {
+        let assignment = releases.assignment(copy.cluster());
+        let release = assignment.release.and_then(|number| releases.get(number));
+        assignment.returned
+            && release.is_some_and(|release| released(release, copy.key()).is_some())
+    };
     let is_return = !next.content.is_empty()
-        && releases.any(|releases| releases.assignment(copy.cluster()).returned);
+        && situation.releases.values().any(|releases| has_returned(releases));
     let reason = match (&copy.spec.recreated, &next.recreated) {
         // Its pods were kept on the way here, and may be another version's by now.
         (Some(old), _) if is_return && old.orphan => RemoveReason::TemplateOrphaned,

@@ -131,11 +131,10 @@ fn stored_template(
 fn recreated(situation: &Situation, template: &Template, content: &Content) -> Option<Recreated> {
     if let Some(history) = situation.live_spec().and_then(|spec| spec.towline.history.as_ref()) {
         let is_job = facts(template.key()).runs_to_completion;
-        // A Job is meant to run again, unless this reverts a deletion that a release has.
+        // Once a release has the deletion, this takes it back, and the copies that it has not reached stay.
         let mut latest = situation.releases.values().filter_map(|releases| releases.latest());
-        let runs_again =
-            is_job && latest.all(|release| deleted_in(release, template.key()).is_none());
-        let is_another = runs_again || history.current.template != content.template;
+        let is_in_time = latest.all(|release| deleted_in(release, template.key()).is_none());
+        let is_another = is_in_time && (is_job || history.current.template != content.template);
         return match history.deleted.as_ref().filter(|_| is_another) {
             // What a deletion would only have released is not deleted to be replaced either.
             Some(deleted) if !deleted.how.preserve || is_job => {

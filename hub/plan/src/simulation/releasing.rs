@@ -25,8 +25,8 @@ impl Hub {
     /// Plans each policy's releases once, and says whether that wrote anything.
     pub(super) fn plan_releases(&mut self) -> bool {
         let mut wrote = false;
-        for name in ["own", "other"] {
-            let name = NamespacedName { name: name.into(), ..own() };
+        for (namespace, name) in [("shop", "own"), ("shop", "other"), ("", "add-on")] {
+            let name = NamespacedName { namespace: namespace.into(), name: name.into() };
             if let Some(situation) = self.stored.policy_situation(&name, self.clock.clone()) {
                 wrote |= self.store_releases(name, plan(&situation));
             }

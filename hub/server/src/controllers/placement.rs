@@ -99,8 +99,12 @@ impl Placement {
         {
             return Ok(Next::Retry);
         }
+        // A manifest that cannot be stored costs the way back, and must not hold up a failover too.
+        let stored = self.manifests.store_missing(&plan.manifests).await;
         Ok(match self.carry_out(situation, &plan).await? {
-            Progress::Complete => plan.wake_after.map_or(Next::Done, Next::After),
+            Progress::Complete => {
+                stored.map(|()| plan.wake_after.map_or(Next::Done, Next::After))?
+            }
             Progress::Yielded => Next::After(Duration::ZERO),
         })
     }
@@ -153,7 +157,6 @@ impl Placement {
     /// The order of these writes makes a crash between any two of them safe. No Work exists without
     /// the finalizer and the binding, and neither of those goes before every order is stored.
     async fn carry_out(&self, situation: &Situation, plan: &Plan) -> Result<Progress, ApiError> {
-        self.manifests.store_missing(&plan.manifests).await?;
         if plan.is_settled(situation) {
             return Ok(Progress::Complete);
         }

@@ -73,9 +73,13 @@ fn add_on() -> [Value; 6] {
 }
 
 fn place(hub: &mut Hub, placement: Value) {
+    place_with(hub, placement, json!({}));
+}
+
+fn place_with(hub: &mut Hub, placement: Value, towline: Value) {
     let selector = |one: Value| json!({"apiVersion": one["apiVersion"], "kind": one["kind"]});
     let kinds = add_on().into_iter().chain([api_service(), job_with("")]);
-    let spec = json!({"resourceSelectors": kinds.map(selector).collect::<Value>(), "placement": placement});
+    let spec = json!({"resourceSelectors": kinds.map(selector).collect::<Value>(), "placement": placement, "towline": towline});
     hub.stored.set_policy(Arc::new(object::<Policy>("", "add-on", spec)));
 }
 
@@ -341,4 +345,40 @@ fn a_backend_that_must_stop_first_does_not_wait_for_its_webhook() {
     hub.set_drained("a", true);
     hub.wait();
     assert_eq!([hub.holders(&webhook()), hub.holders(&backend)], ["b", "b:1"]);
+}
+
+/// Release 1 has these objects, on `a`, and a failed release is rolled back.
+fn released(objects: &[Value]) -> Hub {
+    let mut hub = Hub::new(objects);
+    let rollout = json!({"stages": [{"name": "all"}], "onFailure": "RollBack"});
+    place_with(&mut hub, on(&["a"]), json!({"rollout": rollout}));
+    hub.release();
+    assert!(objects.iter().all(|object| hub.holders(object).starts_with('a')));
+    hub
+}
+
+#[test]
+fn a_rollback_removes_an_added_backend_though_the_webhook_and_a_restored_resource_stay() {
+    let mut hub = released(&add_on());
+    let before = hub.member("a").objects.clone();
+    let mut second = broken(operator());
+    second["metadata"]["name"] = "second".into();
+    hub.apply(&second);
+    delete(&mut hub, &database());
+    hub.release();
+    assert_eq!([hub.holders(&second), hub.holders(&database())], ["a:1", ""]);
+    hub.miss_deadline();
+    assert_eq!(hub.member("a").objects, before);
+}
+
+#[test]
+fn a_rollback_removes_an_added_operator_after_its_resources_whichever_is_planned_first() {
+    let mut hub = released(&[crd(), role()]);
+    [broken(operator()), database()].iter().for_each(|object| hub.apply(object));
+    hub.release();
+    hub.member("a").claims.clear();
+    hub.pass(600);
+    hub.mark_overdue();
+    hub.settle_checking(&[key(&operator())], |_, _, _| Ok(())).unwrap();
+    assert_eq!(departures(&mut hub, "a"), ["Database", "Deployment"]);
 }

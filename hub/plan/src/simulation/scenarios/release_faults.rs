@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use towline_api::status::READY;
+use towline_api::work::RemoveReason;
 
 use super::releases::{
     api, at_version, broken, claim, edit, finish, kinds, message, released, staged,
@@ -333,4 +334,64 @@ fn a_revert_of_a_deletion_that_was_rolled_back_runs_no_job_again() {
     hub.apply(&again);
     finish(&mut hub);
     assert_eq!(made(&hub, &job())[1..], [1, 1]);
+}
+
+#[test]
+fn a_claim_that_is_restored_after_a_release_deleted_it_stays_where_that_never_arrived() {
+    let mut hub = released(&[web(), claim()], staged("Halt"));
+    delete(&mut hub, &claim());
+    hub.release();
+    let mut again = at_version(claim(), 2);
+    again["metadata"]["uid"] = "again".into();
+    hub.apply(&again);
+    finish(&mut hub);
+    assert_eq!((hub.versions(&claim()).as_str(), made(&hub, &claim())), ("222", [2, 1, 1]));
+}
+
+#[test]
+fn what_was_deleted_while_the_policy_was_gone_does_not_come_back_with_it() {
+    let mut hub = released(&[web(), api(), job()], staged("Halt"));
+    hub.delete_policy("own");
+    [api(), job()].iter().for_each(|object| delete(&mut hub, object));
+    hub.release();
+    edit(&mut hub, &[web()], 2);
+    hub.govern("own", &kinds(), staged("Halt"));
+    hub.release();
+    assert_eq!(
+        [hub.state(), hub.holders(&api()), hub.holders(&job())],
+        ["2 WaitingForApproval", "", ""]
+    );
+}
+
+#[test]
+fn another_policys_rollback_does_not_turn_an_orphaning_deletion_into_one_that_cascades() {
+    let mut hub = with_deletion_rolled_back();
+    let reader = manifest("apps/v1", "DaemonSet", "reader", json!({}));
+    hub.apply(&at_version(reader.clone(), 1));
+    let policy = json!({"towline": {"rollout": {"stages": [{"name": "all"}]}}});
+    hub.govern("other", std::slice::from_ref(&reader), policy);
+    hub.release();
+    hub.edit_template(&key(&reader), |template| template.finalizers.push("orphan".into()));
+    replace(&mut hub, &reader, 2);
+    hub.run();
+    hub.pass(11);
+    hub.settle();
+    assert_eq!(hub.work(&reader, "a").spec.remove_reason(), Some(RemoveReason::TemplateOrphaned));
+}
+
+#[test]
+fn what_must_not_run_twice_does_not_start_on_the_last_good_revision_beside_its_old_copy() {
+    let mut single = at_version(api(), 1);
+    single["spec"]["strategy"] = json!({"type": "Recreate"});
+    let rollout = json!({"rollout": {"maxUnavailable": 1}});
+    let mut hub = Hub::running(
+        &[single.clone()],
+        json!({"placement": in_order(&["a", "b"]), "towline": rollout}),
+    );
+    edit(&mut hub, &[broken(single)], 2);
+    hub.run();
+    hub.set_drained("a", true);
+    hub.wait();
+    assert!(hub.work(&api(), "b").spec.suspended);
+    assert_eq!(hub.versions(&api()), "2--");
 }
