@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use towline_api::release::Release;
+use towline_api::release::{ChangeKind, Release};
 use towline_api::status::{APPLIED, DEGRADED, Truth};
 use towline_api::work::CopyState;
 
@@ -15,7 +15,7 @@ use crate::model::{ClusterCopy, earliest, is_caller};
 const REFUSAL_GRACE: Duration = Duration::from_secs(10);
 
 /// Long enough for an agent that has backed off to try twice.
-const ADD_ON_GRACE: Duration = Duration::from_secs(45);
+const LONG_GRACE: Duration = Duration::from_secs(45);
 
 pub(super) enum Judgement {
     Failed(String),
@@ -81,19 +81,23 @@ fn is_refused(copy: &ClusterCopy) -> bool {
     copy.state() == Some(CopyState::Failed)
 }
 
-/// How much longer a refusal that has `lasted` may pass. `None` while the rest of an add-on is starting,
-/// because its operator or its webhook may be what the member needs.
+/// How much longer a refusal that has `lasted` may pass. `None` while the rest of the release may be the
+/// cure: an add-on's operator or webhook that is starting, or a deletion that frees a port or a quota.
 fn grace_left(
     situation: &PolicySituation,
     release: &Release,
     standing: &Standing,
     lasted: Duration,
 ) -> Option<Duration> {
-    let mut keys = release.spec.objects.iter().map(|one| one.object.key());
-    if !keys.any(|key| key.is_crd() || is_caller(&key)) {
-        return Some(REFUSAL_GRACE.saturating_sub(lasted));
+    if !standing.undeleted.is_empty() {
+        return None;
     }
-    let has_started = standing.unhealthy.iter().all(|copy| is_refused(copy));
-    let since_start = situation.clock.elapsed(standing.healthy_since);
-    has_started.then(|| ADD_ON_GRACE.saturating_sub(lasted.min(since_start)))
+    let mut keys = release.spec.objects.iter().map(|one| one.object.key());
+    if keys.any(|key| key.is_crd() || is_caller(&key)) {
+        let has_started = standing.unhealthy.iter().all(|copy| is_refused(copy));
+        let since_start = situation.clock.elapsed(standing.healthy_since);
+        return has_started.then(|| LONG_GRACE.saturating_sub(lasted.min(since_start)));
+    }
+    let deletes = release.spec.changes.iter().any(|one| one.change == ChangeKind::Deleted);
+    Some(if deletes { LONG_GRACE } else { REFUSAL_GRACE }.saturating_sub(lasted))
 }

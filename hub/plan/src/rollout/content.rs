@@ -134,7 +134,9 @@ fn recreated(situation: &Situation, template: &Template, content: &Content) -> O
         // Once a release has the deletion, this takes it back, and the copies that it has not reached stay.
         let mut latest = situation.releases.values().filter_map(|releases| releases.latest());
         let is_in_time = latest.all(|release| deleted_in(release, template.key()).is_none());
-        let is_another = is_in_time && (is_job || history.current.template != content.template);
+        // A Job cannot be changed in place, holds no data, and is meant to run again even if it is the same.
+        let differs = history.current.template != content.template;
+        let is_another = if is_job { is_in_time || differs } else { is_in_time && differs };
         return match history.deleted.as_ref().filter(|_| is_another) {
             // What a deletion would only have released is not deleted to be replaced either.
             Some(deleted) if !deleted.how.preserve || is_job => {

@@ -15,8 +15,22 @@ pub(crate) fn completions_in(manifest: &Manifest) -> Option<i32> {
     if kind.facts().has_fixed_share { kind.completions(&manifest.to_value()) } else { None }
 }
 
+/// Whether the Job was just created again, and its binding is still the deleted one's.
+fn is_new_job(situation: &Situation) -> bool {
+    situation.stands_in_for.is_none()
+        && situation.live_spec().is_some_and(|spec| spec.postponed_deletion().is_some())
+}
+
+/// A rollout keeps the copies of a deleted Job until their turn. They have no part in the new one.
+fn is_of_this_job(situation: &Situation, copy: &ClusterCopy) -> bool {
+    let history = situation.live_spec().and_then(|spec| spec.towline.history.as_ref());
+    let recreated = history.and_then(|history| history.current.recreated.as_ref());
+    !is_new_job(situation) && recreated.is_none_or(|_| copy.spec.recreated.as_ref() == recreated)
+}
+
 fn recorded(situation: &Situation) -> &[JobShare] {
-    situation.live_spec().map_or(&[], |spec| &spec.towline.job_shares)
+    let spec = situation.live_spec().filter(|_| !is_new_job(situation));
+    spec.map_or(&[], |spec| &spec.towline.job_shares)
 }
 
 /// Whether some member may have the Job. Only an agent's word that it has held back shows otherwise.
@@ -30,7 +44,8 @@ pub(super) fn has_begun(situation: &Situation) -> bool {
         Some(spec) => spec.clusters.iter().any(|target| target.name == copy.cluster()),
         None => true,
     };
-    situation.placed_copies().filter(is_target).any(|copy| !is_held_back(copy))
+    let mut own = situation.placed_copies().filter(|copy| is_of_this_job(situation, copy));
+    own.any(|copy| is_target(&copy) && !is_held_back(copy))
         || recorded(situation).iter().any(|share| situation.kept_copy(&share.cluster).is_none())
 }
 
@@ -41,7 +56,8 @@ pub(super) fn has_finished(template: &Template) -> bool {
 }
 
 pub(super) fn has_completed(situation: &Situation, cluster: &str) -> bool {
-    let observed = situation.copy(cluster).and_then(ClusterCopy::observed);
+    let copy = situation.copy(cluster).filter(|copy| is_of_this_job(situation, copy));
+    let observed = copy.and_then(ClusterCopy::observed);
     observed.is_some_and(|observed| observed.ended && observed.health == Health::Healthy)
 }
 
@@ -49,7 +65,7 @@ pub(super) fn has_completed(situation: &Situation, cluster: &str) -> bool {
 pub(super) fn completions_on(situation: &Situation, cluster: &str) -> Option<i32> {
     let mut records = recorded(situation).iter();
     let record = records.find(|share| share.cluster == cluster && !share.done);
-    match (situation.kept_copy(cluster), record) {
+    match (situation.kept_copy(cluster).filter(|copy| is_of_this_job(situation, copy)), record) {
         (Some(copy), Some(record)) if copy.is_unstarted_job() => Some(record.completions),
         (Some(copy), _) => completions_in(&copy.spec.manifest),
         (None, record) => Some(record?.completions),

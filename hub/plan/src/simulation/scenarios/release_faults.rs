@@ -395,3 +395,40 @@ fn what_must_not_run_twice_does_not_start_on_the_last_good_revision_beside_its_o
     assert!(hub.work(&api(), "b").spec.suspended);
     assert_eq!(hub.versions(&api()), "2--");
 }
+
+#[test]
+fn a_divided_job_that_is_created_again_runs_its_own_completions() {
+    let with_completions = |completions: i32| {
+        manifest("batch/v1", "Job", "run", json!({"parallelism": 3, "completions": completions}))
+    };
+    let singly = json!({"towline": {"rollout": {"maxUnavailable": 1}}});
+    for (policy, completions) in [(staged("Halt"), 3), (staged("Halt"), 9), (singly, 3)] {
+        let mut hub = Hub::new(&[with_completions(6)]);
+        hub.govern("own", &kinds(), with(policy, "placement", divided(&[])));
+        for step in 0..2 {
+            if step == 1 {
+                replace(&mut hub, &with_completions(completions), 2);
+            }
+            hub.release();
+            if !hub.releases().is_empty() {
+                finish(&mut hub);
+            }
+        }
+        let on =
+            |cluster| hub.members[cluster].objects[&key(&job())]["spec"]["completions"].clone();
+        assert_eq!(json!(FLEET.map(on)), json!([completions / 3; 3].to_vec()));
+    }
+}
+
+#[test]
+fn a_refusal_that_the_releases_own_deletion_may_cure_gets_longer() {
+    let mut hub = released(&[web(), service()], staged("RollBack"));
+    delete(&mut hub, &service());
+    hub.member("a").refuses.insert("Service");
+    edit(&mut hub, &[manifest("v1", "Service", "renamed", json!({}))], 2);
+    for (seconds, state) in [(0, "2 Releasing"), (20, "2 Releasing"), (20, "2 RolledBack")] {
+        hub.pass(seconds);
+        hub.release();
+        assert_eq!(hub.state(), state);
+    }
+}
