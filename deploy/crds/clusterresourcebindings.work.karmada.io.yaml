@@ -1120,7 +1120,7 @@ spec:
                         type: object
                         x-kubernetes-map-type: atomic
                       notOn:
-                        description: "With stages: the targets whose release does not have the object."
+                        description: "With stages: the targets whose release does not have the object, in order of name."
                         items:
                           type: string
                         type: array
