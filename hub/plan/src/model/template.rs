@@ -58,7 +58,7 @@ pub struct Template {
     pub cascade: bool,
     pub too_deep: bool,
     pub declared: Declared,
-    /// Helm makes and deletes it at its own times, so it belongs to no release.
+    /// Helm makes and deletes it at its own times, so it belongs to no release. What runs for good always does.
     pub is_helm_hook: bool,
     /// No user wrote it, and every member has its own.
     pub made_by_kubernetes: bool,
@@ -137,7 +137,7 @@ impl Template {
             cascade: annotation(keys::CASCADE) == Some("true"),
             too_deep,
             declared: Declared::by(annotation),
-            is_helm_hook: annotation("helm.sh/hook").is_some(),
+            is_helm_hook: annotation("helm.sh/hook").is_some() && !kind.facts().rolls_pods,
             made_by_kubernetes: kind.is_made_by_kubernetes(&metadata)
                 || key.is_in_kube_namespace() && bookkeeping == Some(Bookkeeping::ControlPlanes),
             bookkeeping,

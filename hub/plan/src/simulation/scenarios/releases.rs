@@ -121,6 +121,16 @@ fn counts_and_helms_hooks_pass_the_gates_at_once() {
 }
 
 #[test]
+fn calling_a_deployment_a_hook_opens_no_gate() {
+    let mut hub = released(&[web()], staged("Halt"));
+    let mut posing = web();
+    posing["metadata"]["annotations"] = json!({"helm.sh/hook": "post-upgrade"});
+    edit(&mut hub, &[posing], 2);
+    hub.release();
+    assert_eq!(hub.versions(&web()), "211");
+}
+
+#[test]
 fn an_approval_counts_for_one_release_and_outlives_its_object() {
     let mut hub = released(&[web()], staged("Halt"));
     hub.member("b").is_broken = true;
