@@ -57,7 +57,8 @@ fn the_console_answers_only_its_own_address_and_only_reads() {
 
 #[test]
 fn a_release_is_followed_through_its_approval() {
-    let (fleet, ns) = (shared(), "console-release");
+    // The shared fleet's short progress deadline would fail a release on a busy machine.
+    let (fleet, ns) = (exclusive(), "console-release");
     let stages = json!([
         {"name": "canary", "clusters": {"clusterNames": ["member1"]}},
         {"name": "shops", "approval": true},

@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch};
 use kube::runtime::conditions::is_crd_established;
-use kube::runtime::wait::await_condition;
+use kube::runtime::wait::{Condition, await_condition};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use towline_api::{admission, crd, keys};
 use towline_kube::api::{ApiError, call, found};
 
@@ -20,9 +21,13 @@ const ESTABLISH_DEADLINE: Duration = Duration::from_secs(60);
 pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let (mut foreign, mut is_new) = (Vec::new(), true);
-    for name in crd::ALL.map(crd::Kind::crd_name) {
-        let stored =
-            found(call(crds.get_metadata(&name)).await).context("reading the hub's CRDs")?;
+    let mut due = Vec::new();
+    for kind in crd::ALL {
+        let (name, wanted) = (kind.crd_name(), kind.crd());
+        let stored = found(call(crds.get(&name)).await).context("reading the hub's CRDs")?;
+        if !stored.as_ref().is_some_and(|stored| is_installed(stored, &wanted)) {
+            due.push((name.clone(), wanted));
+        }
         let Some(stored) = stored else { continue };
         is_new = false;
         match stored.annotations().get(keys::FORMAT) {
@@ -45,13 +50,12 @@ pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
     if is_new {
         mark_as_labelled(client).await.context("marking the hub's namespace")?;
     }
-    for kind in crd::ALL {
-        let name = kind.crd_name();
-        let applied = call(crds.patch(&name, &apply_params(), &Patch::Apply(kind.crd()))).await;
+    for (name, wanted) in &due {
+        let applied = call(crds.patch(name, &apply_params(), &Patch::Apply(wanted))).await;
         applied.with_context(|| format!("installing {name}"))?;
     }
-    for name in crd::ALL.map(crd::Kind::crd_name) {
-        let established = await_condition(crds.clone(), &name, is_crd_established());
+    for (name, _) in &due {
+        let established = await_condition(crds.clone(), name, is_crd_established());
         let waiting = || format!("waiting for the CRD {name} to be established");
         let outcome = tokio::time::timeout(ESTABLISH_DEADLINE, established).await;
         outcome.with_context(waiting)?.with_context(waiting)?;
@@ -65,6 +69,17 @@ pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
         applied.with_context(|| format!("installing the {} {name}", kind.kind))?;
     }
     Ok(())
+}
+
+/// Applying a CRD that changes nothing still has the API server compile all its rules, which would be most
+/// of a restart.
+fn is_installed(stored: &CustomResourceDefinition, wanted: &Value) -> bool {
+    CustomResourceDefinition::deserialize(wanted).is_ok_and(|wanted| {
+        is_crd_established().matches_object(Some(stored))
+            && stored.annotations().get(keys::FORMAT) == wanted.annotations().get(keys::FORMAT)
+            && stored.spec.names == wanted.spec.names
+            && stored.spec.versions == wanted.spec.versions
+    })
 }
 
 /// Without this mark, the warden would take the RBAC templates that no policy has placed yet for the hub's own.
