@@ -22,7 +22,9 @@ pub(crate) fn opened(situation: &Situation) -> Situation {
     let mut plain: Vec<String> = Vec::new();
     if let Some(template) = template {
         plain.push(template.content_hash.clone());
-        plain.push(revision(situation, template, &spec.rules, &spec.towline.rules).into());
+        plain.push(
+            revision(&situation.overrides, template, &spec.rules, &spec.towline.rules).into(),
+        );
     }
     plain.extend(situation.own_copies().flat_map(hashes_of));
 

@@ -54,7 +54,12 @@ pub(crate) fn with_policy(
     let activation = if is_held_back {
         Activation::Deferred
     } else {
-        let latest = revision(situation, template, &policy.spec.rules, &policy.spec.towline.rules);
+        let latest = revision(
+            &situation.overrides,
+            template,
+            &policy.spec.rules,
+            &policy.spec.towline.rules,
+        );
         activation(situation, policy, template, &latest)
     };
 
@@ -100,7 +105,8 @@ fn set_template(situation: &Situation, spec: &mut BindingSpec, template: &Templa
     spec.replicas = template.replicas;
     spec.replica_requirements = has_requests.then_some(ReplicaRequirements { resource_request });
     spec.towline.content_hash.clone_from(&template.content_hash);
-    spec.towline.revision = revision(situation, template, &spec.rules, &spec.towline.rules).into();
+    spec.towline.revision =
+        revision(&situation.overrides, template, &spec.rules, &spec.towline.rules).into();
 }
 
 fn with_clusters(
@@ -156,7 +162,8 @@ pub(crate) fn without_policy(
     spec.required_by = required_by(situation, needs);
     spec.towline.handover = handover(situation, template, None);
     if needs.values().any(Need::is_dependency) {
-        let no_rules = revision(situation, template, &Rules::default(), &OwnRules::default());
+        let no_rules =
+            revision(&situation.overrides, template, &Rules::default(), &OwnRules::default());
         spec.towline.revision = no_rules.into();
         if spec.clusters.is_empty() {
             spec.resource = template_ref(template, situation.stored_spec());
@@ -269,22 +276,19 @@ pub(crate) fn revision_with(
     overrides: &[Arc<OverridePolicy>],
     binding: &BindingSpec,
 ) -> Revision {
-    let rules = match binding.towline.policy {
-        Some(_) => deferrable(&binding.rules, &binding.towline.rules),
-        None => deferrable(&Rules::default(), &OwnRules::default()),
-    };
-    let overrides: Vec<_> =
-        overrides_for(overrides, template).iter().map(|one| &one.spec).collect();
-    Revision::compute(template, &rules, &overrides)
+    match binding.towline.policy {
+        Some(_) => revision(overrides, template, &binding.rules, &binding.towline.rules),
+        None => revision(overrides, template, &Rules::default(), &OwnRules::default()),
+    }
 }
 
 pub(super) fn revision(
-    situation: &Situation,
+    overrides: &[Arc<OverridePolicy>],
     template: &Template,
     rules: &Rules,
     own: &OwnRules,
 ) -> Revision {
-    let overrides = overrides_for(&situation.overrides, template);
+    let overrides = overrides_for(overrides, template);
     let overrides: Vec<_> = overrides.iter().map(|policy| &policy.spec).collect();
     Revision::compute(template, &deferrable(rules, own), &overrides)
 }

@@ -151,7 +151,7 @@ impl Index {
             .filter(|policy| spec.is_staged() && self.has_stages(policy))?;
         let releases = self.releases_of(policy)?;
         let assignment = releases.assignment(copy.cluster());
-        let release = releases.get(assignment.release?)?;
+        let release = releases.release_on(copy.cluster())?;
         if released(release, copy.key()).is_some() {
             return Some(true);
         }

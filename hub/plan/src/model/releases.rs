@@ -132,6 +132,11 @@ impl Releases {
         self.assigned.as_ref().map(|assigned| assigned.of(cluster)).unwrap_or_default()
     }
 
+    /// The release that the cluster is to have.
+    pub(crate) fn release_on(&self, cluster: &str) -> Option<&Release> {
+        self.get(self.assignment(cluster).release?).map(Arc::as_ref)
+    }
+
     /// The releases that some cluster has, or is about to get, newest first.
     pub fn in_use(&self) -> impl Iterator<Item = &Arc<Release>> {
         self.in_use.iter().rev().filter_map(|number| self.get(*number))

@@ -114,13 +114,22 @@ impl StoredTemplate {
         }
     }
 
-    pub(crate) fn with_share(mut self, rules: &KindRules, share: Share) -> Result<Self, RuleError> {
+    /// With `None` it keeps the count that it was stored with.
+    pub(crate) fn with_count(
+        mut self,
+        rules: &KindRules,
+        replicas: Option<i32>,
+    ) -> Result<Self, RuleError> {
+        if replicas.is_none() || replicas == self.replicas {
+            return Ok(self);
+        }
+        let share = Share { replicas, completions: None };
         for manifest in [&mut self.manifest].into_iter().chain(&mut self.earlier_form) {
             let mut object = manifest.to_value();
             rules.set_share(&mut object, self.replicas, share)?;
             *manifest = Manifest::new(object);
         }
-        Ok(Self { replicas: share.replicas, ..self })
+        Ok(Self { replicas, ..self })
     }
 
     /// What stands in for it once it is deleted.

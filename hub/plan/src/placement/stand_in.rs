@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use towline_api::content::Deleted;
 use towline_api::keys::FINALIZER;
-use towline_kinds::Share;
 
 use crate::model::{Plan, Situation, Template, Verdict, deleted_in, kind_rules};
 use crate::removal::postponed::Holder;
@@ -18,16 +17,13 @@ pub(super) fn with_stand_in(
 ) -> Option<Situation> {
     let key = &situation.key;
     let content = &holder.object.content;
-    let mut stored = situation.stored_template(&content.template)?.clone();
+    let stored = situation.stored_template(&content.template)?.clone();
     let binding = situation.live_spec();
     let last_count = (binding.and_then(|spec| spec.replicas))
         .or_else(|| deleted_in(holder.releases.latest()?, key)?.replicas);
     let replicas = content.replicas.map(|then| last_count.unwrap_or(then));
-    if replicas.is_some() && replicas != stored.replicas {
-        let interpretation = situation.interpretation(stored.manifest.api_version());
-        let share = Share { replicas, completions: None };
-        stored = stored.with_share(&kind_rules(key, &interpretation), share).ok()?;
-    }
+    let interpretation = situation.interpretation(stored.manifest.api_version());
+    let stored = stored.with_count(&kind_rules(key, &interpretation), replicas).ok()?;
     let resource = binding.map(|spec| spec.resource.clone()).unwrap_or_default();
     let template = Template {
         uid: resource.uid,

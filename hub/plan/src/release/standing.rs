@@ -229,7 +229,7 @@ impl<'a> Standings<'a> {
 /// Two policies that waited for each other's releases might wait for ever.
 fn is_held_by_another_policy(part: &Part, object: &ReleasedObject, cluster: &str) -> bool {
     part.shared.iter().filter(|(shared_on, _)| shared_on == cluster).any(|(_, releases)| {
-        let release = releases.assignment(cluster).release.and_then(|number| releases.get(number));
+        let release = releases.release_on(cluster);
         let theirs = release.and_then(|release| released(release, &object.object.key()));
         theirs.is_none_or(|theirs| !theirs.content.is_same_but_for_count(&object.content))
     })

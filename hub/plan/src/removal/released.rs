@@ -42,7 +42,7 @@ pub(crate) fn to_be_replaced(
     }
     let has_returned = |releases: &Releases| {
         let assignment = releases.assignment(copy.cluster());
-        let release = assignment.release.and_then(|number| releases.get(number));
+        let release = releases.release_on(copy.cluster());
         assignment.returned
             && release.is_some_and(|release| released(release, copy.key()).is_some())
     };

@@ -209,13 +209,18 @@ fn must_keep_claims(old: &CopySpec, new: &CopySpec, binding: &BindingSpec) -> bo
 }
 
 fn keeping_claims(mut spec: CopySpec) -> CopySpec {
+    retain_claims(&mut spec);
+    CopySpec { keeps_claims: true, ..spec }
+}
+
+/// Makes the manifest keep its claims when it is scaled down.
+pub(crate) fn retain_claims(spec: &mut CopySpec) {
     let kind = interpreter(spec.manifest.key());
     let mut object = spec.manifest.to_value();
     if kind.scaling_down_deletes_claims(&object) {
         kind.retain_claims(&mut object);
         spec.manifest = Manifest::new(object);
     }
-    CopySpec { keeps_claims: true, ..spec }
 }
 
 /// The current revision, for a copy that is being moved because it is unhealthy. An edit may cure

@@ -225,7 +225,7 @@ impl Place<'_> {
             return InRelease::Unknown;
         }
         let key = name.key(&self.situation.key.namespace);
-        let assigned = assignment.release.and_then(|number| releases.get(number));
+        let assigned = releases.release_on(self.cluster);
         let is_in_latest = releases.latest().is_some_and(|latest| released(latest, &key).is_some());
         match assigned.and_then(|release| released(release, &key)) {
             Some(object) => InRelease::As(content_mark(&object.content)),

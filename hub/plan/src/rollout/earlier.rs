@@ -7,7 +7,7 @@ use std::sync::Arc;
 use towline_api::binding::BindingSpec;
 use towline_api::content::Content;
 use towline_api::overrides::OverridePolicy;
-use towline_kinds::{Function, Share};
+use towline_kinds::Function;
 
 use super::content::restarts_on_change;
 use crate::application::needs::Needs;
@@ -87,12 +87,9 @@ impl<'a> Earlier<'a> {
     fn template_of(&self, content: &Content) -> Result<Template, Wait> {
         let Self { situation, binding, .. } = *self;
         let stored = situation.stored_template(&content.template);
-        let mut stored = stored.ok_or_else(|| unreadable(&content.template))?.clone();
+        let stored = stored.ok_or_else(|| unreadable(&content.template))?.clone();
         let rules = kind_rules(&situation.key, &binding.towline.interpretation);
-        if content.replicas.is_some() && content.replicas != stored.replicas {
-            let share = Share { replicas: content.replicas, completions: None };
-            stored = stored.with_share(&rules, share).map_err(Wait::RuleFailed)?;
-        }
+        let stored = stored.with_count(&rules, content.replicas).map_err(Wait::RuleFailed)?;
         let mut template = self.template.with_content(&stored);
         if binding.rules.propagate_deps && rules.has(Function::GetDependencies) {
             let needed = rules.dependencies(&template.manifest.to_value());

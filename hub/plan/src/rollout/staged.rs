@@ -6,7 +6,6 @@ use towline_api::binding::BindingSpec;
 use towline_api::cluster::Effect;
 use towline_api::content::Content;
 use towline_api::drift::TakeOver;
-use towline_api::object::Manifest;
 use towline_api::release::Release;
 
 use super::earlier::Earlier;
@@ -16,7 +15,7 @@ use crate::model::{
     Assignment, ClusterCopy, CopySpec, ReleaseWait, Releases, Role, Situation, Template, Wait,
     content_mark, deleted_in, facts, interpreter, released,
 };
-use crate::render::copies::{Desired, contents_only};
+use crate::render::copies::{Desired, contents_only, retain_claims};
 
 pub(super) struct Staged<'a> {
     pub(super) situation: &'a Situation,
@@ -122,7 +121,7 @@ impl<'a> Staged<'a> {
 
     fn place(&self, cluster: &'a str, releases: &'a Releases) -> Place<'a> {
         let assignment = releases.assignment(cluster);
-        let release = assignment.release.and_then(|number| releases.get(number)).map(|one| &**one);
+        let release = releases.release_on(cluster);
         let object = release.and_then(|release| released(release, &self.situation.key));
         let copy = self.situation.kept_copy(cluster);
         let copy = copy.filter(|copy| copy.spec.role != Role::HandWritten);
@@ -181,11 +180,7 @@ impl<'a> Staged<'a> {
         if kind.facts().has_claims_per_replica
             && !kind.scaling_down_deletes_claims(&self.template.manifest.to_value())
         {
-            let mut object = spec.manifest.to_value();
-            if kind.scaling_down_deletes_claims(&object) {
-                kind.retain_claims(&mut object);
-                spec.manifest = Manifest::new(object);
-            }
+            retain_claims(spec);
         }
     }
 

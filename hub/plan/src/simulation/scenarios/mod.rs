@@ -4,6 +4,7 @@ mod add_ons;
 mod deletion;
 mod forms;
 mod handover;
+mod last_good;
 mod moving;
 mod proof;
 mod release_faults;
