@@ -157,6 +157,26 @@ fn an_approval_counts_for_one_release_and_outlives_its_object() {
 }
 
 #[test]
+fn a_pause_outlasts_an_approval_a_restart_and_a_newer_release() {
+    let mut hub = released(&[web()], staged("Halt"));
+    edit(&mut hub, &[web()], 2);
+    hub.release();
+    hub.edit_release(|spec| spec.paused = true);
+    assert!(hub.approve().is_some());
+    hub.restart();
+    hub.release();
+    assert_eq!([hub.versions(&web()), hub.state()], ["211", "2 ReleasePaused"]);
+
+    edit(&mut hub, &[web()], 3);
+    hub.release();
+    assert_eq!([hub.versions(&web()), hub.state()], ["211", "3 ReleasePaused"]);
+
+    hub.edit_release(|spec| spec.paused = false);
+    finish(&mut hub);
+    assert_eq!(hub.versions(&web()), "333");
+}
+
+#[test]
 fn a_soak_starts_again_after_trouble_and_a_window_holds_each_cluster_by_its_own_zone() {
     let mut canary = stage("canary", &["a"]);
     canary["soak"] = "30m".into();
