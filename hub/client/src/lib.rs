@@ -2,6 +2,7 @@
 //!
 //! Each module imports only those below it:
 //!
+//! - [`member`]: reads a member through the hub's tunnel
 //! - `preview/`: dry-runs a user's files, and reads all that they affect
 //! - [`watch`]: keeps the state of the clusters and bindings up to date
 //! - `reader`: reads what one question needs into a snapshot
@@ -14,6 +15,7 @@
 mod every_kind;
 pub mod files;
 mod kinds;
+pub mod member;
 mod objects;
 mod preview;
 mod reader;

@@ -29,10 +29,7 @@ tokio::task_local! {
 }
 
 /// Shortens the waits of these calls, so that they end with the server's answer and not with a timeout.
-pub(crate) fn with_patience<F: Future>(
-    limit: Duration,
-    calls: F,
-) -> impl Future<Output = F::Output> {
+pub fn with_patience<F: Future>(limit: Duration, calls: F) -> impl Future<Output = F::Output> {
     PATIENCE.scope(limit.min(patience()), calls)
 }
 
