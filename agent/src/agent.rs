@@ -12,6 +12,7 @@ use crate::cause::Causes;
 use crate::desired::{DesiredState, LocalStore};
 use crate::leader::Leadership;
 use crate::options::Options;
+use crate::tunnel::Member;
 use crate::watch::{Autoscalers, ManagedWatches, StorageClasses, UnmanagedWatches};
 
 /// No part's lock is held while another's is taken, apart from the queue's.
@@ -30,6 +31,8 @@ pub(crate) struct Agent {
     /// For the kinds that have scripts, which may be slow. Each may take half of the workers.
     pub(crate) scripted_kinds: Turnstiles,
     pub(crate) survey: watch::Sender<Survey>,
+    /// `None` if the tunnel is off.
+    pub(crate) tunnel: Option<Arc<Member>>,
     /// Counts the link's bytes.
     pub(crate) meter: Arc<Meter>,
 }
@@ -75,6 +78,7 @@ impl Agent {
             causes: Arc::new(causes),
             scripted_kinds: Turnstiles::new(4),
             survey: watch::Sender::default(),
+            tunnel: options.has_tunnel().then(|| Arc::new(Member::new(client, options))),
             meter: Arc::default(),
         }
     }

@@ -13,6 +13,7 @@
 //! - `link/`: the session with the hub, and the services that it carries.
 //! - `reconcile/`: decides what to do with each object, and does it.
 //! - `agent`: the parts that those two share.
+//! - `tunnel/`: users' requests to the member's API server.
 //! - `cause/`: why a workload's pods are not healthy.
 //! - `survey/`: the member's APIs and capacity.
 //! - `watch/`: watches on the member's objects.
@@ -40,6 +41,7 @@ pub mod ownership;
 mod reconcile;
 mod run;
 mod survey;
+mod tunnel;
 mod watch;
 
 pub use crate::dial::Address;

@@ -36,6 +36,12 @@ pub struct Options {
     /// How long a workload's pods must stay ready before it is healthy
     #[arg(long, env = "TOWLINE_SETTLE_TIME", default_value = "10s", value_name = "DURATION", value_parser = settle_time)]
     pub(crate) settle_time: Duration,
+    /// Carry users' requests from the hub to this cluster's API server. It is always off with --confine
+    #[arg(long, env = "TOWLINE_TUNNEL", default_value = "true", value_name = "BOOL", action = ArgAction::Set)]
+    tunnel: bool,
+    /// The roles that an AccessRequest may give here. With `none`, only this cluster's own RBAC counts
+    #[arg(long, env = "TOWLINE_TUNNEL_ROLES", default_value = "view,edit,admin", value_name = "ROLES", value_delimiter = ',', value_parser = ["view", "edit", "admin", "none"], action = ArgAction::Set)]
+    pub(crate) tunnel_roles: Vec<String>,
 }
 
 fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
@@ -68,6 +74,11 @@ impl Options {
 
     pub(crate) fn is_confined(&self) -> bool {
         !self.confine.is_empty()
+    }
+
+    /// The right to impersonate would undo a confinement.
+    pub(crate) fn has_tunnel(&self) -> bool {
+        self.tunnel && !self.is_confined()
     }
 
     /// Whether the object is within the agent's confinement. The Namespace objects of those

@@ -81,12 +81,18 @@ async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
             }
         }
     };
+    let remove_role_bindings = async {
+        if let Some(member) = &agent.tunnel {
+            member.role_bindings.remove_unused().await;
+        }
+    };
     tokio::join!(
         agent.leadership.maintain(),
         link::maintain(agent, identity),
         reconcile::run_workers(agent),
         agent.store.follow(),
         survey::follow(&agent.client, &agent.options, &agent.survey),
+        remove_role_bindings,
         recover
     );
 }

@@ -6,10 +6,13 @@
 //! - `operate/`: commands that change where things run
 //! - `rollout/`: following and steering releases
 //! - `enrol/`: tokens, joining, approval and the CA
+//! - `access/`: asking for a role on a member, and answering that
 //! - `local/`: the sandbox and the demo
 //! - `arguments/`: flags that commands share, and finding the objects that a user named
 //! - `terminal/`: printing results and errors
 
+mod access;
+mod approval;
 mod arguments;
 mod enrol;
 mod inspect;
@@ -25,7 +28,6 @@ use towline_kube::throttle::resending_writes;
 use towline_process::{self as process, monitor};
 
 use crate::arguments::{ClusterFlags, move_namespace_last};
-use crate::enrol::approval::{self, Answer, answer};
 use crate::enrol::{ca, join, token};
 use crate::inspect::{diff, explain, interpret, preview, status, ui, wait};
 use crate::local::{demo, sandbox};
@@ -83,10 +85,13 @@ enum Command {
     Join(join::Options),
     /// Check a member's way to the hub, and name the first step that fails
     Doctor(towline_agent::Options),
-    /// Let a cluster that waits for approval join
+    /// Let a cluster that waits for approval join, or grant an AccessRequest
     Approve(approval::Options),
-    /// Refuse a cluster that waits for approval
+    /// Refuse a cluster that waits for approval, or refuse or end an AccessRequest
     Deny(approval::Options),
+    /// Ask for a role on a member, or list such requests
+    #[command(subcommand)]
+    Access(access::Command),
     /// Let a Lazy policy's pending change reach templates, without editing them
     Activate(activate::Options),
     /// Place nothing new on a cluster
@@ -161,8 +166,9 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         }
         Command::Join(options) => join::run(cluster, options).await?,
         Command::Doctor(options) => towline_agent::doctor(client.await, &options).await?,
-        Command::Approve(options) => answer(&client.await?, options, Answer::Approve).await?,
-        Command::Deny(options) => answer(&client.await?, options, Answer::Deny).await?,
+        Command::Approve(options) => approval::answer(&client.await?, options, true).await?,
+        Command::Deny(options) => approval::answer(&client.await?, options, false).await?,
+        Command::Access(command) => access::run(&client.await?, command).await?,
         Command::Activate(options) => activate::run(&client.await?, options).await?,
         Command::Cordon(options) => cordon::cordon(&client.await?, options).await?,
         Command::Uncordon(options) => cordon::uncordon(&client.await?, options).await?,

@@ -15,6 +15,9 @@ pub const CAPABILITY_CAREFUL_REMOVAL: &str = "careful-removal";
 /// The agent runs the Lua scripts in an order.
 pub const CAPABILITY_SCRIPTS: &str = "scripts";
 
+/// The agent carries users' requests to its API server. It does not list this if it is switched off.
+pub const CAPABILITY_TUNNEL: &str = "tunnel";
+
 /// Every capability of this release.
 pub fn capabilities() -> Vec<String> {
     [
@@ -23,6 +26,7 @@ pub fn capabilities() -> Vec<String> {
         CAPABILITY_RENEWAL,
         CAPABILITY_CAREFUL_REMOVAL,
         CAPABILITY_SCRIPTS,
+        CAPABILITY_TUNNEL,
     ]
     .map(Into::into)
     .into()

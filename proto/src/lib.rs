@@ -3,6 +3,7 @@
 //!
 //! In import order:
 //!
+//! - [`tunnel`]: what may pass through the tunnel to a member's API server.
 //! - `messages`: methods on the generated messages.
 //! - `codec`, [`compression`]: how messages are decoded and compressed.
 //! - [`v1`]: the generated messages, client and server.
@@ -16,6 +17,7 @@ mod hash;
 mod limits;
 mod messages;
 mod token;
+pub mod tunnel;
 
 pub use self::capabilities::*;
 pub use self::codec::decode;

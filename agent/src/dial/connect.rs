@@ -21,6 +21,8 @@ use tower::util::MapRequest;
 use tower::{Service, ServiceExt};
 use towline_kube::proxy::Protocol;
 use towline_process::meter::Meter;
+use towline_process::net;
+use towline_proto::tunnel::MAX_CALLS;
 use towline_proto::v1::hub_client::HubClient;
 use towline_proto::{HUB_NAME, MAX_MESSAGE_BYTES, compression};
 
@@ -34,7 +36,11 @@ const MAX_ADDRESSES: usize = 16;
 /// How long each of a name's addresses has before the next is tried as well.
 const HEAD_START: Duration = Duration::from_millis(300);
 
-type Hub = HubClient<MapRequest<Channel, fn(Request<Body>) -> Request<Body>>>;
+/// How much of one call the hub may send ahead. The connection has room for all calls at once, so a
+/// stalled one holds up no other.
+const CALL_WINDOW: u32 = 512 << 10;
+
+pub(crate) type Hub = HubClient<MapRequest<Channel, fn(Request<Body>) -> Request<Body>>>;
 
 async fn in_time<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     let late = |_| io::Error::other(format!("no answer within {STEP_DEADLINE:?}"));
@@ -180,11 +186,14 @@ pub(crate) async fn connect_tls(
     meter: &Arc<Meter>,
 ) -> Result<Hub, Fault> {
     let name = server_name.unwrap_or(&hub.host).clone();
+    net::keep_send_queue_short(&tcp);
     let handshake = TlsConnector::from(Arc::new(tls.clone())).connect(name, meter.on(tcp));
     let connection = in_time(handshake).await.map_err(|error| handshake_fault(hub, &error))?;
     // The connection is already TLS, so tonic must not add its own.
     let channel = async {
-        let endpoint = Endpoint::from_shared(format!("http://{HUB_NAME}"))?;
+        let endpoint = Endpoint::from_shared(format!("http://{HUB_NAME}"))?
+            .initial_stream_window_size(CALL_WINDOW)
+            .initial_connection_window_size(CALL_WINDOW * MAX_CALLS);
         endpoint.connect_with_connector(once(connection)).await
     };
     let channel = channel.await.map_err(|error| handshake_fault(hub, &io::Error::other(error)))?;

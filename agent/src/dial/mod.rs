@@ -7,6 +7,6 @@ mod proxy;
 mod tls;
 
 pub use self::address::Address;
-pub(crate) use self::connect::{Dialler, connect_tcp, connect_tls};
+pub(crate) use self::connect::{Dialler, Hub, connect_tcp, connect_tls};
 pub(crate) use self::fault::{Fault, Step};
 pub(crate) use self::tls::{Trust, tls_config};

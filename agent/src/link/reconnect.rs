@@ -12,6 +12,7 @@ use super::heartbeat::MemberHealth;
 use super::renewal::Renewal;
 use super::session::{Refusal, Session};
 use super::survey::SurveySync;
+use super::tunnel::Tunnel;
 use super::work_sync::WorkSync;
 use crate::agent::Agent;
 use crate::dial::{Dialler, Fault};
@@ -67,7 +68,7 @@ impl Link<'_> {
 
     async fn run_session(&mut self) -> anyhow::Result<()> {
         let agent = self.agent;
-        let session = Session::open(&self.dialler, self.identity).await?;
+        let session = Session::open(&self.dialler, self.identity, agent.tunnel.is_some()).await?;
         let began = Instant::now();
         let interval = session.heartbeat_interval;
         self.new_token = None;
@@ -76,8 +77,9 @@ impl Link<'_> {
         let survey =
             SurveySync { survey: &agent.survey, has_capacity: !agent.options.is_confined() };
         let renewal = Renewal { identity: self.identity, granted: Default::default() };
+        let tunnel = Tunnel::new(agent.tunnel.clone(), session.hub.clone());
         agent.leadership.set_linked(true);
-        let ended = session.run(&self.health, &[&works, &survey, &renewal]).await;
+        let ended = session.run(&self.health, &[&works, &survey, &renewal, &tunnel]).await;
         agent.leadership.set_linked(false);
 
         // Only a session that lasted earns a quick retry, or two agents with one identity would throw

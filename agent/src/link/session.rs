@@ -11,11 +11,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 use towline_process::meter::Meter;
 use towline_proto::v1::{Hello, HubMessage};
-use towline_proto::{CAPABILITY_WORKS, capabilities, tidy};
+use towline_proto::{CAPABILITY_TUNNEL, CAPABILITY_WORKS, capabilities, tidy};
 
 use super::heartbeat::{MemberHealth, send_heartbeats};
 use super::service::{FromHub, Outbound, Service, ToHub};
-use crate::dial::Dialler;
+use crate::dial::{Dialler, Hub};
 use crate::enrol::Identity;
 
 const WELCOME_DEADLINE: Duration = Duration::from_secs(30);
@@ -26,6 +26,8 @@ const WELCOME_DEADLINE: Duration = Duration::from_secs(30);
 pub(super) struct Refusal(pub(super) Status);
 
 pub(super) struct Session {
+    /// For more calls on the same connection.
+    pub(super) hub: Hub,
     inbound: Inbound,
     outbound: Outbound,
     pub(super) heartbeat_interval: Duration,
@@ -35,14 +37,20 @@ pub(super) struct Session {
 
 impl Session {
     /// Dials, says who the agent is, and waits to be welcomed.
-    pub(super) async fn open(dialler: &Dialler, identity: &Identity) -> anyhow::Result<Self> {
+    pub(super) async fn open(
+        dialler: &Dialler,
+        identity: &Identity,
+        has_tunnel: bool,
+    ) -> anyhow::Result<Self> {
         let certificate = identity.certificate().context("the agent has not joined")?;
         let mut hub = dialler.dial(&certificate.tls).await?;
         let (sender, receiver) = mpsc::channel(2);
         let outbound = Outbound(sender);
+        let mut capabilities = capabilities();
+        capabilities.retain(|capability| has_tunnel || capability != CAPABILITY_TUNNEL);
         let hello = Hello {
             agent_version: env!("CARGO_PKG_VERSION").into(),
-            capabilities: capabilities(),
+            capabilities,
             cluster: identity.cluster.clone(),
             member_uid: identity.member_uid.clone(),
         };
@@ -61,6 +69,7 @@ impl Session {
         tracing::info!(hub = %dialler.address(), version = tidy(&welcome.hub_version), "connected to the hub");
         let bounded = |millis: u64| Duration::from_millis(millis.clamp(50, u32::MAX.into()));
         Ok(Self {
+            hub,
             inbound,
             outbound,
             heartbeat_interval: bounded(welcome.heartbeat_interval_ms),

@@ -26,6 +26,15 @@ rbac:
       resources: [roles, clusterroles]
       verbs: [bind, escalate]
 
+# Lets users of the hub reach this cluster's API server, each as towline:USER. See docs/access.md.
+tunnel:
+  # It is off anyway if `confine` is set or `rbac.rules` is narrowed, since it needs the right to impersonate.
+  enabled: true
+  # The hub's groups that may read all but Secrets.
+  readers: ["system:masters"]
+  # The roles that an approved AccessRequest may give.
+  roles: [view, edit, admin]
+
 image:
   # A release sets this to where it has published its images.
   registry: ""

@@ -67,6 +67,12 @@ apiServer:
         requests: {cpu: 10m, memory: 32Mi}
         limits: {memory: 512Mi}
 
+# kubectl, logs and exec on the members, through the hub. See docs/access.md.
+tunnel:
+  # auto means on for a dedicated API server only. Any other must be able to reach the hub's pods on port 7444,
+  # or it can no longer finish deleting a Namespace.
+  enabled: auto
+
 rbac:
   # With mode inCluster: the kinds that may be templates. Name yours, with their /status, to narrow it.
   rules:

@@ -27,4 +27,5 @@ mod setup;
 
 pub use crate::guard::{Guard, run_guard};
 pub use crate::sandbox::Sandbox;
+pub use crate::setup::readers::tunnel_readers;
 pub use crate::setup::shape::Shape;

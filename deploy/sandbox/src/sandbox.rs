@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use k8s_openapi::api::storage::v1::StorageClass;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource};
@@ -19,8 +20,9 @@ use crate::nodes::{files, run};
 use crate::process::Readiness;
 use crate::readiness;
 use crate::record::{Record, prepare_folder};
-use crate::setup::command_lines::{self, MONITOR_FLAG};
+use crate::setup::command_lines::{self, ACCESS_VARIABLE, MONITOR_FLAG};
 use crate::setup::credentials::admin_kubeconfig;
+use crate::setup::readers::tunnel_readers;
 use crate::setup::shape::Shape;
 
 #[derive(Debug)]
@@ -42,6 +44,7 @@ impl Sandbox {
         sandbox.start_all(&["apiserver"]).await?;
         sandbox.start_all(&["hub", "warden", "controllers", "scheduler", "kubelet"]).await?;
         sandbox.offer_volumes().await?;
+        sandbox.let_administrators_read(shape).await?;
         sandbox.give_agents_a_token(shape).await?;
         sandbox.start_all(&["agent"]).await?;
         Ok((sandbox, guard))
@@ -73,6 +76,11 @@ impl Sandbox {
     pub fn monitor(&self, name: &str) -> Option<&str> {
         let args = &self.record.process(name).ok()?.args;
         args.iter().rev().find_map(|arg| arg.strip_prefix(MONITOR_FLAG))
+    }
+
+    /// Where a hub takes users' requests for members from its API server.
+    pub fn access_address(&self, hub: &str) -> Option<&str> {
+        self.record.process(hub).ok()?.env.get(ACCESS_VARIABLE).map(String::as_str)
     }
 
     /// Returns once the process serves. One that is already running is left as it is.
@@ -153,6 +161,18 @@ impl Sandbox {
             apply::<StorageClass>(&client, &class).await?;
             for volume in &volumes {
                 apply::<PersistentVolume>(&client, volume).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn let_administrators_read(&self, shape: &Shape) -> anyhow::Result<()> {
+        let [role, bindings @ ..] = tunnel_readers("towline-system")?;
+        for member in shape.member_names() {
+            let client = connect(Some(&self.kubeconfig(&member)), None).await?;
+            apply::<ClusterRole>(&client, &role).await?;
+            for binding in &bindings {
+                apply::<ClusterRoleBinding>(&client, binding).await?;
             }
         }
         Ok(())

@@ -41,6 +41,10 @@ pub const FORMAT: &str = "towline.dev/format";
 /// On a hub replica's Lease: its name, and the address at which agents reach the hub.
 pub const REPLICA: &str = "towline.dev/replica";
 pub const ADVERTISE: &str = "towline.dev/advertise";
+/// Also on that Lease: the address at which it takes users' requests for members.
+pub const ACCESS_ADDRESS: &str = "towline.dev/access-address";
+/// A label on the RBAC objects that the hub makes for an AccessRequest: that request's UID.
+pub const ACCESS_REQUEST: &str = "towline.dev/access-request";
 
 /// The claim: which policy governs a template. Also set on its binding.
 pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";

@@ -1,4 +1,4 @@
-//! `towline approve` and `deny`. The agent learns the answer when it next asks, within seconds.
+//! `towline approve` and `deny`, for a cluster that asks to join. The agent learns the answer when it next asks, within seconds.
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -14,19 +14,6 @@ use towline_plan::join::{answered, was_served};
 
 use crate::terminal::say_escaped;
 
-#[derive(clap::Args)]
-#[group(id = "approval")]
-pub(crate) struct Options {
-    /// The request's name, or its cluster's if only one waits. `kubectl get creq` lists them
-    request: String,
-}
-
-#[derive(PartialEq)]
-pub(crate) enum Answer {
-    Approve,
-    Deny,
-}
-
 /// An answer can be changed until the agent has its certificate.
 fn is_open(request: &ClusterRequest) -> bool {
     let status = &request.status.common;
@@ -34,8 +21,7 @@ fn is_open(request: &ClusterRequest) -> bool {
         && (status.phase == RequestPhase::Pending || status.condition(APPROVED).is_some())
 }
 
-pub(crate) async fn answer(client: &Client, options: Options, answer: Answer) -> Result<()> {
-    let given = options.request;
+pub(crate) async fn answer(client: &Client, given: &str, approve: bool) -> Result<()> {
     let mut requests: Vec<ClusterRequest> = hub::list(client, &CLUSTER_REQUEST, "").await?;
     requests.retain(is_open);
     requests.retain(|request| {
@@ -45,7 +31,7 @@ pub(crate) async fn answer(client: &Client, options: Options, answer: Answer) ->
     let request = match requests.as_slice() {
         [request] => request,
         [] => bail!(
-            "no request {given:?} waits for an answer; `kubectl get creq` lists them, and `towline remove` takes out a cluster that has joined"
+            "no request {given:?} waits for an answer; `kubectl get creq` lists them, an AccessRequest is named as areq/NAME, and `towline remove` takes out a cluster that has joined"
         ),
         several => bail!(
             "{} agents ask to join as {given}; name the request that your agent's log shows",
@@ -53,7 +39,6 @@ pub(crate) async fn answer(client: &Client, options: Options, answer: Answer) ->
         ),
     };
     let name = request.name();
-    let approve = answer == Answer::Approve;
     let patch = json!({
         "metadata": {"resourceVersion": request.metadata.resource_version},
         "status": answered(request, approve, Timestamp::now()),

@@ -1,13 +1,13 @@
 //! `towline rollout approve`. It needs only the rights to list releases and to create approvals.
 
 use anyhow::{Context, Error, Result, ensure};
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client};
 use serde::Serialize;
 use serde_json::json;
 use towline_api::crd::{CLUSTER_RELEASE_APPROVAL, RELEASE_APPROVAL};
 use towline_api::release::{ApprovalSpec, Release};
+use towline_client::user_name;
 use towline_explain::release::{History, ReleaseView, approval_name, stage_to_approve};
 use towline_kube::api::call;
 
@@ -77,14 +77,6 @@ pub(super) async fn run(client: &Client, options: Options) -> Result<()> {
         release: ReleaseView::new(&history, release, target.rollout()),
     };
     options.output.show(&approved, write).map(drop)
-}
-
-async fn user_name(client: &Client) -> Result<String> {
-    let api = Api::<SelfSubjectReview>::all(client.clone());
-    let review = call(api.create(&PostParams::default(), &SelfSubjectReview::default())).await;
-    let status = review.context("asking the hub who you are")?.status;
-    let name = status.and_then(|status| status.user_info?.username);
-    name.context("the hub knows you by no name, and an approval needs one")
 }
 
 /// Returns false if the approval exists already.

@@ -25,7 +25,7 @@ pub mod watch;
 pub use self::kinds::{Kinds, bindings_of_kind, is_any_of, key_of, with_labels};
 pub use self::objects::{
     BindingEvent, api, binding, binding_kind, bindings, decode, events, get, is_forbidden,
-    is_hub_running, is_transient, list, policy_kind, unless_forbidden,
+    is_hub_running, is_transient, list, policy_kind, unless_forbidden, user_name,
 };
 pub use self::preview::preview;
 pub use self::reader::Reader;

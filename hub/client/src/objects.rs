@@ -2,9 +2,10 @@
 
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Event;
-use kube::api::ListParams;
+use kube::api::{ListParams, PostParams};
 use kube::{Api, Client};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -93,6 +94,15 @@ pub async fn get<Spec: DeserializeOwned, Status: DeserializeOwned + Default>(
 ) -> anyhow::Result<Option<Object<Spec, Status>>> {
     let object = found(call(api(client, kind, namespace).get(name)).await);
     object.with_context(|| format!("reading {} {name}", kind.kind))?.map(decode).transpose()
+}
+
+/// The name by which the hub knows the user.
+pub async fn user_name(client: &Client) -> anyhow::Result<String> {
+    let api = Api::<SelfSubjectReview>::all(client.clone());
+    let review = call(api.create(&PostParams::default(), &SelfSubjectReview::default())).await;
+    let status = review.context("asking the hub who you are")?.status;
+    let name = status.and_then(|status| status.user_info?.username);
+    name.context("the hub knows you by no name")
 }
 
 pub fn policy_kind(namespace: &str) -> &'static Kind {

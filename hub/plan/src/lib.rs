@@ -6,6 +6,7 @@
 //!
 //! | Folder | Decides |
 //! |---|---|
+//! | [`access`] | which AccessRequests are in force |
 //! | [`join`] | whether an agent may join or connect |
 //! | [`pacing`] | how long a write or a plan is put off |
 //! | [`index`] | what each stored change affects |
@@ -23,6 +24,7 @@
 //! | [`schedule_window`] | whether a stage's window is open |
 //! | [`model`] | nothing: it has the types |
 
+pub mod access;
 pub mod application;
 pub mod binding;
 mod failover;

@@ -1,26 +1,29 @@
 //! A replica from start to end: it installs, follows, perhaps leads, and starts again if it loses its
 //! Lease.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use kube::Client;
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use towline_api::crd;
 use towline_kube::api::ApiError;
 use towline_kube::retry::Retry;
 use towline_plan::index::TemplateKind;
 use towline_process::monitor::Monitor;
+use towline_process::net;
 
-use crate::gateway;
 use crate::ha::Replica;
 use crate::options::Options;
-use crate::pki::Authorities;
+use crate::pki::{AccessKey, Authorities};
 use crate::probe::probe;
 use crate::storage::events::EventWriter;
 use crate::storage::install::install;
 use crate::watch::STORED_MANIFESTS;
 use crate::wiring::{NewCaches, Wiring};
+use crate::{access, gateway};
 
 /// What must be listed before any agent is served.
 const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
@@ -42,15 +45,28 @@ const PLANNED_FROM: [&str; 14] = [
     "namespaces",
 ];
 
+/// What a replica has read or made before it starts.
+struct Prepared {
+    replica: Replica,
+    authorities: Authorities,
+    /// `None` if the tunnel is off.
+    access_key: Option<Arc<AccessKey>>,
+}
+
 /// Runs the hub until it fails or is interrupted. It keeps nothing that needs saving first.
 pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     let mut interrupted = std::pin::pin!(towline_process::interrupted()?);
     options.check()?;
     gateway::allow_many_connections();
     let monitor = Monitor::start(&options.monitor).await?;
+    // It is open before the Lease names it.
+    let access_port = match options.access_listen {
+        Some(address) => Some(net::listen(address).await?),
+        None => None,
+    };
     let mut is_first = true;
     loop {
-        let (replica, authorities) = tokio::select! {
+        let Prepared { replica, authorities, access_key } = tokio::select! {
             prepared = prepare_with_retries(&client, &options, is_first) => prepared?,
             () = &mut interrupted => return Ok(()),
         };
@@ -59,7 +75,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         let metrics = wiring.metrics();
         monitor.show(&metrics);
         let outcome = tokio::select! {
-            outcome = run_replica(&wiring, event_writer, new_caches) => Some(outcome),
+            outcome = run_replica(&wiring, event_writer, new_caches, access_port.as_ref(), access_key) => Some(outcome),
             () = &mut interrupted => None,
         };
         wiring.replica.resign().await;
@@ -77,7 +93,7 @@ async fn prepare_with_retries(
     client: &Client,
     options: &Options,
     is_first: bool,
-) -> anyhow::Result<(Replica, Authorities)> {
+) -> anyhow::Result<Prepared> {
     let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
     loop {
         let error = match prepare(client, options).await {
@@ -94,12 +110,16 @@ async fn prepare_with_retries(
     }
 }
 
-async fn prepare(client: &Client, options: &Options) -> anyhow::Result<(Replica, Authorities)> {
+async fn prepare(client: &Client, options: &Options) -> anyhow::Result<Prepared> {
     install(client).await?;
     let authorities = Authorities::load_or_create(client).await?;
+    let access_key = match options.access_listen {
+        Some(_) => Some(Arc::new(AccessKey::load_or_create(client).await?)),
+        None => None,
+    };
     let replica = Replica::new(client, options)?;
     replica.register(options).await.context("creating this replica's Lease")?;
-    Ok((replica, authorities))
+    Ok(Prepared { replica, authorities, access_key })
 }
 
 /// Returns without an error when the replica has lost its Lease or its lead.
@@ -107,8 +127,11 @@ async fn run_replica(
     wiring: &Wiring,
     events: EventWriter,
     new_caches: NewCaches,
+    access_port: Option<&TcpListener>,
+    access_key: Option<Arc<AccessKey>>,
 ) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
+    tasks.spawn(wiring.grants.clone().follow(wiring.client.clone()));
     tasks.spawn(wiring.follow_authorities());
     tasks.spawn(wiring.clock.clone().tick());
     tasks.spawn(wiring.run_controllers(events));
@@ -120,9 +143,18 @@ async fn run_replica(
         wiring.trust.until_listed(&SERVED_FROM).await;
         gateway::serve(wiring.gateway()).await
     };
+    let serve_users = async {
+        let Some((port, key)) = access_port.zip(access_key.clone()) else {
+            return std::future::pending().await;
+        };
+        let proxy = wiring.proxy(&key)?;
+        access::serve(port, wiring.client.clone(), key, proxy).await;
+        Ok(())
+    };
     tokio::select! {
         () = keep_lease => Ok(()),
-        outcome = follow_then_lead(wiring, new_caches) => outcome,
+        outcome = follow_then_lead(wiring, new_caches, access_key.clone()) => outcome,
+        outcome = serve_users => outcome,
         outcome = serve => outcome,
         stopped = first_to_stop(&mut tasks) => stopped,
     }
@@ -133,7 +165,11 @@ async fn first_to_stop(tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
     Err(anyhow!("a task of the hub stopped: {ended:?}"))
 }
 
-async fn follow_then_lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Result<()> {
+async fn follow_then_lead(
+    wiring: &Wiring,
+    new_caches: NewCaches,
+    access_key: Option<Arc<AccessKey>>,
+) -> anyhow::Result<()> {
     let replica = &wiring.replica;
     if !replica.try_to_lead().await.unwrap_or(false) {
         let mut watches = wiring.spawn_follower_watches();
@@ -146,12 +182,19 @@ async fn follow_then_lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Res
     }
     tokio::select! {
         () = replica.until_deposed() => Ok(()),
-        stopped = lead(wiring, new_caches) => stopped,
+        stopped = lead(wiring, new_caches, access_key) => stopped,
     }
 }
 
-async fn lead(wiring: &Wiring, new_caches: NewCaches) -> anyhow::Result<()> {
+async fn lead(
+    wiring: &Wiring,
+    new_caches: NewCaches,
+    access_key: Option<Arc<AccessKey>>,
+) -> anyhow::Result<()> {
     let mut tasks = wiring.spawn_leader_watches(new_caches);
+    // These two need no cache but their own, so they do not wait for the lists.
+    tasks.spawn(wiring.registration(access_key).run());
+    tasks.spawn(wiring.access_requests().run());
     wiring.index.update(|index| index.retain_kind(TemplateKind::namespaces()));
     watch_finalized_kinds(wiring).await;
 

@@ -9,6 +9,7 @@ use towline_api::status::{DEGRADED, DRIFTED, EVICTION_SUPPRESSED, Phase};
 use towline_plan::index::Bindings;
 use towline_process::monitor::{Metrics, Monitored};
 
+use crate::access::Slots;
 use crate::gateway::{Limits, Meters};
 use crate::ha::Replica;
 use crate::links::Links;
@@ -26,6 +27,7 @@ pub(crate) struct HubMetrics {
     pub(crate) events: Arc<Events>,
     pub(crate) limits: Arc<Limits>,
     pub(crate) meters: Arc<Meters>,
+    pub(crate) slots: Arc<Slots>,
     pub(crate) authorities: CurrentAuthorities,
 }
 
@@ -39,6 +41,7 @@ impl Monitored for HubMetrics {
         metrics.gauge("hub_leader", "1 on the replica that leads", leads);
         let connected = self.links.connected();
         metrics.gauge("hub_connected_agents", "Links that this replica holds", connected);
+        metrics.gauge("hub_tunnel_streams", "Users' open requests for members", self.slots.open());
         let Queues {
             sweeps,
             placements,

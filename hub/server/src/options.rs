@@ -1,6 +1,6 @@
 //! The flags of `towline hub`.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -15,6 +15,15 @@ pub struct Options {
     /// The address that agents dial, for `towline token create` to print
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
+    /// Where the API server passes on users' requests for members. Without it, the tunnel is off
+    #[arg(long, env = "TOWLINE_ACCESS_LISTEN", value_name = "ADDRESS")]
+    pub(crate) access_listen: Option<SocketAddr>,
+    /// The IP at which the API server and the other replicas reach that port (default: the one it listens on)
+    #[arg(long, value_name = "IP", requires = "access_listen")]
+    access_ip: Option<IpAddr>,
+    /// Someone else installs the APIService of access.towline.dev and its Service. The hub sets only its caBundle
+    #[arg(long, requires = "access_listen")]
+    pub(crate) access_registered: bool,
     /// A name that no other running replica has, such as the pod's. After a crash, a replica of the
     /// same name need not wait for the old Lease to run out
     #[arg(long, value_name = "NAME")]
@@ -50,7 +59,18 @@ impl Options {
         self.advertise.clone().or(own)
     }
 
+    /// `None` if the tunnel is off.
+    pub(crate) fn access_address(&self) -> Option<SocketAddr> {
+        let listen = self.access_listen?;
+        Some(SocketAddr::new(self.access_ip.unwrap_or(listen.ip()), listen.port()))
+    }
+
     pub(crate) fn check(&self) -> anyhow::Result<()> {
+        if let Some(address) = self.access_address() {
+            ensure!(address.port() != 0, "--access-listen needs a port other than 0");
+            let why = "--access-listen names no IP, so give this replica's own in --access-ip";
+            ensure!(!address.ip().is_unspecified(), why);
+        }
         let Self { heartbeat_interval: interval, heartbeat_grace: grace, .. } = *self;
         ensure!(interval.as_millis() >= 50, "--heartbeat-interval must be at least 50ms");
         ensure!(

@@ -18,6 +18,8 @@ use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::Index;
 use towline_plan::pacing::MOVE_BURST;
 
+use crate::access::{Grants, Peers, Proxy, Registration, Slots};
+use crate::controllers::access_requests::AccessRequests;
 use crate::controllers::binding_status::BindingStatus;
 use crate::controllers::ca_rotation::CaRotation;
 use crate::controllers::cluster_status::ClusterStatus;
@@ -35,7 +37,7 @@ use crate::ha::{HubClock, Replica};
 use crate::links::{ApiLists, Assignments, Links};
 use crate::metrics::HubMetrics;
 use crate::options::Options;
-use crate::pki::{self, Authorities};
+use crate::pki::{self, AccessKey, Authorities};
 use crate::queues::{CONCURRENCY, Queues};
 use crate::storage::events::{self, EventWriter, Events};
 use crate::storage::finalized_kinds::FinalizedKinds;
@@ -74,6 +76,8 @@ pub(crate) struct Wiring {
     limits: Arc<Limits>,
     meters: Arc<Meters>,
     scripts: Arc<ScriptRunner>,
+    pub(crate) grants: Arc<Grants>,
+    slots: Arc<Slots>,
 }
 
 impl Wiring {
@@ -122,6 +126,8 @@ impl Wiring {
             limits: Arc::default(),
             meters: Arc::default(),
             scripts: Arc::new(ScriptRunner::new()),
+            grants: Arc::default(),
+            slots: Arc::default(),
             replica,
             clock,
             queues,
@@ -310,6 +316,36 @@ impl Wiring {
         }
     }
 
+    pub(crate) fn access_requests(&self) -> AccessRequests {
+        AccessRequests {
+            grants: self.grants.clone(),
+            store: self.store(&self.grants, Grants::record),
+            has_tunnel: self.options.access_listen.is_some(),
+        }
+    }
+
+    pub(crate) fn registration(&self, key: Option<Arc<AccessKey>>) -> Registration {
+        Registration {
+            client: self.client.clone(),
+            replica: self.replica.clone(),
+            key,
+            is_given: self.options.access_registered,
+        }
+    }
+
+    pub(crate) fn proxy(&self, key: &AccessKey) -> anyhow::Result<Arc<Proxy>> {
+        Ok(Arc::new(Proxy {
+            replica: self.replica.clone(),
+            trust: self.trust.clone(),
+            assignments: self.assignments.clone(),
+            links: self.links.clone(),
+            grants: self.grants.clone(),
+            slots: self.slots.clone(),
+            limits: self.limits.clone(),
+            peers: Peers::new(key)?,
+        }))
+    }
+
     /// The watches that every replica needs to serve agents.
     pub(crate) fn spawn_follower_watches(&self) -> JoinSet<()> {
         let mut watches = JoinSet::new();
@@ -386,6 +422,7 @@ impl Wiring {
             events: self.events.clone(),
             limits: self.limits.clone(),
             meters: self.meters.clone(),
+            slots: self.slots.clone(),
             authorities: self.authorities.subscribe(),
         })
     }

@@ -7,6 +7,8 @@ use serde::Deserialize;
 use crate::api::{ApiError, call};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+/// It has no kind, so nothing is unknown while no hub replica serves it.
+const TUNNEL_GROUP: &str = "access.towline.dev";
 
 #[derive(Debug, Default)]
 pub struct Discovery {
@@ -74,6 +76,9 @@ pub async fn discover_all(client: &Client) -> Result<Discovery, ApiError> {
             for version in group.versions {
                 let group_version = format!("{group_name}/{}", version.version);
                 let group_version = group_version.trim_start_matches('/');
+                if group_name == TUNNEL_GROUP {
+                    continue;
+                }
                 if version.freshness == "Stale" {
                     found.stale.push(group_version.into());
                     continue;

@@ -1,4 +1,4 @@
-//! Listening for connections.
+//! Listening for connections, and tuning them.
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -34,4 +34,13 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
             }
         }
     }
+}
+
+/// Keeps the system from queueing much that it cannot send yet. On a slow link, a heartbeat would wait
+/// behind all of that.
+pub fn keep_send_queue_short(tcp: &TcpStream) {
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(tcp).set_tcp_notsent_lowat(32 << 10);
+    #[cfg(not(target_os = "linux"))]
+    let _ = tcp;
 }

@@ -113,6 +113,7 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
     for (values, flags) in [
         ("", ""),
         ("--set openshift=true", "--openshift"),
+        ("--set tunnel.enabled=false", "--tunnel=false"),
         ("--api-versions security.openshift.io/v1", "--openshift"),
         ("--api-versions security.openshift.io/v1 --set openshift=false", "--openshift=false"),
         (

@@ -43,3 +43,15 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 {{- end -}}
+
+{{- /* The value `tunnel` as JSON, with the defaults that `helm upgrade --reuse-values` can leave out. It is off for a narrowed agent. */ -}}
+{{- define "towline-agent.tunnel" -}}
+{{- $given := .Values.tunnel | default dict }}
+{{- $everything := fromYamlArray "[{apiGroups: ['*'], resources: ['*'], verbs: [get, list, watch, create, patch, delete]}, {apiGroups: [rbac.authorization.k8s.io], resources: [roles, clusterroles], verbs: [bind, escalate]}]" }}
+{{- $isNarrowed := not (empty .Values.confine) }}
+{{- range $everything }}
+{{- $isNarrowed = or $isNarrowed (not (has . ($.Values.rbac.rules | default list))) }}
+{{- end }}
+{{- $enabled := and (dig "enabled" true $given) (not $isNarrowed) }}
+{{- dict "enabled" $enabled "readers" (dig "readers" (list "system:masters") $given) "roles" (dig "roles" (list "view" "edit" "admin") $given) | toJson }}
+{{- end -}}

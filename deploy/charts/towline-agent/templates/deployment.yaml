@@ -52,6 +52,14 @@ spec:
             - name: NO_PROXY
               value: {{ quote . }}
             {{- end }}
+            {{- $tunnel := include "towline-agent.tunnel" . | fromJson }}
+            {{- if not $tunnel.enabled }}
+            - name: TOWLINE_TUNNEL
+              value: "false"
+            {{- else if ne (join "," $tunnel.roles) "view,edit,admin" }}
+            - name: TOWLINE_TUNNEL_ROLES
+              value: {{ join "," $tunnel.roles | default "none" | quote }}
+            {{- end }}
             {{- $secret := .Values.existingSecret | default "towline-agent" }}
             - name: TOWLINE_TOKEN
               valueFrom:

@@ -41,6 +41,9 @@ subjects:
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
 {{ include "towline-agent.placingRules" . }}
 {{- end }}
+{{- if (include "towline-agent.tunnel" . | fromJson).enabled }}
+- {apiGroups: [""], resources: [users, groups], verbs: [impersonate]}
+{{- end }}
 {{- end -}}
 
 apiVersion: v1

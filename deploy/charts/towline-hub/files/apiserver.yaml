@@ -10,6 +10,11 @@ flags:
   - --service-node-port-range=1-65535
   # A template's Service has no endpoints, so a call to it fails at once. Its cluster IP could be some other program's.
   - --enable-aggregator-routing=true
+  # How it names a user to the hub, which serves access.towline.dev. It shows its own certificate.
+  - --requestheader-allowed-names=towline-apiserver
+  - --requestheader-username-headers=X-Remote-User
+  - --requestheader-group-headers=X-Remote-Group
+  - --requestheader-extra-headers-prefix=X-Remote-Extra-
   # Otherwise open watches hold up a stop for a minute.
   - --shutdown-watch-termination-grace-period=1s
 

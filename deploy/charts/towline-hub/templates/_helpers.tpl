@@ -109,3 +109,9 @@ topologySpreadConstraints:
     labelSelector:
       matchLabels: {app.kubernetes.io/name: {{ . }}}
 {{- end -}}
+
+{{- /* Not empty if the hub serves access.towline.dev. */ -}}
+{{- define "towline-hub.hasTunnel" -}}
+{{- $enabled := dig "enabled" "auto" (.Values.tunnel | default dict) }}
+{{- if kindIs "bool" $enabled | ternary $enabled (eq .Values.apiServer.mode "dedicated") }}true{{ end }}
+{{- end -}}

@@ -113,6 +113,9 @@ spec:
             - --secure-port=6443
             - --tls-cert-file=/etc/credentials/tls.crt
             - --tls-private-key-file=/etc/credentials/tls.key
+            - --proxy-client-cert-file=/etc/credentials/tls.crt
+            - --proxy-client-key-file=/etc/credentials/tls.key
+            - --requestheader-client-ca-file=/etc/credentials/ca.crt
             - --token-auth-file=/etc/credentials/tokens.csv
             - --authorization-config=/etc/warden/authorization.yaml
             - --encryption-provider-config=/etc/encryption/encryption.yaml

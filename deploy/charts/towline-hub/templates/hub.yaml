@@ -1,4 +1,5 @@
-{{- $mode := .Values.apiServer.mode -}}
+{{- $mode := .Values.apiServer.mode }}
+{{- $hasTunnel := include "towline-hub.hasTunnel" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -60,6 +61,13 @@ spec:
             - "--metrics-listen=[::]:8080"
             - --replica-name=$(POD_NAME)
             - --log-format={{ .Values.logFormat }}
+            {{- if $hasTunnel }}
+            - "--access-listen=[::]:7444"
+            - --access-ip=$(POD_IP)
+            {{- if ne $mode "dedicated" }}
+            - --access-registered
+            {{- end }}
+            {{- end }}
             {{- with .Values.advertise }}
             - {{ printf "--advertise=%s" . | quote }}
             {{- end }}
@@ -70,12 +78,18 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
             {{- include "towline-hub.storeGuard" . | nindent 12 }}
             {{- if ne $mode "inCluster" }}
             - {name: KUBECONFIG, value: /etc/towline/kubeconfig}
             {{- end }}
           ports:
             - {name: gateway, containerPort: 7443}
+            {{- if $hasTunnel }}
+            - {name: access, containerPort: 7444}
+            {{- end }}
             - {name: metrics, containerPort: 8080}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -29,6 +29,9 @@ rules:
   - apiGroups: [towline.dev]
     resources: [releaseapprovals, clusterreleaseapprovals]
     verbs: [list, watch, delete]
+  - apiGroups: [towline.dev]
+    resources: [accessrequests]
+    verbs: [list, watch]
   - apiGroups: [policy.karmada.io, config.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
     resources: ["*/status"]
     verbs: [update]
@@ -58,10 +61,11 @@ rules:
       - clusterreleases.towline.dev
       - releaseapprovals.towline.dev
       - clusterreleaseapprovals.towline.dev
+      - accessrequests.towline.dev
     verbs: [create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection, towline-orphaning, towline-releases]
+    resourceNames: [towline-policies, towline-overrides, towline-deletion-protection, towline-orphaning, towline-releases, towline-access]
     verbs: [create, patch]
   # To find out which templates act on this API server too.
   - nonResourceURLs: [/metrics]
@@ -69,6 +73,23 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  {{- if include "towline-hub.hasTunnel" . }}
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.access.towline.dev]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [list, watch]
+  # To give the user of an AccessRequest the right to use the tunnel.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [access.towline.dev]
+    resources: [clusters/proxy]
+    verbs: [get, create, update, patch, delete]
+  {{- end }}
   {{- range .Values.rbac.rules }}
   - {{ toJson . }}
   {{- end }}

@@ -22,6 +22,7 @@ const STAND_IN_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,se
     persistentvolume-binder,pvc-protection,pv-protection,root-ca-cert-publisher,horizontalpodautoscaling";
 
 pub(crate) const MONITOR_FLAG: &str = "--metrics-listen=";
+pub(crate) const ACCESS_VARIABLE: &str = "TOWLINE_ACCESS_LISTEN";
 
 /// Also writes the certificates and kubeconfigs that the processes need.
 pub(crate) fn build(dir: &Path, shape: &Shape, programs: &Programs) -> anyhow::Result<Record> {
@@ -103,7 +104,9 @@ impl Builder<'_> {
             self.kubeconfig_flag("hub", "towline"),
         ];
         args.extend(self.shape.hub_args.clone());
-        self.add(name, &self.shape.towline, args, Readiness::Listens(gateway.clone()));
+        let hub = self.add(name, &self.shape.towline, args, Readiness::Listens(gateway.clone()));
+        // As a variable, which the program of an earlier release ignores.
+        hub.env.insert(ACCESS_VARIABLE.into(), free_address()?);
         Ok(gateway)
     }
 

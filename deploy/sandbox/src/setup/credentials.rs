@@ -47,7 +47,8 @@ pub(super) fn write_certificates(dir: &Path) -> anyhow::Result<String> {
     let from_pods = [&MACHINE.to_string(), "10.96.0.1", "kubernetes.default.svc"];
     let names = ["127.0.0.1", "localhost"].into_iter().chain(from_pods).map(String::from);
     let mut params = CertificateParams::new(Vec::from_iter(names))?;
-    // An API server also shows it to real kubelets.
+    // An API server also shows it to the hub, as its front proxy, and to real kubelets.
+    params.distinguished_name.push(DnType::CommonName, "towline-apiserver");
     params.distinguished_name.push(DnType::OrganizationName, "system:masters");
     params.use_authority_key_identifier_extension = true;
     write_private(dir.join("pki/apiserver.crt"), &params.signed_by(&key, &ca)?.pem())?;

@@ -6,4 +6,5 @@ mod inert;
 mod install;
 mod ports;
 mod programs;
+pub(crate) mod readers;
 pub(crate) mod shape;

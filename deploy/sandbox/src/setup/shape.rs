@@ -58,7 +58,7 @@ impl Shape {
         }
     }
 
-    pub(super) fn member_names(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn member_names(&self) -> impl Iterator<Item = String> {
         (1..=self.members).map(|number| format!("member{number}"))
     }
 

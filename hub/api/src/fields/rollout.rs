@@ -5,10 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::selectors::Affinity;
-use crate::attributes::is_default;
-
-/// Hours, minutes and seconds, such as `1h30m`.
-const DURATION: &str = r"^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$";
+use crate::attributes::{DURATION, is_default};
 
 /// Sends a change to a few clusters at a time, in order of name, and stops if it does not become Ready
 /// on them.

@@ -13,6 +13,7 @@ pub fn objects() -> Vec<Value> {
         ("towline-deletion-protection", deletion_protection()),
         ("towline-orphaning", orphaning()),
         ("towline-releases", releases()),
+        ("towline-access", access_requests()),
     ];
     specs.into_iter().flat_map(|(name, spec)| enforced(name, spec)).collect()
 }
@@ -92,9 +93,53 @@ fn overrides() -> Value {
     })
 }
 
+/// For Towline's own kinds.
+fn on(operation: &str, resources: &[&str]) -> Value {
+    json!({"apiGroups": ["towline.dev"], "apiVersions": ["*"], "operations": [operation], "resources": resources})
+}
+
+/// Nobody asks or decides in another's name, and what has ended stays so.
+fn access_requests() -> Value {
+    let stored = |field: &str| {
+        format!("oldObject == null ? null : oldObject.?status.?{field}.orValue(null)")
+    };
+    let written = |field: &str| format!("object.?status.?{field}.orValue(null)");
+    json!({
+        "matchConstraints": {"resourceRules": [
+            on("CREATE", &["accessrequests"]),
+            on("UPDATE", &["accessrequests/status"]),
+        ]},
+        "variables": [
+            {"name": "decision", "expression": written("decision")},
+            {"name": "oldDecision", "expression": stored("decision")},
+            {"name": "expiry", "expression": written("expiresAt")},
+            {"name": "oldExpiry", "expression": stored("expiresAt")},
+            {"name": "decides", "expression": "variables.decision != variables.oldDecision"},
+        ],
+        "validations": [
+            rule(
+                "request.operation != 'CREATE' || object.spec.user == request.userInfo.username",
+                "spec.user must be your own user name, as `kubectl auth whoami` prints it",
+            ),
+            rule(
+                "!variables.decides || variables.decision != null && variables.decision.by == request.userInfo.username",
+                "status.decision.by must be your own user name, as `kubectl auth whoami` prints it",
+            ),
+            rule(
+                "!variables.decides || variables.oldDecision == null \
+                 || variables.oldDecision.approved && variables.decision != null && !variables.decision.approved",
+                "a decision can be changed only from approved to denied; make another request",
+            ),
+            rule(
+                "variables.oldExpiry == null || variables.expiry != null && timestamp(variables.expiry) <= timestamp(variables.oldExpiry)",
+                "status.expiresAt can only be brought forward; make another request",
+            ),
+        ],
+    })
+}
+
 /// Nobody approves in another's name, or changes what an approval was given for.
 fn releases() -> Value {
-    let on = |operation: &str, resources: &[&str]| json!({"apiGroups": ["towline.dev"], "apiVersions": ["*"], "operations": [operation], "resources": resources});
     let is_approval = "request.operation == 'CREATE'";
     let fixed = ["policy", "number", "id", "lastGood", "retryOf", "changes", "objects", "deleted"];
     let unchanged = fixed.map(|field| format!("object.spec.?{field} == oldObject.spec.?{field}"));

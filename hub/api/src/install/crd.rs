@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::schema::schema;
 use super::unsupported;
+use crate::kinds::access::{AccessSpec, AccessStatus};
 use crate::kinds::binding::{BindingSpec, BindingStatus};
 use crate::kinds::cluster::{
     self, ClusterRequestSpec, ClusterRequestStatus, ClusterSpec, ClusterStatus,
@@ -211,7 +212,23 @@ pub const CLUSTER_RELEASE_APPROVAL: Kind = Kind {
     ..RELEASE_APPROVAL
 };
 
-pub const ALL: [&Kind; 14] = [
+pub const ACCESS_REQUEST: Kind = Kind {
+    group: "towline.dev",
+    version: "v1alpha1",
+    kind: "AccessRequest",
+    plural: "accessrequests",
+    namespaced: true,
+    short_name: Some("areq"),
+    columns: &[
+        Column::Text("User", ".spec.user"),
+        Column::Text("Cluster", ".spec.clusterRef.name"),
+        Column::Text("Role", ".spec.role"),
+        Column::Text("Expires", ".status.expiresAt"),
+    ],
+    schema: || schema::<AccessSpec, AccessStatus>(&[]),
+};
+
+pub const ALL: [&Kind; 15] = [
     &PROPAGATION_POLICY,
     &CLUSTER_PROPAGATION_POLICY,
     &OVERRIDE_POLICY,
@@ -226,6 +243,7 @@ pub const ALL: [&Kind; 14] = [
     &CLUSTER_RELEASE,
     &RELEASE_APPROVAL,
     &CLUSTER_RELEASE_APPROVAL,
+    &ACCESS_REQUEST,
 ];
 
 impl Kind {

@@ -1,5 +1,6 @@
 //! The hub's kinds: the spec and status of each.
 
+pub mod access;
 pub mod binding;
 pub mod cluster;
 pub mod customization;
@@ -23,6 +24,7 @@ macro_rules! has_common {
 }
 
 has_common!(
+    access::AccessStatus => RequestPhase,
     binding::BindingStatus => Phase,
     cluster::ClusterStatus => Phase,
     cluster::ClusterRequestStatus => RequestPhase,

@@ -28,7 +28,7 @@ pub(crate) async fn run(cluster: &ClusterFlags, mut options: Options) -> anyhow:
         ensure!(is_label(name), "{name:?} is not the name of a namespace");
     }
     if options.dry_run {
-        say(serde_saphyr::to_string_multiple(&objects::all(&options))?.trim_end());
+        say(serde_saphyr::to_string_multiple(&objects::all(&options)?)?.trim_end());
         return Ok(());
     }
 
@@ -40,7 +40,7 @@ pub(crate) async fn run(cluster: &ClusterFlags, mut options: Options) -> anyhow:
     options::keep_settings(&client, &mut options).await?;
     check_not_hub(&client, &token).await?;
     check_namespaces_exist(&client, &options.confine).await?;
-    for object in &objects::all(&options) {
+    for object in &objects::all(&options)? {
         apply(&client, object).await?;
     }
     let Options { cluster, namespace, .. } = options;

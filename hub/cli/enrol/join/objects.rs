@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use towline_proto::fingerprint;
+use towline_sandbox::tunnel_readers;
 
 use super::options::{NAME, Options};
 use crate::enrol::release::agent_image;
@@ -66,6 +67,9 @@ fn rbac(options: &Options) -> Vec<Value> {
         cluster_wide.push(rule("", &["persistentvolumes"], &["list"]));
         cluster_wide.extend(placing.clone());
     }
+    if options.has_tunnel() {
+        cluster_wide.push(rule("", &["users", "groups"], &["impersonate"]));
+    }
     // Named for the agent's namespace, so that a second agent does not take the first one's rights.
     let name = format!("{NAME}:{}", options.namespace);
     let own = [
@@ -89,6 +93,7 @@ fn container(options: &Options) -> Value {
         ("TOWLINE_CONFINE", options.confine.join(",")),
         ("TOWLINE_SERVER_NAME", options.server_name.clone().unwrap_or_default()),
         ("NO_PROXY", options.no_proxy.clone().unwrap_or_default()),
+        ("TOWLINE_TUNNEL", if options.has_tunnel() { "" } else { "false" }.into()),
     ];
     let given = given.iter().filter(|(_, value)| !value.is_empty());
     let plain = given.map(|(name, value)| json!({"name": name, "value": value}));
@@ -126,7 +131,7 @@ fn tolerations() -> [Value; 2] {
     })
 }
 
-pub(super) fn all(options: &Options) -> Vec<Value> {
+pub(super) fn all(options: &Options) -> anyhow::Result<Vec<Value>> {
     let namespace = &options.namespace;
     let proxy = options.proxy.clone().unwrap_or_default();
     // A changed checksum restarts the pod, which reads the Secret only when it starts.
@@ -152,6 +157,9 @@ pub(super) fn all(options: &Options) -> Vec<Value> {
         object("v1", "Secret", namespace, NAME, secret),
     ];
     objects.extend(rbac(options));
+    if options.has_tunnel() {
+        objects.extend(tunnel_readers(namespace)?);
+    }
     objects.push(object("apps/v1", "Deployment", namespace, NAME, json!({"spec": deployment})));
-    objects
+    Ok(objects)
 }

@@ -27,6 +27,9 @@ pub(crate) struct Options {
     /// Place objects only in these namespaces, which must exist, and nothing that is cluster-wide
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',')]
     pub(super) confine: Vec<String>,
+    /// Let users of the hub reach this cluster's API server (default: true). It is always off with --confine
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    tunnel: Option<bool>,
     /// The name to ask for in the TLS handshake, if a gateway routes by it
     #[arg(long, value_name = "NAME")]
     pub(super) server_name: Option<String>,
@@ -42,12 +45,19 @@ pub(crate) struct Options {
     /// Leave the user and group ids to OpenShift (default: if the cluster serves security.openshift.io)
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub(super) openshift: Option<bool>,
-    /// Do not keep an installed agent's confinement, proxy, server name and image
+    /// Do not keep an installed agent's confinement, tunnel, proxy, server name and image
     #[arg(long)]
     pub(super) reset: bool,
     /// Print the objects, token included, and install nothing
     #[arg(long)]
     pub(super) dry_run: bool,
+}
+
+impl Options {
+    /// The right to impersonate would undo a confinement.
+    pub(super) fn has_tunnel(&self) -> bool {
+        self.tunnel != Some(false) && self.confine.is_empty()
+    }
 }
 
 /// Fills in the settings that were not given again, so that a new token does not lift a confinement.
@@ -73,6 +83,7 @@ pub(super) async fn keep_settings(client: &Client, options: &mut Options) -> any
     {
         options.confine = list.split(',').map(Into::into).collect();
     }
+    options.tunnel = options.tunnel.or(variable("TOWLINE_TUNNEL").map(|value| value == "true"));
     options.server_name = options.server_name.take().or(variable("TOWLINE_SERVER_NAME"));
     options.no_proxy = options.no_proxy.take().or(variable("NO_PROXY"));
     options.image = options.image.take().or(container.image.clone());

@@ -271,6 +271,15 @@ reasons! {
         GrantedByOperator: "An operator approved this cluster.";
         ApprovedByOperator: "An operator approved this request.";
     }
+    "Access to members" {
+        AccessGranted: "The user has the role, until the time in the message.";
+        AccessDenied: "Someone denied the AccessRequest, or took its approval back."
+            => "Make another with `towline access request`.";
+        AccessExpired: "The AccessRequest's time has run out."
+            => "Make another with `towline access request`.";
+        CannotGrant: "The AccessRequest is approved, but the hub has its tunnel off, or may not write RBAC."
+            => "Mend what the message names. The request's time has not begun.";
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The controllers. Each takes keys from its queue, reads the index, asks `towline_plan` what is due,
 //! and writes that. A write that would change nothing is skipped.
 
+pub(crate) mod access_requests;
 pub(crate) mod binding_status;
 pub(crate) mod ca_rotation;
 pub(crate) mod cluster_status;

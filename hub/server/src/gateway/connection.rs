@@ -1,8 +1,8 @@
 //! One connection: its handshake, who is calling, and how long it may stay.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::TryFutureExt;
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use rustls::AlertDescription;
 use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_stream::wrappers::ReceiverStream;
@@ -23,14 +23,19 @@ use tonic::{Code, Request, Response, Status, Streaming};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use towline_process::meter::Meter;
+use towline_process::net;
 use towline_proto::v1::hub_server::{self, HubServer};
-use towline_proto::v1::{AgentMessage, CheckRequest, CheckResponse, JoinRequest, JoinResponse};
-use towline_proto::{MAX_MESSAGE_BYTES, compression, fingerprint};
+use towline_proto::v1::{
+    AgentMessage, CheckRequest, CheckResponse, JoinRequest, JoinResponse, TunnelDown, TunnelUp,
+    tunnel_up,
+};
+use towline_proto::{MAX_MESSAGE_BYTES, compression, fingerprint, tunnel};
 
 use super::join::Joins;
 use super::limits::{Limit, PendingSlot, Source};
-use super::session::{Inbound, Outgoing, Sessions, caller};
+use super::session::{Inbound, Opened, Outgoing, Sessions, caller};
 use super::wire::HUB_VERSION;
+use crate::links::{Call, Tunnel};
 use crate::pki::Credential;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
@@ -38,10 +43,14 @@ const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const LINK_DEADLINE: Duration = Duration::from_secs(30);
 /// Time for the reason why a link ended to reach its agent.
 const LINGER: Duration = Duration::from_secs(5);
-const MAX_CALLS: u32 = 4;
+const MAX_ANONYMOUS_CALLS: u32 = 4;
 /// For all but the link of a cluster that is in the fleet.
 const MAX_SMALL_BYTES: usize = 16 << 10;
 const ANONYMOUS_WINDOW: u32 = 64 << 10;
+/// How much of one call an agent may send ahead. Its connection has room for all calls at once, so a
+/// stalled one holds up no other.
+const CALL_WINDOW: u32 = 256 << 10;
+const SEND_BUFFER: usize = 64 << 10;
 
 /// What answers the calls on every connection.
 pub(crate) struct Gateway {
@@ -60,6 +69,8 @@ struct Connection {
     has_tried_link: AtomicBool,
     /// How many links it carries.
     links: watch::Sender<usize>,
+    /// Of its link.
+    tunnel: OnceLock<Arc<Tunnel>>,
 }
 
 pub(super) async fn serve(
@@ -69,6 +80,7 @@ pub(super) async fn serve(
     peer: SocketAddr,
     pending: PendingSlot,
 ) {
+    net::keep_send_queue_short(&tcp);
     let meter = Arc::<Meter>::default();
     let tls = match timeout(HANDSHAKE_DEADLINE, acceptor.accept(meter.on(tcp))).await {
         Ok(Ok(tls)) => tls,
@@ -82,14 +94,24 @@ pub(super) async fn serve(
 
     let health = HealthServer::new(HealthService::from_health_reporter(gateway.health.clone()));
     let (links, mut linked) = watch::channel(0);
-    let connection =
-        Connection { gateway, peer, meter, credential, links, has_tried_link: false.into() };
+    let connection = Connection {
+        gateway,
+        peer,
+        meter,
+        credential,
+        links,
+        has_tried_link: false.into(),
+        tunnel: OnceLock::new(),
+    };
     let hub = HubServer::new(connection).accept_compressed(Zstd);
     let service = service_fn(move |request: hyper::Request<_>| {
         let path = request.uri().path();
         let compresses = compression::accepts_zstd(request.headers());
-        let is_known_link = is_known && path == "/towline.v1.Hub/Link";
-        let most = if is_known_link { MAX_MESSAGE_BYTES } else { MAX_SMALL_BYTES };
+        let most = match path {
+            "/towline.v1.Hub/Link" if is_known => MAX_MESSAGE_BYTES,
+            "/towline.v1.Hub/Tunnel" if is_known => tunnel::MAX_MESSAGE_BYTES,
+            _ => MAX_SMALL_BYTES,
+        };
         let answer = if path.starts_with("/grpc.health.") {
             health.clone().max_decoding_message_size(most).call(request)
         } else {
@@ -103,10 +125,13 @@ pub(super) async fn serve(
         })
     });
     let mut http = http2::Builder::new(TokioExecutor::new());
-    http.max_concurrent_streams(MAX_CALLS);
-    if !is_known {
-        http.initial_connection_window_size(ANONYMOUS_WINDOW);
-    }
+    let (calls, window) = if is_known {
+        (tunnel::MAX_CALLS, tunnel::MAX_CALLS * CALL_WINDOW)
+    } else {
+        (MAX_ANONYMOUS_CALLS, ANONYMOUS_WINDOW)
+    };
+    http.max_concurrent_streams(calls).initial_connection_window_size(window);
+    http.initial_stream_window_size(CALL_WINDOW).max_send_buf_size(SEND_BUFFER);
     let idle_too_long = async {
         if timeout(LINK_DEADLINE, linked.wait_for(|links| *links > 0)).await.is_ok() {
             drop(pending);
@@ -172,6 +197,7 @@ impl Connection {
 #[tonic::async_trait]
 impl hub_server::Hub for Connection {
     type LinkStream = ReceiverStream<Outgoing>;
+    type TunnelStream = ReceiverStream<Result<TunnelDown, Status>>;
 
     async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
         self.with_token(self.gateway.joins.join(request.into_inner())).await.map(Response::new)
@@ -211,6 +237,26 @@ impl hub_server::Hub for Connection {
         {
             tracing::warn!(peer = %self.peer, why = refusal.message(), "refused a link");
         }
-        Ok(Response::new(ReceiverStream::new(opened?)))
+        let Opened { outgoing, tunnel } = opened?;
+        self.tunnel.get_or_init(|| tunnel);
+        Ok(Response::new(ReceiverStream::new(outgoing)))
+    }
+
+    async fn tunnel(
+        &self,
+        request: Request<Streaming<TunnelUp>>,
+    ) -> Result<Response<Self::TunnelStream>, Status> {
+        let unknown = || Status::not_found("no request with that id waits on this connection");
+        let tunnel = self.tunnel.get().ok_or_else(unknown)?;
+        let mut up = request.into_inner();
+        let first = timeout(LINK_DEADLINE, up.message()).await.map_err(|_| unknown())??;
+        let Some(tunnel_up::Body::Id(id)) = first.and_then(|message| message.body) else {
+            return Err(Status::invalid_argument("a call must begin with its id"));
+        };
+        let (down, outgoing) = mpsc::channel(1);
+        if !tunnel.attach(id, Call { up, down }) {
+            return Err(unknown());
+        }
+        Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 }

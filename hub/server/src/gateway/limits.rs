@@ -20,16 +20,18 @@ const MAX_JOINS: usize = 32;
 const KIB: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Limit {
+pub(crate) enum Limit {
     Connections,
     Joins,
     Links,
     Reports,
     Size,
+    Streams,
 }
 
 impl Limit {
-    const ALL: [Self; 5] = [Self::Connections, Self::Joins, Self::Links, Self::Reports, Self::Size];
+    const ALL: [Self; 6] =
+        [Self::Connections, Self::Joins, Self::Links, Self::Reports, Self::Size, Self::Streams];
 
     fn label(self) -> [(&'static str, &'static str); 1] {
         let name = match self {
@@ -38,6 +40,7 @@ impl Limit {
             Self::Links => "links",
             Self::Reports => "reports",
             Self::Size => "size",
+            Self::Streams => "streams",
         };
         [("limit", name)]
     }
@@ -109,8 +112,12 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(super) fn refuse(&self, limit: Limit, why: impl Into<String>) -> Status {
+    pub(crate) fn count_refusal(&self, limit: Limit) {
         self.refusals.get_or_create(&limit.label()).inc();
+    }
+
+    pub(super) fn refuse(&self, limit: Limit, why: impl Into<String>) -> Status {
+        self.count_refusal(limit);
         Status::resource_exhausted(why)
     }
 
@@ -119,7 +126,7 @@ impl Limits {
         let pending = &mut *self.pending.lock();
         let from_source = pending.by_source.get(&source).copied().unwrap_or(0);
         if pending.total >= MAX_PENDING || from_source >= MAX_PENDING_PER_SOURCE {
-            self.refusals.get_or_create(&Limit::Connections.label()).inc();
+            self.count_refusal(Limit::Connections);
             return None;
         }
         pending.total += 1;

@@ -18,7 +18,7 @@ pub mod wire;
 pub(crate) use self::claim::Claims;
 pub(crate) use self::connection::Gateway;
 pub(crate) use self::join::Joins;
-pub(crate) use self::limits::Limits;
+pub(crate) use self::limits::{Limit, Limits};
 pub(crate) use self::listener::{allow_many_connections, serve};
 pub(crate) use self::meters::Meters;
 #[cfg(test)]

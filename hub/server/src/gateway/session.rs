@@ -18,7 +18,7 @@ use towline_proto::v1::hub_message::Body as ToAgent;
 use towline_proto::v1::{AgentMessage, HubHeartbeat, HubMessage};
 use towline_proto::{
     CAPABILITY_CAREFUL_REMOVAL, CAPABILITY_RENEWAL, CAPABILITY_SCRIPTS, CAPABILITY_SURVEY,
-    CAPABILITY_WORKS, fingerprint, tidy,
+    CAPABILITY_TUNNEL, CAPABILITY_WORKS, fingerprint, tidy,
 };
 use tracing::Instrument;
 
@@ -31,7 +31,9 @@ use super::services::survey::Survey;
 use super::services::work_sync::WorkSync;
 use super::wire::{self, api_server_unavailable};
 use crate::ha::Replica;
-use crate::links::{ApiLists, Assignment, Assignments, Link, LinkHandle, Links, superseded};
+use crate::links::{
+    ApiLists, Assignment, Assignments, Link, LinkHandle, Links, Tunnel, superseded,
+};
 use crate::options::Options;
 use crate::pki::{Credential, CurrentAuthorities};
 use crate::queues::Queues;
@@ -44,6 +46,12 @@ pub(super) type Outgoing = Result<HubMessage, Status>;
 pub(super) struct Inbound {
     pub(super) messages: Streaming<AgentMessage>,
     pub(super) meter: Arc<Meter>,
+}
+
+/// What a connection keeps of its session.
+pub(super) struct Opened {
+    pub(super) outgoing: mpsc::Receiver<Outgoing>,
+    pub(super) tunnel: Arc<Tunnel>,
 }
 
 /// Opens sessions.
@@ -101,7 +109,7 @@ impl Sessions {
         credential: Credential,
         mut inbound: Inbound,
         running: &watch::Sender<usize>,
-    ) -> Result<mpsc::Receiver<Outgoing>, Status> {
+    ) -> Result<Opened, Status> {
         let Some(FromAgent::Hello(hello)) = self.next_message(&mut inbound, || {}).await? else {
             return Err(Status::invalid_argument("a link must begin with Hello"));
         };
@@ -123,6 +131,8 @@ impl Sessions {
         let holder = self.claims.claim(&caller, &mut assignment).await?;
         let span = tracing::info_span!("link", cluster = caller.cluster, epoch = holder.epoch);
         let (link, ended) = self.take_link(&assignment, caller, holder, agent)?;
+        let (tunnel, requests) = Tunnel::new(has(CAPABILITY_TUNNEL));
+        link.with(|link| link.set_tunnel(tunnel.clone()));
 
         let session = Session {
             heartbeat: Heartbeat {
@@ -153,10 +163,12 @@ impl Sessions {
             sessions: self.clone(),
             link,
         };
-        let (outbound, receiver) = mpsc::channel(2);
+        let (outbound, outgoing) = mpsc::channel(2);
         running.send_modify(|sessions| *sessions += 1);
-        tokio::spawn(session.run(inbound, outbound, ended, running.clone()).instrument(span));
-        Ok(receiver)
+        tokio::spawn(
+            session.run(inbound, outbound, requests, ended, running.clone()).instrument(span),
+        );
+        Ok(Opened { outgoing, tunnel })
     }
 
     /// The assignment stays locked from the check until the link is open, so that a Cluster which is
@@ -212,12 +224,13 @@ impl Session {
         self,
         inbound: Inbound,
         outbound: mpsc::Sender<Outgoing>,
+        requests: mpsc::Receiver<ToAgent>,
         ended: oneshot::Receiver<Status>,
         running: watch::Sender<usize>,
     ) {
         let why = tokio::select! {
             Err(why) = self.receive(inbound) => why,
-            Err(why) = self.send(&outbound) => why,
+            Err(why) = self.send(&outbound, requests) => why,
             why = self.renewal.until_refused() => why,
             () = self.sessions.replica.until_cut_off() => api_server_unavailable(),
             Ok(why) = ended => why,
@@ -247,7 +260,13 @@ impl Session {
     }
 
     /// Sends the welcome, and then what the services have. Heartbeats go first.
-    async fn send(&self, outbound: &mpsc::Sender<Outgoing>) -> Result<Infallible, Status> {
+    ///
+    /// Users' requests go before orders. Each is small, and only so many can be open, so orders still get their turn.
+    async fn send(
+        &self,
+        outbound: &mpsc::Sender<Outgoing>,
+        mut requests: mpsc::Receiver<ToAgent>,
+    ) -> Result<Infallible, Status> {
         let Options { heartbeat_interval, heartbeat_grace, .. } = self.sessions.options;
         // The agent gives up first, so that it has time to get away from a replica that hangs.
         let agents_grace = (heartbeat_grace * 3 + heartbeat_interval) / 4;
@@ -266,6 +285,7 @@ impl Session {
                     is_renewed = true;
                     ToAgent::Renewal(certificate?)
                 }
+                Some(request) = requests.recv() => request,
                 orders = self.work_sync.next_orders() => ToAgent::Orders(orders),
             };
         }

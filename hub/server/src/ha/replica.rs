@@ -6,6 +6,8 @@
 //!
 //! The Lease `towline-leader` is never renewed. It names a replica, and is free once that is dead.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,7 +23,7 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use towline_api::cluster::Cluster;
-use towline_api::keys::{ADVERTISE, REPLICA, SYSTEM_NAMESPACE};
+use towline_api::keys::{ACCESS_ADDRESS, ADVERTISE, REPLICA, SYSTEM_NAMESPACE};
 use towline_kube::api::{ApiError, call, call_within, found};
 use towline_kube::cache::{Cache, Name, Update};
 use towline_kube::watch::Watcher;
@@ -62,18 +64,22 @@ struct SeenLease {
     version: Option<String>,
     /// Only a replica's Lease runs out.
     duration: Option<Duration>,
+    access_address: Option<SocketAddr>,
     at: Instant,
 }
 
 impl SeenLease {
     fn of(lease: Lease) -> Option<Self> {
         let is_replica = lease.labels().contains_key(REPLICA);
+        let access_address =
+            lease.annotations().get(ACCESS_ADDRESS).and_then(|text| text.parse().ok());
         let spec = lease.spec.unwrap_or_default();
         let seconds = if is_replica { spec.lease_duration_seconds } else { None };
         Some(Self {
             holder: spec.holder_identity.unwrap_or_default(),
             version: lease.metadata.resource_version,
             duration: seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into())),
+            access_address,
             at: Instant::now(),
         })
     }
@@ -85,6 +91,12 @@ fn leases(client: &Client) -> Api<Lease> {
 
 fn lease<'a>(seen: &'a Cache<SeenLease>, name: &str) -> Option<&'a Arc<SeenLease>> {
     seen.get(&Name::new(SYSTEM_NAMESPACE, name))
+}
+
+pub(crate) type AccessAddresses = BTreeMap<String, SocketAddr>;
+
+fn access_addresses(seen: &Cache<SeenLease>) -> AccessAddresses {
+    seen.iter().filter_map(|(name, seen)| Some((name.name.clone(), seen.access_address?))).collect()
 }
 
 /// The address that a running hub says agents should dial.
@@ -118,10 +130,15 @@ impl Replica {
                 found(call(self.leases.delete(&lease.name_any(), &DeleteParams::default())).await)?;
             }
         }
+        let addresses = [
+            (ADVERTISE, options.advertised()),
+            (ACCESS_ADDRESS, options.access_address().map(|address| address.to_string())),
+        ];
+        let known = addresses.into_iter().filter_map(|(key, address)| Some((key.into(), address?)));
         let metadata = ObjectMeta {
             name: Some(self.id.clone()),
             labels: Some([(REPLICA.into(), name)].into()),
-            annotations: options.advertised().map(|address| [(ADVERTISE.into(), address)].into()),
+            annotations: Some(known.collect()),
             ..ObjectMeta::default()
         };
         let spec = LeaseSpec {
@@ -209,6 +226,15 @@ impl Replica {
             Some(link) if lease(&self.seen.borrow(), &link.replica).is_some() => false,
             _ => self.leads(),
         }
+    }
+
+    /// Where each living replica takes users' requests for members, by its id.
+    pub(crate) fn access_addresses(&self) -> AccessAddresses {
+        access_addresses(&self.seen.borrow())
+    }
+
+    pub(crate) async fn until_access_addresses(&self, holds: impl Fn(&AccessAddresses) -> bool) {
+        drop(self.seen.subscribe().wait_for(|seen| holds(&access_addresses(seen))).await);
     }
 
     pub(crate) async fn until_others_are_known(&self) {

@@ -13,6 +13,7 @@ use towline_plan::join::Caller;
 use towline_plan::status::cluster::{Agent, Contact};
 
 use super::reports::PendingReports;
+use super::tunnel::Tunnel;
 
 pub(crate) struct Link {
     pub(crate) session: Option<OpenSession>,
@@ -35,6 +36,8 @@ pub(crate) struct OpenSession {
     pub(super) offers: BTreeMap<(Priority, ObjectKey), Offer>,
     /// Notified when there are offers.
     pub(super) offered: Arc<Notify>,
+    /// `None` for a moment, while the session starts.
+    pub(super) tunnel: Option<Arc<Tunnel>>,
     /// Tells the session why it must end.
     pub(super) end: oneshot::Sender<Status>,
 }
@@ -122,6 +125,12 @@ impl Link {
     pub(crate) fn set_synced(&mut self) {
         if let Some(session) = &mut self.session {
             session.is_synced = true;
+        }
+    }
+
+    pub(crate) fn set_tunnel(&mut self, tunnel: Arc<Tunnel>) {
+        if let Some(session) = &mut self.session {
+            session.tunnel = Some(tunnel);
         }
     }
 

@@ -8,8 +8,10 @@ mod assignment;
 mod link;
 mod registry;
 mod reports;
+mod tunnel;
 
 pub(crate) use self::api_lists::ApiLists;
 pub(crate) use self::assignment::{Assignment, Assignments};
 pub(crate) use self::link::{Link, Offer, Resend, superseded};
 pub(crate) use self::registry::{LinkHandle, Links};
+pub(crate) use self::tunnel::{Call, Ticket, Tunnel};

@@ -17,6 +17,7 @@ use towline_plan::status::liveness::{grace_carried_over, may_be_queueing};
 use towline_plan::status::work::ReportUpdate;
 
 use super::link::{Link, OpenSession, Resend, superseded};
+use super::tunnel::Tunnel;
 
 #[derive(Default)]
 pub(crate) struct Links {
@@ -84,6 +85,7 @@ impl Links {
             is_synced: false,
             offers: Default::default(),
             offered: offered.clone(),
+            tunnel: None,
             end,
         });
         link.agent = Some(agent);
@@ -128,6 +130,11 @@ impl Links {
             return links.get(cluster.name()).is_some_and(|link| link.session.is_some());
         }
         cluster.status.common.is_true(READY, cluster.generation())
+    }
+
+    /// `None` if the cluster has no session on this replica.
+    pub(crate) fn tunnel(&self, cluster: &str) -> Option<Arc<Tunnel>> {
+        self.links.lock().get(cluster)?.session.as_ref()?.tunnel.clone()
     }
 
     pub(crate) fn connected(&self) -> usize {

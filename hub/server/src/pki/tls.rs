@@ -52,7 +52,7 @@ impl ServerTls {
 /// Asks only that a client hold the key of its certificate, if it shows one. Who signed that is for
 /// [`Authorities::verify`], whose refusal can say why and what to do, as a TLS alert cannot.
 #[derive(Debug)]
-struct HoldsItsKey(WebPkiSupportedAlgorithms);
+pub(super) struct HoldsItsKey(pub(super) WebPkiSupportedAlgorithms);
 
 impl ClientCertVerifier for HoldsItsKey {
     fn client_auth_mandatory(&self) -> bool {

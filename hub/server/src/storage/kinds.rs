@@ -3,6 +3,7 @@
 use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use towline_api::access::AccessRequest;
 use towline_api::binding::Binding;
 use towline_api::cluster::{Cluster, ClusterRequest};
 use towline_api::crd;
@@ -146,4 +147,8 @@ impl Stored for Release {
 impl Stored for Approval {
     const KIND: &'static crd::Kind = &crd::RELEASE_APPROVAL;
     const CLUSTER_SCOPED_KIND: &'static crd::Kind = &crd::CLUSTER_RELEASE_APPROVAL;
+}
+
+impl Stored for AccessRequest {
+    const KIND: &'static crd::Kind = &crd::ACCESS_REQUEST;
 }

@@ -1,0 +1,87 @@
+//! The responses that the hub gives itself.
+
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, WARNING};
+use http::{HeaderValue, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
+use serde_json::{Value, json};
+use towline_api::access::{GROUP, VERSION};
+use towline_proto::tunnel::warning;
+
+pub(super) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+pub(super) type Response = http::Response<Body>;
+
+/// How long a response's head may take. The agent gives up sooner, and says why.
+pub(super) const RESPONSE_DEADLINE: Duration = Duration::from_secs(90);
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Refusal {
+    pub(super) status: StatusCode,
+    pub(super) why: String,
+}
+
+impl Refusal {
+    pub(super) fn new(status: StatusCode, why: impl Into<String>) -> Self {
+        Self { status, why: why.into() }
+    }
+
+    pub(super) fn unavailable(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, why)
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        let Self { status, why } = self;
+        let reason = match status {
+            StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge".into(),
+            _ => status.canonical_reason().unwrap_or_default().replace(' ', ""),
+        };
+        let mut response = json_response(&json!({
+            "apiVersion": "v1",
+            "kind": "Status",
+            "metadata": {},
+            "status": "Failure",
+            "code": status.as_u16(),
+            "reason": reason,
+            "message": why,
+        }));
+        *response.status_mut() = status;
+        // kubectl drops the message of an error that it meets in discovery, but it prints a warning.
+        response.headers_mut().insert(WARNING, warning(&why));
+        response
+    }
+}
+
+fn json_response(value: &Value) -> Response {
+    let body = Full::new(Bytes::from(value.to_string())).map_err(|never| match never {});
+    let mut response = Response::new(body.boxed_unsync());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// It lists only the subresource. With `clusters` too, `kubectl get clusters` would have two meanings.
+pub(super) fn resources() -> Response {
+    let verbs = ["create", "delete", "get", "patch", "update"];
+    json_response(&json!({
+        "apiVersion": "v1",
+        "kind": "APIResourceList",
+        "groupVersion": format!("{GROUP}/{VERSION}"),
+        "resources": [{"name": "clusters/proxy", "singularName": "", "namespaced": false, "kind": "ClusterProxyOptions", "verbs": verbs}],
+    }))
+}
+
+pub(super) fn group() -> Response {
+    let version = json!({"groupVersion": format!("{GROUP}/{VERSION}"), "version": VERSION});
+    json_response(
+        &json!({"apiVersion": "v1", "kind": "APIGroup", "name": GROUP, "versions": [version], "preferredVersion": version}),
+    )
+}
+
+/// There is no kind to describe, but the API server logs an error for as long as it gets no document.
+pub(super) fn open_api() -> Response {
+    json_response(
+        &json!({"swagger": "2.0", "info": {"title": GROUP, "version": VERSION}, "paths": {}}),
+    )
+}

@@ -1,0 +1,31 @@
+//! Serves `clusters/NAME/proxy` as an aggregated API: a member's API server, through its agent's link.
+//!
+//! ```text
+//! kubectl ─► API server ─► any replica ─► the replica with the link ◄═ agent ─► member's API server
+//! ```
+//!
+//! The API server has signed the user in, and has checked the right. Each file imports only those below it:
+//!
+//! - `registration`: tells the API server where the replicas are
+//! - `listener`: the port, and who may call on it
+//! - `proxy`: one request: its user, its limits, and where it goes
+//! - `relay`, `forward`: to the agent; to another replica
+//! - `grants`: the AccessRequests, and when a stream must end
+//! - `route`, `slots`, `answers`: paths; the limits on streams; the hub's own responses
+
+mod answers;
+mod forward;
+mod grants;
+mod listener;
+mod proxy;
+mod registration;
+mod relay;
+mod route;
+mod slots;
+
+pub(crate) use self::forward::Peers;
+pub(crate) use self::grants::Grants;
+pub(crate) use self::listener::serve;
+pub(crate) use self::proxy::Proxy;
+pub(crate) use self::registration::Registration;
+pub(crate) use self::slots::Slots;

@@ -1,0 +1,169 @@
+//! One request: who it is from, whether there is room for it, and which replica carries it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use hyper::body::Incoming;
+use tokio::time::{sleep, timeout};
+use towline_api::access::AccessRequest;
+use towline_api::crd::CLUSTER;
+use towline_proto::tunnel::{check_method, encode_headers, request_headers};
+use towline_proto::v1::{Grant, TunnelRequest};
+
+use super::answers::{self, RESPONSE_DEADLINE, Refusal, Response};
+use super::forward::Peers;
+use super::grants::Grants;
+use super::relay::Relay;
+use super::route::{Route, route};
+use super::slots::{Slot, Slots};
+use crate::gateway::{Limit, Limits};
+use crate::ha::Replica;
+use crate::links::{Assignments, Links, Tunnel};
+use crate::watch::Trust;
+
+/// The API server removes these from what a user sends, and sets its own.
+const USER: &str = "x-remote-user";
+const GROUP: &str = "x-remote-group";
+/// How long a replica that is starting keeps a request waiting.
+const START_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Who has made the connection.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    ApiServer,
+    Replica,
+}
+
+pub(crate) struct Proxy {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) trust: Arc<Trust>,
+    pub(crate) assignments: Arc<Assignments>,
+    pub(crate) links: Arc<Links>,
+    pub(crate) grants: Arc<Grants>,
+    pub(crate) slots: Arc<Slots>,
+    pub(crate) limits: Arc<Limits>,
+    pub(crate) peers: Peers,
+}
+
+fn starting() -> Refusal {
+    Refusal::unavailable("this hub replica is starting; try again")
+}
+
+fn not_connected(cluster: &str) -> Refusal {
+    Refusal::unavailable(format!(
+        "cluster {cluster} is not connected to the hub; `towline explain cluster/{cluster}` says more"
+    ))
+}
+
+impl Proxy {
+    pub(super) async fn answer(
+        &self,
+        caller: Caller,
+        request: Request<Incoming>,
+    ) -> Result<Response, Refusal> {
+        let (cluster, path) = match route(request.uri())? {
+            Route::Group => return Ok(answers::group()),
+            Route::Resources => return Ok(answers::resources()),
+            Route::OpenApi => return Ok(answers::open_api()),
+            Route::Member { cluster, path } => (cluster, path),
+        };
+        let sent = tunnel_request(&request, path)?;
+        let slot = self.slots.take(&cluster, &sent.user).map_err(|why| {
+            self.limits.count_refusal(Limit::Streams);
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, why)
+        })?;
+        match self.links.tunnel(&cluster) {
+            Some(tunnel) => self.relay(cluster, tunnel, slot, sent, request).await,
+            // A request is passed on only once, so it cannot go round in a circle.
+            None if caller == Caller::Replica => Err(not_connected(&cluster)),
+            None => self.forward(&cluster, slot, request).await,
+        }
+    }
+
+    async fn relay(
+        &self,
+        cluster: String,
+        tunnel: Arc<Tunnel>,
+        slot: Slot,
+        mut sent: TunnelRequest,
+        request: Request<Incoming>,
+    ) -> Result<Response, Refusal> {
+        if !tunnel.is_on {
+            return Err(Refusal::unavailable(format!(
+                "cluster {cluster} has its tunnel switched off, or its agent is too old to have one"
+            )));
+        }
+        let granted = timeout(START_DEADLINE, self.grants.of(&sent.user, &cluster)).await;
+        let granted = granted.map_err(|_| starting())?;
+        sent.grants = granted.iter().map(|request| grant(request)).collect();
+        let revoked = Box::pin(self.grants.until_ended(granted));
+        Relay { cluster, tunnel, slot, revoked }.answer(sent, request).await
+    }
+
+    async fn forward(
+        &self,
+        cluster: &str,
+        slot: Slot,
+        request: Request<Incoming>,
+    ) -> Result<Response, Refusal> {
+        let known = async {
+            self.trust.until_listed(&[CLUSTER.plural]).await;
+            self.replica.until_others_are_known().await;
+        };
+        timeout(START_DEADLINE, known).await.map_err(|_| starting())?;
+        let Some(stored) = self.assignments.subscribe(cluster).borrow().cluster.clone() else {
+            let why = format!("the hub has no cluster {cluster}");
+            return Err(Refusal::new(StatusCode::NOT_FOUND, why));
+        };
+        let holder = stored.status.link.as_ref().map(|link| &link.replica);
+        let other = holder.filter(|holder| **holder != self.replica.id);
+        let address = other.and_then(|other| self.replica.access_addresses().remove(other));
+        let (other, address) = other.zip(address).ok_or_else(|| not_connected(cluster))?;
+
+        let failure = tokio::select! {
+            forwarded = self.peers.forward(address, request, slot) => match forwarded {
+                Ok(response) => return Ok(response),
+                Err(error) => error.root_cause().to_string(),
+            },
+            () = self.replica.until_access_addresses(|alive| !alive.contains_key(other)) => "it has stopped".into(),
+            () = sleep(RESPONSE_DEADLINE) => format!("nothing came for {RESPONSE_DEADLINE:?}"),
+        };
+        Err(Refusal::unavailable(format!(
+            "the hub replica that cluster {cluster} is connected to does not answer ({failure}); try again"
+        )))
+    }
+}
+
+fn grant(request: &AccessRequest) -> Grant {
+    Grant {
+        uid: request.uid().into(),
+        namespace: request.namespace().into(),
+        name: request.name().into(),
+        role: request.spec.role.to_string(),
+    }
+}
+
+fn tunnel_request<B>(request: &Request<B>, path: String) -> Result<TunnelRequest, Refusal> {
+    let method = check_method(request.method().as_str());
+    let method = method.map_err(|why| Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why))?;
+    let unnamed = || Refusal::new(StatusCode::FORBIDDEN, "the API server named no one user");
+    let (user, groups) = identity(request.headers()).ok_or_else(unnamed)?;
+    let headers = encode_headers(&request_headers(request.headers()));
+    Ok(TunnelRequest {
+        id: 0,
+        method: method.to_string(),
+        path,
+        headers,
+        user,
+        groups,
+        grants: Vec::new(),
+    })
+}
+
+fn identity(headers: &HeaderMap) -> Option<(String, Vec<String>)> {
+    let text = |value: &HeaderValue| String::from_utf8(value.as_bytes().into()).ok();
+    let all = |name| headers.get_all(name).iter().map(text).collect::<Option<Vec<_>>>();
+    let [user] = all(USER)?.try_into().ok()?;
+    (!user.is_empty()).then_some((user, all(GROUP)?))
+}

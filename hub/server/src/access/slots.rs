@@ -1,0 +1,110 @@
+//! The limits on open streams. Each stream has buffers of a fixed size, so these also bound memory.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use towline_proto::tunnel::MAX_STREAMS;
+
+const MAX_PER_REPLICA: usize = 1024;
+const MAX_PER_USER: usize = 512;
+/// So that no user can shut the others out of a cluster.
+const MAX_PER_USER_AND_CLUSTER: usize = MAX_STREAMS / 2;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Share {
+    Replica,
+    User(String),
+    Cluster(String),
+    UserOnCluster(String, String),
+}
+
+impl Share {
+    /// The limit, and what a refusal says of it.
+    fn limit(&self) -> (usize, String) {
+        match self {
+            Self::Replica => (MAX_PER_REPLICA, "this hub replica has".into()),
+            Self::User(_) => (MAX_PER_USER, "on this hub replica, you have".into()),
+            Self::Cluster(cluster) => (MAX_STREAMS, format!("cluster {cluster} has")),
+            Self::UserOnCluster(_, cluster) => {
+                (MAX_PER_USER_AND_CLUSTER, format!("on cluster {cluster}, you have"))
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Slots(Mutex<HashMap<Share, usize>>);
+
+/// Counts one stream, until this is dropped.
+pub(super) struct Slot {
+    slots: Arc<Slots>,
+    shares: [Share; 4],
+}
+
+impl Slots {
+    pub(crate) fn open(&self) -> usize {
+        self.0.lock().get(&Share::Replica).copied().unwrap_or(0)
+    }
+
+    pub(super) fn take(self: &Arc<Self>, cluster: &str, user: &str) -> Result<Slot, String> {
+        let shares = [
+            Share::UserOnCluster(user.into(), cluster.into()),
+            Share::Cluster(cluster.into()),
+            Share::User(user.into()),
+            Share::Replica,
+        ];
+        let mut counts = self.0.lock();
+        for share in &shares {
+            let (most, who) = share.limit();
+            if counts.get(share).is_some_and(|count| *count >= most) {
+                return Err(format!(
+                    "{who} {most} open streams, which is the limit; end a watch, a log or a shell"
+                ));
+            }
+        }
+        for share in &shares {
+            *counts.entry(share.clone()).or_default() += 1;
+        }
+        Ok(Slot { slots: self.clone(), shares })
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let mut counts = self.slots.0.lock();
+        for share in &self.shares {
+            if let Some(count) = counts.remove(share).filter(|count| *count > 1) {
+                counts.insert(share.clone(), count - 1);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_user_or_cluster_takes_every_stream() {
+        let slots = Arc::<Slots>::default();
+        let mut held = Vec::new();
+        let mut fill = |cluster: &str, user: &str| loop {
+            match slots.take(cluster, user) {
+                Ok(slot) => held.push(slot),
+                Err(why) => return why,
+            }
+        };
+        assert!(fill("east", "ada").starts_with("on cluster east, you have 64 open"));
+        fill("east", "bob");
+        assert!(fill("east", "eve").starts_with("cluster east has 128 open"));
+        let last =
+            (0..9).map(|number| fill(&number.to_string(), "ada")).fold(String::new(), |_, why| why);
+        assert!(last.starts_with("on this hub replica, you have 512 open"));
+        (0..7).for_each(|number| drop(fill(&number.to_string(), "bob")));
+        assert!(fill("west", "eve").starts_with("this hub replica has 1024 open"));
+        assert_eq!(slots.open(), held.len());
+        held.clear();
+        assert!(slots.0.lock().is_empty());
+    }
+}
