@@ -248,3 +248,64 @@ spec:
   policyName: towline-releases
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    towline.dev/hub-only: "true"
+  name: towline-access
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - towline.dev
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - accessrequests
+    - apiGroups:
+      - towline.dev
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - accessrequests/status
+  validations:
+  - expression: request.operation != 'CREATE' || object.spec.user == request.userInfo.username
+    message: spec.user must be your own user name, as `kubectl auth whoami` prints it
+  - expression: "!variables.decides || variables.decision != null && variables.decision.by == request.userInfo.username"
+    message: >-
+      status.decision.by must be your own user name, as `kubectl auth whoami` prints
+      it
+  - expression: "!variables.decides || variables.oldDecision == null || variables.oldDecision.approved && variables.decision != null && !variables.decision.approved"
+    message: a decision can be changed only from approved to denied; make another request
+  - expression: >-
+      variables.oldExpiry == null || variables.expiry != null &&
+      timestamp(variables.expiry) <= timestamp(variables.oldExpiry)
+    message: status.expiresAt can only be brought forward; make another request
+  variables:
+  - expression: object.?status.?decision.orValue(null)
+    name: decision
+  - expression: "oldObject == null ? null : oldObject.?status.?decision.orValue(null)"
+    name: oldDecision
+  - expression: object.?status.?expiresAt.orValue(null)
+    name: expiry
+  - expression: "oldObject == null ? null : oldObject.?status.?expiresAt.orValue(null)"
+    name: oldExpiry
+  - expression: variables.decision != variables.oldDecision
+    name: decides
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    towline.dev/hub-only: "true"
+  name: towline-access
+spec:
+  policyName: towline-access
+  validationActions:
+  - Deny

@@ -80,6 +80,7 @@ impl RoleBindings {
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "RoleBinding",
             "metadata": {
+                "name": name.name,
                 "labels": {LABEL: self.own_namespace},
                 "annotations": {"towline.dev/access-request": grant.name},
             },

@@ -15,6 +15,7 @@ mod rig;
 mod server;
 pub mod soak;
 mod timing;
+pub mod tunnel;
 pub mod upgrade;
 mod watch;
 

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use towline_bench::{Site, fleet, growth, pair, reconnects, soak, upgrade};
+use towline_bench::{Site, fleet, growth, pair, reconnects, soak, tunnel, upgrade};
 use towline_process as process;
 
 /// Measures Towline on a sandbox. Exits 1 if a target is missed
@@ -33,6 +33,8 @@ enum Scenario {
     Soak(soak::Options),
     /// Memory and open files while links are cut again and again
     Reconnects(reconnects::Options),
+    /// Requests and logs through the tunnel, against sending them to a member directly
+    Tunnel(tunnel::Options),
     /// An upgrade from an earlier release, which must change nothing on the members
     Upgrade(upgrade::Options),
 }
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
                 Scenario::Growth(options) => growth::run(&site, &options).await,
                 Scenario::Soak(options) => soak::run(&site, &options).await,
                 Scenario::Reconnects(options) => reconnects::run(&site, &options).await,
+                Scenario::Tunnel(options) => tunnel::run(&site, &options).await,
                 Scenario::Upgrade(options) => upgrade::run(&site, &options).await,
             }
         };

@@ -1,4 +1,4 @@
-//! Who may reach the hub and how: joining, certificates, limits, and the firewall.
+//! Who may reach the hub and how: joining, certificates, limits, the firewall, and the tunnel to members.
 
 mod certificates;
 mod doctor;
@@ -7,3 +7,5 @@ mod hub_rbac;
 mod joining;
 mod kubeconfig;
 mod limits;
+mod requests;
+mod tunnel;

@@ -54,6 +54,21 @@ fn a_kill_of_either_is_survived(fleet: &Exclusive) {
         );
         fleet.start(killed);
         spread(fleet);
+        either_replica_reaches_every_member(fleet);
+    }
+}
+
+/// The API server picks a replica at random for each request.
+fn either_replica_reaches_every_member(fleet: &Exclusive) {
+    for member in BOTH {
+        let through = fleet.hub.through(member, None);
+        let node = format!("/api/v1/nodes/{member}-node");
+        eventually(|| {
+            (0..20)
+                .map(|_| through.ask(&node))
+                .find(|answer| answer.0 != 200)
+                .map_or(Ok(()), |answer| Err(answer.1))
+        });
     }
 }
 

@@ -29,6 +29,8 @@ pub(crate) struct Caller {
 pub(crate) struct Link {
     sender: mpsc::Sender<AgentMessage>,
     pub(crate) inbound: Streaming<HubMessage>,
+    /// For more calls on the same connection.
+    pub(crate) client: HubClient<Channel>,
 }
 
 impl Caller {
@@ -92,7 +94,8 @@ impl Caller {
             tokio::task::yield_now().await;
             message
         });
-        Ok(Link { sender, inbound: client.link(one_at_a_time).await?.into_inner() })
+        let inbound = client.link(one_at_a_time).await?.into_inner();
+        Ok(Link { sender, inbound, client })
     }
 }
 

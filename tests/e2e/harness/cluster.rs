@@ -18,7 +18,7 @@ use super::waiting::{block_on, eventually};
 
 pub(crate) struct Cluster {
     pub(crate) kubeconfig: PathBuf,
-    kubectl: PathBuf,
+    pub(super) kubectl: PathBuf,
     pub(super) client: Client,
 }
 

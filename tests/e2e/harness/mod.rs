@@ -1,6 +1,6 @@
 //! The fleets, and ways to act on them and watch them.
 //!
-//! In import order: `barrier`, `exclusive`, `real`, `manual`, `faulty`, `caller`, `mocks`, `webhook` and `browser` serve
+//! In import order: `barrier`, `exclusive`, `real`, `manual`, `faulty`, `caller`, `mocks`, `webhook`, `tunnel` and `browser` serve
 //! particular tests. They build on `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
 
 mod barrier;
@@ -17,12 +17,13 @@ mod paths;
 mod programs;
 mod real;
 mod running;
+mod tunnel;
 mod waiting;
 mod webhook;
 
 pub(crate) use self::barrier::until_settled;
 pub(crate) use self::browser::Browser;
-pub(crate) use self::caller::{Caller, identity_of};
+pub(crate) use self::caller::{Caller, Link, identity_of};
 pub(crate) use self::cluster::{Cluster, History};
 pub(crate) use self::exclusive::{
     Exclusive, HEARTBEATS, exclusive, replicated, throwaway, throwaway_with_long_timers,
@@ -36,5 +37,6 @@ pub(crate) use self::paths::{Ref, at};
 pub(crate) use self::programs::*;
 pub(crate) use self::real::*;
 pub(crate) use self::running::Running;
+pub(crate) use self::tunnel::tunnel_path;
 pub(crate) use self::waiting::{block_on, eventually, patiently};
 pub(crate) use self::webhook::Webhook;

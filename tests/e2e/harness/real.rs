@@ -35,7 +35,7 @@ pub(crate) struct Forwarded {
 
 #[derive(Debug)]
 pub(crate) struct NodeProcess {
-    pid: i32,
+    pub(crate) pid: i32,
     /// As the machine sees it.
     pub(crate) uid: u32,
     pub(crate) command: String,
@@ -69,7 +69,8 @@ pub(crate) fn towline_images() -> [Image; 2] {
 
 pub(crate) fn busybox_image(name: &str) -> Image {
     let busybox = PathBuf::from(run(Command::new("sh").args(["-c", "command -v busybox"])).trim());
-    let programs = ["sleep", "sh", "httpd", "wget"].map(|name| (name.into(), busybox.clone()));
+    let programs = ["sleep", "sh", "httpd", "wget", "cat", "mv", "rm", "tar", "test"]
+        .map(|name| (name.into(), busybox.clone()));
     let args = vec!["inf".into()];
     Image { name: name.into(), programs: programs.into(), args, may_add_loader: false }
 }

@@ -25,11 +25,16 @@ fn the_manual_installs_upgrades_and_restores_a_fleet_that_keeps_serving() {
     assert!(hub.list("pods", SHOP).is_empty());
     let undisturbed = lives(member, SHOP);
 
+    super::tunnel::wall_off_member2(&fleet);
+    super::tunnel::every_command_works(&fleet, hub, "east", "talking");
+
     installed.upgrade();
     installed.kill_pods();
     installed.restore();
     assert_eq!(lives(member, SHOP), undisturbed);
     until_web_server_answers(member, SHOP);
+
+    installed.forwarded.hub.until_through("east", None);
 
     // The hub's own controllers finish a Namespace's deletion.
     let hub = &installed.forwarded.hub;

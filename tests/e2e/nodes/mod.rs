@@ -5,3 +5,4 @@ mod install;
 mod pods;
 mod replicated;
 mod rights;
+mod tunnel;

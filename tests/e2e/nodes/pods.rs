@@ -29,6 +29,7 @@ fn an_add_on_serves_pods_that_fail_are_never_ready_and_the_nodes_leave_nothing()
         });
         scope.spawn(|| a_crash_loop_is_never_ready(&fleet, &hub));
         scope.spawn(|| what_keeps_a_pod_from_running_is_named_on_the_hub(&hub));
+        scope.spawn(|| super::tunnel::every_command_works(&fleet, &hub, "member1", "talking"));
         scope.spawn(|| a_crash_loop_replaces_no_copy(&fleet, &hub));
     });
 

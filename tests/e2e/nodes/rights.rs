@@ -18,7 +18,7 @@ fn the_hub_and_the_agent_work_with_only_the_rights_that_they_are_given() {
 
     let rules = r#"rbac.rules=[{"apiGroups":["","apps","rbac.authorization.k8s.io"],"resources":["configmaps","limitranges","roles","deployments","deployments/status"],"verbs":["get","list","watch","patch"]}]"#;
     let install = format!(
-        "helm install towline deploy/charts/towline-hub -n towline-system --set apiServer.mode=inCluster,replicas=1 --set-json '{rules}'
+        "helm install towline deploy/charts/towline-hub -n towline-system --set apiServer.mode=inCluster,replicas=1,tunnel.enabled=true --set-json '{rules}'
         kubectl -n towline-system rollout status deployment/towline-hub --timeout=4m"
     );
     run(&mut fleet.shell(hub, &install));
@@ -90,11 +90,18 @@ fn the_hub_and_the_agent_work_with_only_the_rights_that_they_are_given() {
         assert_has(message(&bound, "ActsOnHub"), cause);
     }
 
+    // The hub serves the tunnel here too, but a confined agent has it off, and may not impersonate.
+    hub.through("member1", None).until_answered("/version", 503, "has its tunnel switched off");
+    let ask = "towline access request member1 -n team --reason test --name look; towline approve look -n team";
+    assert_has(&run(&mut fleet.shell(hub, ask)), "look is granted");
+
     let doctor = member.kubectl("-n confined exec deploy/towline-agent -- towline-agent doctor");
     assert_has(&doctor, "may run the agent, and place any kind");
     let account = "--as=system:serviceaccount:confined:towline-agent";
-    let line = format!("auth can-i list secrets -n towline-system {account}");
-    assert_eq!(member.try_kubectl(&line, "").unwrap_err().trim(), "no");
+    for action in ["list secrets -n towline-system", "impersonate groups -A"] {
+        let answer = member.try_kubectl(&format!("auth can-i {action} {account}"), "");
+        assert_eq!(answer.unwrap_err().lines().last(), Some("no"), "{action}");
+    }
     for log in [
         hub.kubectl("-n towline-system logs deploy/towline-hub"),
         member.kubectl("-n confined logs deploy/towline-agent"),

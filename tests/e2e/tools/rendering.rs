@@ -136,6 +136,26 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
 }
 
 #[test]
+fn only_an_agent_that_may_place_anything_has_the_tunnel() {
+    let narrow =
+        r#"--set-json rbac.rules=[{"apiGroups":["apps"],"resources":["*"],"verbs":["*"]}]"#;
+    for (values, is_on) in [
+        ("", true),
+        // As `helm upgrade --reuse-values` leaves it.
+        ("--set tunnel=null", true),
+        ("--set tunnel.enabled=false", false),
+        ("--set confine={a}", false),
+        (narrow, false),
+    ] {
+        let rendered =
+            run(&mut helm(&format!("template {AGENT} --set hub=h:1,cluster=east {values}")));
+        let has = ["- impersonate", "towline:system:masters", "TOWLINE_TUNNEL"]
+            .map(|part| rendered.contains(part));
+        assert_eq!(has, [is_on, is_on, !is_on], "{values}");
+    }
+}
+
+#[test]
 fn no_pod_names_a_user_or_group_on_openshift() {
     for (chart, count) in
         [(HUB.into(), 4), (format!("{HUB} {EXTERNAL}"), 3), (format!("{AGENT} {MEMBER}"), 1)]

@@ -215,6 +215,8 @@ impl Builder<'_> {
             "--service-cluster-ip-range=10.96.0.0/16".into(),
             "--authorization-mode=RBAC".into(),
             "--allow-privileged".into(),
+            "--requestheader-allowed-names=towline-apiserver".into(),
+            "--requestheader-username-headers=X-Remote-User".into(),
             // Otherwise open watches hold up a stop for a minute.
             "--shutdown-watch-termination-grace-period=1s".into(),
         ];
@@ -259,6 +261,9 @@ impl Builder<'_> {
             format!("--tls-cert-file={pki}/apiserver.crt"),
             format!("--tls-private-key-file={pki}/apiserver.key"),
             format!("--client-ca-file={pki}/ca.crt"),
+            format!("--proxy-client-cert-file={pki}/apiserver.crt"),
+            format!("--proxy-client-key-file={pki}/apiserver.key"),
+            format!("--requestheader-client-ca-file={pki}/ca.crt"),
             format!("--token-auth-file={pki}/{cluster}-tokens.csv"),
             format!("--service-account-issuer=https://{cluster}.sandbox.invalid"),
             format!("--service-account-key-file={pki}/{cluster}-accounts.pub"),

@@ -44,13 +44,6 @@ impl Settings {
         if !webhooks {
             self.disabled_plugins.extend(self.webhook_plugins);
         }
-        for (flag, file) in [
-            ("proxy-client-cert-file", "apiserver.crt"),
-            ("proxy-client-key-file", "apiserver.key"),
-            ("requestheader-client-ca-file", "ca.crt"),
-        ] {
-            self.flags.push(format!("--{flag}={}", pki.join(file).display()));
-        }
         self.flags.push(format!("--authorization-config={}", authorization.display()));
         self.flags.push(format!("--disable-admission-plugins={}", self.disabled_plugins.join(",")));
         Ok(self.flags)

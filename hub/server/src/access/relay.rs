@@ -108,7 +108,10 @@ async fn send(down: &ToAgent, body: Down) -> anyhow::Result<()> {
 }
 
 async fn next(up: &mut Streaming<TunnelUp>) -> anyhow::Result<Up> {
-    let message = up.message().await.map_err(|status| anyhow::anyhow!("{}", status.message()))?;
+    let message = up
+        .message()
+        .await
+        .map_err(|status| anyhow::anyhow!("its link broke ({})", status.message()))?;
     message.and_then(|message| message.body).context("the agent ended its call")
 }
 
