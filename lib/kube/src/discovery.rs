@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use crate::api::{ApiError, call};
 
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+/// The media type of aggregated discovery.
+pub const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 /// It has no kind, so nothing is unknown while no hub replica serves it.
 const TUNNEL_GROUP: &str = "access.towline.dev";
 
@@ -56,8 +57,9 @@ struct Resource {
     resource: String,
     scope: String,
     short_names: Vec<String>,
-    verbs: Vec<String>,
-    response_kind: ResponseKind,
+    /// These two may be null, where an aggregated API has only subresources of a resource.
+    verbs: Option<Vec<String>>,
+    response_kind: Option<ResponseKind>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,34 +73,70 @@ pub async fn discover_all(client: &Client) -> Result<Discovery, ApiError> {
     for path in ["/api", "/apis"] {
         let request = http::Request::get(path).header("Accept", AGGREGATED).body(Vec::new());
         let request = request.map_err(kube::Error::HttpError)?;
-        for group in call(client.request::<Groups>(request)).await?.items {
+        found.add(call(client.request::<Groups>(request)).await?);
+    }
+    Ok(found)
+}
+
+impl Discovery {
+    fn add(&mut self, groups: Groups) {
+        for group in groups.items {
             let group_name = group.metadata.name.unwrap_or_default();
+            if group_name == TUNNEL_GROUP {
+                continue;
+            }
             for version in group.versions {
                 let group_version = format!("{group_name}/{}", version.version);
                 let group_version = group_version.trim_start_matches('/');
-                if group_name == TUNNEL_GROUP {
-                    continue;
-                }
                 if version.freshness == "Stale" {
-                    found.stale.push(group_version.into());
+                    self.stale.push(group_version.into());
                     continue;
                 }
-                let has_kind = |served: &Resource| !served.response_kind.kind.is_empty();
-                let served = version.resources.into_iter().filter(has_kind);
-                found.kinds.extend(served.map(|served| {
-                    Discovered {
-                        group_version: group_version.into(),
-                        kind: served.response_kind.kind,
-                        resource: served.resource,
-                        short_names: served.short_names,
-                        namespaced: served.scope == "Namespaced",
-                        watchable: ["list", "watch"]
-                            .iter()
-                            .all(|verb| served.verbs.iter().any(|has| has == verb)),
-                    }
-                }));
+                let served = version.resources.into_iter();
+                self.kinds.extend(served.filter_map(|served| served.into_kind(group_version)));
             }
         }
     }
-    Ok(found)
+}
+
+impl Resource {
+    /// `None` if it has only subresources.
+    fn into_kind(self, group_version: &str) -> Option<Discovered> {
+        let verbs = self.verbs.unwrap_or_default();
+        Some(Discovered {
+            group_version: group_version.into(),
+            kind: Some(self.response_kind?.kind).filter(|kind| !kind.is_empty())?,
+            resource: self.resource,
+            short_names: self.short_names,
+            namespaced: self.scope == "Namespaced",
+            watchable: ["list", "watch"].iter().all(|verb| verbs.iter().any(|has| has == verb)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_api_with_only_subresources_hides_no_kind_and_the_tunnels_is_never_stale() {
+        let group = |name: &str, freshness: &str, resources| json!({"metadata": {"name": name}, "versions": [{"version": "v1", "freshness": freshness, "resources": resources}]});
+        let resources = json!([
+            {"resource": "machines", "responseKind": {"kind": ""}, "verbs": null},
+            {"resource": "consoles", "responseKind": null, "verbs": null},
+            {"resource": "lamps", "responseKind": {"kind": "Lamp"}, "verbs": ["list", "watch"]},
+        ]);
+        let items = [
+            group("example.com", "Current", resources),
+            group("down.example.com", "Stale", json!([])),
+            group(TUNNEL_GROUP, "Stale", json!([])),
+        ];
+        let mut found = Discovery::default();
+        found.add(serde_json::from_value(json!({"items": items})).unwrap());
+        let kinds = found.kinds.iter().map(|kind| (kind.kind.as_str(), kind.watchable));
+        assert_eq!(Vec::from_iter(kinds), [("Lamp", true)]);
+        assert_eq!(found.stale, ["down.example.com/v1"]);
+    }
 }

@@ -46,6 +46,10 @@ fn a_user_needs_a_right_on_the_hub_and_another_on_the_member() {
         assert_eq!(admin.ask(&path).0, 403, "{path}");
     }
 
+    let discovery = Request::get("/apis").header("Accept", towline_kube::discovery::AGGREGATED);
+    let discovery = hub.send(discovery.body(Vec::new()).unwrap()).rest().unwrap();
+    assert!(discovery.contains("ClusterProxyOptions") && !discovery.contains(r#""verbs":null"#));
+
     let ada = hub.through("member2", Some("ada"));
     ada.until_answered(&maps, 403, r#"cannot get resource \"clusters/proxy\""#);
     hub.allow_tunnel("member2", "ada");

@@ -9,6 +9,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use serde_json::{Value, json};
 use towline_api::access::{GROUP, VERSION};
+use towline_kube::discovery::AGGREGATED;
 use towline_proto::tunnel::warning;
 
 pub(super) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
@@ -16,6 +17,9 @@ pub(super) type Response = http::Response<Body>;
 
 /// How long a response's head may take. The agent gives up sooner, and says why.
 pub(super) const RESPONSE_DEADLINE: Duration = Duration::from_secs(90);
+
+const KIND: &str = "ClusterProxyOptions";
+const VERBS: [&str; 5] = ["create", "delete", "get", "patch", "update"];
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Refusal {
@@ -63,13 +67,27 @@ fn json_response(value: &Value) -> Response {
 
 /// It lists only the subresource. With `clusters` too, `kubectl get clusters` would have two meanings.
 pub(super) fn resources() -> Response {
-    let verbs = ["create", "delete", "get", "patch", "update"];
     json_response(&json!({
         "apiVersion": "v1",
         "kind": "APIResourceList",
         "groupVersion": format!("{GROUP}/{VERSION}"),
-        "resources": [{"name": "clusters/proxy", "singularName": "", "namespaced": false, "kind": "ClusterProxyOptions", "verbs": verbs}],
+        "resources": [{"name": "clusters/proxy", "singularName": "", "namespaced": false, "kind": KIND, "verbs": VERBS}],
     }))
+}
+
+/// The same, for aggregated discovery. Left to make this itself, the API server would write null for the verbs of
+/// `clusters`, which some clients cannot read.
+pub(super) fn groups() -> Response {
+    let kind = json!({"group": GROUP, "version": VERSION, "kind": KIND});
+    let proxy = json!({"subresource": "proxy", "responseKind": kind, "verbs": VERBS});
+    let clusters = json!({"resource": "clusters", "responseKind": {}, "scope": "Cluster", "verbs": [], "subresources": [proxy]});
+    let mut response = json_response(&json!({
+        "apiVersion": "apidiscovery.k8s.io/v2",
+        "kind": "APIGroupDiscoveryList",
+        "items": [{"metadata": {"name": GROUP}, "versions": [{"version": VERSION, "freshness": "Current", "resources": [clusters]}]}],
+    }));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(AGGREGATED));
+    response
 }
 
 pub(super) fn group() -> Response {

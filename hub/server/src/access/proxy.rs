@@ -63,6 +63,7 @@ impl Proxy {
         request: Request<Incoming>,
     ) -> Result<Response, Refusal> {
         let (cluster, path) = match route(request.uri())? {
+            Route::Groups => return Ok(answers::groups()),
             Route::Group => return Ok(answers::group()),
             Route::Resources => return Ok(answers::resources()),
             Route::OpenApi => return Ok(answers::open_api()),

@@ -9,6 +9,7 @@ use super::answers::Refusal;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Route {
+    Groups,
     Group,
     Resources,
     OpenApi,
@@ -23,6 +24,7 @@ pub(super) fn route(uri: &Uri) -> Result<Route, Refusal> {
     let parts: Vec<_> = uri.path().splitn(8, '/').collect();
     match parts[..] {
         ["", "openapi", "v2"] => Ok(Route::OpenApi),
+        ["", "apis"] => Ok(Route::Groups),
         ["", "apis", GROUP] => Ok(Route::Group),
         ["", "apis", GROUP, VERSION] => Ok(Route::Resources),
         ["", "apis", GROUP, VERSION, "clusters", cluster, "proxy", ref rest @ ..]
