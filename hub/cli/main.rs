@@ -1,8 +1,9 @@
 //! The `towline` command. This file lists the commands, and hands each to its module.
 //!
-//! The first five folders hold the commands. They import the last two, and not each other.
+//! The first six folders hold the commands. They import the last two, and not each other.
 //!
 //! - `inspect/`: commands that only read the hub
+//! - `member/`: commands that look inside members, through the hub
 //! - `operate/`: commands that change where things run
 //! - `rollout/`: following and steering releases
 //! - `enrol/`: tokens, joining, approval and the CA
@@ -17,6 +18,7 @@ mod arguments;
 mod enrol;
 mod inspect;
 mod local;
+mod member;
 mod operate;
 mod rollout;
 mod terminal;
@@ -31,8 +33,9 @@ use crate::arguments::{ClusterFlags, move_namespace_last};
 use crate::enrol::{ca, join, token};
 use crate::inspect::{diff, explain, interpret, preview, status, ui, wait};
 use crate::local::{demo, sandbox};
+use crate::member::{get, kubeconfig, logs};
 use crate::operate::{activate, cordon, drain, prune, remove};
-use crate::terminal::{failure, say};
+use crate::terminal::{failure, remember_flags, say};
 
 /// Places Kubernetes resources on member clusters that only dial out
 #[derive(Parser)]
@@ -54,6 +57,12 @@ enum Command {
     Explain(explain::Options),
     /// Show how copies differ from their templates. Exits 0 for none, 1 for some, 2 for an error
     Diff(diff::Options),
+    /// List objects on the members, through the hub. Exits 1 if the list is not whole
+    Get(get::Options),
+    /// Print the logs of a workload's pods on all its clusters, through the hub
+    Logs(logs::Options),
+    /// Print a kubeconfig that reaches a member through the hub, with your own hub credential
+    Kubeconfig(kubeconfig::Options),
     /// Show what applying some files would do on the clusters, and write nothing
     Preview(preview::Options),
     /// Show how the objects in some files are understood, and by which rule. It needs no hub
@@ -120,6 +129,7 @@ fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return failure::report_usage(&error),
     };
+    remember_flags(cluster.words());
     // A long-running command writes a log, so its last error goes there, in the log's format.
     let has_log = matches!(
         command,
@@ -152,6 +162,9 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         Command::Status(options) => status::run(&client.await?, options).await?,
         Command::Explain(options) => explain::run(&client.await?, options).await?,
         Command::Diff(options) => return diff::run(&client.await?, options).await,
+        Command::Get(options) => get::run(&client.await?, options).await?,
+        Command::Logs(options) => return logs::run(&client.await?, options).await,
+        Command::Kubeconfig(options) => kubeconfig::run(cluster, options).await?,
         Command::Preview(options) => preview::run(cluster, options).await?,
         Command::Interpret(options) => interpret::run(options)?,
         Command::Wait(options) => wait::run(&client.await?, options).await?,

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use kube::Client;
 use towline_api::object::ResourceIdentifier;
 use towline_client::Kinds;
+use towline_kube::api::Exported;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Finding the cluster")]
@@ -23,6 +24,22 @@ pub(crate) struct ClusterFlags {
 impl ClusterFlags {
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
         towline_kube::api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    pub(crate) fn export(&self) -> anyhow::Result<Exported> {
+        Exported::read(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
+
+    pub(crate) fn is_pipe(&self) -> bool {
+        self.kubeconfig.as_ref().is_some_and(|path| !path.is_file())
+    }
+
+    /// The flags as they were given, for a command that the user is told to run.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let file =
+            self.kubeconfig.as_ref().map(|path| ("--kubeconfig", path.display().to_string()));
+        let context = self.context.clone().map(|name| ("--context", name));
+        file.into_iter().chain(context).flat_map(|(flag, value)| [flag.into(), value]).collect()
     }
 }
 

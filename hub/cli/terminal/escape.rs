@@ -21,6 +21,12 @@ pub(super) fn escape_text(text: impl Display) -> String {
     escaped
 }
 
+/// A log keeps its tabs, and loses the carriage return of a Windows line break.
+pub(crate) fn escape_log(line: &str) -> String {
+    let line = line.strip_suffix('\r').unwrap_or(line);
+    Vec::from_iter(line.split('\t').map(escape_text)).join("\t")
+}
+
 /// JSON allows some control characters unescaped, and a terminal would act on them.
 pub(crate) fn escape_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());

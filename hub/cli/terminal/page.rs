@@ -79,13 +79,16 @@ impl Page {
     }
 
     /// Leaves out empty columns, and the empty cells at the end of a row.
-    fn align<const N: usize>(&mut self, indent: usize, rows: Vec<[Span; N]>) {
-        let widths: [usize; N] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].0.width().min(MAX_COLUMN)).max().unwrap_or(0)
-        });
+    pub(crate) fn align(&mut self, indent: usize, rows: Vec<impl Into<Vec<Span>>>) {
+        let rows: Vec<Vec<Span>> = rows.into_iter().map(Into::into).collect();
+        let width = |column| {
+            let cells = rows.iter().filter_map(|row| row.get(column));
+            cells.map(|cell: &Span| cell.0.width().min(MAX_COLUMN)).max().unwrap_or(0)
+        };
+        let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
         for row in rows {
             let used = row.iter().rposition(|cell| !cell.0.is_empty()).map_or(0, |last| last + 1);
-            let cells = row.into_iter().zip(widths).take(used);
+            let cells = row.into_iter().zip(widths.iter().copied()).take(used);
             let mut spans = Vec::new();
             let mut padding = indent;
             for (cell, width) in cells.filter(|(_, width)| *width > 0) {

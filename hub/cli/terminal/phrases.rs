@@ -5,13 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use kube::Client;
 use towline_api::object::ResourceIdentifier;
 use towline_explain::Change;
+use towline_explain::explain::object_argument;
 use towline_explain::overview::CopyOverview;
 use towline_plan::model::some_of;
 use towline_plan::status::grouping::{Remark, by_cause};
 
-use super::escape::shell_quote;
 use super::page::warn;
 use super::page::{GREEN, Page, RED, plain, state, styled};
+use super::suggestion::command_line;
 
 const MAX_NAMED: usize = 8;
 pub(crate) const HUB_STOPPED: &str =
@@ -19,14 +20,10 @@ pub(crate) const HUB_STOPPED: &str =
 
 /// The command line that explains a template.
 pub(crate) fn explain_command(template: &ResourceIdentifier) -> String {
-    let mut kind = template.kind.to_lowercase();
-    if template.group.contains('.') {
-        kind += &format!(".{}", template.group);
-    }
-    let object = shell_quote(&format!("{kind}/{}", template.name));
+    let object = object_argument(template);
     match template.namespace.as_str() {
-        "" => format!("towline explain {object}"),
-        namespace => format!("towline explain {object} -n {namespace}"),
+        "" => command_line(&["explain", &object]),
+        namespace => command_line(&["explain", &object, "-n", namespace]),
     }
 }
 

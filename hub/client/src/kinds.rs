@@ -61,6 +61,12 @@ pub fn is_any_of(key: &ObjectKey, kinds: &[&Kind]) -> bool {
     kinds.iter().any(|kind| key.is(kind.group, kind.kind))
 }
 
+impl From<Vec<Discovered>> for Kinds {
+    fn from(served: Vec<Discovered>) -> Self {
+        Self(served)
+    }
+}
+
 impl Kinds {
     pub async fn discover(client: &Client) -> anyhow::Result<Self> {
         Ok(Self(discover_all(client).await.context("listing the hub's kinds")?.kinds))

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 
-pub use crate::connect::connect;
+pub use crate::connect::{Exported, connect};
 use crate::throttle::{LONGEST_WAIT, with_patience};
 
 /// Longer than the 30 s that an admission webhook may take, so that its own error is what shows.

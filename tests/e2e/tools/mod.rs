@@ -1,6 +1,7 @@
 //! What people run and look at: the command line, the console, what the charts render, the metrics and the sandbox.
 
 mod console;
+mod members;
 mod monitoring;
 mod operating;
 mod previews;

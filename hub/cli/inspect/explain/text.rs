@@ -7,6 +7,7 @@ use towline_explain::explain::{ClusterExplanation, Explanation, Overriding, Poli
 use towline_explain::overview::{Outlook, State};
 use towline_explain::release::{ClusterStage, Staging};
 
+use crate::terminal::command_line;
 use crate::terminal::page::{BOLD, DIM, GREEN, Page, Span, YELLOW, plain, state, styled};
 use crate::terminal::phrases::{counted, names, split_ready_message, write_changes, write_copies};
 use crate::terminal::release::{release_state, write_stages};
@@ -23,6 +24,10 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
         outlook.message = count.into();
     }
     write_headline(page, template.key(), &outlook);
+    if let Some(arguments) = explanation.closer_look() {
+        let lead = if outlook.next.is_some() { "      " } else { "Next: " };
+        page.line([styled(BOLD, lead), plain(command_line(&arguments))]);
+    }
     for notice in notices {
         page.gap();
         page.line([styled(YELLOW, &notice.reason), plain(format_args!(": {}", notice.message))]);

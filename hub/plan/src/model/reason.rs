@@ -127,7 +127,7 @@ reasons! {
         SuspendDispatching: "The policy suspends dispatching."
             => "Remove spec.suspension from the policy.";
         Removing: "A copy is ordered removed, or waits for its replacement."
-            => "If it lasts, bring its cluster back, or look for a finalizer on the member's object.";
+            => "If it lasts, bring its cluster back, or look for a finalizer on the member's object, with `towline get`.";
         Ready: "The current revision is applied and healthy on every target that maxSilent does not excuse.";
         Healthy: "The object is healthy by the rule of its kind.";
         AppliedSuccessful: "The member accepted this generation.";

@@ -2,12 +2,14 @@
 //!
 //! Each file imports only those below it:
 //!
+//! - `export`: a kubeconfig of its own for one context's credential
 //! - `renewal`: replaces the client when its credentials expire or are refused
 //! - `oidc`: refreshes the token of an `auth-provider`
 //! - `target`: the server, proxy and user that a context names
 //! - `kubeconfig`: finds and merges the files
 //! - `transport`: one client, with one set of credentials
 
+mod export;
 mod kubeconfig;
 mod oidc;
 mod renewal;
@@ -19,6 +21,7 @@ use std::path::Path;
 use anyhow::Context;
 use kube::{Client, Config};
 
+pub use self::export::Exported;
 use self::kubeconfig::Files;
 use self::oidc::Oidc;
 use self::renewal::Renewing;

@@ -27,13 +27,7 @@ impl Target {
         context: Option<&str>,
         proxies: &ProxyVariables,
     ) -> anyhow::Result<Self> {
-        let name = context.or(kubeconfig.current_context.as_deref()).ok_or(CurrentContextNotSet)?;
-        let context = kubeconfig.contexts.iter().find(|named| named.name == name);
-        let context = context.and_then(|named| named.context.as_ref());
-        let context = context.ok_or_else(|| LoadContext(name.into()))?;
-        let cluster = kubeconfig.clusters.iter().find(|named| named.name == context.cluster);
-        let cluster = cluster.and_then(|named| named.cluster.as_ref());
-        let cluster = cluster.ok_or_else(|| LoadClusterOfContext(context.cluster.clone()))?;
+        let (_, context, cluster) = context_named(kubeconfig, context)?;
         let user = context.user.clone().unwrap_or_default();
 
         let mut config = config(cluster, user_named(kubeconfig, &user).unwrap_or_default())?;
@@ -46,6 +40,21 @@ impl Target {
         };
         Ok(Self { route: Route { config, proxy }, user })
     }
+}
+
+/// The given context, or else the current one, with its name and its cluster.
+pub(super) fn context_named<'a>(
+    kubeconfig: &'a Kubeconfig,
+    context: Option<&'a str>,
+) -> anyhow::Result<(&'a str, &'a kube::config::Context, &'a Cluster)> {
+    let name = context.or(kubeconfig.current_context.as_deref()).ok_or(CurrentContextNotSet)?;
+    let context = kubeconfig.contexts.iter().find(|named| named.name == name);
+    let context = context.and_then(|named| named.context.as_ref());
+    let context = context.ok_or_else(|| LoadContext(name.into()))?;
+    let cluster = kubeconfig.clusters.iter().find(|named| named.name == context.cluster);
+    let cluster = cluster.and_then(|named| named.cluster.as_ref());
+    let cluster = cluster.ok_or_else(|| LoadClusterOfContext(context.cluster.clone()))?;
+    Ok((name, context, cluster))
 }
 
 pub(super) fn user_named(kubeconfig: &Kubeconfig, name: &str) -> Option<AuthInfo> {
