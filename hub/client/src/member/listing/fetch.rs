@@ -150,3 +150,51 @@ fn add(result: &mut Found, kind: &Discovered, page: Page) {
         result.rows.push(Row { cells: Vec::new(), object });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each cluster has a pod on each of two pages. `stuck` never sends the second.
+    async fn answer(request: http::Request<Body>) -> http::Result<http::Response<Body>> {
+        let uri = request.uri().to_string();
+        let pod = |name| json!([{"metadata": {"name": name}}]);
+        let body = if uri.ends_with("/api") {
+            let pods = json!({"resource": "pods", "responseKind": {"kind": "Pod"}});
+            json!({"items": [{"versions": [{"version": "v1", "resources": [pods]}]}]})
+        } else if uri.ends_with("/apis") {
+            json!({"items": []})
+        } else if !uri.contains("continue=more") {
+            json!({"metadata": {"continue": "more"}, "items": pod("a")})
+        } else if uri.contains("/stuck/") {
+            std::future::pending().await
+        } else {
+            json!({"items": pod("b")})
+        };
+        http::Response::builder().body(body.to_string().into_bytes().into())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn every_page_is_read_and_a_cluster_that_stalls_costs_only_its_deadline() {
+        let query = Query {
+            wanted: vec![Wanted { kind: "pods".into(), name: None }],
+            namespace: String::new(),
+            labels: None,
+            fields: None,
+            form: Form::Objects,
+            deadline: Duration::from_secs(5),
+        };
+        let hub = Client::new(tower::service_fn(answer), "shop");
+        let began = Instant::now();
+        let listing = list(&hub, &["stuck".into(), "well".into()].into(), &query).await.unwrap();
+        assert_eq!(began.elapsed().as_secs(), 5);
+        assert_eq!(Vec::from_iter(listing.sections[0].names()), [("well", "a"), ("well", "b")]);
+        let [failure] = &listing.unanswered[..] else { panic!("{listing:?}") };
+        assert_eq!((&*failure.cluster, &*failure.message), ("stuck", "no full answer within 5s"));
+    }
+}
