@@ -1,7 +1,7 @@
-// What the console's server sends. The Rust types are in hub/explain and hub/client/src/watch/state.rs.
+// What the console's server sends. The Rust types are in src/, hub/explain and hub/client/src/watch/state.rs.
 
 type State =
-  | "Failed" | "Unscheduled" | "Unreachable" | "Drifted" | "Unhealthy" | "Progressing" | "Waiting" | "Leaving" | "Ready";
+  | "Failed" | "Unscheduled" | "Unreachable" | "Unknown" | "Drifted" | "Unhealthy" | "Progressing" | "Waiting" | "Leaving" | "Ready";
 
 interface Template { group?: string; kind: string; namespace?: string; name: string }
 interface Outlook { state: State; reason: string; message: string; next?: string }
@@ -34,7 +34,7 @@ interface Row extends Outlook {
 }
 
 interface Source { state: "Lost" | "Loading" | "Forbidden" | "Live"; message?: string }
-interface Sources { namespace: string; clusters: Source; bindings: Source; clusterBindings: Source; silent: string | null; hubStopped: boolean }
+interface Sources { namespace: string; clusters: Source; bindings: Source; clusterBindings: Source; silent: string | null; hubStopped: boolean; hubUnseen: boolean }
 
 interface Delta {
   version: number;
@@ -95,22 +95,27 @@ interface Explanation extends Outlook {
   policies: { policy: string; selects: boolean; governs: boolean; why: string }[];
   replicas?: string;
   clusters: Choice[];
-  overrides: { policy: string; rule: number; clusters: string[]; changes: { path: string; from?: string; to?: string }[] }[];
   unseen: string[];
+}
+
+interface Field {
+  path: string;
+  values: { lines: { side: "Both" | "Old" | "New"; parts: [string, string, string] }[]; firstChanged?: number; remark?: string };
 }
 
 interface Group {
   template: Template;
   clusters: string[];
   owned: boolean;
-  differences: { path: string; valueInHub?: string; valueInMember?: string }[];
+  fields: Field[];
   omitted: number;
   managers: string[];
 }
-interface Differences { groups: Group[]; unchecked: { cluster: string }[] }
+interface Differences { groups: Group[]; unchecked: number }
 
 interface WorkloadAnswer {
   explanation: Explanation;
+  overrides: { policy: string; rule: number; clusters: string[]; fields: Field[] }[];
   differences: Differences;
   events: { time: string | null; warning: boolean; reason: string; message: string }[] | null;
   eventsError: string | null;
@@ -128,5 +133,6 @@ interface ClusterAnswer {
 
 type Child = Node | string | number | false | null | undefined | Child[];
 
-/** What the router shows. `draw` is called at every change of the fleet. */
-interface View { title: string; element: HTMLElement; draw(): void }
+/** What the router shows. `draw` is called at every change of the fleet, and the other two when it is hidden and shown. */
+interface View { title: string; element: HTMLElement; draw(): void; leave?(): void; restore?(): void }
+interface Visit { view: View; scrolled: number }

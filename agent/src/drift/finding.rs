@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
-use towline_diff::secret::{self, REDACTED};
-use towline_diff::{display, pointer};
+use towline_diff::{MAX_REPORTED_BYTES, excerpts, pointer, secret};
 use towline_proto::v1::{Difference, Finding};
 
 use super::align::align;
@@ -13,7 +12,6 @@ use super::target::take_live_values;
 use crate::ownership::{FIELD_MANAGER, REPAIR_MANAGER};
 
 const WHOLE_OBJECT: &str = "/";
-const MAX_VALUE_BYTES: usize = 512;
 
 struct Change<'a> {
     path: Vec<String>,
@@ -62,15 +60,6 @@ fn compare<'a>(
     }
 }
 
-fn render(value: &Value) -> String {
-    let text = display(value);
-    if text.len() <= MAX_VALUE_BYTES {
-        return text;
-    }
-    let start = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
-    format!("{start}… (cut; {} bytes in all)", text.len())
-}
-
 /// What to make of a value that only the agent is on record for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OwnFields {
@@ -116,12 +105,9 @@ pub fn finding(
     others.retain(|name| ![FIELD_MANAGER, REPAIR_MANAGER].contains(name));
     let difference = |change: &Change| {
         let is_hidden = secret::is_hidden(object, &change.path);
-        let show = |value| if is_hidden { REDACTED.into() } else { render(value) };
-        Difference {
-            path: pointer::format(&change.path),
-            value_in_hub: change.hub.map(show),
-            value_in_member: change.member.map(show),
-        }
+        let [value_in_hub, value_in_member] =
+            excerpts([change.hub, change.member], MAX_REPORTED_BYTES, is_hidden);
+        Difference { path: pointer::format(&change.path), value_in_hub, value_in_member }
     };
     let mut patched = target.clone();
     take_live_values(&mut patched, live, &trusted);

@@ -10,10 +10,12 @@ use kube::{Api, Client};
 use towline_api::binding::Binding;
 use towline_api::cluster::Cluster;
 use towline_api::crd;
+use towline_api::drift::Difference;
 use towline_client::{self as hub, Reader, is_any_of};
 use towline_explain::differences::{Differences, Group, differences, has_differences};
 use towline_explain::explain::explain;
-use towline_explain::overview::Placement;
+use towline_explain::lines::{Line, Lines, Side};
+use towline_explain::overview::{Placement, copies};
 use towline_kube::api::call;
 
 use crate::arguments::Scope;
@@ -51,13 +53,10 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<ExitCode> {
     let reader = Reader::new(client.clone()).await?;
-    if let Some(name) = &options.cluster {
-        // A misspelt name would read as "no drift". A user who may not read Clusters is not stopped.
-        let found: Result<Option<Cluster>, _> = hub::get(client, &crd::CLUSTER, "", name).await;
-        let is_missing = matches!(found, Ok(None));
-        ensure!(!is_missing, "the hub has no cluster {name}; `towline status` lists them");
-    }
     let mut bindings = select(&reader, &options).await?;
+    if let Some(name) = &options.cluster {
+        check_cluster(client, name, &bindings).await?;
+    }
     let namespace = options.scope.namespace(client);
     if bindings.is_empty() && !namespace.is_empty() {
         let answer = call(Api::<Namespace>::all(client.clone()).get_metadata(namespace)).await;
@@ -89,6 +88,23 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
     }
     warn_if_hub_is_stopped(client).await;
     Ok(ExitCode::from(u8::from(!found.groups.is_empty())))
+}
+
+/// A misspelt name would read as "no drift". A user who may not read Clusters is not stopped.
+async fn check_cluster(client: &Client, name: &str, bindings: &[Binding]) -> anyhow::Result<()> {
+    let found: Result<Option<Cluster>, _> = hub::get(client, &crd::CLUSTER, "", name).await;
+    ensure!(
+        !matches!(found, Ok(None)),
+        "the hub has no cluster {name}; `towline status` lists them"
+    );
+    if let Err(error) = found
+        && !bindings.iter().any(|binding| copies(binding).contains_key(name))
+    {
+        warn(format_args!(
+            "none of these is on {name}, and whether that cluster exists is unknown: {error:#}"
+        ));
+    }
+    Ok(())
 }
 
 async fn warn_of_other_namespaces(client: &Client, namespace: &str) {
@@ -132,7 +148,8 @@ fn write(page: &mut Page, found: &Differences, compared: usize) {
     if compared == 0 {
         page.text("Nothing is placed here, so nothing differs.");
     } else if found.groups.is_empty() {
-        page.text(format_args!("No difference in {}.", counted(compared, "template")));
+        let rest = if found.unchecked.is_empty() { "" } else { ", but some copies are unknown" };
+        page.text(format_args!("No difference in {}{rest}.", counted(compared, "template")));
     }
 }
 
@@ -151,18 +168,31 @@ fn write_group(page: &mut Page, Group { template, clusters, found }: &Group) {
             page.line([styled(RED, "- the whole object is missing from the member")]);
             continue;
         }
-        page.line([styled(DIM, format_args!("@@ {}", difference.path))]);
-        for (sign, style, value) in
-            [('-', RED, &difference.value_in_hub), ('+', GREEN, &difference.value_in_member)]
-        {
-            // Each line has its sign, so no value can pass for a heading.
-            for line in value.iter().flat_map(|value| value.split('\n')) {
-                page.line([styled(style, format!("{sign} {line}").trim_end_matches(' '))]);
-            }
-        }
+        write_difference(page, difference);
     }
     if found.omitted > 0 {
         page.text(format_args!("… and {} more", found.omitted));
+    }
+}
+
+fn write_difference(page: &mut Page, difference: &Difference) {
+    let Difference { path, value_in_hub, value_in_member } = difference;
+    let Lines { lines, first_changed, remark } =
+        Lines::between(value_in_hub.as_deref(), value_in_member.as_deref());
+    let place = first_changed.map(|number| format!(", line {number}")).unwrap_or_default();
+    page.line([styled(DIM, format_args!("@@ {path}{place}"))]);
+    for Line { side, parts: [start, changed, end] } in lines {
+        // Each line has its sign, so no value can pass for a heading.
+        let (sign, style) = match side {
+            Side::Both => (' ', DIM),
+            Side::Old => ('-', RED),
+            Side::New => ('+', GREEN),
+        };
+        let start = styled(style, format_args!("{sign} {start}"));
+        page.line([start, styled(style.underline(), changed), styled(style, end)]);
+    }
+    if let Some(remark) = remark {
+        page.text(format_args!("\\ {remark}"));
     }
 }
 

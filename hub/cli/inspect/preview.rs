@@ -67,6 +67,9 @@ fn write(page: &mut Page, preview: &Preview) {
     let totals: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
     page.gap();
     match totals.join(", ").as_str() {
+        "" if preview.is_partial => {
+            page.text("Nothing that was read would change. The rest is unknown.")
+        }
         "" if !preview.releases.is_empty() => {
             page.text("The release would change no copy. Nothing was written.");
         }

@@ -33,6 +33,7 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     if let Some(number @ 1..) = options.revision {
         let release = history.find(Some(number)).map_err(Error::msg)?;
         options.output.show(&ReleaseView::new(&history, release, target.rollout()), write_one)?;
+        target.warn_if_gates_are_unknown();
     } else {
         options.output.show(&ReleaseView::all(&history, target.rollout())[..], write_all)?;
     }

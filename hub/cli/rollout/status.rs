@@ -56,6 +56,7 @@ pub(super) async fn run(client: &Client, options: Options) -> Result<()> {
         }
     }
     options.output.show(&progress, write)?;
+    follower.target.warn_if_gates_are_unknown();
     warn_if_hub_is_stopped(client).await;
     let Progress { policy, message, .. } = &progress;
     match progress.outcome {

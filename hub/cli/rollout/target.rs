@@ -12,7 +12,7 @@ use towline_client::{self as hub, Kinds, is_any_of, key_of, unless_forbidden};
 use towline_explain::release::History;
 
 use crate::arguments::{Namespace, objects};
-use crate::terminal::POLL;
+use crate::terminal::{POLL, warn};
 
 /// How long the hub is given to act on a release that has just been made or edited.
 const HUB_DEADLINE: Duration = Duration::from_secs(10);
@@ -64,6 +64,13 @@ impl<'a> Target<'a> {
 
     pub(super) fn rollout(&self) -> Option<&Rollout> {
         self.policy.as_ref()?.staged_rollout()
+    }
+
+    /// A stage that is shown with no gate must not be taken to have none.
+    pub(super) fn warn_if_gates_are_unknown(&self) {
+        if self.policy.is_none() {
+            warn("you may not read the policy, so the stages' gates are unknown");
+        }
     }
 
     pub(super) async fn history(&self) -> Result<History> {

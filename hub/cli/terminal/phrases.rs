@@ -63,7 +63,15 @@ pub(crate) fn write_copies(page: &mut Page, copies: &[(&String, &CopyOverview)])
 
 pub(crate) fn write_changes(page: &mut Page, indent: &str, changes: &[Change]) {
     let side = |style, value: &Option<String>| {
-        value.as_ref().map_or(plain("(none)"), |value| styled(style, value))
+        value.as_ref().map_or(plain("(none)"), |value| {
+            // Other white space shows as an escape, or by the text around it.
+            let is_padded = value.is_empty() || value.starts_with(' ') || value.ends_with(' ');
+            if is_padded {
+                styled(style, format_args!("\"{value}\""))
+            } else {
+                styled(style, value)
+            }
+        })
     };
     for Change { path, from, to } in changes {
         let path = plain(format_args!("{indent}{path}: "));

@@ -58,6 +58,7 @@ impl Reader {
         // What a user writes is read before what the hub derives from it, so that a binding that
         // is behind an edit is seen to be behind.
         builder.add_template(key).await?;
+        let is_template_unseen = !builder.snapshot.unseen.is_empty();
         let namespace = (!key.namespace.is_empty()).then_some(key.namespace.as_str());
         builder.add_policies_and_clusters(namespace).await?;
 
@@ -66,10 +67,20 @@ impl Reader {
         if !stands_alone {
             builder.add_bindings(&key.namespace).await?;
         }
-        if (stands_alone || builder.snapshot.unseen.contains(crd::RESOURCE_BINDING.plural))
+        if (stands_alone || !builder.snapshot.may_list_binding(key))
             && let Some(own) = binding(&self.client, key).await?
         {
             builder.snapshot.index.set_binding(own.into());
+        }
+        // Whether it exists is then unknown, so the hub's refusal is the answer.
+        if is_template_unseen
+            && builder.snapshot.binding(key).is_none()
+            && let Some(served) = self.kinds.versions_of(key).next()
+        {
+            let answer = get_object(&self.client, served, key).await;
+            answer.with_context(|| {
+                format!("{key} has no binding, and whether it exists is unknown")
+            })?;
         }
         // A Namespace follows its contents, which can be any object's Works.
         if key.is_namespace() {
@@ -165,10 +176,18 @@ impl Reader {
         Ok(builder.snapshot)
     }
 
-    /// Reads what is needed to explain a cluster: every binding.
-    pub async fn for_cluster(&self) -> Result<Snapshot> {
+    /// Reads what is needed to explain a cluster: every binding, or failing that, those of `namespace`.
+    pub async fn for_cluster(&self, namespace: &str) -> Result<Snapshot> {
         let mut builder = self.start_snapshot();
         builder.add_bindings("").await?;
+        if !builder.snapshot.may_read(&crd::RESOURCE_BINDING)
+            && let Some(listed) = unless_forbidden(bindings(&self.client, namespace).await)?
+        {
+            builder.snapshot.only_namespace = Some(namespace.into());
+            for binding in listed {
+                builder.snapshot.index.set_binding(binding.into());
+            }
+        }
         Ok(builder.snapshot)
     }
 
@@ -364,9 +383,12 @@ impl SnapshotBuilder<'_> {
     }
 
     pub(crate) async fn add_bindings(&mut self, namespace: &str) -> Result<()> {
-        let listed = bindings(&self.reader.client, namespace).await;
-        for binding in self.or_unseen(crd::RESOURCE_BINDING.plural, listed)? {
-            self.snapshot.index.set_binding(binding.into());
+        let kinds = [&crd::RESOURCE_BINDING, &crd::CLUSTER_RESOURCE_BINDING];
+        for kind in kinds.into_iter().filter(|kind| kind.namespaced || namespace.is_empty()) {
+            let listed: Result<Vec<Binding>> = list(&self.reader.client, kind, namespace).await;
+            for binding in self.or_unseen(kind.plural, listed)? {
+                self.snapshot.index.set_binding(binding.into());
+            }
         }
         Ok(())
     }

@@ -41,17 +41,33 @@ function drawFrame() {
   if (lost) link = badge("Failed", "Disconnected");
   fill(part("#link"), link);
   fill(part("#scope"), sources && (sources.namespace ? `Namespace ${sources.namespace}` : "All namespaces"));
+  fill(part("footer"), sources?.hubUnseen && "You may not list the hub's Leases, so whether it is running is unknown.");
   fill(part("#banners"), lost ? h("p", {}, prose(lost), " What is shown may be out of date.") : stopped && h("p", {}, stopped));
 }
 
-/** @type {View} */
-let view;
+/** How many pages are kept for Back and Forward. */
+const MAX_VISITS = 20;
+/** By history entry, oldest first. A page that is kept has its height at once, so it can be scrolled to where it was. @type {Map<string, Visit>} */
+const visits = new Map();
+/** @type {Visit} */
+let visit;
 
 function open() {
-  view = route();
+  /** @type {unknown} */
+  const state = history.state;
+  const entry = typeof state === "string" ? state : crypto.randomUUID();
+  history.replaceState(entry, "");
+  visit = visits.get(entry) ?? { view: route(), scrolled: 0 };
+  visits.delete(entry);
+  visits.set(entry, visit);
+  for (const old of [...visits.keys()].slice(0, -MAX_VISITS)) visits.delete(old);
+
+  const { view, scrolled } = visit;
   document.title = `${view.title} · Towline`;
   part("main").replaceChildren(view.element);
   view.draw();
+  view.restore?.();
+  scrollTo(0, scrolled);
 }
 
 /** @param {string | null} theme `null` follows the system */
@@ -69,24 +85,27 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
   setTheme(localStorage.getItem("theme"));
 });
 addEventListener("hashchange", () => {
+  visit.scrolled = scrollY;
+  visit.view.leave?.();
   open();
-  scrollTo(0, 0);
   part("main").focus({ preventScroll: true });
 });
 document.addEventListener("visibilitychange", () => {
-  view.draw();
+  visit.view.draw();
 });
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key !== "/" || !(search instanceof HTMLElement) || event.target === search) return;
+  const isTyping = event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey;
+  if (event.key !== "/" || !(search instanceof HTMLElement) || isTyping) return;
   event.preventDefault();
   search.focus();
 });
 
+history.scrollRestoration = "manual";
 setTheme(localStorage.getItem("theme"));
 open();
 drawFrame();
 void follow(() => {
   drawFrame();
-  view.draw();
+  visit.view.draw();
 });

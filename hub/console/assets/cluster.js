@@ -1,12 +1,14 @@
 // One cluster: its link, what it holds, its drift and its orphans.
 
+import { breadcrumb } from "./breadcrumb.js";
 import { STATES, badge, card, count, fill, fullName, h, meter, moment, note, pager, prose, table, verdict, workloadAddress, workloadLink } from "./dom.js";
 import { driftCard } from "./drift.js";
-import { Inquiry, fleet, stateOn } from "./store.js";
+import { Inquiry, blindSpot, fleet, stateOn } from "./store.js";
 
 /** @param {[string, Child][]} pairs those with no value are left out */
 function facts(pairs) {
-  return h("dl", {}, pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  const known = pairs.filter(([, value]) => value);
+  return known.length ? h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])) : note("Nothing is known yet.");
 }
 
 /** @param {ClusterAnswer["explanation"]} cluster */
@@ -58,14 +60,16 @@ export function clusterView(name) {
     const holdings = paged("held", held, (first) => table(["Workload", "State", "Why"], first.map(({ row, state }) => [
       workloadLink(row.template), badge(state), state !== "Ready" && messages.get(workloadAddress(row.template)),
     ])));
+    const limit = blindSpot();
+    const otherwise = limit ? `None shows here. ${limit}` : "It holds none.";
     fill(element,
-      h("nav", { "aria-label": "Breadcrumb" }, h("a", { href: "#/" }, "Fleet"), " / Cluster"),
-      h("h1", {}, name, cluster && badge(cluster.state)),
+      breadcrumb("Cluster"),
+      h("h1", {}, name, cluster ? badge(cluster.state) : inquiry.isForbidden && badge("Unknown")),
       failure ?? (!answer && note("Loading…")),
-      cluster && [verdict(cluster, cluster.state), particulars(cluster), driftCard(answer.differences, false, paged)],
+      cluster && [verdict(cluster, cluster.state), particulars(cluster), driftCard(answer.differences, false, paged, limit)],
       answer && answer.omitted > 0 && note(`${count(answer.omitted)} more copies are not Ready. Their own pages have their details.`),
-      (cluster ?? held.length > 0) && card(`Workloads (${count(held.length)})`, held.length ? holdings : note("It holds none.")),
-      cluster && card(`Orphans (${count(cluster.orphans)})`, cluster.orphans === 0 ? note("The hub knows all that its agent holds.") : [
+      (cluster ?? held.length > 0) && card(limit ? "Workloads" : `Workloads (${count(held.length)})`, held.length ? [holdings, limit && note(limit)] : note(otherwise)),
+      cluster && card(`Orphans (${count(cluster.orphans)})`, cluster.orphans === 0 ? note(cluster.state === "Ready" ? "The hub knows all that its agent holds." : "None is reported.") : [
         note(prose("Its agent holds these, and the hub has no Work for them. They stay until `towline prune`.")),
         paged("orphans", cluster.orphanObjects, (first) => table(["Kind", "Name", "Why it stays"], first.map((orphan) => [orphan.kind, fullName(orphan), orphan.reason ?? "Nobody ordered its removal."]))),
       ]));

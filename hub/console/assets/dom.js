@@ -5,6 +5,7 @@ export const SIGNS = /** @type {Record<State, string>} */ ({
   Failed: "✕",
   Unscheduled: "∅",
   Unreachable: "?",
+  Unknown: "–",
   Drifted: "≠",
   Unhealthy: "!",
   Progressing: "↻",
@@ -13,6 +14,8 @@ export const SIGNS = /** @type {Record<State, string>} */ ({
   Ready: "✓",
 });
 export const STATES = /** @type {State[]} */ (Object.keys(SIGNS));
+/** Those that a binding's status can give. */
+export const STORED_STATES = STATES.filter((state) => state !== "Unknown");
 
 const PAGE = 50;
 
@@ -102,7 +105,7 @@ export function fullName({ namespace, name }) {
 
 /** @param {Template} template */
 export function workloadLink(template) {
-  return h("a", { href: workloadAddress(template) }, fullName(template), " ", h("span.kind", {}, template.kind));
+  return h("a", { href: workloadAddress(template), title: `${template.kind} ${fullName(template)}` }, fullName(template), " ", h("span.kind", {}, template.kind));
 }
 
 /** @param {string} name */
@@ -112,13 +115,13 @@ export function clusterAddress(name) {
 
 /** @param {string} name */
 export function clusterLink(name) {
-  return h("a", { href: clusterAddress(name) }, name);
+  return h("a.name", { href: clusterAddress(name) }, name);
 }
 
 /** @param {string[]} names */
-export function clusterLinks(names) {
-  const links = names.slice(0, 8).map((name, index) => [index > 0 && ", ", clusterLink(name)]);
-  return [links, names.length > 8 && ` and ${count(names.length - 8)} more`];
+export function clusterLinks(names, most = 8) {
+  const links = names.slice(0, most).map((name, index) => [index > 0 && ", ", clusterLink(name)]);
+  return [links, names.length > most && ` and ${count(names.length - most)} more`];
 }
 
 /** @param {number} number */
@@ -149,7 +152,7 @@ export function empty(title, advice) {
 /** @param {string[]} headings @param {Child[][]} rows */
 export function table(headings, rows) {
   const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))));
+  const body = rows.map((cells) => h("tr", {}, cells.map((cell, column) => h("td", { "data-heading": headings[column] }, cell))));
   return h("table", {}, h("thead", {}, head), h("tbody", {}, body));
 }
 

@@ -1,5 +1,6 @@
 // One policy's releases: the stages of the latest, and what each one changed.
 
+import { breadcrumb } from "./breadcrumb.js";
 import { badge, card, clusterLinks, count, empty, fill, fullName, h, moment, note, pager, prose, releasesAddress, table, verdict, workloadLink } from "./dom.js";
 import { Inquiry, fleet } from "./store.js";
 
@@ -81,23 +82,24 @@ export function releasesView(policy) {
   const element = h("div");
   const paged = pager(element, draw);
   const kind = policy.namespace ? "PropagationPolicy" : "ClusterPropagationPolicy";
-  /** @type {Inquiry<Release[]>} */
+  /** @type {Inquiry<{releases: Release[], gatesUnknown: boolean}>} */
   const inquiry = new Inquiry("releases", { ...policy }, element, draw);
 
   function draw() {
     // A release moves only with the bindings of its policy.
     inquiry.renew([...fleet.rows.values()].filter((row) => row.policy === `${kind} ${fullName(policy)}`).map((row) => row.version));
     const { answer, failure } = inquiry;
-    const newestFirst = [...(answer ?? [])].reverse();
+    const newestFirst = [...(answer?.releases ?? [])].reverse();
     const latest = newestFirst[0];
     fill(element,
-      h("nav", { "aria-label": "Breadcrumb" }, h("a", { href: "#/" }, "Fleet"), ` / ${kind} / Releases`),
+      breadcrumb(kind, "Releases"),
       h("h1", {}, fullName(policy), latest && releaseBadge(latest)),
       failure ?? (!answer && note("Loading…")),
       answer && !latest && empty("There is no release", "A policy has releases when it sets `spec.towline.rollout.stages`."),
       latest && [
         verdict(latest, tone(latest)),
-        card("Stages", note(`Of release ${String(latest.number)}, the latest.`), stages(latest)),
+        card("Stages", note(`Of release ${String(latest.number)}, the latest.`), stages(latest),
+          answer?.gatesUnknown && note("You may not read the policy, so the stages' gates are unknown.")),
         card("History",
           paged("history", newestFirst, (first) => h("div.history", {}, table(["Release", "What changed"], first.map((release) => historyRow(release, paged)))), 10),
           note(prose("`towline rollout diff` shows the values that changed."))),

@@ -84,6 +84,15 @@ export function outage() {
   return lost || (broken ? `Cannot read the hub: ${broken}. Trying again.` : "");
 }
 
+/** Why the rows may not be all that is placed. Empty if they are. */
+export function blindSpot() {
+  const { sources } = fleet;
+  if (!sources || [sources.bindings, sources.clusterBindings].some(({ state }) => state === "Loading" || state === "Lost")) return "The bindings are not all read, so the rest is unknown.";
+  if (sources.bindings.state === "Forbidden") return "You may not list these bindings, so the rest is unknown.";
+  if (sources.namespace) return `The console reads only the namespace ${sources.namespace}, so the rest is unknown.`;
+  return sources.clusterBindings.state === "Forbidden" ? "You may not list ClusterResourceBindings, so what has no namespace is unknown." : "";
+}
+
 /** @param {Row} row @param {string} cluster */
 export function stateOn(row, cluster) {
   const place = fleet.places.get(cluster) ?? -1;
@@ -97,6 +106,7 @@ export function stateOn(row, cluster) {
 export class Inquiry {
   /** @type {T | undefined} */ answer;
   /** What to show instead. @type {HTMLElement | undefined} */ failure;
+  isForbidden = false;
   /** @type {string | undefined} */ #sign;
   #asking = false;
   #again = false;
@@ -120,6 +130,8 @@ export class Inquiry {
   /** @param {number} pause until the next time */
   async #run(pause) {
     if (this.#asking) this.#again = true;
+    // If the user comes back to the page, `renew` starts again.
+    if (!this.page.isConnected) this.#sign = undefined;
     if (this.#asking || !this.page.isConnected) return;
     clearTimeout(this.#timer);
     [this.#asking, this.#again] = [true, false];
@@ -133,9 +145,10 @@ export class Inquiry {
 
   async #fetch() {
     try {
-      [this.answer, this.failure] = [await this.request(), undefined];
+      [this.answer, this.failure, this.isForbidden] = [await this.request(), undefined, false];
     } catch (error) {
       const status = error instanceof Refusal ? error.status : 0;
+      this.isForbidden = status === 403;
       const title = { 403: "You may not see this", 404: "Not found" }[status];
       // What was last known stays in sight only under the banner that says it may be out of date.
       if (title || !outage()) this.answer = undefined;

@@ -1,7 +1,8 @@
 // One workload: why it is where it is, and what it waits for.
 
+import { breadcrumb } from "./breadcrumb.js";
 import { STATES, badge, card, clusterLink, clusterLinks, count, fill, fullName, h, moment, note, pager, table, verdict, workloadAddress } from "./dom.js";
-import { driftCard, value } from "./drift.js";
+import { driftCard, fieldTable } from "./drift.js";
 import { releaseCard } from "./releases.js";
 import { Inquiry, fleet } from "./store.js";
 
@@ -27,7 +28,7 @@ function shares({ clusters, replicas }, paged) {
     clusterLink(name),
     h("span.bar", { "--fill": `${String((100 * replicas) / largest)}%`, "aria-hidden": "true" }),
     h("strong", {}, replicas),
-    h("span.muted", {}, arithmetic),
+    h("span.muted.sum", {}, arithmetic),
   ];
   return shared.length > 0 && card("Replicas", h("p", {}, replicas), paged("shares", shared, (first) => h("div.shares", {}, first.map(share)), 10));
 }
@@ -37,8 +38,8 @@ function mark(holds, word) {
   return h(holds ? "strong" : "span.muted", {}, word);
 }
 
-/** @param {Explanation} explanation @param {Paged} paged */
-function reasons({ clusters, policies, overrides }, paged) {
+/** @param {WorkloadAnswer} answer @param {Paged} paged */
+function reasons({ explanation: { clusters, policies, unseen }, overrides }, paged) {
   const cluster = (/** @type {Choice} */ { name, chosen, why, copy, stage }) => [
     [clusterLink(name), stage && h("div.muted", {}, `stage ${stage.name}`, stage.release !== undefined && `, release ${String(stage.release)}`)],
     mark(chosen, chosen ? "Chosen" : "Rejected"), why, copy && [badge(copy.state), " ", copy.message],
@@ -46,12 +47,14 @@ function reasons({ clusters, policies, overrides }, paged) {
   const policy = (/** @type {Explanation["policies"][0]} */ { policy, governs, selects, why }) => [
     policy, mark(governs, governs ? "Governs" : selects ? "Lost" : "No match"), why,
   ];
-  const override = (/** @type {Explanation["overrides"][0]} */ { policy, rule, clusters, changes }) => h("div.drift", {},
+  const override = (/** @type {WorkloadAnswer["overrides"][0]} */ { policy, rule, clusters, fields }) => h("div.drift", {},
     h("h3", {}, `${policy}, rule ${String(rule)}, on `, clusters.length ? clusterLinks(clusters) : "none of its clusters"),
-    changes.length > 0 && table(["Field", "Before", "After"], changes.map(({ path, from, to }) => [h("code", {}, path), value("hub", from), value("member", to)])));
+    fields.length > 0 && fieldTable(fields, "Before", "After"));
+  const none = (/** @type {string} */ text) => note(unseen.length ? "Unknown: none shows in what you may read." : text);
+  const others = unseen.includes("clusters") && note("Which clusters were rejected, and why, is unknown.");
   return [
-    card("Clusters", clusters.length ? paged("clusters", clusters, (first) => table(["Cluster", "Choice", "Why", "Copy"], first.map(cluster))) : note("None.")),
-    card("Policies", policies.length ? paged("policies", policies, (first) => table(["Policy", "Outcome", "Why"], first.map(policy)), 10) : note("None reaches it.")),
+    card("Clusters", clusters.length ? paged("clusters", clusters, (first) => table(["Cluster", "Choice", "Why", "Copy"], first.map(cluster))) : !others && none("None."), others),
+    card("Policies", policies.length ? paged("policies", policies, (first) => table(["Policy", "Outcome", "Why"], first.map(policy)), 10) : none("None reaches it.")),
     overrides.length > 0 && card("Overrides", paged("overrides", overrides, (first) => first.map(override), 10)),
   ];
 }
@@ -75,17 +78,17 @@ export function workloadView(template) {
     const { answer, failure } = inquiry;
     const explanation = answer?.explanation;
     fill(element,
-      h("nav", { "aria-label": "Breadcrumb" }, h("a", { href: "#/" }, "Fleet"), " / ", template.kind),
-      h("h1", {}, fullName(template), explanation && badge(explanation.state)),
+      breadcrumb(template.kind),
+      h("h1", {}, fullName(template), explanation ? badge(explanation.state) : inquiry.isForbidden && badge("Unknown")),
       failure ?? (!answer && note("Loading…")),
       explanation && [
         verdict(explanation, explanation.state),
         explanation.notices.map((notice) => verdict(notice, "Waiting")),
-        explanation.unseen.length > 0 && note(`You may not read ${explanation.unseen.join(", ")}, so what depends on them is left out.`),
+        explanation.unseen.length > 0 && note(`You may not read ${explanation.unseen.join(", ")}, so what depends on them is unknown.`),
         h("div.pair", {}, rollout(explanation), shares(explanation, paged)),
         explanation.release && releaseCard(explanation.release),
         driftCard(answer.differences, true, paged),
-        reasons(explanation, paged),
+        reasons(answer, paged),
         history(answer, paged),
       ]);
   }

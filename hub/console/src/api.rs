@@ -18,6 +18,8 @@ use towline_explain::differences::differences;
 use towline_explain::explain::{explain, explain_cluster};
 use towline_explain::release::ReleaseView;
 
+use crate::fields::{drift, overrides};
+
 /// How long a request for the fleet waits for a change.
 const LONG_POLL: Duration = Duration::from_secs(20);
 /// How long it then waits for more changes, to send them together.
@@ -88,20 +90,23 @@ impl Api {
             None => Ok(Vec::new()),
         };
         Ok(Some(json!({
+            "overrides": overrides(&explanation.overrides),
             "explanation": explanation,
-            "differences": differences(&snapshot, binding, None),
+            "differences": drift(&differences(&snapshot, binding, None)),
             "events": events.as_ref().ok(),
             "eventsError": events.as_ref().err().map(ToString::to_string),
         })))
     }
 
-    /// A user who may not read the policy sees no gates.
     async fn releases(&self, name: NamespacedName) -> anyhow::Result<Value> {
         let history = hub::history(&self.client, &name).await?;
         let kind = hub::policy_kind(&name.namespace);
         let policy = hub::get(&self.client, kind, &name.namespace, &name.name).await;
-        let policy: Option<Policy> = hub::unless_forbidden(policy)?.flatten();
-        Ok(json!(ReleaseView::all(&history, policy.as_ref().and_then(Policy::staged_rollout))))
+        let policy: Option<Option<Policy>> = hub::unless_forbidden(policy)?;
+        let rollout = policy.iter().flatten().find_map(Policy::staged_rollout);
+        Ok(
+            json!({"releases": ReleaseView::all(&history, rollout), "gatesUnknown": policy.is_none()}),
+        )
     }
 
     /// Details only the copies that are not Ready. The page has the others from the fleet's rows.
@@ -116,7 +121,7 @@ impl Api {
         let snapshot = self.reader().await?.for_differences(bindings).await?;
         Ok(Some(json!({
             "explanation": explain_cluster(&snapshot, &cluster),
-            "differences": differences(&snapshot, snapshot.bindings(), Some(name)),
+            "differences": drift(&differences(&snapshot, snapshot.bindings(), Some(name))),
             "omitted": not_ready.len().saturating_sub(MAX_DETAILED),
         })))
     }

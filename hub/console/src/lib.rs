@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod fields;
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -44,7 +45,7 @@ macro_rules! assets {
 
 const ASSETS: &[(&str, &str)] = assets!(
     "index.html" "style.css" "icon.svg" "app.js" "store.js" "dom.js" "fleet.js" "grid.js" "workload.js" "cluster.js" "drift.js"
-    "releases.js"
+    "releases.js" "filters.js" "names.js" "breadcrumb.js"
 );
 
 pub struct Console {

@@ -3,13 +3,14 @@
 //!
 //! Each module imports only those below it: [`preview`], [`progress`], [`evidence`], [`application`],
 //! [`unselected`], [`interpretation`], [`explain`], [`release`], [`differences`], [`overview`],
-//! [`snapshot`], `titles`.
+//! [`lines`], [`snapshot`], `titles`.
 
 pub mod application;
 pub mod differences;
 pub mod evidence;
 pub mod explain;
 pub mod interpretation;
+pub mod lines;
 pub mod overview;
 pub mod preview;
 pub mod progress;

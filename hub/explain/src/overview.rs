@@ -21,6 +21,8 @@ pub enum State {
     Failed,
     Unscheduled,
     Unreachable,
+    /// The user may not read what would tell.
+    Unknown,
     Drifted,
     Unhealthy,
     Progressing,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use towline_api::binding::Binding;
+use towline_api::crd::{CLUSTER_RESOURCE_BINDING, Kind, RESOURCE_BINDING};
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_plan::index::Index;
 use towline_plan::model::{Clock, Situation};
@@ -13,6 +14,8 @@ pub struct Snapshot {
     pub index: Index,
     /// The resources that the user may not read.
     pub unseen: BTreeSet<String>,
+    /// Set if the bindings of all namespaces were wanted, and the user may list only this one's.
+    pub only_namespace: Option<String>,
     /// The resources that `"*"` stands for, and that the API server failed to list.
     pub failed: BTreeSet<String>,
     /// The policies with stages whose releases could not be read, and why. Nothing else depends on them.
@@ -27,6 +30,7 @@ impl Snapshot {
         Self {
             index: Index::partial(),
             unseen: BTreeSet::new(),
+            only_namespace: None,
             failed: BTreeSet::new(),
             unread_releases: BTreeMap::new(),
             has_unread_manifests: false,
@@ -36,6 +40,19 @@ impl Snapshot {
 
     pub fn binding(&self, key: &ObjectKey) -> Option<&Binding> {
         self.index.bindings().of(key).map(AsRef::as_ref)
+    }
+
+    pub fn may_read(&self, kind: &Kind) -> bool {
+        !self.unseen.contains(kind.plural)
+    }
+
+    /// Whether the user may list bindings of the kind that this template would have.
+    pub fn may_list_binding(&self, key: &ObjectKey) -> bool {
+        self.may_read(if key.namespace.is_empty() {
+            &CLUSTER_RESOURCE_BINDING
+        } else {
+            &RESOURCE_BINDING
+        })
     }
 
     /// Each template's binding, in order of template.

@@ -5,7 +5,7 @@ use towline_api::policy::Policy;
 use towline_api::work::CopyState;
 
 use super::application::application;
-use super::explain::{Explanation, awaited, explain};
+use super::explain::{Choice, Explanation, awaited, explain};
 use super::overview::{State, copies};
 use super::preview::{Action, Input, preview};
 use super::snapshot::Snapshot;
@@ -173,6 +173,82 @@ fn a_failover_is_explained_while_it_runs_and_after() {
     assert_eq!(explained(&world).notices[0].reason, "Moving");
     world.answer_all();
     assert!(explained(&world).outlook.is_ready());
+}
+
+/// Six replicas on three clusters, of which `a` fails.
+fn failing_over() -> World {
+    let mut world = World::of(deployment(6), &["a", "b", "c"]);
+    Arc::make_mut(&mut world.situation.fleet)
+        .values_mut()
+        .for_each(|member| member.free = room_for(9));
+    world.place(divided(&[]));
+    world.answer_all();
+    world.set_silent("a", true);
+    world.wait(301);
+    world
+}
+
+#[test]
+fn no_sum_contradicts_a_share_after_a_failover() {
+    let sums = |world: &World| {
+        let mut clusters = explained(world).clusters;
+        clusters.sort_by_key(|choice| choice.name.clone());
+        let sum = |choice: Choice| Some((choice.replicas.unwrap_or(0), choice.arithmetic?));
+        Vec::from_iter(clusters.into_iter().filter_map(sum))
+    };
+    let mut world = failing_over();
+    assert_eq!(sums(&world), [3, 3].map(|share| (share, "6 × 1/2 = 3".into())));
+    world.answer_all();
+    world.set_silent("a", false);
+    world.answer_all();
+    assert_eq!(
+        sums(&world),
+        [0, 3, 3].map(|share| (share, "a new division would give it 2".into()))
+    );
+    let returned = explained(&world).clusters.pop().unwrap();
+    assert_eq!(returned.why, "it fits, but the earlier division gave it no share");
+}
+
+#[test]
+fn what_the_user_may_not_read_gives_no_verdict() {
+    let whys = |snapshot: &Snapshot, world: &World| {
+        let clusters = explain(snapshot, &world.situation.key).unwrap().clusters;
+        Vec::from_iter(
+            clusters.into_iter().filter(|choice| !choice.chosen).map(|choice| choice.why),
+        )
+    };
+    let world = failing_over();
+    let mut without_clusters = snapshot(&world);
+    without_clusters.index.set_fleet(Arc::default());
+    without_clusters.unseen.insert("clusters".into());
+    assert_eq!(whys(&without_clusters, &world), ["the binding no longer names it"]);
+
+    let mut world = World::new(&["a", "b"]);
+    world.place(on(&["a"]));
+    world.answer_all();
+    let mut without_template = Snapshot::at(world.situation.clock.now);
+    without_template.index.set_fleet(world.situation.fleet.clone());
+    without_template.index.set_binding(snapshot(&world).bindings().next().unwrap().clone().into());
+    without_template.unseen.insert("deployments".into());
+    let unknown = "unknown, since you may not read all that decides it";
+    assert_eq!(whys(&without_template, &world), [unknown]);
+
+    let mut world = World::new(&["a"]);
+    world.place(json!({"spreadConstraints": [{"minGroups": 3}]}));
+    let mut without_works = snapshot(&world);
+    without_works.unseen.insert("works".into());
+    assert_eq!(
+        whys(&without_works, &world),
+        ["it fits, but nothing is scheduled (SchedulerError)"]
+    );
+
+    let namespace = Template::new(
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}),
+    );
+    let key = namespace.key().clone();
+    without_works.index.set_template(namespace.into());
+    let explanation = explain(&without_works, &key).unwrap();
+    assert_eq!((explanation.outlook.state, explanation.clusters), (State::Unknown, Vec::new()));
 }
 
 #[test]

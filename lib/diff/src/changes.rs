@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use crate::excerpt::Excerpt;
 use crate::{pointer, secret};
 
-const MAX_VALUE_CHARS: usize = 200;
+const MAX_VALUE_BYTES: usize = 200;
 
 /// One changed value. A side that has no value is left out.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,23 +26,25 @@ pub fn changes(before: &Value, after: &Value) -> Vec<Change> {
     let mut found = Vec::new();
     compare(&[], Some(before), Some(after), &mut |path, from, to| {
         let is_hidden = secret::is_hidden(before, path) || secret::is_hidden(after, path);
-        let show = |value| if is_hidden { secret::REDACTED.into() } else { brief(value) };
-        found.push(Change { path: pointer::format(path), from: from.map(show), to: to.map(show) });
+        let [from, to] = excerpts([from, to], MAX_VALUE_BYTES, is_hidden);
+        found.push(Change { path: pointer::format(path), from, to });
     });
     found
 }
 
-/// A string as it is, and any other value as JSON.
-pub fn display(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
+/// Two values as users see them: redacted, or else cut to `limit` bytes around their first difference.
+pub fn excerpts(values: [Option<&Value>; 2], limit: usize, is_hidden: bool) -> [Option<String>; 2] {
+    if is_hidden {
+        return values.map(|value| value.map(|_| secret::REDACTED.into()));
+    }
+    let texts = values.map(|value| value.map(display));
+    let excerpts = Excerpt::pair(texts.each_ref().map(Option::as_deref), limit);
+    excerpts.map(|excerpt| excerpt.as_ref().map(ToString::to_string))
 }
 
-fn brief(value: &Value) -> String {
-    let text = display(value);
-    match text.char_indices().nth(MAX_VALUE_CHARS) {
-        Some((end, _)) => format!("{}… ({} bytes in all)", &text[..end], text.len()),
-        None => text,
-    }
+/// A string as it is, and any other value as JSON.
+fn display(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 fn compare(
@@ -100,6 +103,16 @@ mod tests {
         let before = json!({"metadata": {}, "a/b": "x", "list": [1]});
         let after = json!({"metadata": {"labels": {}}, "a/b": 2, "list": [1, {"c": 3}], "map": {}});
         assert_eq!(listed(before, after), ["/a~1b x 2", r#"/list/1 - {"c":3}"#, "/map - {}"]);
+    }
+
+    #[test]
+    fn a_long_value_is_cut_around_its_change_unless_it_is_a_secrets() {
+        let long =
+            |kind, end| json!({"apiVersion": "v1", "kind": kind, "data": "x".repeat(900) + end});
+        let cut = format!("(cut; from line 1) …{}", "x".repeat(66));
+        let both = |kind| listed(long(kind, "a"), long(kind, "b"));
+        assert_eq!(both("ConfigMap"), [format!("/data {cut}a {cut}b")]);
+        assert_eq!(both("Secret"), ["/data (redacted) (redacted)"]);
     }
 
     #[test]

@@ -43,6 +43,27 @@ fn forget(fleet: &Fleet, namespaces: &[&str]) {
     }
 }
 
+/// What a user with rights in one namespace sees, once its copy is to leave the silent member1.
+fn a_teams_console_does_not_guess(fleet: &Fleet, browser: &Browser, ns: &str) {
+    let resources = ["resourcebindings", "deployments", "propagationpolicies"];
+    let console = Console::start(&fleet.hub.as_reader_of(ns, &resources), &["-n", ns]);
+    browser.open(&console.page(""));
+    browser.until_text(".tiles", "Clusters Ready\nUnknown");
+    browser.until_text("footer", "whether it is running is unknown");
+    browser.click("[title='member1: Unknown']");
+    browser.until_text("h1", "Unknown");
+    browser.click("[aria-label=Workloads] td a");
+    browser
+        .until_text("[aria-label=Clusters]", "member1\tRejected\tthe binding no longer names it");
+}
+
+fn no_sum_contradicts_a_share(fleet: &Fleet, browser: &Browser, ns: &str) {
+    let console = Console::start(&fleet.hub.kubeconfig, &["-n", ns]);
+    browser.open(&console.page(&format!("workload/apps/Deployment/{ns}/app")));
+    browser.until_text(".shares", "member2\n3\na new division would give it 2");
+    browser.until_text("[aria-label=Clusters]", "the earlier division gave it no share");
+}
+
 #[test]
 fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
     let fleet = exclusive();
@@ -91,6 +112,8 @@ fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
     );
     fleet.members[1].delete(&quota);
     until_left(&fleet, "member1", example);
+    let browser = Browser::start();
+    a_teams_console_does_not_guess(&fleet, &browser, divided_ns);
 
     drop(dark);
     fleet.until_replicas(divided_ns, "app", json!([null, 3, 3]));
@@ -103,6 +126,8 @@ fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
     fleet.until_replicas(example, "app", json!([2, null, null]));
     fleet.until_copies(&needed, "/data/colour", json!(["red", null, null]));
     fleet.hub.until(&at("clusters", "", "member1"), |cluster| cluster["spec"]["taints"].is_null());
+    no_sum_contradicts_a_share(&fleet, &browser, divided_ns);
+    drop(browser);
 
     // Without failback it stays on the backup, until that fails in turn.
     fleet.until_replicas(ordered, "app", json!([null, 1, null]));

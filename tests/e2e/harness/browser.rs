@@ -1,12 +1,35 @@
-//! Headless Chromium, driven through WebDriver.
+//! Headless Chromium, driven through WebDriver, and the console that it opens.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Running, eventually};
+use super::{Running, TOWLINE, eventually};
+
+/// `towline ui`, until it is dropped.
+pub(crate) struct Console {
+    pub(crate) address: String,
+    _running: Running,
+}
+
+impl Console {
+    pub(crate) fn start(kubeconfig: &Path, flags: &[&str]) -> Self {
+        let mut command = Command::new(TOWLINE);
+        command.arg("ui").args(flags).env("KUBECONFIG", kubeconfig);
+        let running = Running::start(command);
+        let printed = running.until_logged("Ctrl-C");
+        let address = printed.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
+        Self { address: address.into(), _running: running }
+    }
+
+    /// The URL of a page such as `cluster/member1`.
+    pub(crate) fn page(&self, page: &str) -> String {
+        format!("{}#/{page}", self.address)
+    }
+}
 
 pub(crate) struct Browser {
     address: String,
@@ -85,6 +108,23 @@ impl Browser {
     pub(crate) fn evaluate(&self, expression: &str) -> Value {
         self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
             .unwrap()
+    }
+
+    /// A window cannot be made as narrow as a phone, so this emulates the size.
+    pub(crate) fn resize(&self, width: u32, height: u32) {
+        let size =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": size});
+        self.post("/goog/cdp/execute", command).unwrap();
+    }
+
+    /// Waits until a JavaScript expression has this value.
+    #[track_caller]
+    pub(crate) fn until(&self, expression: &str, expected: Value) {
+        eventually(|| match self.evaluate(expression) {
+            found if found == expected => Ok(()),
+            found => Err(format!("{expression} is {found}, and not {expected}")),
+        });
     }
 
     /// Waits until what the selector finds shows this text.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use towline_kube::api::{call, connect, found};
 use towline_sandbox::Sandbox;
 
-use super::fixtures::{list_of, namespace, object, ref_to, without_managed_fields};
+use super::fixtures::{hub_only, list_of, namespace, object, ref_to, without_managed_fields};
 use super::paths::{Ref, at};
 use super::programs::{TOWLINE, run_with_input, text};
 use super::waiting::{block_on, eventually};
@@ -74,6 +74,19 @@ impl Cluster {
         let path = self.kubeconfig.with_file_name("pki").join(format!("as-{user}.kubeconfig"));
         std::fs::write(&path, config.to_string()).unwrap();
         path
+    }
+
+    /// A kubeconfig for a user who has the namespace's name, and may read only these resources in it.
+    pub(crate) fn as_reader_of(&self, ns: &str, resources: &[&str]) -> PathBuf {
+        let rule =
+            json!({"apiGroups": ["*"], "resources": resources, "verbs": ["get", "list", "watch"]});
+        let grant = json!({"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [{"kind": "User", "name": ns}]});
+        let rbac = |kind, fields| {
+            hub_only(object("rbac.authorization.k8s.io/v1", kind, ns, "reader", fields))
+        };
+        self.apply(&[rbac("Role", json!({"rules": [rule]})), rbac("RoleBinding", grant)]);
+        eventually(|| self.try_kubectl(&format!("-n {ns} get {} --as={ns}", resources[0]), ""));
+        self.as_user(ns)
     }
 
     /// A new join token, from a hub.

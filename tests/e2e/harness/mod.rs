@@ -22,7 +22,7 @@ mod waiting;
 mod webhook;
 
 pub(crate) use self::barrier::until_settled;
-pub(crate) use self::browser::Browser;
+pub(crate) use self::browser::{Browser, Console};
 pub(crate) use self::caller::{Caller, Link, identity_of};
 pub(crate) use self::cluster::{Cluster, History};
 pub(crate) use self::exclusive::{

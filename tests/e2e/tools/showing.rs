@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use super::console;
 use crate::harness::*;
 
 const NS: &str = "shop";
@@ -177,9 +178,29 @@ fn with_rights_in_one_namespace(fleet: &Fleet) {
         "wait deploy/cart -n shop",
         "diff -n shop --cluster member1",
         "status -A",
+        "explain pp/all -n shop",
+        "explain cm/typo -n shop",
+        "diff -n shop --cluster typo",
+        "preview -f data/settings.json -n shop",
     ];
     let lines = lines.map(|line| format!("{line} --kubeconfig pki/as-dev.kubeconfig"));
     insta::assert_snapshot!("limited", transcript(fleet, &lines.each_ref().map(String::as_str)));
+
+    let as_dev = format!("--kubeconfig {}", fleet.hub.as_user("dev").display());
+    let status: Value =
+        serde_json::from_str(&fleet.run(&format!("status -n shop -o json {as_dev}"))).unwrap();
+    assert_eq!(status["unseen"], json!(["clusters", "leases"]));
+    fleet.hub.kubectl("create clusterrole viewer --verb=get,list,watch --resource=clusters");
+    fleet.hub.kubectl("create clusterrolebinding viewer --clusterrole=viewer --user=dev");
+    fleet.hub.kubectl("label clusterrole,clusterrolebinding viewer towline.dev/hub-only=true");
+    eventually(|| fleet.hub.try_kubectl("get clusters --as=dev", ""));
+    let explain = |ns: &str| fleet.run(&format!("explain cluster/member1 -n {ns} {as_dev}"));
+    assert_has(
+        &explain("shop"),
+        "It holds 2 templates of the namespace shop. What else is unknown",
+    );
+    assert_has(&explain("default"), "What it holds is unknown");
+    fleet.hub.kubectl("delete clusterrole,clusterrolebinding viewer");
 }
 
 fn a_patch_undoes_the_drift_and_a_watch_sees_that(fleet: &Fleet) {
@@ -328,4 +349,5 @@ fn the_commands_say_what_is_where_and_why() {
     with_rights_in_one_namespace(&fleet);
     a_patch_undoes_the_drift_and_a_watch_sees_that(&fleet);
     wait_is_not_fooled_by_an_old_ready(&fleet);
+    console::crowded::check(&fleet);
 }

@@ -38,7 +38,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         |kinds: &[&'static crd::Kind]| kinds.iter().copied().find(|kind| is_any_of(&key, &[kind]));
     if let Some(kind) = among(&[&crd::CLUSTER]) {
         let cluster = objects::get(client, kind, &key).await?;
-        let snapshot = reader.for_cluster().await?;
+        let snapshot = reader.for_cluster(options.within.get(client)).await?;
         options.output.show(&explain_cluster(&snapshot, &cluster), write_cluster)?;
     } else if let Some(kind) = among(&[&crd::PROPAGATION_POLICY, &crd::CLUSTER_PROPAGATION_POLICY])
     {

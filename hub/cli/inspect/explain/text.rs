@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use towline_api::crd::{CLUSTER, RESOURCE_BINDING};
 use towline_explain::explain::{ClusterExplanation, Explanation, Overriding, PolicyExplanation};
 use towline_explain::overview::{Outlook, State};
 use towline_explain::release::{ClusterStage, Staging};
@@ -43,8 +44,10 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
     write_release(page, explanation.release.as_ref());
 
     page.heading("Policies");
-    if policies.is_empty() {
+    if policies.is_empty() && explanation.unseen.is_empty() {
         page.text("  None reaches it. A PropagationPolicy reaches only its own namespace.");
+    } else if policies.is_empty() {
+        page.text("  Unknown: none shows in what you may read.");
     }
     page.rows(policies.iter().map(|policy| {
         let otherwise = if policy.selects { "lost" } else { "no match" };
@@ -52,14 +55,18 @@ pub(in crate::inspect) fn write_template(page: &mut Page, explanation: &Explanat
     }));
 
     page.heading("Clusters");
-    if clusters.is_empty() {
-        page.text("  None.");
+    let may_list_clusters = !explanation.unseen.contains(CLUSTER.plural);
+    if clusters.is_empty() && may_list_clusters {
+        page.text(if explanation.unseen.is_empty() { "  None." } else { "  Unknown." });
     }
     page.rows(clusters.iter().map(|choice| {
         let copy = choice.copy.as_ref().map_or(plain(""), |copy| state(copy.state));
         let chosen = mark(choice.chosen, "chosen", "rejected");
         [chosen, plain(&choice.name), copy, stage(choice.stage.as_ref()), plain(&choice.why)]
     }));
+    if !may_list_clusters {
+        page.text("  Which clusters were rejected, and why, is unknown.");
+    }
 
     if let Some(rule) = &explanation.replicas {
         page.heading("Replicas");
@@ -124,8 +131,10 @@ pub(super) fn write_policy(page: &mut Page, explanation: &PolicyExplanation) {
     write_headline(page, &explanation.policy, &explanation.outlook);
     write_release(page, explanation.release.as_ref());
     page.heading("Templates");
-    if explanation.templates.is_empty() {
+    if explanation.templates.is_empty() && explanation.unseen.is_empty() {
         page.text("  It selects none.");
+    } else if explanation.templates.is_empty() {
+        page.text("  It selects none that you may read.");
     }
     page.rows(explanation.templates.iter().map(|selected| {
         let (state, why) = match (&selected.lost, &selected.placement) {
@@ -137,6 +146,9 @@ pub(super) fn write_policy(page: &mut Page, explanation: &PolicyExplanation) {
         [applies, plain(selected.template.key()), state, why]
     }));
     page.heading("Clusters");
+    if explanation.unseen.contains(CLUSTER.plural) {
+        page.text("  Unknown.");
+    }
     page.rows(explanation.clusters.iter().map(|cluster| {
         let allowed = mark(cluster.fits, "allowed", "rejected");
         [allowed, plain(&cluster.name), stage(cluster.stage.as_ref()), plain(&cluster.why)]
@@ -173,7 +185,17 @@ pub(super) fn write_cluster(page: &mut Page, explanation: &ClusterExplanation) {
     let known = facts.filter(|(_, value)| !value.is_empty());
     page.rows(known.map(|(name, value)| [styled(DIM, name), plain(value)]));
 
-    page.heading(format_args!("It holds {}", counted(explanation.holds.len(), "template")));
+    let held = counted(explanation.holds.len(), "template");
+    page.heading(match &explanation.only_namespace {
+        Some(namespace) => {
+            format!("It holds {held} of the namespace {namespace}. What else is unknown")
+        }
+        None if explanation.unseen.is_empty() => format!("It holds {held}"),
+        None if explanation.unseen.contains(RESOURCE_BINDING.plural) => {
+            "What it holds is unknown".into()
+        }
+        None => format!("It holds {held} in namespaces. What else is unknown"),
+    });
     page.rows(explanation.holds.iter().map(|held| {
         let replicas =
             plain(held.replicas.map_or(String::new(), |count| counted(count, "replica")));
@@ -207,7 +229,7 @@ fn write_unseen(page: &mut Page, resources: &BTreeSet<String>) {
     if !resources.is_empty() {
         let list = Vec::from_iter(resources.clone()).join(", ");
         page.gap();
-        page.text(format_args!("You may not read {list}, so what depends on them is left out."));
+        page.text(format_args!("You may not read {list}, so what depends on them is unknown."));
     }
 }
 

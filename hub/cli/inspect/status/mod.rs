@@ -41,16 +41,27 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     let clusters = hub::unless_forbidden(clusters)?;
     scope.retain_selected(client, &mut placements, |row| row.template.clone()).await?;
     let mut status = Status::new(clusters.iter().flatten().map(Member::of).collect(), placements);
+    if clusters.is_none() {
+        status.unseen.push(CLUSTER.plural);
+    }
+    let is_hub_running = hub::is_hub_running(client).await;
+    let is_hub_unseen = is_hub_running.is_err_and(|error| error.code() == Some(403));
+    if is_hub_unseen {
+        status.unseen.push("leases");
+    }
     status.unselected = Some(find_unselected(client, scope, bindings).await?);
 
     let is_stdout_open = output.show(&status, |page, status| {
         if clusters.is_none() {
-            page.text("You may not list the clusters.");
+            page.text("You may not list the clusters, so their state is unknown.");
         } else if status.clusters.is_empty() {
             page.text("No cluster has joined; `towline token create` says how one does.");
         } else {
             let headings = ["CLUSTER", "STATE", "VERSION", "NODES", "CPU", "MEMORY", "WHY"];
             page.table(Some(headings), status.clusters.iter().map(cluster_row));
+        }
+        if is_hub_unseen {
+            page.text("You may not list the hub's Leases, so whether it is running is unknown.");
         }
         page.gap();
         if !status.placements.is_empty() {

@@ -16,6 +16,9 @@ pub(super) struct Status {
     /// Left out of the changes that watching prints.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) unselected: Option<Unselected>,
+    /// The resources that the user may not list, so that an empty `clusters` is not taken for none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) unseen: Vec<&'static str>,
     /// While watching: what is gone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) deleted: Vec<String>,
@@ -26,7 +29,7 @@ impl Status {
     pub(super) fn new(mut clusters: Vec<Member>, mut placements: Vec<Placement>) -> Self {
         clusters.sort_by_cached_key(Member::order);
         placements.sort_by_cached_key(Placement::order);
-        Self { clusters, placements, unselected: None, deleted: Vec::new() }
+        Self { clusters, placements, unselected: None, unseen: Vec::new(), deleted: Vec::new() }
     }
 }
 

@@ -27,22 +27,28 @@ pub(super) async fn run(
         tokio::time::sleep(POLL).await;
         let fleet = watch.state.borrow().since(0);
         version = fleet.version;
-        let warning = warning(&fleet.sources);
+        let warning = warning(&fleet.sources, !shown.clusters.is_empty());
         if warning != last_warning {
             warn(warning.as_deref().unwrap_or("that has passed"));
             last_warning = warning;
         }
         let WatchStates { clusters, bindings, cluster_bindings, .. } = &fleet.sources;
         let is_stale = |state| matches!(state, &WatchState::Loading | &WatchState::Lost(_));
-        if [clusters, bindings, cluster_bindings].into_iter().any(is_stale) {
+        // What the user may no longer list is unknown, and must not be printed as gone.
+        if is_stale(clusters) || *bindings.min(cluster_bindings) != WatchState::Live {
             continue;
         }
 
-        let clusters = fleet.clusters.values().flatten().map(|column| column.member.clone());
+        let clusters = match clusters {
+            WatchState::Live => {
+                fleet.clusters.values().flatten().map(|column| column.member.clone()).collect()
+            }
+            _ => shown.clusters.clone(),
+        };
         let mut placements =
             fleet.rows.values().flatten().map(|row| row.placement.clone()).collect();
         scope.retain_selected(client, &mut placements, |row| row.template.clone()).await?;
-        let current = Status::new(clusters.collect(), placements);
+        let current = Status::new(clusters, placements);
         let changed = changes(&shown, &current);
         shown = current;
         let Some(changed) = changed else { continue };
@@ -60,11 +66,13 @@ pub(super) async fn run(
 }
 
 /// Why what is printed may be out of date.
-fn warning(watches: &WatchStates) -> Option<String> {
-    if let WatchState::Lost(why) = (&watches.bindings).min(&watches.clusters) {
+fn warning(watches: &WatchStates, shows_clusters: bool) -> Option<String> {
+    let bindings = (&watches.bindings).min(&watches.cluster_bindings);
+    let watched = if shows_clusters { bindings.min(&watches.clusters) } else { bindings };
+    if let WatchState::Lost(why) = bindings.min(&watches.clusters) {
         Some(format!("{why}; trying again"))
-    } else if let WatchState::Forbidden(why) = &watches.bindings {
-        Some(why.clone())
+    } else if let WatchState::Forbidden(why) = watched {
+        Some(format!("{why}; what becomes of those is unknown"))
     } else {
         watches.silent.clone().or(watches.hub_stopped.then(|| HUB_STOPPED.into()))
     }

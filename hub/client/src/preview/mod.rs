@@ -62,10 +62,12 @@ pub async fn preview(
     preview.warnings.extend(warnings.into_iter().flatten());
     if !snapshot.unseen.is_empty() {
         let unseen = unseen(snapshot);
-        let warning = format!("you may not list {unseen}, so what happens to those is left out");
+        let warning = format!("you may not list {unseen}, so what happens to those is unknown");
+        preview.is_partial = true;
         preview.warnings.push(warning);
     }
     for resource in &snapshot.failed {
+        preview.is_partial = true;
         preview.warnings.push(format!("the hub fails to list {resource}, so those are left out"));
     }
     Ok(preview)

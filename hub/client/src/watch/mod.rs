@@ -116,11 +116,12 @@ impl Feed {
             // The watch has only fallen behind.
             Some(410) => {}
             Some(403) => {
+                // This comes first, so that no reader takes what follows for deletions.
+                self.report(WatchState::Forbidden(error.to_string()));
                 // What can no longer be watched must not go on looking current.
                 for name in std::mem::take(&mut self.known) {
                     self.store(name, None);
                 }
-                self.report(WatchState::Forbidden(error.to_string()));
             }
             Some(404) => {
                 self.report(WatchState::Lost("this API server is not a Towline hub's".into()));
@@ -158,6 +159,7 @@ async fn probe(client: Client, state: Sender<FleetState>) {
         let answer = call_within(PROBE_DEADLINE, is_hub_running(&client)).await;
         update_watch_states(&state, |watches| {
             watches.hub_stopped = matches!(answer, Ok(false));
+            watches.hub_unseen = answer.as_ref().is_err_and(|error| error.code() == Some(403));
             watches.silent = match answer {
                 Err(error @ ApiError::Unreachable(_)) => Some(error.to_string()),
                 _ => None,

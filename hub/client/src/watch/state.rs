@@ -37,6 +37,8 @@ pub struct WatchStates {
     pub silent: Option<String>,
     /// No replica of the hub runs, so every status is as it was left.
     pub hub_stopped: bool,
+    /// The user may not list the Leases that tell whether one does.
+    pub hub_unseen: bool,
 }
 
 /// One binding.

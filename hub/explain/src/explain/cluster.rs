@@ -20,6 +20,9 @@ pub struct ClusterExplanation {
     pub conditions: Vec<Condition>,
     /// Trouble first.
     pub holds: Vec<Held>,
+    /// Set if `holds` is known for this namespace only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_namespace: Option<String>,
     /// The first of them.
     pub orphan_objects: Vec<Orphan>,
     pub unseen: BTreeSet<String>,
@@ -52,6 +55,7 @@ pub fn explain_cluster(snapshot: &Snapshot, cluster: &Cluster) -> ClusterExplana
         member: Member::of(cluster),
         conditions: conditions.filter(|condition| condition.type_ != READY).cloned().collect(),
         holds,
+        only_namespace: snapshot.only_namespace.clone(),
         orphan_objects: orphans.map(|orphans| orphans.objects.clone()).unwrap_or_default(),
         unseen: snapshot.unseen.clone(),
     }

@@ -85,6 +85,14 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
     let name = policy_title(&policy.reference());
     let placement = &policy.spec.rules.placement;
     let lost = |key: &ObjectKey| {
+        let holder = snapshot.binding(key).and_then(|binding| binding.spec.towline.policy.as_ref());
+        if let Some(holder) = holder
+            && !snapshot.unseen.is_empty()
+            && *holder != policy.reference()
+            && snapshot.index.policies().get(holder).is_none()
+        {
+            return Some(format!("its binding names {}", policy_title(holder)));
+        }
         let contenders = contest(&snapshot.situation(key), None);
         let own = contenders.into_iter().find(|contender| contender.policy == name)?;
         (!own.governs).then_some(own.why)
@@ -117,7 +125,8 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
 pub fn explain_override(snapshot: &Snapshot, policy: &OverridePolicy) -> PolicyExplanation {
     let selects = |template: &Template| override_rank(policy, template, &template.labels).is_some();
     let unplaced = |key: &ObjectKey| {
-        snapshot.binding(key).is_none().then(|| "no propagation policy places it".into())
+        let is_unbound = snapshot.binding(key).is_none() && snapshot.may_list_binding(key);
+        is_unbound.then(|| "no propagation policy places it".into())
     };
     let judge = |cluster: &str, traits: &Traits| {
         let rules = policy.spec.rules().enumerate();

@@ -20,6 +20,8 @@ pub(super) struct Account {
     pub(super) reasons: BTreeMap<String, String>,
     /// By cluster: the sum behind its share.
     pub(super) sums: BTreeMap<String, String>,
+    /// The shares are not those that the weights would give now.
+    is_earlier: bool,
 }
 
 /// Accounts for the schedule that this request starts from. `failure` is why it could not be made
@@ -106,10 +108,11 @@ fn why_passed_over(
     match request.demand() {
         Demand::Whole(_) => SPREAD,
         Demand::Divided(0) => "a workload with no replicas stays where it was",
-        _ if is_static && account.sums.contains_key(candidate.name) => {
-            "its share of the replicas is none"
+        _ if is_static && !account.sums.contains_key(candidate.name) => {
+            "staticWeightList gives it no weight"
         }
-        _ if is_static => "staticWeightList gives it no weight",
+        _ if account.is_earlier => "the earlier division gave it no share",
+        _ if is_static => "its share of the replicas is none",
         _ if !spread_to.iter().any(|other| other.name == candidate.name) => SPREAD,
         _ if candidate.free == 0 => "it has no room, or has not said how much",
         _ if candidate.tier > 0 => "it is an overflow, and the clusters before it have room",
@@ -124,21 +127,29 @@ fn arithmetic(request: &Request, candidates: &[Candidate]) -> Account {
         return Account { rule, ..Account::default() };
     };
     let mut sums = BTreeMap::new();
+    let mut is_earlier = false;
     let rule = if let Division::Static(list) = division {
         let weights = static_weights(list, candidates);
-        let all: f64 = weights.iter().map(|(_, weight)| *weight as f64).sum();
-        for (name, weight) in &weights {
-            let exact = f64::from(total) * *weight as f64 / all;
-            let rounded = (exact * 100.0).round() / 100.0;
-            sums.insert((*name).into(), format!("{total} × {weight}/{all} = {rounded}"));
-        }
         let by = if list.is_empty() { "equally" } else { "by static weight" };
         let mut rule = format!("{total} in all, divided {by} and rounded by Webster's method.");
-        let afresh = by_weights(total, weights, request);
-        let is_fresh =
-            afresh.iter().all(|(name, share)| request.share(name).unwrap_or(0) == *share);
-        if !is_fresh && !request.previous.is_empty() {
+        let afresh = by_weights(total, weights.clone(), request);
+        let differs = |(name, share): (&&str, &i32)| request.share(name).unwrap_or(0) != *share;
+        // After a failover, for example, today's weights are not those that the shares came from.
+        is_earlier = afresh.iter().any(differs) && !request.previous.is_empty();
+        if is_earlier {
             rule += " The shares are from an earlier division, and stay until the replicas or the placement change.";
+        }
+        if afresh.iter().any(differs) {
+            for (name, share) in afresh {
+                sums.insert(name.into(), format!("a new division would give it {share}"));
+            }
+        } else {
+            let all: f64 = weights.iter().map(|(_, weight)| *weight as f64).sum();
+            for (name, weight) in weights {
+                let exact = f64::from(total) * weight as f64 / all;
+                let rounded = (exact * 100.0).round() / 100.0;
+                sums.insert(name.into(), format!("{total} × {weight}/{all} = {rounded}"));
+            }
         }
         rule
     } else {
@@ -151,5 +162,5 @@ fn arithmetic(request: &Request, candidates: &[Candidate]) -> Account {
         };
         format!("{total} in all, {how}. Replicas that run do not move when room changes.")
     };
-    Account { rule: Some(rule), sums, ..Account::default() }
+    Account { rule: Some(rule), sums, is_earlier, ..Account::default() }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use towline_api::binding::{Binding, BindingSpec};
+use towline_api::crd::{CLUSTER_PROPAGATION_POLICY, PROPAGATION_POLICY, WORK};
 use towline_api::object::{ObjectKey, ResourceIdentifier};
+use towline_api::status::SCHEDULED;
 use towline_plan::application::needs::needs;
 use towline_plan::model::{Plan, Reason, Role, Schedule, Situation, Template, some_of};
 use towline_plan::placement::interpreting::with_replicas;
@@ -42,7 +44,7 @@ pub struct Explanation {
     /// Those with a copy come first.
     pub clusters: Vec<Choice>,
     pub overrides: Vec<Overriding>,
-    /// The resources that the user may not read. What depends on them is left out.
+    /// The resources that the user may not read. What depends on them is unknown.
     pub unseen: BTreeSet<String>,
     /// Its binding is for the template and the policies as they are now.
     #[serde(skip)]
@@ -87,17 +89,21 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         binding.filter(|binding| !is_outdated && is_current(binding, &situation, trusted_plan));
     let outlook = match &placement {
         Some(placement) if current.is_some() || !says_ready => placement.outlook.clone(),
-        None if plan.binding.is_none() => unbound(&situation, &plan),
+        None if plan.binding.is_none() => unbound(snapshot, &situation, &plan),
         _ => Outlook::not_observed(),
     };
 
     let read = template.and_then(|template| with_replicas(&situation, template).ok());
     let template = read.as_deref();
+    let failure = match trusted_plan {
+        Some(plan) => (!plan.scheduled.holds()).then_some(plan.scheduled.reason),
+        None => binding.and_then(stored_failure),
+    };
     let mut account = match (template, spec) {
-        (Some(template), Some(spec)) => scheduling(&situation, template, spec, trusted_plan),
+        (Some(template), Some(spec)) => scheduling(&situation, template, spec, failure),
         _ => Account::default(),
     };
-    let mut clusters = choices(&situation, &plan, spec, current, &mut account);
+    let mut clusters = choices(&situation, trusted_plan, spec, current, &mut account);
     let release = spec.and_then(|spec| Staging::of_template(snapshot, spec));
     for choice in clusters.iter_mut().filter(|choice| choice.chosen) {
         choice.stage = release.as_ref().and_then(|staging| staging.stage(snapshot, &choice.name));
@@ -125,12 +131,18 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
     })
 }
 
+/// Why the hub could not schedule it, if it could not.
+fn stored_failure(binding: &Binding) -> Option<Reason> {
+    let scheduled = binding.status.common.condition(SCHEDULED)?;
+    Reason::parse(&scheduled.reason).filter(|_| scheduled.status == "False")
+}
+
 /// It says nothing unless the hub's scheduler chose the clusters.
 fn scheduling(
     situation: &Situation,
     template: &Template,
     spec: &BindingSpec,
-    plan: Option<&Plan>,
+    failure: Option<Reason>,
 ) -> Account {
     if !spec.has_own_rules()
         || !spec.rules.scheduler_name.is_towline()
@@ -141,7 +153,6 @@ fn scheduling(
     }
     let schedule = Schedule::of(spec);
     let request = Request::new(&spec.rules.placement, template, &situation.fleet, &schedule);
-    let failure = plan.filter(|plan| !plan.scheduled.holds()).map(|plan| plan.scheduled.reason);
     let mut account = account(&request.avoiding(&spec.graceful_eviction_tasks), failure);
     if !spec.towline.pending.is_empty() {
         for why in account.reasons.values_mut() {
@@ -156,10 +167,11 @@ fn dependencies(snapshot: &Snapshot, situation: &Situation) -> Option<Notice> {
     let named: BTreeSet<_> =
         situation.placed_copies().flat_map(|copy| &copy.spec.dependencies).collect();
     let lacking = named.into_iter().filter_map(|dependency| {
-        let binding = snapshot.binding(&dependency.key(&situation.key.namespace));
-        let why = match binding.map(|binding| Placement::of(binding).outlook) {
+        let key = dependency.key(&situation.key.namespace);
+        let why = match snapshot.binding(&key).map(|binding| Placement::of(binding).outlook) {
             Some(outlook) if outlook.is_ready() => return None,
             Some(outlook) => outlook.message,
+            None if !snapshot.may_list_binding(&key) => return None,
             None => "it has no binding".into(),
         };
         Some(format!("{} {} ({why})", dependency.kind, dependency.name))
@@ -170,10 +182,14 @@ fn dependencies(snapshot: &Snapshot, situation: &Situation) -> Option<Notice> {
 }
 
 /// For a template that has no binding, and is to have none.
-fn unbound(situation: &Situation, plan: &Plan) -> Outlook {
+fn unbound(snapshot: &Snapshot, situation: &Situation, plan: &Plan) -> Outlook {
     if is_reserved(&situation.key) {
         let message = "objects of this kind or namespace are never placed";
         return Outlook::new(State::Unscheduled, Reason::Reserved, message);
+    }
+    if situation.key.is_namespace() && !snapshot.may_read(&WORK) {
+        let message = "it follows its contents, and you may not read the Works that say where";
+        return Outlook::new(State::Unknown, Reason::NotVisible, message);
     }
     let following =
         situation.own_copies().filter(|copy| copy.spec.role == Role::NamespaceOfContents);
@@ -181,16 +197,26 @@ fn unbound(situation: &Situation, plan: &Plan) -> Outlook {
     let readiness =
         |cluster: &&str| CopyStatus::of_target(cluster, situation, plan, None).readiness;
     let Some(worst) = clusters.iter().map(readiness).min() else {
-        return Outlook::new(State::Unscheduled, plan.scheduled.reason, &plan.scheduled.message);
+        let reason = plan.scheduled.reason;
+        let policies = [&PROPAGATION_POLICY, &CLUSTER_PROPAGATION_POLICY];
+        if reason == Reason::NoMatchingPolicy
+            && !policies.iter().all(|kind| snapshot.may_read(kind))
+        {
+            let message =
+                "it has no binding, and none of the policies that you may read selects it";
+            return Outlook::new(State::Unscheduled, reason, message);
+        }
+        return Outlook::new(State::Unscheduled, reason, &plan.scheduled.message);
     };
     let state = if worst == Readiness::Ready { State::Ready } else { State::Progressing };
     let message = format!("it follows its contents to {}", some_of(clusters, ", "));
     Outlook::new(state, worst.reason(false), message)
 }
 
+/// `plan` is `None` if the user may not read all that it takes.
 fn choices(
     situation: &Situation,
-    plan: &Plan,
+    plan: Option<&Plan>,
     spec: Option<&BindingSpec>,
     judged: Option<&Binding>,
     account: &mut Account,
@@ -200,7 +226,11 @@ fn choices(
     let targets = spec.filter(|spec| !spec.towline.remove).map_or(&[][..], |spec| &spec.clusters);
     let known =
         situation.fleet.keys().chain(targets.iter().map(|target| &target.name)).map(String::as_str);
-    let names: BTreeSet<_> = known.chain(copies.keys().copied()).collect();
+    let mut names: BTreeSet<_> = known.chain(copies.keys().copied()).collect();
+    // Where a Namespace follows its contents to, only the Works say.
+    if plan.is_none() && spec.is_none() && situation.key.is_namespace() {
+        names.retain(|name| situation.contents_on.contains(*name));
+    }
     let choice = |name: &str| {
         let target = targets.iter().find(|target| target.name == name);
         let copy = copies.remove(name);
@@ -219,13 +249,17 @@ fn choices(
             (None, _, _) if follows => "it has objects of this Namespace".into(),
             (_, _, Some(why)) => why,
             _ if target.is_some() || stays => "the binding names it".into(),
+            _ if copy.is_some() => "the binding no longer names it".into(),
             _ if spec.is_some_and(|spec| !spec.required_by.is_empty()) => {
                 "nothing there needs it".into()
             }
             _ if situation.key.is_namespace() && spec.is_none() => {
                 "it has no object of this Namespace".into()
             }
-            _ => format!("nothing is scheduled ({})", plan.scheduled.reason),
+            _ => match plan {
+                Some(plan) => format!("nothing is scheduled ({})", plan.scheduled.reason),
+                None => "unknown, since you may not read all that decides it".into(),
+            },
         };
         Choice {
             name: name.into(),

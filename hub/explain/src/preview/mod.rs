@@ -41,6 +41,9 @@ pub struct Preview {
     pub releases: Vec<PlannedRelease>,
     /// What makes the preview less than certain.
     pub warnings: Vec<String>,
+    /// Some templates that it may affect were not read. The warnings name their kinds.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 /// The inputs are applied in order, as kubectl would. What is under way already is taken to end first,

@@ -96,6 +96,8 @@ reasons! {
             => "To place it, select it by name.";
         NotObserved: "The hub has not acted on the latest change. Only the commands and the console say this."
             => "If it lasts, check that the hub is running, and read its policy's Ready condition.";
+        NotVisible: "You may not read what would tell. Only the commands and the console say this."
+            => "Ask the hub's administrator for the right to read what is named.";
         DependencyNotReady: "A member refuses a supporting object of the workload, or has yet to apply it. The commands also say this of a dependency that is missing from the hub."
             => "Run `towline explain` on it.";
         Success: "The template is scheduled.";

@@ -4,16 +4,27 @@ use towline_api::drift::{
     Details, Difference, Drifts, Placed, PlacementStatus, Repair, WHOLE_OBJECT,
 };
 use towline_api::work::ManifestStatus;
+use towline_diff::Excerpt;
 
 use crate::model::{EventReason, PlannedEvent, Reason, Verdict, clip, some_of};
 
-const MAX_VALUE_CHARS: usize = 60;
+const MAX_VALUE_BYTES: usize = 60;
 const MAX_DESCRIBED: usize = 2;
 
-/// Users' text, short and with nothing that a terminal would act on.
-fn quoted(value: &str) -> String {
-    let short: String = value.chars().take(MAX_VALUE_CHARS).collect();
-    format!("{short:?}{}", if short.len() < value.len() { "…" } else { "" })
+/// The member's value and the hub's, cut to where they differ, and with nothing that a terminal would act on.
+fn quoted(difference: &Difference) -> [Option<String>; 2] {
+    let values = [&difference.value_in_member, &difference.value_in_hub];
+    let reported = values.map(|value| value.as_deref().map(Excerpt::parse));
+    let short = Excerpt::pair(reported.map(|value| Some(value?.text)), MAX_VALUE_BYTES);
+    [0, 1].map(|side| {
+        let (reported, short) = (reported[side]?, short[side]?);
+        let cuts = [
+            short.first_line.or(reported.first_line),
+            short.bytes_in_all.or(reported.bytes_in_all),
+        ];
+        let [start, end] = cuts.map(|cut| cut.map_or("", |_| "…"));
+        Some(format!("{start}{:?}{end}", short.text))
+    })
 }
 
 fn path(difference: &Difference) -> String {
@@ -25,18 +36,18 @@ fn sentence<Found: AsRef<[Difference]>>(details: &Details<Found>, is: &str) -> S
     let differences = details.found.as_ref();
     let one = |difference: &Difference| {
         let path = path(difference);
-        match (difference.value_in_member.as_deref(), difference.value_in_hub.as_deref()) {
+        match quoted(difference) {
             _ if path == WHOLE_OBJECT => format!("the object {is} missing from the member"),
-            (Some(member), Some(hub)) if member == hub => {
+            [Some(member), Some(hub)] if member == hub => {
                 format!("{path} {is} different on the member")
             }
-            (Some(member), Some(hub)) => {
-                format!("{path} {is} {} on the member, not {}", quoted(member), quoted(hub))
+            [Some(member), Some(hub)] => {
+                format!("{path} {is} {member} on the member, not {hub}")
             }
-            (Some(member), None) => {
-                format!("{path} {is} {} on the member, and is not in the template", quoted(member))
+            [Some(member), None] => {
+                format!("{path} {is} {member} on the member, and is not in the template")
             }
-            (None, _) => format!("{path} {is} missing on the member"),
+            [None, _] => format!("{path} {is} missing on the member"),
         }
     };
     let mut parts: Vec<_> = differences.iter().take(MAX_DESCRIBED).map(one).collect();
@@ -161,6 +172,23 @@ mod tests {
         assert!(
             drifted(&details(scaled(), true)).message.ends_with("ignorePaths: [/spec/replicas]")
         );
+    }
+
+    #[test]
+    fn a_sentence_quotes_long_values_where_they_differ() {
+        let said = |hub: String, member: String| {
+            describe(&details(
+                json!([{"path": "/a", "valueInHub": hub, "valueInMember": member}]),
+                false,
+            ))
+        };
+        let (long, short) = ("x".repeat(300), "x".repeat(20));
+        assert_eq!(
+            said(format!("{long}1"), format!("{long}2")),
+            format!(r#"/a is …"{short}2" on the member, not …"{short}1" (set by hpa)"#)
+        );
+        let cut = |size| format!("{long}… (cut; {size} bytes in all)");
+        assert_eq!(said(cut(900), cut(901)), "/a is different on the member (set by hpa)");
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! The console, in a real browser.
 
+pub(super) mod crowded;
+
 use std::io::Write;
 use std::net::TcpStream;
-use std::path::Path;
-use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -13,24 +13,15 @@ const MARKUP: &str = r#"<img src=x onerror="document.title='run'"><b>bold</b>"#;
 const DOWN: char = '\u{e015}';
 const ENTER: char = '\u{e007}';
 
-fn serve(kubeconfig: &Path, flags: &[&str]) -> (Running, String) {
-    let mut command = Command::new(TOWLINE);
-    command.arg("ui").args(flags).env("KUBECONFIG", kubeconfig);
-    let console = Running::start(command);
-    let address = console
-        .until_logged("Ctrl-C")
-        .split_whitespace()
-        .find(|word| word.starts_with("http://"))
-        .unwrap()
-        .into();
-    (console, address)
-}
-
 #[test]
 fn the_console_answers_only_its_own_address_and_only_reads() {
-    let (_console, address) = serve(&shared().hub.kubeconfig, &[]);
-    let (host, token) =
-        address.trim_start_matches("http://").trim_end_matches('/').split_once('/').unwrap();
+    let console = Console::start(&shared().hub.kubeconfig, &[]);
+    let (host, token) = console
+        .address
+        .trim_start_matches("http://")
+        .trim_end_matches('/')
+        .split_once('/')
+        .unwrap();
     assert!(host.starts_with("127.0.0.1:"));
     let ask = |line: &str, named: &str| {
         let mut connection = TcpStream::connect(host).unwrap();
@@ -66,22 +57,11 @@ fn a_release_is_followed_through_its_approval() {
     let staged = policy(ns, with(on(&BOTH), json!({"towline": {"rollout": {"stages": stages}}})));
     let approve =
         format!("rollout approve pp/{} -n {ns}", staged["metadata"]["name"].as_str().unwrap());
-    let rule = json!({"apiGroups": ["work.karmada.io"], "resources": ["resourcebindings"], "verbs": ["get", "list", "watch"]});
-    let rbac = |kind, fields| {
-        hub_only(object("rbac.authorization.k8s.io/v1", kind, ns, "bindings", fields))
-    };
-    let grant = json!({"roleRef": {"kind": "Role", "name": "bindings"}, "subjects": [{"kind": "User", "name": ns}]});
-    fleet.hub.apply(&[
-        namespace(ns),
-        config_map(ns, "settings"),
-        staged,
-        rbac("Role", json!({"rules": [rule]})),
-        rbac("RoleBinding", grant),
-    ]);
-    let workload = format!("#/workload/-/ConfigMap/{ns}/settings");
-    let (_console, address) = serve(&fleet.hub.kubeconfig, &["-n", ns]);
+    fleet.hub.apply(&[namespace(ns), config_map(ns, "settings"), staged]);
+    let workload = format!("workload/-/ConfigMap/{ns}/settings");
+    let console = Console::start(&fleet.hub.kubeconfig, &["-n", ns]);
     let browser = Browser::start();
-    browser.open(&format!("{address}{workload}"));
+    browser.open(&console.page(&workload));
     browser.until_text("[aria-label=Release]", "WaitingForApproval");
     browser.until_text("[aria-label=Clusters]", "stage canary, release 1");
     browser.click("[aria-label=Release] a");
@@ -92,25 +72,37 @@ fn a_release_is_followed_through_its_approval() {
     browser.until_text("[aria-label=History]", &format!("Added {ns}/settings"));
     assert_eq!(browser.complaints(), json!([]));
 
-    let (_limited, address) = serve(&fleet.hub.as_user(ns), &["-n", ns]);
-    browser.open(&format!("{address}{workload}"));
+    let limited = Console::start(&fleet.hub.as_reader_of(ns, &["resourcebindings"]), &["-n", ns]);
+    browser.open(&limited.page(&workload));
     browser.until_text("[aria-label=Release]", "you may not list releases");
     browser.until_text("[aria-label=Rollout]", "2 of 2 clusters have revision");
+
+    let approver = fleet.hub.as_reader_of(ns, &["releases"]);
+    let limited = Console::start(&approver, &["-n", ns]);
+    browser.open(&limited.page(&format!("releases/{ns}/all")));
+    browser.until_text("[aria-label=Stages]", "the stages' gates are unknown");
+    let history =
+        format!("rollout history pp/all -n {ns} --revision 1 --kubeconfig {}", approver.display());
+    assert_has(&fleet.run(&history), "the stages' gates are unknown");
 }
 
 #[test]
 fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
     let (fleet, ns) = (shared(), "console");
-    let (console, address) = serve(&fleet.hub.kubeconfig, &["-n", ns]);
+    let console = Console::start(&fleet.hub.kubeconfig, &["-n", ns]);
     let browser = Browser::start();
-    browser.open(&address);
-    browser.until_text("main", "Nothing is placed");
+    browser.open(&console.page("cluster/member1"));
     browser.evaluate("window.neverReloaded = true");
+    for card in ["[aria-label=Workloads]", "[aria-label=Drift]"] {
+        browser.until_text(card, "only the namespace console, so the rest is unknown");
+    }
+    browser.click(".brand");
+    browser.until_text("main", "Nothing is placed in the namespace console");
 
     let keeping = json!({"towline": {"applyStrategy": {"whenToApply": "IfNotDrifted"}}});
     fleet.hub.apply(&[
         namespace(ns),
-        config_map(ns, "settings"),
+        with(config_map(ns, "settings"), long_value("")),
         deployment(ns, "app", 4),
         policy(ns, with(with(on(&BOTH), divided()), keeping)),
     ]);
@@ -126,8 +118,8 @@ fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
     browser.click(".drift h3 a");
     browser.until_text("[aria-label=Link]", "the agent is sending heartbeats");
     browser.until_text("pre.member", MARKUP);
-    fleet.members[1].patch(&at("configmaps", ns, "settings"), colour("red"));
-    browser.until_text("[aria-label=Drift]", "None is reported");
+    a_difference_deep_in_a_value_is_shown(fleet, &browser, ns);
+    browser.until_text("[aria-label=Drift]", "None shows here");
 
     // By keyboard alone.
     browser.click(".brand");
@@ -150,7 +142,26 @@ fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
 
     drop(console);
     browser.until_text("#link", "Disconnected");
-    let (_forbidden, address) = serve(&fleet.hub.as_user("nobody"), &[]);
-    browser.open(&address);
+    let forbidden = Console::start(&fleet.hub.as_user("nobody"), &[]);
+    browser.open(&forbidden.address);
     browser.until_text("main", "You may not list these bindings");
+}
+
+/// A value of 300 lines, of which the 200th ends in this.
+fn long_value(end: &str) -> Value {
+    let line = |number| format!("key{number}: value{}\n", if number == 200 { end } else { "" });
+    json!({"data": {"file": String::from_iter((1..=300).map(line))}})
+}
+
+/// The browser shows member2's page. This leaves no drift.
+fn a_difference_deep_in_a_value_is_shown(fleet: &Fleet, browser: &Browser, ns: &str) {
+    let settings = at("configmaps", ns, "settings");
+    fleet.members[1].patch(&settings, with(colour("red"), long_value(" \t")));
+    browser.until_text("pre.member", "key199: value\nkey200: value·⇥\nkey201: value");
+    browser.until_text("pre.hub", "key199: value\nkey200: value\nkey201: value");
+    browser.until_text(".drift td", "/data/file line 200");
+    let printed = fleet.run_failing(&format!("diff -n {ns}"));
+    assert_has(&printed, "@@ /data/file, line 200\n  …\n  key197: value\n");
+    assert_has(&printed, "- key200: value\n+ key200: value·⇥\n  key201: value\n");
+    fleet.members[1].patch(&settings, long_value(""));
 }
