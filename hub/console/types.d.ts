@@ -115,11 +115,27 @@ interface Differences { groups: Group[]; unchecked: number }
 
 interface WorkloadAnswer {
   explanation: Explanation;
+  hasPods: boolean;
   overrides: { policy: string; rule: number; clusters: string[]; fields: Field[] }[];
   differences: Differences;
   events: { time: string | null; warning: boolean; reason: string; message: string }[] | null;
   eventsError: string | null;
 }
+
+interface PodRow {
+  namespace: string;
+  name: string;
+  state: State;
+  status: string;
+  node: string | null;
+  created: string | null;
+  containers: { name: string; restarts: number }[];
+}
+interface MemberEvent { time: string | null; warning: boolean; reason: string; message: string; count: number; object: string }
+type PodsAnswer =
+  | { exists: false }
+  | { exists: true; pods: PodRow[]; omitted: number; doubts: string[]; events: MemberEvent[] | null; eventsError: string | null };
+interface LogAnswer { lines: { time: string | null; text: string; omitted: number }[]; unfinished: string | null }
 
 interface ClusterAnswer {
   explanation: Member & {

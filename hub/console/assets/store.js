@@ -156,3 +156,37 @@ export class Inquiry {
     }
   }
 }
+
+/**
+ * A question that is asked once, when the user wants it.
+ * @template T
+ */
+export class Lookup {
+  /** @type {T | undefined} */ answer;
+  /** When the answer came. @type {string | undefined} */ time;
+  failure = "";
+  isLoading = true;
+
+  /**
+   * @param {string} question @param {Record<string, string>} query @param {() => void} draw
+   * @param {Lookup<T>} [earlier] if it asked the same, its answer stays in sight meanwhile
+   */
+  constructor(question, query, draw, earlier) {
+    this.query = query;
+    if (JSON.stringify(earlier?.query) === JSON.stringify(query)) this.answer = earlier?.answer;
+    void this.#fetch(question).then(draw);
+  }
+
+  /** @param {string} question */
+  async #fetch(question) {
+    try {
+      this.answer = /** @type {T} */ (await ask(question, this.query));
+      this.time = new Date().toISOString();
+    } catch (error) {
+      this.answer = undefined;
+      if (!(error instanceof Refusal)) this.failure = "The console's server does not answer.";
+      else this.failure = `${error.status === 403 ? "You may not see this" : "This cannot be read"}: ${error.message}`;
+    }
+    this.isLoading = false;
+  }
+}

@@ -3,6 +3,7 @@
 import { breadcrumb } from "./breadcrumb.js";
 import { STATES, badge, card, clusterLink, clusterLinks, count, fill, fullName, h, moment, note, pager, table, verdict, workloadAddress } from "./dom.js";
 import { driftCard, fieldTable } from "./drift.js";
+import { PodsCard } from "./pods.js";
 import { releaseCard } from "./releases.js";
 import { Inquiry, fleet } from "./store.js";
 
@@ -71,6 +72,7 @@ export function workloadView(template) {
   const paged = pager(element, draw);
   /** @type {Inquiry<WorkloadAnswer>} */
   const inquiry = new Inquiry("workload", { ...template }, element, draw);
+  const pods = new PodsCard(template, element, draw);
 
   function draw() {
     const row = [...fleet.rows.values()].find((row) => row.template.name === template.name && workloadAddress(row.template) === workloadAddress(template));
@@ -87,6 +89,7 @@ export function workloadView(template) {
         explanation.unseen.length > 0 && note(`You may not read ${explanation.unseen.join(", ")}, so what depends on them is unknown.`),
         h("div.pair", {}, rollout(explanation), shares(explanation, paged)),
         explanation.release && releaseCard(explanation.release),
+        answer.hasPods && pods.show(explanation.clusters, paged),
         driftCard(answer.differences, true, paged),
         reasons(answer, paged),
         history(answer, paged),

@@ -12,6 +12,7 @@ use towline_api::cluster::Cluster;
 use towline_api::crd::CLUSTER;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::policy::Policy;
+use towline_client::member::has_pods;
 use towline_client::watch::FleetWatch;
 use towline_client::{self as hub, Reader};
 use towline_explain::differences::differences;
@@ -19,6 +20,7 @@ use towline_explain::explain::{explain, explain_cluster};
 use towline_explain::release::ReleaseView;
 
 use crate::fields::{drift, overrides};
+use crate::members::{self, LogRequest};
 
 /// How long a request for the fleet waits for a change.
 const LONG_POLL: Duration = Duration::from_secs(20);
@@ -41,12 +43,20 @@ impl Api {
         let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
         let field = |name: &str| query.get(name).map(|value| value.to_string()).unwrap_or_default();
         let since = field("since").parse().unwrap_or(0);
+        let key = || {
+            let [group, kind, namespace, name] = ["group", "kind", "namespace", "name"].map(field);
+            ObjectKey { group, kind, namespace, name }
+        };
         let answer = match endpoint {
             "fleet" => return (StatusCode::OK, self.fleet(since).await),
-            "workload" => {
-                let [group, kind, namespace, name] =
-                    ["group", "kind", "namespace", "name"].map(field);
-                self.workload(ObjectKey { group, kind, namespace, name }).await
+            "workload" => self.workload(key()).await,
+            "pods" => members::pods(&self.client, &field("cluster"), &key()).await,
+            "log" => {
+                let [cluster, namespace, pod, container] =
+                    ["cluster", "namespace", "pod", "container"].map(field);
+                let previous = field("previous") == "true";
+                let request = LogRequest { cluster, namespace, pod, container, previous };
+                members::log(&self.client, request).await.map(Some)
             }
             "cluster" => self.cluster(&field("name")).await,
             "releases" => {
@@ -92,6 +102,7 @@ impl Api {
         Ok(Some(json!({
             "overrides": overrides(&explanation.overrides),
             "explanation": explanation,
+            "hasPods": has_pods(&key),
             "differences": drift(&differences(&snapshot, binding, None)),
             "events": events.as_ref().ok(),
             "eventsError": events.as_ref().err().map(ToString::to_string),

@@ -1,10 +1,14 @@
 //! A read-only web console, on loopback, that reads the hub with the user's own kubeconfig.
 //!
-//! This file serves HTTP. `access` checks each request, and `api` answers the pages in `assets/`.
+//! This file serves HTTP. `access` checks each request, and `api` answers the pages in `assets/`, with
+//! `fields` for differences. `members` answers what takes the tunnel, with `pod_status` and `log_tail`.
 
 mod access;
 mod api;
 mod fields;
+mod log_tail;
+mod members;
+mod pod_status;
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -45,7 +49,7 @@ macro_rules! assets {
 
 const ASSETS: &[(&str, &str)] = assets!(
     "index.html" "style.css" "icon.svg" "app.js" "store.js" "dom.js" "fleet.js" "grid.js" "workload.js" "cluster.js" "drift.js"
-    "releases.js" "filters.js" "names.js" "breadcrumb.js"
+    "releases.js" "filters.js" "names.js" "breadcrumb.js" "pods.js"
 );
 
 pub struct Console {

@@ -31,6 +31,7 @@ fn an_add_on_serves_pods_that_fail_are_never_ready_and_the_nodes_leave_nothing()
         scope.spawn(|| what_keeps_a_pod_from_running_is_named_on_the_hub(&hub));
         scope.spawn(|| super::tunnel::every_command_works(&fleet, &hub, "member1", "talking"));
         scope.spawn(|| a_crash_loop_replaces_no_copy(&fleet, &hub));
+        scope.spawn(|| the_console_shows_the_end_of_a_log_as_text(&fleet, &hub));
     });
 
     // A node that is stopped keeps its images.
@@ -123,6 +124,32 @@ fn a_crash_loop_is_never_ready(fleet: &RealFleet, hub: &Cluster) {
 
     hub.apply(&[running(ns, "sleep inf")]);
     on_hub.until(is_ready);
+}
+
+fn the_console_shows_the_end_of_a_log_as_text(fleet: &RealFleet, hub: &Cluster) {
+    let ns = "console-log";
+    // It fails once, so that it has an earlier run.
+    let script = r"if mkdir /state/ran; then echo first run; exit 1; fi; seq 600; printf '<b>bold</b>\033[2J\n'; sleep inf";
+    let mount = json!({"volumeMounts": [{"name": "state", "mountPath": "/state"}]});
+    let volumes =
+        json!({"spec": {"template": {"spec": {"volumes": [{"name": "state", "emptyDir": {}}]}}}});
+    let app = with(with_container(running(ns, script), mount), volumes);
+    hub.apply(&[namespace(ns), app, policy(ns, on(&["member1"]))]);
+    until_a_container(&fleet.members[0], ns, |status| status["restartCount"] == 1);
+    hub.until(&binding(ns, "app-deployment"), is_ready);
+
+    let (console, browser) = (Console::start(&hub.kubeconfig, &["-n", ns]), Browser::start());
+    browser.open(&console.page(&format!("workload/apps/Deployment/{ns}/app")));
+    browser.click("[aria-label='Show the pods on member1']");
+    browser.click("[data-action=log]");
+    browser.until_text(".tail", r"<b>bold</b>\u{1b}[2J");
+    let lines = "[...document.querySelectorAll('.tail span')].map(line => line.lastChild.data)";
+    let expected = (102..=600).map(|number| number.to_string());
+    let expected = Vec::from_iter(expected.chain([r"<b>bold</b>\u{1b}[2J".into()]));
+    assert_eq!(browser.evaluate(lines), json!(expected));
+    browser.click("[aria-label='Log of the previous run of main']");
+    browser.until(lines, json!(["first run"]));
+    assert_eq!(browser.complaints(), json!([]));
 }
 
 /// On member2, which runs the oldest Kubernetes.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 const MARKUP: &str = r#"<img src=x onerror="document.title='run'"><b>bold</b>"#;
+const LOG: &str = "cluster=member1&namespace=default&container=main";
 const DOWN: char = '\u{e015}';
 const ENTER: char = '\u{e007}';
 
@@ -39,10 +40,22 @@ fn the_console_answers_only_its_own_address_and_only_reads() {
         (format!("POST /{token}/api/fleet"), host, "405"),
         (format!("GET /{token}/../Cargo.toml"), host, "404"),
         (format!("GET /{token}/api/cluster?name=..%2Fclusters%2Fmember1"), host, "502"),
+        (format!("GET /api/log?{LOG}&pod=a"), host, "403"),
+        (format!("POST /{token}/api/pods?cluster=member1"), host, "405"),
     ] {
         let answer = ask(&line, named);
         assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{line} as {named}: {answer}");
         assert_has(&answer, "content-security-policy: default-src 'none'; script-src 'self';");
+    }
+    for (query, why) in [
+        (
+            format!("log?{LOG}&pod=..%2Fconfigmaps%2Fa"),
+            "is no name of a namespace, pod or container",
+        ),
+        (format!("log?{LOG}&pod=a&cluster=..%2F.."), "is no cluster"),
+        ("pods?cluster=member1%2Fproxy&kind=Pod&name=a".into(), "is no cluster"),
+    ] {
+        assert_has(&ask(&format!("GET /{token}/api/{query}"), host), why);
     }
 }
 
@@ -132,6 +145,7 @@ fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
     browser.press("[role=grid]", &ENTER.to_string());
     browser.until_text(".shares", "4 × 1/2 = 2");
     browser.until_text("[aria-label=Clusters]", "member3\tRejected\tit is not in clusterNames");
+    pods_and_events_are_fetched_only_on_request(fleet, &browser, ns);
     assert_eq!(browser.evaluate("window.neverReloaded"), true);
 
     let own_address = browser.evaluate("location.href");
@@ -142,9 +156,42 @@ fn a_drift_appears_without_a_reload_and_its_markup_stays_text() {
 
     drop(console);
     browser.until_text("#link", "Disconnected");
+    let limited = Console::start(&fleet.hub.as_reader_of(ns, &["resourcebindings"]), &["-n", ns]);
+    browser.open(&limited.page(&format!("workload/apps/Deployment/{ns}/app")));
+    browser.click("[aria-label='Show the pods on member1']");
+    browser.until_text("[data-cluster=member1]", "You may not see this: ");
+    browser.until_text("[data-cluster=member1]", "clusters/proxy");
     let forbidden = Console::start(&fleet.hub.as_user("nobody"), &[]);
     browser.open(&forbidden.address);
     browser.until_text("main", "You may not list these bindings");
+}
+
+/// The browser shows the Deployment's page.
+fn pods_and_events_are_fetched_only_on_request(fleet: &Fleet, browser: &Browser, ns: &str) {
+    let requests = |endpoint: &str| {
+        format!(
+            "performance.getEntriesByType('resource').filter(entry => entry.name.includes('api/{endpoint}?')).length"
+        )
+    };
+    browser.until_text("[data-cluster=member2]", "Show pods");
+    assert_eq!(browser.evaluate(&requests("pods")), 0);
+    browser.click("[aria-label='Show the pods on member2']");
+    let pods = fleet.members[1].list("pods", ns);
+    assert_eq!(pods.len(), 2);
+    for pod in &pods {
+        let name = pod["metadata"]["name"].as_str().unwrap();
+        browser.until_text("[data-cluster=member2] td", &format!("{name}\n✓\nRunning"));
+    }
+    browser.until_text("[data-cluster=member2]", "ScalingReplicaSet");
+
+    // The page follows the change, and asks the member nothing for it.
+    fleet.hub.patch(&at("deployments", ns, "app"), scale(6));
+    browser.until_text(".shares", "6 × 1/2 = 3");
+    fleet.until_replicas(ns, "app", json!([3, 3, null]));
+    assert_eq!(browser.evaluate(&requests("pods")), 1);
+    browser.click("[aria-label='Refresh the pods on member2']");
+    browser.until("document.querySelectorAll('[data-action=log]').length", json!(3));
+    assert_eq!(browser.evaluate(&requests("log")), 0);
 }
 
 /// A value of 300 lines, of which the 200th ends in this.
