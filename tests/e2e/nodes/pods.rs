@@ -129,7 +129,7 @@ fn a_crash_loop_is_never_ready(fleet: &RealFleet, hub: &Cluster) {
 fn the_console_shows_the_end_of_a_log_as_text(fleet: &RealFleet, hub: &Cluster) {
     let ns = "console-log";
     // It fails once, so that it has an earlier run.
-    let script = r"if mkdir /state/ran; then echo first run; exit 1; fi; seq 600; printf '<b>bold</b>\033[2J\n'; sleep inf";
+    let script = r"if mkdir /state/ran 2>/dev/null; then echo first run; exit 1; fi; seq 600; printf '<b>bold</b>\033[2J\n'; sleep inf";
     let mount = json!({"volumeMounts": [{"name": "state", "mountPath": "/state"}]});
     let volumes =
         json!({"spec": {"template": {"spec": {"volumes": [{"name": "state", "emptyDir": {}}]}}}});
