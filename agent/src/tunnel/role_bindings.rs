@@ -26,7 +26,7 @@ use crate::options::Options;
 /// Its value is the agent's namespace, which tells two agents' bindings apart.
 const LABEL: &str = "towline.dev/access-agent";
 const FIELD_MANAGER: &str = "towline-tunnel";
-/// A binding is taken to exist for this long after it was written, and is removed after twice that.
+/// The outcome of writing a binding counts for this long. The binding is removed after twice that.
 const FRESH: Duration = Duration::from_secs(10);
 /// How long RBAC may take to notice a new binding.
 const EFFECT_DEADLINE: Duration = Duration::from_secs(3);
@@ -36,9 +36,30 @@ pub(crate) struct RoleBindings {
     client: Client,
     own_namespace: String,
     roles: Vec<String>,
-    /// When each was last written.
-    written: Mutex<BTreeMap<Name, Instant>>,
+    written: Mutex<BTreeMap<Name, Attempt>>,
     added: Notify,
+}
+
+/// The last time that a binding was written.
+struct Attempt {
+    at: Instant,
+    /// `None` if it is not known.
+    outcome: Option<Result<(), String>>,
+}
+
+impl Attempt {
+    fn unfinished() -> Self {
+        Self { at: Instant::now(), outcome: None }
+    }
+}
+
+/// Whoever can run a pod in the agent's namespace or in `kube-system` can as a rule take over the cluster.
+fn check_allowed(grant: &Grant, roles: &[String], own_namespace: &str) -> anyhow::Result<()> {
+    let Grant { namespace, role, .. } = grant;
+    ensure!(roles.contains(role), "this cluster lets no AccessRequest give the role {role}");
+    ensure!(namespace != own_namespace, "that namespace is the agent's own");
+    ensure!(namespace != "kube-system" || role == "view", "in kube-system, it can give only view");
+    Ok(())
 }
 
 impl RoleBindings {
@@ -60,22 +81,30 @@ impl RoleBindings {
 
     /// Returns once the grant's group has its role.
     pub(super) async fn ensure(&self, grant: &Grant) -> anyhow::Result<()> {
-        let Grant { uid, namespace, role, .. } = grant;
-        ensure!(
-            self.roles.contains(role),
-            "this cluster lets no AccessRequest give the role {role}"
-        );
-        ensure!(*namespace != self.own_namespace, "that namespace is the agent's own");
-        let name = Name::new(namespace, format!("towline-access-{uid}"));
+        check_allowed(grant, &self.roles, &self.own_namespace)?;
+        let name = Name::new(&grant.namespace, format!("towline-access-{}", grant.uid));
         let mut written = self.written.lock().await;
-        let last = written.get(&name).copied();
-        if last.is_some_and(|at| at.elapsed() < FRESH) {
-            return Ok(());
+        let last = written.get(&name);
+        if let Some(Attempt { at, outcome: Some(outcome) }) = last
+            && at.elapsed() < FRESH
+        {
+            return outcome.clone().map_err(anyhow::Error::msg);
         }
         ensure!(
             last.is_some() || written.len() < MAX_BINDINGS,
             "too many AccessRequests are in use"
         );
+        // It is noted first, so that it is removed even if the user gives up meanwhile.
+        written.insert(name.clone(), Attempt::unfinished());
+        self.added.notify_one();
+        let outcome = self.write(&name, grant).await;
+        let remembered = outcome.as_ref().copied().map_err(|error| format!("{error:#}"));
+        written.insert(name, Attempt { at: Instant::now(), outcome: Some(remembered) });
+        outcome
+    }
+
+    async fn write(&self, name: &Name, grant: &Grant) -> anyhow::Result<()> {
+        let Grant { namespace, role, .. } = grant;
         let binding = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "RoleBinding",
@@ -87,15 +116,9 @@ impl RoleBindings {
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
             "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": group_of(grant)}],
         });
-        // It is noted first, and as stale, so that it is removed even if the user gives up meanwhile.
-        written
-            .insert(name.clone(), Instant::now().checked_sub(FRESH).unwrap_or_else(Instant::now));
-        self.added.notify_one();
         let params = PatchParams::apply(FIELD_MANAGER).force();
         call(self.api(namespace).patch(&name.name, &params, &Patch::Apply(binding))).await?;
-        self.until_effective(grant).await?;
-        written.insert(name, Instant::now());
-        Ok(())
+        self.until_effective(grant).await
     }
 
     async fn until_effective(&self, grant: &Grant) -> anyhow::Result<()> {
@@ -142,18 +165,17 @@ impl RoleBindings {
     async fn find_leftovers(&self) -> Result<(), ApiError> {
         let own = ListParams::default().labels(&format!("{LABEL}={}", self.own_namespace));
         let listed = call(Api::<RoleBinding>::all(self.client.clone()).list_metadata(&own)).await?;
-        let stale = Instant::now().checked_sub(FRESH).unwrap_or_else(Instant::now);
         let mut written = self.written.lock().await;
         for binding in listed {
             let name = Name::new(binding.namespace().unwrap_or_default(), binding.name_any());
-            written.entry(name).or_insert(stale);
+            written.entry(name).or_insert_with(Attempt::unfinished);
         }
         Ok(())
     }
 
     async fn remove_stale(&self) -> Result<(), ApiError> {
         let mut written = self.written.lock().await;
-        let stale = written.iter().filter(|(_, at)| at.elapsed() >= 2 * FRESH);
+        let stale = written.iter().filter(|(_, last)| last.at.elapsed() >= 2 * FRESH);
         let mut outcome = Ok(());
         for name in Vec::from_iter(stale.map(|(name, _)| name.clone())) {
             match found(
@@ -165,5 +187,28 @@ impl RoleBindings {
             }
         }
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_gives_only_the_members_roles_and_not_the_whole_cluster() {
+        let allows = |namespace: &str, role: &str| {
+            let grant =
+                Grant { namespace: namespace.into(), role: role.into(), ..Grant::default() };
+            check_allowed(&grant, &["view".into(), "edit".into()], "agents").is_ok()
+        };
+        assert!(allows("shop", "edit") && allows("kube-system", "view"));
+        for (namespace, role) in [
+            ("shop", "admin"),
+            ("shop", "cluster-admin"),
+            ("agents", "view"),
+            ("kube-system", "edit"),
+        ] {
+            assert!(!allows(namespace, role), "{role} in {namespace}");
+        }
     }
 }

@@ -10,7 +10,8 @@ use crate::status::conditions::Conditions;
 /// When it ends, if it is in force. This does not wait for the status to say that it has ended.
 pub fn in_force_until(request: &AccessRequest, now: Timestamp) -> Option<Timestamp> {
     let expiry = request.status.expires_at.as_ref()?.0;
-    (is_wanted(request, now)).then_some(expiry)
+    let is_granted = request.status.common.phase == RequestPhase::Granted;
+    (is_granted && is_wanted(request, now)).then_some(expiry)
 }
 
 /// Whether it is approved and has not ended, so that its user needs the right to use the tunnel.
@@ -29,7 +30,7 @@ pub fn covers(other: &AccessRequest, request: &AccessRequest) -> bool {
         && other.spec.role >= request.spec.role
 }
 
-/// `obstacle` is why the hub could not give the user the right to use the tunnel.
+/// `obstacle` is why the hub cannot let the user through to that cluster.
 pub fn access_status(
     request: &AccessRequest,
     obstacle: Option<&str>,
@@ -154,6 +155,8 @@ mod tests {
         request.status.common.phase = RequestPhase::Granted;
         assert_eq!(in_force_until(&request, at(0)), None);
         decide(&mut request, true);
+        request.status.common.phase = RequestPhase::Pending;
+        assert_eq!(in_force_until(&request, at(0)), None);
         observe(&mut request, None, 10);
         assert_eq!(in_force_until(&request, at(10)), Some(at(100)));
     }

@@ -192,7 +192,7 @@ async fn lead(
     access_key: Option<Arc<AccessKey>>,
 ) -> anyhow::Result<()> {
     let mut tasks = wiring.spawn_leader_watches(new_caches);
-    // These two need no cache but their own, so they do not wait for the lists.
+    // These two do not wait for the long lists.
     tasks.spawn(wiring.registration(access_key).run());
     tasks.spawn(wiring.access_requests().run());
     wiring.index.update(|index| index.retain_kind(TemplateKind::namespaces()));

@@ -126,7 +126,7 @@ impl Wiring {
             limits: Arc::default(),
             meters: Arc::default(),
             scripts: Arc::new(ScriptRunner::new()),
-            grants: Arc::default(),
+            grants: Arc::new(Grants::new(options.lease_duration)),
             slots: Arc::default(),
             replica,
             clock,
@@ -320,6 +320,8 @@ impl Wiring {
         AccessRequests {
             grants: self.grants.clone(),
             store: self.store(&self.grants, Grants::record),
+            trust: self.trust.clone(),
+            assignments: self.assignments.clone(),
             has_tunnel: self.options.access_listen.is_some(),
         }
     }
@@ -335,6 +337,7 @@ impl Wiring {
 
     pub(crate) fn proxy(&self, key: &AccessKey) -> anyhow::Result<Arc<Proxy>> {
         Ok(Arc::new(Proxy {
+            client: self.client.clone(),
             replica: self.replica.clone(),
             trust: self.trust.clone(),
             assignments: self.assignments.clone(),

@@ -7,6 +7,7 @@ use k8s_openapi::api::authorization::v1::{
 use k8s_openapi::api::rbac::v1 as stored;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
+use towline_api::access;
 use towline_api::keys::{WARDEN_GROUP, WARDEN_PROBE};
 use towline_kube::api::{call, found};
 
@@ -78,6 +79,9 @@ impl Authorizer {
                     evaluation_error: None,
                 };
             }
+            (Some(target), _) if text(&target.group) == access::GROUP && has_padded_name(asker) => {
+                Err("your user name or one of your groups begins or ends with white space, which the tunnel cannot carry".into())
+            }
             (Some(target), _) => {
                 let resource = match text(&target.subresource) {
                     "" => text(&target.resource).into(),
@@ -125,6 +129,12 @@ impl Authorizer {
         };
         role.is_ok_and(|role| grants.holds_role(asker, &role))
     }
+}
+
+/// The API server passes names on in headers, which lose that white space. The name would then be another's.
+fn has_padded_name(asker: Asker<'_>) -> bool {
+    let mut names = asker.groups.iter().map(String::as_str).chain([asker.user]);
+    names.any(|name| name.trim() != name)
 }
 
 async fn lacks_objects(client: Client, crd: &str, version: &str) -> bool {

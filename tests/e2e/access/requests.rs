@@ -77,6 +77,16 @@ fn an_access_request_gives_its_role_from_its_approval_until_it_ends() {
     for path in ["/api/v1/namespaces/on-call/secrets", "/api/v1/namespaces/default/configmaps"] {
         assert_eq!(bob.ask(path).0, 403, "{path}");
     }
+    // The hub puts back its own RBAC for the request.
+    let uid = hub.version(&at("accessrequests", NS, "look")).0;
+    let own = at(
+        "clusterrolebindings.rbac.authorization.k8s.io",
+        "",
+        &format!("towline:access-request:{uid}"),
+    );
+    hub.delete(&own);
+    hub.until_present(&own);
+    bob.until_answered(MAPS, 200, "ConfigMapList");
     assert_eq!(hub.through("member1", Some("bob")).ask("/version").0, 403);
     hub.allow_tunnel("member3", "grace");
     hub.through("member3", Some("grace")).until_answered(MAPS, 403, "towline:grace");
@@ -113,6 +123,17 @@ fn an_access_request_gives_its_role_from_its_approval_until_it_ends() {
     let extend = patch_status(hub, "grace", "brief", json!({"expiresAt": "2999-01-01T00:00:00Z"}));
     assert_has(&extend.unwrap_err(), "can only be brought forward");
     hub.until_event(NS, "brief", "Phase changed from Granted to Denied");
+
+    // A stream that is opened just after a request has ended goes with the right on the hub that let it in.
+    member.kubectl(&format!(
+        "-n {NS} create rolebinding standing --clusterrole=view --user=towline:bob"
+    ));
+    bob.until_answered(MAPS, 200, "mended");
+    hub.delete(&brief);
+    let open = watch();
+    hub.kubectl("delete clusterrolebinding tunnel-member3-bob");
+    assert!(open.rest().is_err());
+    member.kubectl(&format!("-n {NS} delete rolebinding standing"));
 
     for (cluster, line) in [
         (hub, "get clusterroles,clusterrolebindings -l towline.dev/access-request"),
@@ -157,9 +178,28 @@ fn nobody_acts_in_anothers_name(hub: &Cluster) {
 
     assert_has(&run_failing(&mut towline(hub, "bob", "approve look")), "accessrequests/status");
     assert_has(
-        &patch_status(hub, "grace", "look", approved).unwrap_err(),
+        &patch_status(hub, "grace", "look", json!({"decision": approved["decision"]})).unwrap_err(),
         "must be your own user name",
     );
+    let decision = json!({"approved": true, "by": "grace"});
+    for more in [
+        json!({"expiresAt": "2999-01-01T00:00:00Z"}),
+        json!({"phase": "Granted"}),
+        json!({"conditions": []}),
+    ] {
+        let refusal = patch_status(hub, "grace", "look", with(json!({"decision": decision}), more));
+        assert_has(&refusal.unwrap_err(), "only the hub grants a request");
+    }
+    let odd_time = patch_status(hub, "grace", "look", json!({"expiresAt": "2999-01-01t00:00:00z"}));
+    assert_has(&odd_time.unwrap_err(), "should match");
+
+    create(json!({"metadata": {"name": "nowhere"}, "spec": {"user": "bob", "clusterRef": {"name": "nowhere"}}})).unwrap();
+    assert_has(
+        &run_failing(&mut towline(hub, "grace", "approve nowhere")),
+        "the hub has no cluster nowhere",
+    );
+    hub.delete(&at("accessrequests", NS, "nowhere"));
+
     let raise = format!(r#"-n {NS} patch areq look --type=merge -p {{"spec":{{"role":"admin"}}}}"#);
     assert_has(&hub.try_kubectl(&raise, "").unwrap_err(), "cannot be changed");
 }

@@ -86,6 +86,16 @@ fn forged_headers_change_nothing(fleet: &Fleet, ada: &Cluster) {
     let groups = ["towline:system:authenticated", "system:authenticated"];
     assert_eq!(who_am_i(ada, &forged), json!({"username": "towline:ada", "groups": groups}));
 
+    // In a header, these would become ada, and the hub's administrators.
+    for (user, group) in [("ada ", "system:authenticated"), ("ada", "system:masters ")] {
+        let attributes = json!({"verb": "get", "group": "access.towline.dev", "resource": "clusters", "subresource": "proxy", "name": "member2"});
+        let spec = json!({"user": user, "groups": [group], "resourceAttributes": attributes});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+        let answer =
+            fleet.hub.try_kubectl("create --validate=false -o json -f -", &review.to_string());
+        assert_has(&answer.unwrap(), "begins or ends with white space");
+    }
+
     // The hub's own port takes such headers only from the API server.
     let url = format!(
         "https://{}{}/version",

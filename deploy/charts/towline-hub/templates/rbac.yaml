@@ -31,7 +31,7 @@ rules:
     verbs: [list, watch, delete]
   - apiGroups: [towline.dev]
     resources: [accessrequests]
-    verbs: [list, watch]
+    verbs: [list, watch, grant]
   - apiGroups: [policy.karmada.io, config.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
     resources: ["*/status"]
     verbs: [update]
@@ -85,7 +85,7 @@ rules:
   # To give the user of an AccessRequest the right to use the tunnel.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
-    verbs: [list, create, patch, delete]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [access.towline.dev]
     resources: [clusters/proxy]
     verbs: [get, create, update, patch, delete]

@@ -98,12 +98,21 @@ fn on(operation: &str, resources: &[&str]) -> Value {
     json!({"apiGroups": ["towline.dev"], "apiVersions": ["*"], "operations": [operation], "resources": resources})
 }
 
-/// Nobody asks or decides in another's name, and what has ended stays so.
+/// Nobody asks or decides in another's name, and what has ended stays so. An approver writes only the decision, or an
+/// earlier end. The rest of the status takes the verb `grant`, which the hub has.
 fn access_requests() -> Value {
     let stored = |field: &str| {
         format!("oldObject == null ? null : oldObject.?status.?{field}.orValue(null)")
     };
     let written = |field: &str| format!("object.?status.?{field}.orValue(null)");
+    let kept = [("phase", "'Pending'"), ("observedGeneration", "0"), ("conditions", "[]")].map(|(field, default)| {
+        format!("object.?status.?{field}.orValue({default}) == oldObject.?status.?{field}.orValue({default})")
+    });
+    let only_answers = format!(
+        "(variables.oldExpiry != null || variables.expiry == null) && {}",
+        kept.join(" && ")
+    );
+    let is_hub = "authorizer.group('towline.dev').resource('accessrequests').namespace(request.namespace).check('grant').allowed()";
     json!({
         "matchConstraints": {"resourceRules": [
             on("CREATE", &["accessrequests"]),
@@ -120,6 +129,15 @@ fn access_requests() -> Value {
             rule(
                 "request.operation != 'CREATE' || object.spec.user == request.userInfo.username",
                 "spec.user must be your own user name, as `kubectl auth whoami` prints it",
+            ),
+            // A header loses such white space, so the tunnel would take the name for another's.
+            rule(
+                "request.operation != 'CREATE' || ([request.userInfo.username] + request.userInfo.?groups.orValue([])).all(name, name.trim() == name)",
+                "your user name or one of your groups begins or ends with white space, which the tunnel cannot carry",
+            ),
+            rule(
+                &format!("request.operation == 'CREATE' || {only_answers} || {is_hub}"),
+                "only the hub grants a request; set status.decision, as `towline approve` does",
             ),
             rule(
                 "!variables.decides || variables.decision != null && variables.decision.by == request.userInfo.username",

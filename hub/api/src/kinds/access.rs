@@ -79,6 +79,7 @@ pub struct AccessStatus {
     pub decision: Option<Decision>,
     /// The hub sets it when it grants the role. It can only be brought forward.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("pattern" = r"^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-5][0-9]:[0-5][0-9]Z$"))]
     pub expires_at: Option<Time>,
 }
 

@@ -279,8 +279,8 @@ reasons! {
             => "Make another with `towline access request`.";
         AccessExpired: "The AccessRequest's time has run out."
             => "Make another with `towline access request`.";
-        CannotGrant: "The AccessRequest is approved, but the hub has its tunnel off, or may not write RBAC."
-            => "Mend what the message names. The request's time has not begun.";
+        CannotGrant: "The AccessRequest is approved, but the hub has no such cluster, has its tunnel off, or may not write RBAC."
+            => "Mend what the message names.";
     }
 }
 

@@ -3,23 +3,27 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::bail;
+use futures::future::{BoxFuture, select};
+use futures::{FutureExt, TryStreamExt};
 use http::header::UPGRADE;
 use http::{Request, StatusCode, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::upgrade::OnUpgrade;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::copy_bidirectional;
+use tokio::time::timeout;
 
-use super::answers::Response;
+use super::answers::{RESPONSE_DEADLINE, Response};
+use super::body;
 use super::slots::Slot;
 use crate::pki::AccessKey;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
-/// A replica whose machine has died sends nothing, so only this ends a quiet stream through it.
-const KEEPALIVE: Duration = Duration::from_secs(10);
 const IDLE_CONNECTIONS: usize = 32;
 
 pub(crate) struct Peers(Client<HttpsConnector<HttpConnector>, Incoming>);
@@ -30,8 +34,6 @@ impl Peers {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_DEADLINE));
-        tcp.set_keepalive(Some(KEEPALIVE));
-        tcp.set_keepalive_interval(Some(KEEPALIVE));
         let tls = HttpsConnectorBuilder::new()
             .with_tls_config(key.client.clone())
             .https_only()
@@ -43,12 +45,13 @@ impl Peers {
         Ok(Self(client.build(tls)))
     }
 
-    /// The request keeps the headers that name its user.
+    /// The request keeps the headers that name its user. `stopped` completes when the replica has lost its Lease.
     pub(super) async fn forward(
         &self,
         replica: SocketAddr,
         mut request: Request<Incoming>,
         slot: Slot,
+        mut stopped: BoxFuture<'static, ()>,
     ) -> anyhow::Result<Response> {
         let upgrade =
             request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
@@ -57,24 +60,30 @@ impl Peers {
         uri.authority = Some(replica.to_string().parse()?);
         *request.uri_mut() = Uri::from_parts(uri)?;
 
-        let mut response = self.0.request(request).await?;
-        let Some(upgrade) =
-            upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS)
-        else {
-            // The slot is free once the body is dropped.
-            let holding_slot = move |error| {
-                let _ = &slot;
-                anyhow::Error::new(error)
-            };
-            return Ok(response.map(|body| body.map_err(holding_slot).boxed_unsync()));
+        let response = tokio::select! {
+            response = timeout(RESPONSE_DEADLINE, self.0.request(request)) => response??,
+            () = &mut stopped => bail!("it has stopped"),
         };
-        let other = hyper::upgrade::on(&mut response);
-        tokio::spawn(async move {
-            if let Ok((user, other)) = tokio::try_join!(upgrade, other) {
-                let _ = copy_bidirectional(&mut TokioIo::new(user), &mut TokioIo::new(other)).await;
+        let (head, incoming) = response.into_parts();
+        let mut response = Response::from_parts(head, Default::default());
+        let copy = match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            Some(user) => copy_both_ways(user, hyper::upgrade::on(&mut response)).boxed(),
+            None => {
+                let (to_user, body) = body::channel();
+                *response.body_mut() = body;
+                to_user.copy(incoming.into_data_stream().err_into()).boxed()
             }
+        };
+        tokio::spawn(async move {
+            select(copy, stopped).await;
             drop(slot);
         });
-        Ok(response.map(|_| Default::default()))
+        Ok(response)
     }
+}
+
+async fn copy_both_ways(user: OnUpgrade, other: OnUpgrade) -> anyhow::Result<()> {
+    let (user, other) = tokio::try_join!(user, other)?;
+    copy_bidirectional(&mut TokioIo::new(user), &mut TokioIo::new(other)).await?;
+    Ok(())
 }

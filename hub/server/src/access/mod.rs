@@ -10,14 +10,17 @@
 //! - `listener`: the port, and who may call on it
 //! - `proxy`: one request: its user, its limits, and where it goes
 //! - `relay`, `forward`: to the agent; to another replica
-//! - `grants`: the AccessRequests, and when a stream must end
-//! - `route`, `slots`, `answers`: paths; the limits on streams; the hub's own responses
+//! - `grants`, `recheck`: the AccessRequests, and when a stream must end
+//! - `route`, `slots`, `body`: paths; the limits on streams; a body that can be cut off
+//! - `answers`: the hub's own responses
 
 mod answers;
+mod body;
 mod forward;
 mod grants;
 mod listener;
 mod proxy;
+mod recheck;
 mod registration;
 mod relay;
 mod route;

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use hyper::body::Incoming;
-use tokio::time::{sleep, timeout};
+use kube::Client;
+use tokio::time::timeout;
 use towline_api::access::AccessRequest;
 use towline_api::crd::CLUSTER;
 use towline_proto::tunnel::{check_method, encode_headers, request_headers};
 use towline_proto::v1::{Grant, TunnelRequest};
 
-use super::answers::{self, RESPONSE_DEADLINE, Refusal, Response};
+use super::answers::{self, Refusal, Response};
 use super::forward::Peers;
 use super::grants::Grants;
+use super::recheck;
 use super::relay::Relay;
 use super::route::{Route, route};
 use super::slots::{Slot, Slots};
@@ -36,6 +39,7 @@ pub(super) enum Caller {
 }
 
 pub(crate) struct Proxy {
+    pub(crate) client: Client,
     pub(crate) replica: Arc<Replica>,
     pub(crate) trust: Arc<Trust>,
     pub(crate) assignments: Arc<Assignments>,
@@ -98,7 +102,12 @@ impl Proxy {
         let granted = timeout(START_DEADLINE, self.grants.of(&sent.user, &cluster)).await;
         let granted = granted.map_err(|_| starting())?;
         sent.grants = granted.iter().map(|request| grant(request)).collect();
-        let revoked = Box::pin(self.grants.until_ended(granted));
+        let revoked = if granted.is_empty() && self.grants.has_just_ended(&sent.user, &cluster) {
+            let review = recheck::review(&cluster, &sent);
+            recheck::until_refused(self.client.clone(), review, self.grants.lag).boxed()
+        } else {
+            self.grants.until_ended(granted).boxed()
+        };
         Relay { cluster, tunnel, slot, revoked }.answer(sent, request).await
     }
 
@@ -122,13 +131,13 @@ impl Proxy {
         let address = other.and_then(|other| self.replica.access_addresses().remove(other));
         let (other, address) = other.zip(address).ok_or_else(|| not_connected(cluster))?;
 
-        let failure = tokio::select! {
-            forwarded = self.peers.forward(address, request, slot) => match forwarded {
-                Ok(response) => return Ok(response),
-                Err(error) => error.root_cause().to_string(),
-            },
-            () = self.replica.until_access_addresses(|alive| !alive.contains_key(other)) => "it has stopped".into(),
-            () = sleep(RESPONSE_DEADLINE) => format!("nothing came for {RESPONSE_DEADLINE:?}"),
+        let (replica, other) = (self.replica.clone(), other.clone());
+        let stopped = async move {
+            replica.until_access_addresses(|alive| !alive.contains_key(&other)).await
+        };
+        let failure = match self.peers.forward(address, request, slot, stopped.boxed()).await {
+            Ok(response) => return Ok(response),
+            Err(error) => error.root_cause().to_string(),
         };
         Err(Refusal::unavailable(format!(
             "the hub replica that cluster {cluster} is connected to does not answer ({failure}); try again"

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use futures::Stream;
 use futures::future::BoxFuture;
 use http::header::{CONNECTION, CONTENT_SECURITY_POLICY, UPGRADE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Request, StatusCode};
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
+use http_body_util::BodyExt;
+use hyper::body::{Bytes, Incoming};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -24,7 +25,8 @@ use towline_proto::v1::tunnel_down::Body as Down;
 use towline_proto::v1::tunnel_up::Body as Up;
 use towline_proto::v1::{TunnelDown, TunnelEnd, TunnelRequest, TunnelResponse, TunnelUp};
 
-use super::answers::{Body, RESPONSE_DEADLINE, Refusal, Response};
+use super::answers::{RESPONSE_DEADLINE, Refusal, Response};
+use super::body;
 use super::slots::Slot;
 use crate::links::{Call, Ticket, Tunnel};
 
@@ -75,9 +77,9 @@ impl Relay {
         match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(upgrade) => self.keep_up(ticket, copy_both_ways(upgrade, call)),
             None => {
-                let (to_user, body) = body_channel();
+                let (to_user, body) = body::channel();
                 *response.body_mut() = body;
-                self.keep_up(ticket, copy_body(call, to_user));
+                self.keep_up(ticket, to_user.copy(data_of(call)));
             }
         }
         Ok(response)
@@ -162,11 +164,14 @@ fn checked_head(
         101 => is_upgrade && head.refusal.is_empty(),
         // That would be about the user's credentials for the hub.
         401 => false,
-        200..=399 => head.refusal.is_empty(),
+        200..=299 | 304 => head.refusal.is_empty(),
         code => (400..600).contains(&code),
     };
     let Some(status) = status.filter(is_valid) else {
-        let why = format!("cluster {cluster} answered with the status {}", head.status);
+        let why = format!(
+            "cluster {cluster} answered with the status {}, which the tunnel does not carry",
+            head.status
+        );
         return Err(Refusal::new(StatusCode::BAD_GATEWAY, why));
     };
     if !head.refusal.is_empty() {
@@ -189,32 +194,11 @@ fn checked_head(
     Ok(response)
 }
 
-/// `None` ends the body. If the sender is dropped without that, the body fails, so that a part of an answer
-/// never passes for all of it.
-fn body_channel() -> (mpsc::Sender<Option<Bytes>>, Body) {
-    let (sender, mut receiver) = mpsc::channel::<Option<Bytes>>(2);
-    let frames = futures::stream::poll_fn(move |context| {
-        receiver.poll_recv(context).map(|piece| match piece {
-            Some(data) => data.map(|data| Ok(Frame::data(data))),
-            None => Some(Err(anyhow::anyhow!("the stream was cut off"))),
-        })
-    });
-    (sender, StreamBody::new(frames).boxed_unsync())
-}
-
-async fn copy_body(mut call: Call, to_user: mpsc::Sender<Option<Bytes>>) -> anyhow::Result<()> {
-    loop {
-        let data = tokio::select! {
-            biased;
-            data = next_data(&mut call.up) => data?,
-            () = to_user.closed() => bail!("the user has gone"),
-        };
-        if data.is_none() {
-            let _ = to_user.send(None).await;
-            return Ok(());
-        }
-        to_user.send(data).await?;
-    }
+/// The call's other half stays open meanwhile, since the agent takes its end for a cancel.
+fn data_of(call: Call) -> impl Stream<Item = anyhow::Result<Bytes>> {
+    futures::stream::try_unfold(call, async |mut call| {
+        Ok(next_data(&mut call.up).await?.map(|data| (data, call)))
+    })
 }
 
 async fn copy_both_ways(upgrade: OnUpgrade, Call { mut up, down }: Call) -> anyhow::Result<()> {
@@ -262,7 +246,7 @@ mod tests {
     fn a_member_switches_protocols_only_when_asked_and_cannot_doubt_the_users_credentials() {
         assert_eq!([status(101, "", true), status(101, "", false)], [Ok(101), Err(502)]);
         assert_eq!([status(403, "", true), status(429, "busy", false)], [Ok(403), Err(429)]);
-        for code in [0, 100, 401, 600, 65_736] {
+        for code in [0, 100, 301, 401, 600, 65_736] {
             assert_eq!(status(code, "", true), Err(502), "{code}");
         }
         assert_eq!(status(200, "fine", false), Err(502));
@@ -275,16 +259,5 @@ mod tests {
         let response = checked_head("east", &head, true).unwrap();
         assert_eq!(response.headers()[CONNECTION], "close");
         assert!(!response.headers().contains_key(UPGRADE));
-    }
-
-    #[tokio::test]
-    async fn a_body_that_is_cut_off_fails() {
-        for (last, is_whole) in [(None, true), (Some("more".into()), false)] {
-            let (sender, body) = body_channel();
-            sender.send(Some("some".into())).await.unwrap();
-            sender.send(last).await.unwrap();
-            drop(sender);
-            assert_eq!(body.collect().await.is_ok(), is_whole);
-        }
     }
 }

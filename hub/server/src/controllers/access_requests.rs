@@ -10,32 +10,71 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use kube::api::{DeleteParams, ListParams, Patch};
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::sleep;
 use towline_api::access::{AccessRequest, GROUP};
+use towline_api::crd::CLUSTER;
 use towline_api::keys::{ACCESS_REQUEST, HUB_ONLY};
 use towline_kube::api::{ApiError, call, found};
 use towline_kube::cache::Cache;
 use towline_kube::retry::Retry;
+use towline_kube::watch::Watcher;
 use towline_plan::access::{access_status, in_force_until, is_wanted};
 
 use crate::access::Grants;
 use crate::field_manager::apply_params;
+use crate::links::Assignments;
 use crate::pki::time_until;
 use crate::storage::store::Store;
+use crate::watch::Trust;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(crate) struct AccessRequests {
     pub(crate) grants: Arc<Grants>,
     pub(crate) store: Store<AccessRequest>,
+    pub(crate) trust: Arc<Trust>,
+    pub(crate) assignments: Arc<Assignments>,
     pub(crate) has_tunnel: bool,
 }
 
 impl AccessRequests {
-    /// Requests change seldom, so each change leads to a pass over all of them.
     pub(crate) async fn run(self) {
+        let lost = Notify::new();
+        tokio::join!(
+            self.watch::<ClusterRole>(&lost),
+            self.watch::<ClusterRoleBinding>(&lost),
+            self.keep_up(&lost)
+        );
+    }
+
+    /// Notifies `lost` when an object of a request's may have been deleted.
+    async fn watch<K>(&self, lost: &Notify)
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let note = |event| {
+            if matches!(event, Event::Delete(_) | Event::InitDone) {
+                lost.notify_one();
+            }
+        };
+        if self.has_tunnel {
+            let api = Api::<K>::all(self.store.client.clone());
+            Watcher::new(Config::default().labels(ACCESS_REQUEST)).forever(api, note).await;
+        }
+    }
+
+    fn has_cluster_of(&self, request: &AccessRequest) -> bool {
+        self.assignments.subscribe(&request.spec.cluster_ref.name).borrow().cluster.is_some()
+    }
+
+    /// Requests change seldom, so each change leads to a pass over all of them.
+    async fn keep_up(&self, lost: &Notify) {
+        self.trust.until_listed(&[CLUSTER.plural]).await;
         let mut latest = self.grants.subscribe();
         drop(latest.wait_for(Cache::is_listed).await);
         let mut retry = Retry::new(Duration::from_millis(200), Duration::from_secs(30));
@@ -44,6 +83,16 @@ impl AccessRequests {
                 latest.borrow_and_update().iter().map(|(_, request)| request.clone()).collect();
             let now = Timestamp::now();
             let next_end = requests.iter().filter_map(|request| in_force_until(request, now)).min();
+            let wanted = Vec::from_iter(requests.iter().filter(|request| is_wanted(request, now)));
+            let clusters =
+                || Vec::from_iter(wanted.iter().map(|request| self.has_cluster_of(request)));
+            let before = clusters();
+            // This reads only memory.
+            let clusters_change = async {
+                while clusters() == before {
+                    sleep(Duration::from_secs(2)).await;
+                }
+            };
             let outcome = self.reconcile(&requests, now).await;
             let mut wait = next_end.map_or(Duration::MAX, time_until);
             match outcome {
@@ -53,7 +102,12 @@ impl AccessRequests {
                     wait = wait.min(retry.next_delay());
                 }
             }
-            let _ = tokio::time::timeout(wait, latest.changed()).await;
+            tokio::select! {
+                _ = latest.changed() => {}
+                () = lost.notified() => {}
+                () = clusters_change, if !wanted.is_empty() => {}
+                () = sleep(wait) => {}
+            }
         }
     }
 
@@ -74,6 +128,9 @@ impl AccessRequests {
             let mut obstacle = None;
             if !self.has_tunnel {
                 obstacle = Some("the hub has its tunnel off".to_owned());
+            } else if !self.has_cluster_of(request) {
+                obstacle =
+                    Some(format!("the hub has no cluster {}", request.spec.cluster_ref.name));
             } else if wanted.contains(&name)
                 && !bound.contains(&name)
                 && let Err(error) = self.bind(request).await
