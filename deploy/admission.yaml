@@ -277,6 +277,20 @@ spec:
   validations:
   - expression: request.operation != 'CREATE' || object.spec.user == request.userInfo.username
     message: spec.user must be your own user name, as `kubectl auth whoami` prints it
+  - expression: >-
+      request.operation != 'CREATE' || ([request.userInfo.username] +
+      request.userInfo.?groups.orValue([])).all(name, name.trim() == name)
+    message: >-
+      your user name or one of your groups begins or ends with white space, which the
+      tunnel cannot carry
+  - expression: >-
+      request.operation == 'CREATE' || (variables.oldExpiry != null ||
+      variables.expiry == null) && object.?status.?phase.orValue('Pending') ==
+      oldObject.?status.?phase.orValue('Pending') && object.?status.?observedGeneration.orValue(0) ==
+      oldObject.?status.?observedGeneration.orValue(0) &&
+      object.?status.?conditions.orValue([]) == oldObject.?status.?conditions.orValue([]) ||
+      authorizer.group('towline.dev').resource('accessrequests').namespace(request.namespace).check('grant').allowed()
+    message: only the hub grants a request; set status.decision, as `towline approve` does
   - expression: "!variables.decides || variables.decision != null && variables.decision.by == request.userInfo.username"
     message: >-
       status.decision.by must be your own user name, as `kubectl auth whoami` prints

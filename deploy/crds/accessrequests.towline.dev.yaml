@@ -178,6 +178,7 @@ spec:
               expiresAt:
                 description: The hub sets it when it grants the role. It can only be brought forward.
                 format: date-time
+                pattern: ^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-5][0-9]:[0-5][0-9]Z$
                 type: string
               observedGeneration:
                 default: 0

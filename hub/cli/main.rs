@@ -1,7 +1,8 @@
 //! The `towline` command. This file lists the commands, and hands each to its module.
 //!
-//! The first six folders hold the commands. They import the last two, and not each other.
+//! The commands import the last two folders. Only `approval` imports other commands.
 //!
+//! - `approval`: `approve` and `deny`, which answer for `enrol/` or for `access/`
 //! - `inspect/`: commands that only read the hub
 //! - `member/`: commands that look inside members, through the hub
 //! - `operate/`: commands that change where things run
