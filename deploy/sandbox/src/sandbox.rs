@@ -167,7 +167,8 @@ impl Sandbox {
     }
 
     async fn let_administrators_read(&self, shape: &Shape) -> anyhow::Result<()> {
-        let [role, bindings @ ..] = tunnel_readers("towline-system")?;
+        // Under a name of their own, so that the agent's chart can still be installed on the member.
+        let [role, bindings @ ..] = tunnel_readers("sandbox")?;
         for member in shape.member_names() {
             let client = connect(Some(&self.kubeconfig(&member)), None).await?;
             apply::<ClusterRole>(&client, &role).await?;

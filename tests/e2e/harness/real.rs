@@ -143,6 +143,7 @@ impl RealFleet {
         for (member, number) in self.members.iter().zip(1..) {
             self.sandbox.stop(&format!("member{number}-agent")).unwrap();
             member.kubectl("-n towline-system delete secrets,leases --all");
+            member.kubectl("delete clusterrolebindings -l app.kubernetes.io/name=towline-agent");
         }
         for process in ["hub", "hub-warden", "hub-controllers", "hub-apiserver", "hub-etcd"] {
             self.sandbox.kill(process).unwrap();
