@@ -1,6 +1,6 @@
 //! The fleets, and ways to act on them and watch them.
 //!
-//! In import order: `barrier`, `exclusive`, `real`, `manual`, `faulty`, `caller`, `mocks`, `webhook`, `tunnel` and `browser` serve
+//! In import order: `barrier`, `exclusive`, `exposed`, `real`, `manual`, `faulty`, `caller`, `mocks`, `webhook`, `tunnel` and `browser` serve
 //! particular tests. They build on `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
 
 mod barrier;
@@ -8,6 +8,7 @@ mod browser;
 mod caller;
 mod cluster;
 mod exclusive;
+mod exposed;
 mod faulty;
 mod fixtures;
 mod fleet;

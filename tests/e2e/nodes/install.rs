@@ -26,7 +26,12 @@ fn the_manual_installs_upgrades_and_restores_a_fleet_that_keeps_serving() {
     let undisturbed = lives(member, SHOP);
 
     super::tunnel::wall_off_member2(&fleet);
-    super::tunnel::every_command_works(&fleet, hub, "east", "talking");
+    super::tunnel::every_command_works(
+        &fleet,
+        &fleet.expose_hub(installed.host),
+        "east",
+        "talking",
+    );
 
     installed.upgrade();
     installed.kill_pods();
