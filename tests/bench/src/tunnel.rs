@@ -27,6 +27,7 @@ const OBJECT: &str = "/api/v1/namespaces/logs/configmaps/small";
 const LOG: &str = "/api/v1/namespaces/logs/pods/talker/log";
 /// Under the size at which the kubelet would rotate it.
 const LOG_BYTES: usize = 8 << 20;
+const LARGE: &str = "/api/v1/namespaces/large/configmaps?watch=true&resourceVersion=0";
 const READERS: usize = 4;
 const STALLED: usize = 60;
 const MEBIBYTE: f64 = (1 << 20) as f64;
@@ -161,10 +162,19 @@ async fn stalled_readers(
     at_rest: Duration,
     report: &mut Report,
 ) -> anyhow::Result<()> {
+    // One log would fit in the sockets' buffers on its way, and so stall nothing. These do not.
+    let large = |number: usize| {
+        let mut object = config_map("large", &format!("large-{number}"), "all");
+        object["data"]["value"] =
+            String::from_iter((0..900_000).map(|_| fastrand::alphanumeric())).into();
+        object
+    };
+    rig.members[0].apply(&namespace("large")).await?;
+    rig.members[0].apply_all(&Vec::from_iter((0..48).map(large))).await?;
     // The member's agent dials this replica first.
     let memory = || anyhow::Ok([rig.usage("hub")?.mebibytes, rig.usage(AGENT)?.mebibytes]);
     let before = memory()?;
-    let unread = try_join_all((0..STALLED).map(|_| open(tunnel, LOG))).await?;
+    let unread = try_join_all((0..STALLED).map(|_| open(tunnel, LARGE))).await?;
     eventually("the streams to stall", async || {
         let sent = rig.metric(AGENT, "agent_sent_bytes").await?;
         sleep(Duration::from_secs(1)).await;
@@ -179,7 +189,8 @@ async fn stalled_readers(
         at_rest,
         None,
     );
-    report.some("... of which were still open", rig.metric("hub", "hub_tunnel_streams").await?);
+    let open = rig.metric("hub", "hub_tunnel_streams").await?;
+    report.none("... of which had ended", STALLED.saturating_sub(open));
     for ((process, before), after) in ["hub replica", "agent"].iter().zip(before).zip(memory()?) {
         report.at_most(
             &format!("... {process}'s memory for each"),

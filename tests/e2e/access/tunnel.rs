@@ -137,7 +137,7 @@ fn streams_are_limited(hub: &Cluster, ada: &Cluster, admin: &Cluster, maps: &str
     let watches: Vec<_> = (0..64).map(|_| open()).collect();
     ada.until_answered("/version", 429, "on cluster member2, you have 64 open streams");
 
-    // Nobody reads those, and each has been sent more than fits on its way. Others, and Works, get past.
+    // Other users, and Works, get past.
     assert_eq!(admin.ask("/version").0, 200);
     let beside = [config_map("beside-streams", "app")];
     let placing = policy("beside-streams", with(selecting(&beside), on(&["member2"])));

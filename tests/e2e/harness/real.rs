@@ -69,7 +69,7 @@ pub(crate) fn towline_images() -> [Image; 2] {
 
 pub(crate) fn busybox_image(name: &str) -> Image {
     let busybox = PathBuf::from(run(Command::new("sh").args(["-c", "command -v busybox"])).trim());
-    let programs = ["sleep", "sh", "httpd", "wget", "cat", "mv", "rm", "tar", "test"]
+    let programs = ["sleep", "sh", "httpd", "wget", "cat", "head", "mv", "rm", "tar", "test"]
         .map(|name| (name.into(), busybox.clone()));
     let args = vec!["inf".into()];
     Image { name: name.into(), programs: programs.into(), args, may_add_loader: false }

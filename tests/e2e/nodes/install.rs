@@ -26,12 +26,9 @@ fn the_manual_installs_upgrades_and_restores_a_fleet_that_keeps_serving() {
     let undisturbed = lives(member, SHOP);
 
     super::tunnel::wall_off_member2(&fleet);
-    super::tunnel::every_command_works(
-        &fleet,
-        &fleet.expose_hub(installed.host),
-        "east",
-        "talking",
-    );
+    let exposed = fleet.expose_hub(installed.host);
+    super::tunnel::every_command_works(&fleet, &exposed, "east", "talking");
+    super::tunnel::stalled_readers_hold_up_nothing(&fleet, &exposed, "east", "talking");
 
     installed.upgrade();
     installed.kill_pods();

@@ -1,6 +1,6 @@
 //! Unchanged kubectl through the hub, against pods that really run. The tests that install a hub call these.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -115,4 +115,38 @@ pub(super) fn every_command_works(fleet: &RealFleet, hub: &Cluster, cluster: &st
     assert!(!shell.until_logged("inside").contains("the shell ended"));
     hub.delete(&at("accessrequests", ns, "mend"));
     shell.until_logged("the shell ended");
+}
+
+/// Call it after `every_command_works`. The streams stop in the pod, and hold up neither another request nor a Work.
+pub(super) fn stalled_readers_hold_up_nothing(
+    fleet: &RealFleet,
+    hub: &Cluster,
+    cluster: &str,
+    ns: &str,
+) {
+    let ask = format!(
+        "towline access request {cluster} -n {ns} --role edit --reason test --name flood; towline approve flood -n {ns}"
+    );
+    run(&mut fleet.shell(hub, &ask));
+    let member = hub.until_through(cluster, None);
+    let exec = |script: &str| {
+        fleet
+            .shell(&member, &format!("exec kubectl -n {ns} exec deploy/talker -- sh -c '{script}'"))
+    };
+    eventually(|| run_with_input(&mut exec("sleep 0"), ""));
+
+    let flood = "while head -c 1000000 /dev/urandom; do echo -n . >> /tmp/sent; done";
+    let floods = [(); 5].map(|()| exec(flood).stdout(Stdio::piped()).spawn().unwrap());
+    let has_stopped = "before=$(cat /tmp/sent) && sleep 2 && test $before = $(cat /tmp/sent)";
+    patiently(|| run_with_input(&mut exec(has_stopped), ""));
+
+    let talker = at("deployments", ns, "talker");
+    hub.patch(&talker, json!({"metadata": {"labels": {"passed": "yes"}}}));
+    member.until(&talker, |copy| copy["metadata"]["labels"]["passed"] == "yes");
+    hub.until(&binding(ns, "talker-deployment"), is_ready);
+    for mut flood in floods {
+        assert!(flood.try_wait().unwrap().is_none(), "a stalled stream has ended");
+        flood.kill().unwrap();
+        flood.wait().unwrap();
+    }
 }

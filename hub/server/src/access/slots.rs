@@ -6,8 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use towline_proto::tunnel::MAX_STREAMS;
 
-const MAX_PER_REPLICA: usize = 1024;
-const MAX_PER_USER: usize = 512;
+/// If all have stalled, they take about a third of the chart's limit on memory.
+const MAX_PER_REPLICA: usize = 512;
+const MAX_PER_USER: usize = 384;
 /// So that no user can shut the others out of a cluster.
 const MAX_PER_USER_AND_CLUSTER: usize = MAX_STREAMS / 2;
 
@@ -100,9 +101,9 @@ mod tests {
         assert!(fill("east", "eve").starts_with("cluster east has 128 open"));
         let last =
             (0..9).map(|number| fill(&number.to_string(), "ada")).fold(String::new(), |_, why| why);
-        assert!(last.starts_with("on this hub replica, you have 512 open"));
-        (0..7).for_each(|number| drop(fill(&number.to_string(), "bob")));
-        assert!(fill("west", "eve").starts_with("this hub replica has 1024 open"));
+        assert!(last.starts_with("on this hub replica, you have 384 open"));
+        fill("north", "bob");
+        assert!(fill("west", "eve").starts_with("this hub replica has 512 open"));
         assert_eq!(slots.open(), held.len());
         held.clear();
         assert!(slots.0.lock().is_empty());
