@@ -3,7 +3,7 @@
 
 use http::header::{SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use prost::bytes::Bytes;
 
@@ -65,6 +65,23 @@ const OF_RESPONSES: &[&str] = &[
 
 /// A browser sends its token as a WebSocket protocol that begins so.
 const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
+
+/// An answer that the hub or the agent gives itself, in place of the member's.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Refusal {
+    pub status: StatusCode,
+    pub why: String,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, why: impl Into<String>) -> Self {
+        Self { status, why: why.into() }
+    }
+
+    pub fn unavailable(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, why)
+    }
+}
 
 /// The headers of a request that may reach the member.
 pub fn request_headers(headers: &HeaderMap) -> HeaderMap {

@@ -13,14 +13,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{SemaphorePermit, mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 use towline_proto::tunnel::{
-    DATA_BYTES, MAX_BODY_BYTES, encode_headers, pieces, response_headers, sends_body,
+    DATA_BYTES, MAX_BODY_BYTES, Refusal, encode_headers, pieces, response_headers, sends_body,
 };
 use towline_proto::v1::tunnel_down::Body as Down;
 use towline_proto::v1::tunnel_up::Body as Up;
 use towline_proto::v1::{TunnelEnd, TunnelRequest, TunnelResponse, TunnelUp};
 
 use super::member::Member;
-use super::request::{Refusal, checked};
+use super::request::checked;
 use crate::dial::Hub;
 
 struct ToHub(mpsc::Sender<TunnelUp>);

@@ -9,10 +9,10 @@ use kube::Client;
 use kube::client::Body;
 use tokio::sync::{OnceCell, Semaphore};
 use towline_kube::api::{call, call_within};
-use towline_proto::tunnel::{MAX_BODY_BYTES, MAX_GRANTS, warning};
+use towline_proto::tunnel::{MAX_BODY_BYTES, MAX_GRANTS, Refusal, warning};
 use towline_proto::v1::TunnelRequest;
 
-use super::request::{Person, Refusal, group_of};
+use super::request::{Person, group_of};
 use super::role_bindings::RoleBindings;
 use crate::options::Options;
 
@@ -25,10 +25,6 @@ pub(crate) struct Member {
     /// Room for the bodies of requests, in bytes. kube's client takes only whole ones.
     pub(super) body_bytes: Semaphore,
     impersonation_works: OnceCell<()>,
-}
-
-fn unavailable(why: String) -> Refusal {
-    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why)
 }
 
 impl Member {
@@ -61,12 +57,13 @@ impl Member {
         person.impersonate(request.headers_mut())?;
 
         let answer = call_within(RESPONSE_DEADLINE, self.client.send(request)).await;
-        let mut response = answer
-            .map_err(|error| unavailable(format!("its API server does not answer: {error}")))?;
+        let mut response = answer.map_err(|error| {
+            Refusal::unavailable(format!("its API server does not answer: {error}"))
+        })?;
         // kubectl would take this to be about the user's own credentials.
         if response.status() == StatusCode::UNAUTHORIZED {
-            return Err(unavailable(
-                "its API server does not accept the agent's credentials".into(),
+            return Err(Refusal::unavailable(
+                "its API server does not accept the agent's credentials",
             ));
         }
         for text in warnings {
@@ -83,16 +80,18 @@ impl Member {
         let mut request = Request::post("/apis/authentication.k8s.io/v1/selfsubjectreviews")
             .header(CONTENT_TYPE, "application/json")
             .body(body.to_vec())
-            .map_err(|error| unavailable(error.to_string()))?;
+            .map_err(|error| Refusal::unavailable(error.to_string()))?;
         probe.impersonate(request.headers_mut())?;
         let review = match call(self.client.request::<SelfSubjectReview>(request)).await {
             Ok(review) => review,
             Err(error) if error.code() == Some(403) => {
                 let why = "its agent may not impersonate users, so the tunnel is off; upgrade the agent's chart, or run `towline join` again";
-                return Err(unavailable(why.into()));
+                return Err(Refusal::unavailable(why));
             }
             Err(error) => {
-                return Err(unavailable(format!("its API server does not answer: {error}")));
+                return Err(Refusal::unavailable(format!(
+                    "its API server does not answer: {error}"
+                )));
             }
         };
         let seen = review.status.and_then(|status| status.user_info).unwrap_or_default();
@@ -100,7 +99,7 @@ impl Member {
             return Ok(());
         }
         let why = "its API server would not see you as yourself, so the tunnel is off; the agent's kubeconfig must not impersonate, nor go through a proxy that drops such headers";
-        Err(unavailable(why.into()))
+        Err(Refusal::unavailable(why))
     }
 }
 

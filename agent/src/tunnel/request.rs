@@ -1,24 +1,11 @@
 //! Turns what the hub sent into a request for the member's API server.
 
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
-use towline_proto::tunnel::{check_method, check_path, decode_headers, request_headers};
+use towline_proto::tunnel::{Refusal, check_method, check_path, decode_headers, request_headers};
 use towline_proto::v1::{Grant, TunnelRequest};
 
 /// No name of the hub's can then be one of the member's own, such as `system:masters`.
 const PREFIX: &str = "towline:";
-
-/// An answer that the agent gives itself.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) struct Refusal {
-    pub(super) status: StatusCode,
-    pub(super) why: String,
-}
-
-impl Refusal {
-    pub(super) fn new(status: StatusCode, why: impl Into<String>) -> Self {
-        Self { status, why: why.into() }
-    }
-}
 
 /// Who a request is from, as the member will know them.
 #[derive(Debug, PartialEq)]

@@ -14,8 +14,8 @@ use towline_explain::unselected::{Unselected, unselected};
 use self::table::{Status, cluster_row, placement_row};
 use crate::arguments::Scope;
 use crate::terminal::page::Page;
-use crate::terminal::phrases::{counted, explain_command, warn_if_hub_is_stopped};
-use crate::terminal::{Output, say};
+use crate::terminal::phrases::{HUB_STOPPED, counted, explain_command};
+use crate::terminal::{Output, say, warn};
 
 /// How many of the objects that no policy selects are named.
 const MAX_NAMED: usize = 5;
@@ -45,7 +45,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         status.unseen.push(CLUSTER.plural);
     }
     let is_hub_running = hub::is_hub_running(client).await;
-    let is_hub_unseen = is_hub_running.is_err_and(|error| error.code() == Some(403));
+    let is_hub_unseen = is_hub_running.as_ref().is_err_and(|error| error.code() == Some(403));
     if is_hub_unseen {
         status.unseen.push("leases");
     }
@@ -89,7 +89,9 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     if options.watch && is_stdout_open {
         return watch::run(client, scope, *output, status).await;
     }
-    warn_if_hub_is_stopped(client).await;
+    if matches!(is_hub_running, Ok(false)) {
+        warn(HUB_STOPPED);
+    }
     Ok(())
 }
 

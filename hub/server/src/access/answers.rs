@@ -10,7 +10,7 @@ use hyper::body::Bytes;
 use serde_json::{Value, json};
 use towline_api::access::{GROUP, VERSION};
 use towline_kube::discovery::AGGREGATED;
-use towline_proto::tunnel::warning;
+use towline_proto::tunnel::{Refusal, warning};
 
 pub(super) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 pub(super) type Response = http::Response<Body>;
@@ -21,41 +21,24 @@ pub(super) const RESPONSE_DEADLINE: Duration = Duration::from_secs(90);
 const KIND: &str = "ClusterProxyOptions";
 const VERBS: [&str; 5] = ["create", "delete", "get", "patch", "update"];
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Refusal {
-    pub(super) status: StatusCode,
-    pub(super) why: String,
-}
-
-impl Refusal {
-    pub(super) fn new(status: StatusCode, why: impl Into<String>) -> Self {
-        Self { status, why: why.into() }
-    }
-
-    pub(super) fn unavailable(why: impl Into<String>) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, why)
-    }
-
-    pub(super) fn into_response(self) -> Response {
-        let Self { status, why } = self;
-        let reason = match status {
-            StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge".into(),
-            _ => status.canonical_reason().unwrap_or_default().replace(' ', ""),
-        };
-        let mut response = json_response(&json!({
-            "apiVersion": "v1",
-            "kind": "Status",
-            "metadata": {},
-            "status": "Failure",
-            "code": status.as_u16(),
-            "reason": reason,
-            "message": why,
-        }));
-        *response.status_mut() = status;
-        // kubectl drops the message of an error that it meets in discovery, but it prints a warning.
-        response.headers_mut().insert(WARNING, warning(&why));
-        response
-    }
+pub(super) fn refused(Refusal { status, why }: Refusal) -> Response {
+    let reason = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge".into(),
+        _ => status.canonical_reason().unwrap_or_default().replace(' ', ""),
+    };
+    let mut response = json_response(&json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "metadata": {},
+        "status": "Failure",
+        "code": status.as_u16(),
+        "reason": reason,
+        "message": why,
+    }));
+    *response.status_mut() = status;
+    // kubectl drops the message of an error that it meets in discovery, but it prints a warning.
+    response.headers_mut().insert(WARNING, warning(&why));
+    response
 }
 
 fn json_response(value: &Value) -> Response {

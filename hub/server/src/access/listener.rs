@@ -19,8 +19,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use towline_kube::watch::Watcher;
 use towline_process::net;
+use towline_proto::tunnel::Refusal;
 
-use super::answers::Refusal;
+use super::answers::refused;
 use super::proxy::{Caller, Proxy};
 use crate::pki::{AccessKey, FrontProxy};
 
@@ -104,13 +105,11 @@ async fn connection(
 
     let service = service_fn(|request| async {
         let response = match caller {
-            Some(caller) => {
-                proxy.answer(caller, request).await.unwrap_or_else(Refusal::into_response)
-            }
+            Some(caller) => proxy.answer(caller, request).await.unwrap_or_else(refused),
             None => {
                 let why =
                     "only the hub's API server may call here, with its front proxy's certificate";
-                let mut refusal = Refusal::new(StatusCode::UNAUTHORIZED, why).into_response();
+                let mut refusal = refused(Refusal::new(StatusCode::UNAUTHORIZED, why));
                 refusal.headers_mut().insert(CONNECTION, http::HeaderValue::from_static("close"));
                 refusal
             }

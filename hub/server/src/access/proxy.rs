@@ -10,10 +10,10 @@ use kube::Client;
 use tokio::time::timeout;
 use towline_api::access::AccessRequest;
 use towline_api::crd::CLUSTER;
-use towline_proto::tunnel::{check_method, encode_headers, request_headers};
+use towline_proto::tunnel::{Refusal, check_method, encode_headers, request_headers};
 use towline_proto::v1::{Grant, TunnelRequest};
 
-use super::answers::{self, Refusal, Response};
+use super::answers::{self, Response};
 use super::forward::Peers;
 use super::grants::Grants;
 use super::recheck;
@@ -122,7 +122,7 @@ impl Proxy {
             self.replica.until_others_are_known().await;
         };
         timeout(START_DEADLINE, known).await.map_err(|_| starting())?;
-        let Some(stored) = self.assignments.subscribe(cluster).borrow().cluster.clone() else {
+        let Some(stored) = self.assignments.cluster(cluster) else {
             let why = format!("the hub has no cluster {cluster}");
             return Err(Refusal::new(StatusCode::NOT_FOUND, why));
         };

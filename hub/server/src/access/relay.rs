@@ -20,12 +20,14 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tonic::{Status, Streaming};
 use towline_proto::tidy;
-use towline_proto::tunnel::{DATA_BYTES, decode_headers, pieces, response_headers, sends_body};
+use towline_proto::tunnel::{
+    DATA_BYTES, Refusal, decode_headers, pieces, response_headers, sends_body,
+};
 use towline_proto::v1::tunnel_down::Body as Down;
 use towline_proto::v1::tunnel_up::Body as Up;
 use towline_proto::v1::{TunnelDown, TunnelEnd, TunnelRequest, TunnelResponse, TunnelUp};
 
-use super::answers::{RESPONSE_DEADLINE, Refusal, Response};
+use super::answers::{RESPONSE_DEADLINE, Response};
 use super::body;
 use super::slots::Slot;
 use crate::links::{Call, Ticket, Tunnel};

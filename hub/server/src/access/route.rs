@@ -3,9 +3,7 @@
 use http::{StatusCode, Uri};
 use towline_api::access::{GROUP, VERSION};
 use towline_plan::model::is_label;
-use towline_proto::tunnel::check_path;
-
-use super::answers::Refusal;
+use towline_proto::tunnel::{Refusal, check_path};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Route {

@@ -21,16 +21,24 @@ enum Share {
 }
 
 impl Share {
-    /// The limit, and what a refusal says of it.
-    fn limit(&self) -> (usize, String) {
+    fn limit(&self) -> usize {
         match self {
-            Self::Replica => (MAX_PER_REPLICA, "this hub replica has".into()),
-            Self::User(_) => (MAX_PER_USER, "on this hub replica, you have".into()),
-            Self::Cluster(cluster) => (MAX_STREAMS, format!("cluster {cluster} has")),
-            Self::UserOnCluster(_, cluster) => {
-                (MAX_PER_USER_AND_CLUSTER, format!("on cluster {cluster}, you have"))
-            }
+            Self::Replica => MAX_PER_REPLICA,
+            Self::User(_) => MAX_PER_USER,
+            Self::Cluster(_) => MAX_STREAMS,
+            Self::UserOnCluster(..) => MAX_PER_USER_AND_CLUSTER,
         }
+    }
+
+    fn why_full(&self) -> String {
+        let who = match self {
+            Self::Replica => "this hub replica has".into(),
+            Self::User(_) => "on this hub replica, you have".into(),
+            Self::Cluster(cluster) => format!("cluster {cluster} has"),
+            Self::UserOnCluster(_, cluster) => format!("on cluster {cluster}, you have"),
+        };
+        let most = self.limit();
+        format!("{who} {most} open streams, which is the limit; end a watch, a log or a shell")
     }
 }
 
@@ -57,11 +65,8 @@ impl Slots {
         ];
         let mut counts = self.0.lock();
         for share in &shares {
-            let (most, who) = share.limit();
-            if counts.get(share).is_some_and(|count| *count >= most) {
-                return Err(format!(
-                    "{who} {most} open streams, which is the limit; end a watch, a log or a shell"
-                ));
+            if counts.get(share).is_some_and(|count| *count >= share.limit()) {
+                return Err(share.why_full());
             }
         }
         for share in &shares {

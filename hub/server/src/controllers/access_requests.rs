@@ -69,7 +69,7 @@ impl AccessRequests {
     }
 
     fn has_cluster_of(&self, request: &AccessRequest) -> bool {
-        self.assignments.subscribe(&request.spec.cluster_ref.name).borrow().cluster.is_some()
+        self.assignments.cluster(&request.spec.cluster_ref.name).is_some()
     }
 
     /// Requests change seldom, so each change leads to a pass over all of them.

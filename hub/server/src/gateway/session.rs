@@ -90,7 +90,7 @@ pub(super) fn caller(credential: &Credential, claimed_cluster: &str, member_uid:
 impl Sessions {
     /// Whether the certificate's key is the one on its Cluster. A removed cluster's still verifies.
     pub(super) fn is_in_fleet(&self, Credential { facts, .. }: &Credential) -> bool {
-        let cluster = self.assignments.subscribe(&facts.name).borrow().cluster.clone();
+        let cluster = self.assignments.cluster(&facts.name);
         cluster.is_some_and(|cluster| {
             cluster.whole_spec().towline.key_fingerprint == fingerprint(&facts.key)
         })
@@ -98,7 +98,7 @@ impl Sessions {
 
     /// Whether the caller's cluster has a session. Fails if the caller could not open one.
     pub(super) fn is_linked(&self, caller: &Caller) -> Result<bool, Status> {
-        let cluster = self.assignments.subscribe(&caller.cluster).borrow().cluster.clone();
+        let cluster = self.assignments.cluster(&caller.cluster);
         admit(caller, cluster.as_deref()).map_err(Status::permission_denied)?;
         Ok(cluster.is_some_and(|cluster| self.links.is_linked(&cluster, &self.replica.id)))
     }

@@ -58,6 +58,10 @@ impl Assignments {
         }
     }
 
+    pub(crate) fn cluster(&self, name: &str) -> Option<Arc<Cluster>> {
+        self.subscribe(name).borrow().cluster.clone()
+    }
+
     /// Wakes whoever waits on the assignment, even if `edit` changes nothing.
     pub(crate) fn update(&self, cluster: &str, edit: impl FnOnce(&mut Assignment)) {
         let Channels { by_cluster, is_trusted } = &mut *self.0.lock();

@@ -7,7 +7,7 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use serde_json::{Value, json};
 
 use super::kubeconfig::Files;
-use super::target::{Target, context_named, user_named};
+use super::target::{Target, config_of_pod, context_named, user_named};
 use crate::proxy::ProxyVariables;
 
 const ACCOUNT_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -24,13 +24,9 @@ pub struct Exported {
 impl Exported {
     /// Finds the context as `connect` does.
     pub fn read(given: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let files = Files::choose(given, std::env::var_os("KUBECONFIG"), std::env::var_os("HOME"));
-        match files.read()? {
+        match Files::find(given).read()? {
             Some(kubeconfig) => Self::of(&kubeconfig, context),
-            None => {
-                anyhow::ensure!(context.is_none(), "there is no kubeconfig to hold that context");
-                Self::of_pod()
-            }
+            None => config_of_pod(context).map(Self::of_pod),
         }
     }
 
@@ -61,22 +57,19 @@ impl Exported {
         Ok(Self { context: name.into(), namespace, cluster, user_name: target.user, user })
     }
 
-    fn of_pod() -> anyhow::Result<Self> {
-        let config = kube::Config::incluster().map_err(|error| {
-            anyhow::anyhow!("there is no kubeconfig, and no pod's service account ({error})")
-        })?;
+    fn of_pod(config: kube::Config) -> Self {
         let cluster = Cluster {
             server: Some(config.cluster_url.to_string()),
             certificate_authority: Some(format!("{ACCOUNT_FOLDER}/ca.crt")),
             ..Cluster::default()
         };
-        Ok(Self {
+        Self {
             context: "hub".into(),
             namespace: Some(config.default_namespace),
             cluster,
             user_name: "service-account".into(),
             user: config.auth_info,
-        })
+        }
     }
 
     /// Whether it holds a refresh token, which some providers accept only once.

@@ -22,11 +22,11 @@ pub(super) struct Files {
 
 impl Files {
     /// From the flag, `KUBECONFIG` and `HOME`.
-    pub(super) fn choose(
-        given: Option<&Path>,
-        variable: Option<OsString>,
-        home: Option<OsString>,
-    ) -> Self {
+    pub(super) fn find(given: Option<&Path>) -> Self {
+        Self::choose(given, std::env::var_os("KUBECONFIG"), std::env::var_os("HOME"))
+    }
+
+    fn choose(given: Option<&Path>, variable: Option<OsString>, home: Option<OsString>) -> Self {
         let is_set = |path: &PathBuf| !path.as_os_str().is_empty();
         let listed: Vec<_> =
             variable.iter().flat_map(std::env::split_paths).filter(is_set).collect();

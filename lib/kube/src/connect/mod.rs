@@ -19,13 +19,13 @@ mod transport;
 use std::path::Path;
 
 use anyhow::Context;
-use kube::{Client, Config};
+use kube::Client;
 
 pub use self::export::Exported;
 use self::kubeconfig::Files;
 use self::oidc::Oidc;
 use self::renewal::Renewing;
-use self::target::Target;
+use self::target::{Target, config_of_pod};
 use self::transport::Route;
 use crate::proxy::ProxyVariables;
 use crate::throttle;
@@ -50,13 +50,9 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow
 }
 
 fn find(given: Option<&Path>, context: Option<&str>) -> anyhow::Result<(Route, Option<Oidc>)> {
-    let files = Files::choose(given, std::env::var_os("KUBECONFIG"), std::env::var_os("HOME"));
+    let files = Files::find(given);
     let Some(kubeconfig) = files.read()? else {
-        anyhow::ensure!(context.is_none(), "there is no kubeconfig to hold that context");
-        let config = Config::incluster().map_err(|error| {
-            anyhow::anyhow!("there is no kubeconfig, and no pod's service account ({error})")
-        })?;
-        return Ok((Route { config, proxy: None }, None));
+        return Ok((Route { config: config_of_pod(context)?, proxy: None }, None));
     };
     let proxies = ProxyVariables::read();
     let Target { mut route, user } = Target::of(&kubeconfig, context, &proxies)?;

@@ -3,7 +3,7 @@
 //! kube's own loader is of no use here. It reads the proxy variables itself, fails on values that
 //! kubectl accepts, and lets `NO_PROXY` overrule a `proxy-url`.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use http::Uri;
 use kube::Config;
 use kube::config::KubeconfigError::{
@@ -14,6 +14,13 @@ use kube::config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig};
 use super::kubeconfig::brief;
 use super::transport::{Route, certificates};
 use crate::proxy::{Proxy, ProxyVariables};
+
+/// For when there is no kubeconfig.
+pub(super) fn config_of_pod(context: Option<&str>) -> anyhow::Result<Config> {
+    ensure!(context.is_none(), "there is no kubeconfig to hold that context");
+    Config::incluster()
+        .map_err(|error| anyhow!("there is no kubeconfig, and no pod's service account ({error})"))
+}
 
 pub(super) struct Target {
     pub(super) route: Route,
