@@ -2,6 +2,7 @@
 
 mod labelling;
 pub(crate) mod objects;
+mod roles;
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use kube::{Api, Client, ResourceExt};
@@ -10,7 +11,7 @@ use crate::mirror::Mirror;
 
 pub(crate) async fn install(client: &Client) -> anyhow::Result<()> {
     labelling::label_earlier_objects(client).await?;
-    for object in objects::fixed() {
+    for object in roles::ready_made()?.into_iter().chain(objects::fixed()) {
         objects::apply(client, &object).await?;
     }
     Ok(())
