@@ -415,37 +415,30 @@ spec:
                         type: object
                     type: object
                   clusterTolerations:
+                    description: For each taint, the first entry that matches counts.
                     items:
                       properties:
                         effect:
-                          description: Absent means every effect.
-                          enum:
-                          - ""
-                          - NoSchedule
-                          - PreferNoSchedule
-                          - NoExecute
+                          description: NoSchedule or NoExecute. Absent means both. Any other word tolerates nothing.
                           type: string
                         key:
-                          maxLength: 317
+                          description: Absent means every key.
                           type: string
                         operator:
-                          description: Absent means Equal.
-                          enum:
-                          - ""
-                          - Equal
-                          - Exists
+                          description: >-
+                            Equal, or Exists, which ignores the value. Absent means Equal. Any other word
+                            tolerates nothing.
                           type: string
+                          x-kubernetes-validations:
+                          - message: the operators Lt and Gt are not supported; use Equal or Exists
+                            rule: self != 'Lt' && self != 'Gt'
                         tolerationSeconds:
                           description: How long a NoExecute taint is tolerated. Absent means for ever.
                           format: int64
                           type: integer
                         value:
-                          maxLength: 63
                           type: string
                       type: object
-                      x-kubernetes-validations:
-                      - message: the operator Exists takes no value, and Equal needs a key
-                        rule: "self.?operator.orValue('') == 'Exists' ? self.?value.orValue('') == '' : self.?key.orValue('') != ''"
                     maxItems: 64
                     type: array
                   replicaScheduling:

@@ -452,37 +452,30 @@ spec:
                         type: object
                     type: object
                   clusterTolerations:
+                    description: For each taint, the first entry that matches counts.
                     items:
                       properties:
                         effect:
-                          description: Absent means every effect.
-                          enum:
-                          - ""
-                          - NoSchedule
-                          - PreferNoSchedule
-                          - NoExecute
+                          description: NoSchedule or NoExecute. Absent means both. Any other word tolerates nothing.
                           type: string
                         key:
-                          maxLength: 317
+                          description: Absent means every key.
                           type: string
                         operator:
-                          description: Absent means Equal.
-                          enum:
-                          - ""
-                          - Equal
-                          - Exists
+                          description: >-
+                            Equal, or Exists, which ignores the value. Absent means Equal. Any other word
+                            tolerates nothing.
                           type: string
+                          x-kubernetes-validations:
+                          - message: the operators Lt and Gt are not supported; use Equal or Exists
+                            rule: self != 'Lt' && self != 'Gt'
                         tolerationSeconds:
                           description: How long a NoExecute taint is tolerated. Absent means for ever.
                           format: int64
                           type: integer
                         value:
-                          maxLength: 63
                           type: string
                       type: object
-                      x-kubernetes-validations:
-                      - message: the operator Exists takes no value, and Equal needs a key
-                        rule: "self.?operator.orValue('') == 'Exists' ? self.?value.orValue('') == '' : self.?key.orValue('') != ''"
                     maxItems: 64
                     type: array
                   replicaScheduling:
@@ -1278,6 +1271,33 @@ spec:
                     required:
                     - name
                     type: object
+                  rebalance:
+                    description: >-
+                      The last request from a WorkloadRebalancer. It has no result until the hub has
+                      answered it.
+                    properties:
+                      message:
+                        description: What moved, why nothing did, or what the hub waits for.
+                        type: string
+                      reason:
+                        description: Why it failed, in one word.
+                        type: string
+                      request:
+                        description: The rebalancer's UID, and the generation that listed the workload.
+                        type: string
+                      result:
+                        description: >-
+                          Successful means that the workload was scheduled afresh, and that its binding
+                          has the new clusters. The binding says when they run it. Absent until the hub has
+                          decided.
+                        enum:
+                        - Successful
+                        - Failed
+                        type: string
+                    required:
+                    - request
+                    type: object
+                    x-kubernetes-map-type: atomic
                   remove:
                     description: >-
                       The template was deleted. The binding is deleted once its last copy has been
@@ -1587,9 +1607,10 @@ spec:
                 items:
                   properties:
                     cause:
-                      description: "Why the copy should leave: a NoExecute taint, a cluster that is not Ready, or its own health."
+                      description: "Why the copy should leave: a NoExecute taint that a user set, one that a ClusterTaintPolicy set, a cluster that is not Ready, or its own health."
                       enum:
                       - Taint
+                      - PolicyTaint
                       - ClusterNotReady
                       - Unhealthy
                       type: string

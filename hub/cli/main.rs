@@ -35,7 +35,7 @@ use crate::enrol::{ca, join, token};
 use crate::inspect::{diff, explain, interpret, preview, status, ui, wait};
 use crate::local::{demo, sandbox};
 use crate::member::{get, kubeconfig, logs};
-use crate::operate::{activate, cordon, drain, prune, remove};
+use crate::operate::{activate, cordon, drain, prune, rebalance, remove};
 use crate::terminal::{failure, remember_flags, say};
 
 /// Places Kubernetes resources on member clusters that only dial out
@@ -104,6 +104,8 @@ enum Command {
     Access(access::Command),
     /// Let a Lazy policy's pending change reach templates, without editing them
     Activate(activate::Options),
+    /// Schedule workloads afresh, as after a cluster has joined or returned. What holds data stays
+    Rebalance(rebalance::Options),
     /// Place nothing new on a cluster
     Cordon(cordon::Options),
     /// Undo a cordon or a drain
@@ -184,6 +186,7 @@ async fn run(cluster: &ClusterFlags, command: Command) -> anyhow::Result<ExitCod
         Command::Deny(options) => approval::answer(&client.await?, options, false).await?,
         Command::Access(command) => access::run(&client.await?, command).await?,
         Command::Activate(options) => activate::run(&client.await?, options).await?,
+        Command::Rebalance(options) => rebalance::run(&client.await?, options).await?,
         Command::Cordon(options) => cordon::cordon(&client.await?, options).await?,
         Command::Uncordon(options) => cordon::uncordon(&client.await?, options).await?,
         Command::Drain(options) => drain::run(&client.await?, options).await?,

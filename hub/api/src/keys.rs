@@ -35,6 +35,10 @@ pub const SEAL_KEY: &str = "towline.dev/seal-key";
 pub const CONFIG_HASH: &str = "towline.dev/config-hash";
 /// `none` on a template: it neither waits for its policy's other objects to arrive or leave, nor makes them wait.
 pub const ORDER: &str = "towline.dev/order";
+/// On a Cluster: the taints that ClusterTaintPolicies have added. No policy removes any other.
+pub const POLICY_TAINTS: &str = "towline.dev/policy-taints";
+/// On a WorkloadRebalancer: the results so far. A restore from YAML drops the status, and keeps this.
+pub const REBALANCED: &str = "towline.dev/rebalanced";
 /// The version of a stored format, on the CRDs and Secrets that Towline keeps.
 pub const FORMAT: &str = "towline.dev/format";
 

@@ -20,4 +20,7 @@ pub use self::fields::{
     content, drift, failover, interpretation, object, placement, selectors, status,
 };
 pub use self::install::{admission, crd};
-pub use self::kinds::{access, binding, cluster, customization, overrides, policy, release, work};
+pub use self::kinds::{
+    access, binding, cluster, customization, overrides, policy, rebalancer, release, taint_policy,
+    work,
+};

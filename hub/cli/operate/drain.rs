@@ -1,6 +1,6 @@
 //! `towline drain`. It taints the Cluster, and waits while the hub moves its copies away.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -12,7 +12,7 @@ use towline_api::object::ObjectKey;
 use towline_api::work::Work;
 use towline_client as hub;
 use towline_plan::model::{ClusterCopy, execution_namespace};
-use towline_plan::status::drain::{Leftover, Remaining, is_over, leftover, remaining};
+use towline_plan::status::drain::{Leftover, Remaining, all_remaining, is_over, leftover};
 
 use super::cluster::{add_taints, read};
 use crate::terminal::{Progress, say, say_escaped};
@@ -51,14 +51,16 @@ pub(crate) async fn run(client: &Client, options: Options) -> Result<()> {
             Remaining::Moving(why) => format!("{key} is still moving: {why}"),
             Remaining::Stuck(why) => format!("{key} cannot move: {why}"),
             Remaining::WithWorkload => format!("{key} stays with a workload that needs it"),
+            Remaining::Everywhere => format!("{key} stays: it is meant for every cluster"),
         });
     }
+    let unmoved = left.iter().filter(|(_, copy)| *copy != Remaining::Everywhere).count();
     ensure!(
-        left.is_empty(),
-        "{} left on {cluster}; the drain goes on until `towline uncordon {cluster}`",
-        left.len()
+        unmoved == 0,
+        "{unmoved} left on {cluster}; the drain goes on until `towline uncordon {cluster}`"
     );
-    for copy in &copies {
+    let staying: HashSet<_> = left.iter().map(|(key, _)| key).collect();
+    for copy in copies.iter().filter(|copy| !staying.contains(copy.key())) {
         match leftover(copy) {
             Some(Leftover::Preserved) => say_preserved(copy),
             Some(Leftover::MayOwnClaims) => say_escaped(format_args!(
@@ -68,7 +70,12 @@ pub(crate) async fn run(client: &Client, options: Options) -> Result<()> {
             None => {}
         }
     }
-    say(format_args!("{cluster} is drained."));
+    match staying.len() {
+        0 => say(format_args!("{cluster} is drained.")),
+        count => {
+            say(format_args!("{cluster} is drained, but for {count} meant for every cluster."))
+        }
+    }
     Ok(())
 }
 
@@ -88,10 +95,5 @@ async fn list_remaining(client: &Client, name: &str) -> Result<Vec<(ObjectKey, R
     let cluster = read(client, name).await?;
     let copies = list_copies(client, name).await?;
     let bindings = hub::bindings(client, "").await?;
-    let by_key: HashMap<_, _> = bindings.iter().map(|binding| (binding.key(), binding)).collect();
-    let judge = |work: ClusterCopy| {
-        let binding = by_key.get(work.key()).copied();
-        Some((work.key().clone(), remaining(&work, binding, &cluster)?))
-    };
-    Ok(copies.into_iter().filter_map(judge).collect())
+    Ok(all_remaining(&copies, &bindings, &cluster))
 }

@@ -5,4 +5,6 @@ mod cluster;
 pub(crate) mod cordon;
 pub(crate) mod drain;
 pub(crate) mod prune;
+pub(crate) mod rebalance;
 pub(crate) mod remove;
+mod select;

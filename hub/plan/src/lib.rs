@@ -9,6 +9,8 @@
 //! | [`access`] | which AccessRequests are in force |
 //! | [`join`] | whether an agent may join or connect |
 //! | [`pacing`] | how long a write or a plan is put off |
+//! | [`rebalancer`] | what a WorkloadRebalancer does next |
+//! | [`taints`] | which taints ClusterTaintPolicies add and remove |
 //! | [`index`] | what each stored change affects |
 //! | [`release`] | when a policy gets its next release, and which clusters are given it |
 //! | [`status`] | what each kind of object says about itself |
@@ -33,6 +35,7 @@ pub mod join;
 pub mod model;
 pub mod pacing;
 pub mod placement;
+pub mod rebalancer;
 pub mod release;
 pub mod removal;
 pub mod render;
@@ -41,6 +44,7 @@ pub mod schedule;
 pub mod schedule_window;
 pub mod select;
 pub mod status;
+pub mod taints;
 
 #[cfg(test)]
 mod simulation;

@@ -28,7 +28,7 @@ use crate::{access, gateway};
 /// What must be listed before any agent is served.
 const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
 /// What must be listed as well before anything is planned.
-const PLANNED_FROM: [&str; 14] = [
+const PLANNED_FROM: [&str; 16] = [
     crd::PROPAGATION_POLICY.plural,
     crd::CLUSTER_PROPAGATION_POLICY.plural,
     crd::OVERRIDE_POLICY.plural,
@@ -40,6 +40,8 @@ const PLANNED_FROM: [&str; 14] = [
     crd::CLUSTER_RELEASE.plural,
     crd::RELEASE_APPROVAL.plural,
     crd::CLUSTER_RELEASE_APPROVAL.plural,
+    crd::REBALANCER.plural,
+    crd::TAINT_POLICY.plural,
     STORED_MANIFESTS,
     "customresourcedefinitions",
     "namespaces",

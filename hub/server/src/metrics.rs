@@ -52,11 +52,13 @@ impl Monitored for HubMetrics {
             overrides,
             rules,
             releases,
+            rebalancers,
+            taints,
             ..
         } = &*self.queues;
         let depths = [
-            ("placement", placements.depth() + sweeps.depth()),
-            ("clusters", clusters.depth()),
+            ("placement", placements.depth() + sweeps.depth() + rebalancers.depth()),
+            ("clusters", clusters.depth() + taints.depth()),
             ("works", works.depth()),
             ("bindings", bindings.depth()),
             ("policies", policies.depth() + overrides.depth() + rules.depth() + releases.depth()),

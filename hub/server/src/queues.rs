@@ -20,6 +20,8 @@ pub(crate) struct Queues {
     /// By policy.
     pub(crate) releases: Queue<NamespacedName>,
     pub(crate) unused_manifests: Queue<()>,
+    pub(crate) rebalancers: Queue<NamespacedName>,
+    pub(crate) taints: Queue<()>,
 }
 
 fn lane(key: &ObjectKey) -> Lane {
@@ -42,6 +44,8 @@ impl Queues {
             rules: Queue::default(),
             releases: Queue::default().in_lanes(by_namespace),
             unused_manifests: Queue::default(),
+            rebalancers: Queue::default(),
+            taints: Queue::default(),
         }
     }
 
@@ -69,6 +73,8 @@ impl Queues {
             Task::ClusterStatus(name) => self.clusters.add(name),
             Task::Releases(policy) => self.releases.add(policy),
             Task::UnusedManifests => self.unused_manifests.add(()),
+            Task::Rebalancer(name) => self.rebalancers.add(name),
+            Task::Taints => self.taints.add(()),
             Task::Sweep(sweep) => self.sweeps.add(sweep),
         }
     }

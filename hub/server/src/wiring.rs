@@ -12,7 +12,9 @@ use towline_api::customization::Customization;
 use towline_api::keys::SYSTEM_NAMESPACE;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
+use towline_api::rebalancer::Rebalancer;
 use towline_api::release::{Approval, Release};
+use towline_api::taint_policy::TaintPolicy;
 use towline_kube::cache::Update;
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::Index;
@@ -25,10 +27,12 @@ use crate::controllers::ca_rotation::CaRotation;
 use crate::controllers::cluster_status::ClusterStatus;
 use crate::controllers::placement::Placement;
 use crate::controllers::policy_status::{OverrideStatus, PolicyStatus};
+use crate::controllers::rebalancers::Rebalancers;
 use crate::controllers::releases::Releases;
 use crate::controllers::rule_status::RuleStatus;
 use crate::controllers::scripts::ScriptRunner;
 use crate::controllers::sweep::sweep;
+use crate::controllers::taints::Taints;
 use crate::controllers::templates::TemplateClient;
 use crate::controllers::unused_manifests::UnusedManifests;
 use crate::controllers::work_status::WorkStatus;
@@ -70,6 +74,8 @@ pub(crate) struct Wiring {
     bindings: Arc<Feeds<Binding>>,
     releases: Arc<Feeds<Release>>,
     approvals: Arc<Feeds<Approval>>,
+    rebalancers: Arc<Feeds<Rebalancer>>,
+    taint_policies: Arc<Feeds<TaintPolicy>>,
     manifests: Arc<ManifestFeed>,
     pub(crate) works: Arc<WorkFeed>,
     pub(crate) clusters: Arc<ClusterFeed>,
@@ -122,6 +128,8 @@ impl Wiring {
             bindings: Feeds::new(&index, Index::set_binding, Index::remove_binding),
             releases: Feeds::new(&index, Index::set_release, Index::remove_release),
             approvals: Feeds::new(&index, Index::set_approval, Index::remove_approval),
+            rebalancers: Feeds::new(&index, Index::set_rebalancer, Index::remove_rebalancer),
+            taint_policies: Feeds::new(&index, Index::set_taint_policy, Index::remove_taint_policy),
             manifests: Arc::new(ManifestFeed { cache: Default::default(), index: index.clone() }),
             limits: Arc::default(),
             meters: Arc::default(),
@@ -265,6 +273,19 @@ impl Wiring {
             index: self.index.clone(),
             manifests: self.manifest_store(),
         });
+        let rebalancing = Arc::new(Rebalancers {
+            index: self.index.clone(),
+            clock: self.clock.clone(),
+            rebalancers: self.store(&self.rebalancers, Feeds::record),
+            bindings: self.store(&self.bindings, Feeds::record),
+        });
+        let tainting = Arc::new(Taints {
+            index: self.index.clone(),
+            feed: self.clusters.clone(),
+            clock: self.clock.clone(),
+            clusters: self.store(&self.clusters, ClusterFeed::record),
+            policies: self.store(&self.taint_policies, Feeds::record),
+        });
         let client = self.client.clone();
         let index = self.index.clone();
         let queues = self.queues.clone();
@@ -280,6 +301,8 @@ impl Wiring {
                 rules,
                 releases,
                 unused_manifests,
+                rebalancers,
+                taints,
             } = &*queues;
             let ahead = [placements.backlog(), works.backlog(), bindings.backlog()];
             tokio::join!(
@@ -298,6 +321,8 @@ impl Wiring {
                 rules.run(CONCURRENCY, Vec::new(), &rule_status, RuleStatus::reconcile),
                 releases.run(CONCURRENCY, Vec::new(), &release_progress, Releases::reconcile),
                 unused_manifests.run(1, Vec::new(), &unused, UnusedManifests::reconcile),
+                rebalancers.run(4, Vec::new(), &rebalancing, Rebalancers::reconcile),
+                taints.run(1, Vec::new(), &tainting, Taints::reconcile),
                 event_writer.run(&client, ahead.to_vec()),
             );
         }
@@ -366,6 +391,8 @@ impl Wiring {
         watches.spawn(self.bindings.clone().watch(self.trust.clone()));
         watches.spawn(self.releases.clone().watch(self.trust.clone()));
         watches.spawn(self.approvals.clone().watch(self.trust.clone()));
+        watches.spawn(self.rebalancers.clone().watch(self.trust.clone()));
+        watches.spawn(self.taint_policies.clone().watch(self.trust.clone()));
         watches.spawn(self.manifests.clone().watch(self.own_secrets(), self.trust.clone()));
         let crds = watch_definitions(self.index.clone(), self.trust.clone(), crds_changed.clone());
         watches.spawn(crds);

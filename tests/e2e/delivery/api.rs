@@ -44,6 +44,19 @@ fn assert_refused(hub: &Cluster, object: Value, complaint: &str) {
 }
 
 #[test]
+fn tolerations_that_karmada_accepts_are_accepted_though_a_pod_could_not_have_them() {
+    let tolerations = json!([
+        {},
+        {"value": "v"},
+        {"key": "k", "operator": "Exists", "value": "v"},
+        {"key": "k", "effect": "NoSchedule", "tolerationSeconds": -1},
+        {"key": "not a key", "operator": "In", "effect": "Sometimes"},
+    ]);
+    let lenient = policy("default", json!({"placement": {"clusterTolerations": tolerations}}));
+    shared().hub.try_kubectl("create --dry-run=server -f -", &lenient.to_string()).unwrap();
+}
+
+#[test]
 fn admission_says_what_is_wrong_with_a_policy() {
     let hub = &shared().hub;
     let refusals = hub.try_kubectl("apply -f deploy/examples/refused.yaml", "").unwrap_err();
@@ -86,7 +99,7 @@ fn admission_says_what_is_wrong_with_a_policy() {
         (field("zone", "Exists"), r#"supported values: "In", "NotIn""#),
         (
             placement(json!({"clusterTolerations": [{"key": "a", "operator": "Lt"}]})),
-            r#"Unsupported value: "Lt""#,
+            "Lt and Gt are not supported",
         ),
         (spread(json!([{"spreadByLabel": "rack"}])), "does not support spreadByLabel"),
         (spread(json!([{"minGroups": -1}])), "greater than or equal to 0"),

@@ -4,6 +4,7 @@ mod failover;
 mod lists;
 mod load;
 mod members;
+mod moves;
 mod outages;
 mod refusals;
 mod releases;

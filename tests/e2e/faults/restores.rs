@@ -50,6 +50,18 @@ fn until_orphans(fleet: &Fleet, counts: [u64; 3]) {
     }
 }
 
+fn last_rebalance(fleet: &Fleet, ns: &str) -> Value {
+    fleet.hub.get(&binding(ns, "app-deployment"))["spec"]["towline"]["rebalance"].take()
+}
+
+/// A rebalancer that has finished, and its request on the binding.
+fn rebalanced(fleet: &Fleet, ns: &str) -> (Ref, Value) {
+    fleet.run(&format!("rebalance deployment/app -n {ns}"));
+    let rebalancer = ref_to("workloadrebalancers", &fleet.hub.list("workloadrebalancers", "")[0]);
+    fleet.hub.until(&rebalancer, |one| one["metadata"]["annotations"].is_object());
+    (rebalancer, last_rebalance(fleet, ns))
+}
+
 #[test]
 fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     let (fleet, ns) = (throwaway("restores", &["--eviction-toleration=10s"]), "shop");
@@ -127,6 +139,19 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
         || places[2..].iter().map(|place| fleet.members[0].version(place)).collect::<Vec<_>>();
     let (uids, untouched) = (fleet.members[0].uids(&places), versions());
 
+    let (rebalancer, request) = rebalanced(&fleet, ns);
+    let not_ready =
+        json!([{"conditionType": "Ready", "operator": "NotIn", "statusValues": ["True"]}]);
+    let taints = json!([{"key": "down", "effect": "NoSchedule"}]);
+    let spec = json!({"spec": {"addOnConditions": not_ready, "taints": taints}});
+    fleet.hub.apply(&[object(
+        "policy.karmada.io/v1alpha1",
+        "ClusterTaintPolicy",
+        "",
+        "down",
+        spec,
+    )]);
+
     follow(&fleet, "## Back up as YAML");
     let (old, ca) = (
         fleet.hub.version(&settings).0,
@@ -138,6 +163,11 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     until_ready();
     until_orphans(&fleet, [1; 3]);
     assert_ne!(fleet.hub.version(&settings).0, old);
+    // The rebalance is not repeated, and the clusters, which came back with no status, were not tainted.
+    fleet.hub.until(&rebalancer, is_ready);
+    assert_eq!(last_rebalance(&fleet, ns), request);
+    let policy = fleet.hub.until(&at("clustertaintpolicies", "", "down"), is_ready);
+    assert_eq!(message(&policy, "Ready"), "it has tainted no cluster");
     assert_eq!(fleet.uids(ns), before);
     until_more_is_ready();
     assert_eq!((fleet.members[0].uids(&places), versions()), (uids.clone(), untouched.clone()));

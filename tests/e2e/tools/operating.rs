@@ -14,6 +14,17 @@ fn a_cluster_is_cordoned_drained_and_removed() {
     fleet.until_replicas(ns, "app", json!([2, 2, 2]));
     fleet.place_app(pinned, &["member1"]);
     let before = fleet.uids(pinned);
+    let everywhere = "everywhere";
+    let reads = json!({"envFrom": [{"configMapRef": {"name": "conf"}}]});
+    let logger = [with_container(deployment(everywhere, "logger", 1), reads)];
+    let spec = with(selecting(&logger), json!({"propagateDeps": true}));
+    fleet.hub.apply(&[
+        namespace(everywhere),
+        config_map(everywhere, "conf"),
+        logger[0].clone(),
+        policy(everywhere, spec),
+    ]);
+    fleet.until_replicas(everywhere, "logger", json!([1, 1, 1]));
 
     fleet.run("cordon member1");
     fleet.hub.apply(&[deployment(ns, "new", 2)]);
@@ -43,6 +54,12 @@ fn a_cluster_is_cordoned_drained_and_removed() {
     fleet.hub.apply(&[policy(pinned, on(&["member2"]))]);
     fleet.until_replicas(pinned, "app", json!([null, 1, null]));
     fleet.members[0].until_gone(&at("configmaps", pinned, "app"));
+    let said = fleet.run("drain member1");
+    assert_has(&said, "Deployment everywhere/logger stays: it is meant for every cluster");
+    assert_has(&said, "member1 is drained, but for 2 meant for every cluster.");
+    fleet.until_replicas(everywhere, "logger", json!([1, 1, 1]));
+    fleet.hub.delete(&at("deployments", everywhere, "logger"));
+    fleet.until_works_are_gone(everywhere);
     assert_has(&fleet.run("drain member1"), "member1 is drained.");
     fleet.run("uncordon member1");
     fleet.until_copies(

@@ -14,6 +14,12 @@ rules:
   - apiGroups: [policy.karmada.io]
     resources: [propagationpolicies, clusterpropagationpolicies, overridepolicies, clusteroverridepolicies]
     verbs: [get, list, watch]
+  - apiGroups: [policy.karmada.io]
+    resources: [clustertaintpolicies]
+    verbs: [list, watch]
+  - apiGroups: [apps.karmada.io]
+    resources: [workloadrebalancers]
+    verbs: [list, watch, update, delete]
   - apiGroups: [config.karmada.io]
     resources: [resourceinterpretercustomizations]
     verbs: [list, watch]
@@ -32,7 +38,7 @@ rules:
   - apiGroups: [towline.dev]
     resources: [accessrequests]
     verbs: [list, watch, grant]
-  - apiGroups: [policy.karmada.io, config.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
+  - apiGroups: [policy.karmada.io, apps.karmada.io, config.karmada.io, work.karmada.io, cluster.karmada.io, towline.dev]
     resources: ["*/status"]
     verbs: [update]
   - apiGroups: [""]
@@ -51,6 +57,8 @@ rules:
       - clusterpropagationpolicies.policy.karmada.io
       - overridepolicies.policy.karmada.io
       - clusteroverridepolicies.policy.karmada.io
+      - clustertaintpolicies.policy.karmada.io
+      - workloadrebalancers.apps.karmada.io
       - resourceinterpretercustomizations.config.karmada.io
       - resourcebindings.work.karmada.io
       - clusterresourcebindings.work.karmada.io

@@ -6,6 +6,7 @@ pub mod failover;
 pub mod interpretation;
 pub mod object;
 pub mod placement;
+pub(crate) mod rebalance;
 pub(crate) mod rollout;
 pub(crate) mod schedule;
 pub mod selectors;

@@ -30,6 +30,7 @@ pub struct Placement {
         "message": "each affinityName must be unique"
     }]))]
     pub cluster_affinities: Vec<AffinityTerm>,
+    /// For each taint, the first entry that matches counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub cluster_tolerations: Vec<Toleration>,
@@ -80,24 +81,21 @@ pub struct NamedAffinity {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.?operator.orValue('') == 'Exists' ? self.?value.orValue('') == '' : self.?key.orValue('') != ''",
-    "message": "the operator Exists takes no value, and Equal needs a key"
-}]))]
 pub struct Toleration {
+    /// Absent means every key.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 317))]
     pub key: String,
-    /// Absent means Equal.
+    /// Equal, or Exists, which ignores the value. Absent means Equal. Any other word tolerates nothing.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(extend("enum" = ["", "Equal", "Exists"]))]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self != 'Lt' && self != 'Gt'",
+        "message": "the operators Lt and Gt are not supported; use Equal or Exists"
+    }]))]
     pub operator: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(length(max = 63))]
     pub value: String,
-    /// Absent means every effect.
+    /// NoSchedule or NoExecute. Absent means both. Any other word tolerates nothing.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    #[schemars(extend("enum" = ["", "NoSchedule", "PreferNoSchedule", "NoExecute"]))]
     pub effect: String,
     /// How long a NoExecute taint is tolerated. Absent means for ever.
     #[serde(skip_serializing_if = "Option::is_none")]

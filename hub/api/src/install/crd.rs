@@ -13,7 +13,9 @@ use crate::kinds::cluster::{
 use crate::kinds::customization::{CustomizationSpec, CustomizationStatus};
 use crate::kinds::overrides::OverrideSpec;
 use crate::kinds::policy::{PolicySpec, PolicyStatus};
+use crate::kinds::rebalancer::{RebalancerSpec, RebalancerStatus};
 use crate::kinds::release::{ApprovalSpec, ApprovalStatus, ReleaseSpec, ReleaseStatus};
+use crate::kinds::taint_policy::{TaintPolicySpec, TaintPolicyStatus};
 use crate::kinds::work::{WorkSpec, WorkStatus};
 
 /// The version of the stored objects' format. A hub refuses CRDs that a newer format installed.
@@ -79,6 +81,31 @@ pub const CLUSTER_OVERRIDE_POLICY: Kind = Kind {
     namespaced: false,
     short_name: Some("cop"),
     ..OVERRIDE_POLICY
+};
+
+pub const TAINT_POLICY: Kind = Kind {
+    group: "policy.karmada.io",
+    version: "v1alpha1",
+    kind: "ClusterTaintPolicy",
+    plural: "clustertaintpolicies",
+    namespaced: false,
+    short_name: None,
+    columns: &[
+        Column::Number("Matched", ".status.matched"),
+        Column::Number("Tainted", ".status.tainted"),
+    ],
+    schema: || schema::<TaintPolicySpec, TaintPolicyStatus>(&[]),
+};
+
+pub const REBALANCER: Kind = Kind {
+    group: "apps.karmada.io",
+    version: "v1alpha1",
+    kind: "WorkloadRebalancer",
+    plural: "workloadrebalancers",
+    namespaced: false,
+    short_name: None,
+    columns: &[Column::Text("Finished", ".status.finishTime")],
+    schema: || schema::<RebalancerSpec, RebalancerStatus>(&[]),
 };
 
 pub const CUSTOMIZATION: Kind = Kind {
@@ -228,11 +255,13 @@ pub const ACCESS_REQUEST: Kind = Kind {
     schema: || schema::<AccessSpec, AccessStatus>(&[]),
 };
 
-pub const ALL: [&Kind; 15] = [
+pub const ALL: [&Kind; 17] = [
     &PROPAGATION_POLICY,
     &CLUSTER_PROPAGATION_POLICY,
     &OVERRIDE_POLICY,
     &CLUSTER_OVERRIDE_POLICY,
+    &TAINT_POLICY,
+    &REBALANCER,
     &CUSTOMIZATION,
     &RESOURCE_BINDING,
     &CLUSTER_RESOURCE_BINDING,

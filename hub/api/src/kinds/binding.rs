@@ -12,6 +12,7 @@ use crate::fields::drift::{PlacementStatus, TakeOver};
 use crate::fields::failover::{EvictionTask, Home};
 use crate::fields::interpretation::{DependencyLookup, Interpretation};
 use crate::fields::object::{NamespacedName, Object, ObjectKey, any_object};
+use crate::fields::rebalance::Rebalance;
 pub use crate::fields::schedule::{Basis, TargetCluster};
 use crate::fields::status::{Common, Health, Phase, Time};
 use crate::kinds::policy::{ConflictResolution, OwnRules, Rules};
@@ -58,6 +59,11 @@ impl BindingSpec {
     /// Whether a user has deleted the template.
     pub fn is_deleted(&self) -> bool {
         self.towline.remove || self.postponed_deletion().is_some()
+    }
+
+    /// Whether a rebalancer's request has yet to be answered.
+    pub fn awaits_rebalance(&self) -> bool {
+        self.towline.rebalance.as_ref().is_some_and(|asked| asked.outcome.result.is_none())
     }
 
     pub fn is_staged(&self) -> bool {
@@ -211,6 +217,8 @@ pub struct BindingExtras {
     /// The last rescheduleTriggeredAt that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rescheduled_for: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rebalance: Option<Box<Rebalance>>,
     /// Clusters that take over from copies which are leaving. Those copies stay until all of these
     /// are Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -298,10 +306,12 @@ pub struct BlockedMove {
     pub reason: String,
 }
 
-/// Why the copy should leave: a NoExecute taint, a cluster that is not Ready, or its own health.
+/// Why the copy should leave: a NoExecute taint that a user set, one that a ClusterTaintPolicy set, a
+/// cluster that is not Ready, or its own health.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum MoveCause {
     Taint,
+    PolicyTaint,
     ClusterNotReady,
     Unhealthy,
 }

@@ -16,6 +16,7 @@ pub type Cluster = Object<ClusterSpec, ClusterStatus>;
 pub type ClusterRequest = Object<ClusterRequestSpec, ClusterRequestStatus>;
 
 pub const MAX_NAME_LENGTH: usize = 48;
+pub const MAX_TAINTS: usize = 64;
 
 /// A member of the fleet. Deleting it revokes its agent's access, and leaves its workloads running.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +51,7 @@ pub struct ClusterSpec {
     /// An object that does not tolerate these taints is not scheduled to this cluster, unless it is
     /// there already.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+    #[schemars(length(max = MAX_TAINTS), extend("x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, b.key == a.key && b.effect == a.effect))",
         "message": "taints must be unique by key and effect"
     }]))]

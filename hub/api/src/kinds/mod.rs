@@ -6,7 +6,9 @@ pub mod cluster;
 pub mod customization;
 pub mod overrides;
 pub mod policy;
+pub mod rebalancer;
 pub mod release;
+pub mod taint_policy;
 pub mod work;
 
 use crate::fields::status::{Common, HasCommon, Phase, RequestPhase};
@@ -30,7 +32,9 @@ has_common!(
     cluster::ClusterRequestStatus => RequestPhase,
     customization::CustomizationStatus => Phase,
     policy::PolicyStatus => Phase,
+    rebalancer::RebalancerStatus => Phase,
     release::ApprovalStatus => Phase,
     release::ReleaseStatus => Phase,
+    taint_policy::TaintPolicyStatus => Phase,
     work::WorkStatus => Phase
 );

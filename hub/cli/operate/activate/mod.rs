@@ -1,7 +1,6 @@
 //! `towline activate`. It asks on the bindings for what the hub holds back, and edits no template.
 
 mod readiness;
-mod select;
 
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use towline_kube::api::call;
 use towline_plan::schedule::gate::awaits_order;
 
 use self::readiness::wait_until_ready;
-use self::select::{Filter, Selection};
+use super::select::{Filter, Selection};
 use crate::terminal::say_escaped;
 
 #[derive(clap::Args)]

@@ -1,10 +1,12 @@
 //! Choosing a binding's clusters. The stages run in this order, and each returns a new value:
-//! scheduling, the gate on moves, calling off moves that lead nowhere, failback and eviction.
+//! scheduling, the gate on moves, calling off moves that lead nowhere, failback, eviction and
+//! a rebalance.
 
 use towline_api::binding::Placed;
 
 use super::activation::not_activated;
 use super::first_choice::{time_left, why_too_early};
+use super::rebalance::rebalance;
 use crate::application::needs::Needs;
 use crate::failover::evict::evict;
 use crate::failover::failback::move_back;
@@ -157,7 +159,7 @@ fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) ->
         events.push(called_off.event);
     }
 
-    let (scheduled, (targets, mut moves)) = match outcome {
+    let (scheduled, (mut targets, mut moves)) = match outcome {
         Ok(Scheduled { schedule, verdict }) => {
             let (targets, moves) = move_back(subject, Targets { schedule, evictions });
             (verdict, evict(subject, targets, moves, None))
@@ -170,6 +172,10 @@ fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) ->
         }
     };
     moves.events.splice(..0, events);
+    if subject.binding.awaits_rebalance() && scheduled.holds() {
+        let fresh = afresh(subject, &targets);
+        rebalance(subject, &mut targets, &mut moves, fresh);
+    }
     if held_by_gate.is_some() && !moves.is_suppressed() {
         moves.suppressed = held_by_gate;
     }
@@ -178,6 +184,14 @@ fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) ->
     }
     let placed = may_follow(subject.situation, subject.rules).then_some(Placed::Alone);
     Choice { targets, scheduled, was_scheduled, moves, placed, strays: Vec::new() }
+}
+
+/// What an order to reschedule would make of these targets.
+fn afresh(subject: Subject, targets: &Targets) -> Result<Schedule, Verdict> {
+    let ordered = Subject { reschedule_ordered: true, ..subject };
+    let mut fresh = run_scheduler(ordered, &targets.schedule, &targets.evictions)?.schedule;
+    drop_drained(subject, &mut fresh);
+    Ok(fresh)
 }
 
 fn run_scheduler(

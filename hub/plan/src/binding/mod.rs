@@ -4,6 +4,7 @@ pub mod activation;
 mod clusters;
 mod first_choice;
 mod handover;
+pub(crate) mod rebalance;
 pub(crate) mod replacements;
 pub(crate) mod sealing;
 pub(crate) mod spec;

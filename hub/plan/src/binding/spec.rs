@@ -12,6 +12,7 @@ use super::activation::{
 };
 use super::clusters::choose_clusters;
 use super::handover::{handover, must_wait};
+use super::rebalance::answer;
 use super::replacements::replacements;
 use crate::application::needs::{Need, Needs, required_by};
 use crate::failover::tasks::recovered_tasks;
@@ -137,6 +138,9 @@ fn with_clusters(
     spec.graceful_eviction_tasks = evictions.tasks;
     spec.clusters = schedule.clusters;
     spec.towline.job_shares = job_shares(situation, template, &spec);
+    if let Some(verdict) = &choice.moves.rebalanced {
+        answer(&mut spec, verdict);
+    }
     Bound { spec, scheduled: choice.scheduled, pending_change, moves: choice.moves }
 }
 

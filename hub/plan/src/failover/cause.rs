@@ -35,6 +35,9 @@ impl std::fmt::Display for Cause<'_> {
         let Self { cluster, taint, .. } = self;
         match self.kind {
             MoveCause::Taint => write!(f, "{cluster} has the NoExecute taint {taint}"),
+            MoveCause::PolicyTaint => {
+                write!(f, "{cluster} has the NoExecute taint {taint} from a ClusterTaintPolicy")
+            }
             MoveCause::ClusterNotReady => write!(f, "{cluster} is not Ready"),
             MoveCause::Unhealthy => write!(f, "{cluster} has an unhealthy copy"),
         }
@@ -62,7 +65,9 @@ fn by_taint<'a>(
     let (kind, toleration, lasted) = match taint.effect {
         Effect::NoExecute => {
             let lasted = taint.time_added.as_ref().map_or(Duration::ZERO, |at| clock.elapsed(at.0));
-            (MoveCause::Taint, toleration(subject, taint, Duration::ZERO), lasted)
+            let is_automatic = member.traits.policy_taints.contains(taint);
+            let kind = if is_automatic { MoveCause::PolicyTaint } else { MoveCause::Taint };
+            (kind, toleration(subject, taint, Duration::ZERO), lasted)
         }
         // The hub's own taints are NoSchedule, but policies tolerate them as NoExecute, as in Karmada.
         Effect::NoSchedule if [NOT_READY, UNREACHABLE].contains(&taint.key.as_str()) => {
@@ -94,13 +99,12 @@ fn by_health<'a>(subject: Subject, cluster: &'a str, member: &Member) -> Option<
     })
 }
 
-/// The shortest time that the policy names for this taint. `None` if it tolerates it with no limit,
-/// and `otherwise` if it does not mention it.
+/// The time in the policy's first toleration of this taint. `None` if that has no limit, and `otherwise`
+/// if there is none.
 fn toleration(subject: Subject, taint: &Taint, otherwise: Duration) -> Option<Duration> {
-    let all = subject.rules.placement.cluster_tolerations.iter();
-    let matching: Vec<_> = all.filter(|toleration| tolerates(toleration, taint)).collect();
-    if matching.is_empty() {
-        return Some(otherwise);
+    let mut all = subject.rules.placement.cluster_tolerations.iter();
+    match all.find(|toleration| tolerates(toleration, taint)) {
+        Some(toleration) => toleration.toleration_seconds.map(seconds),
+        None => Some(otherwise),
     }
-    matching.iter().filter_map(|toleration| toleration.toleration_seconds).min().map(seconds)
 }

@@ -9,8 +9,8 @@ use towline_api::status::EVICTION_SUPPRESSED;
 use super::cause::{Cause, cause};
 use super::tasks::APPLICATION_FAILOVER;
 use crate::model::{
-    APPLICATION_FAILURE, EventReason, Fleet, Moves, PlannedEvent, Reason, Schedule, Targets,
-    Verdict, earliest, facts, hash_of, some_of, whole_seconds,
+    APPLICATION_FAILURE, EventReason, Moves, PlannedEvent, Reason, Schedule, Targets, Verdict,
+    earliest, facts, hash_of, is_mostly_silent, some_of, whole_seconds,
 };
 use crate::schedule::gate::{Block, Permission, Trigger, has_ended, may_move};
 use crate::schedule::scheduler::schedule_without;
@@ -71,7 +71,9 @@ impl<'a> Eviction<'a> {
     fn permission(&self, cause: &Cause) -> Permission {
         let trigger = match cause.kind {
             MoveCause::Taint => Trigger::Drain,
-            MoveCause::ClusterNotReady | MoveCause::Unhealthy => Trigger::Failover,
+            MoveCause::PolicyTaint | MoveCause::ClusterNotReady | MoveCause::Unhealthy => {
+                Trigger::Failover
+            }
         };
         may_move(self.subject, cause.cluster, trigger)
     }
@@ -245,11 +247,6 @@ impl<'a> Eviction<'a> {
         };
         (self.targets, Moves { suppressed: Some(verdict), ..self.moves })
     }
-}
-
-fn is_mostly_silent(fleet: &Fleet) -> bool {
-    let silent = fleet.values().filter(|member| member.is_silent()).count();
-    fleet.len() >= 3 && silent * 100 > fleet.len() * 55
 }
 
 fn add_once(clusters: &mut Vec<String>, cluster: &str) {

@@ -196,6 +196,22 @@ fn the_policys_toleration_beats_the_hubs() {
 }
 
 #[test]
+fn the_first_toleration_that_matches_counts() {
+    let (for_ever, brief) =
+        (json!({"operator": "Exists"}), json!({"key": "drain", "tolerationSeconds": 10}));
+    for (tolerations, works) in
+        [(json!([for_ever, brief]), "a:6"), (json!([brief, for_ever]), "a:6 b:6")]
+    {
+        let mut placement = one_cluster();
+        placement["clusterTolerations"] = tolerations;
+        let mut world = placed(placement);
+        taint(&mut world, "a");
+        world.wait(10);
+        assert_eq!(world.works(), works);
+    }
+}
+
+#[test]
 fn scaling_during_a_short_outage_takes_no_share_away() {
     let mut world = placed(thirds());
     world.set_silent("a", true);

@@ -22,6 +22,9 @@ pub enum Task {
     /// Those of this policy.
     Releases(NamespacedName),
     UnusedManifests,
+    Rebalancer(NamespacedName),
+    /// What all ClusterTaintPolicies make of all Clusters.
+    Taints,
     Sweep(Sweep),
 }
 

@@ -137,6 +137,12 @@ impl Index {
         {
             affected.tasks.push(Task::UnusedManifests);
         }
+        if came_or_went
+            || change.touches(|binding| &binding.spec.towline.rebalance)
+            || change.both().any(|binding| binding.spec.awaits_rebalance())
+        {
+            affected.merge(self.unfinished_rebalancers());
+        }
         let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
         affected.tasks.extend(policies.map(Task::PolicyStatus));
         affected

@@ -13,6 +13,7 @@ mod consequences;
 mod history;
 pub mod left_out;
 mod manifests;
+mod moves;
 pub mod policy_selection;
 mod policy_situation;
 mod predecessors;
@@ -36,6 +37,8 @@ use towline_api::customization::Customization;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
+use towline_api::rebalancer::Rebalancer;
+use towline_api::taint_policy::TaintPolicy;
 
 use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
@@ -83,6 +86,8 @@ pub struct Index {
     rules: ByName<Customization>,
     /// A rule that is not among them does not exist.
     has_all_rules: bool,
+    rebalancers: ByName<Rebalancer>,
+    taint_policies: ByName<TaintPolicy>,
     seekers: Seekers,
     bindings: Bindings,
     works: Works,
@@ -222,6 +227,8 @@ impl Index {
         all.bulk_tasks.extend(self.rules.iter().map(|rule| Task::RuleStatus(rule.reference())));
         all.tasks.extend(self.releases.by_policy.keys().cloned().map(Task::Releases));
         all.tasks.push(Task::UnusedManifests);
+        all.tasks.extend(self.rebalancers.iter().map(|one| Task::Rebalancer(one.reference())));
+        all.tasks.push(Task::Taints);
         // A rollback may have to bring back an object of which nothing else is left.
         let in_use = self.releases.by_policy.values().flat_map(|releases| releases.in_use());
         let released = in_use.flat_map(|release| &release.spec.objects).map(|one| one.object.key());

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use towline_api::cluster::{ApiEnablement, Cluster, Effect, ResourceSummary, Taint};
-use towline_api::keys::{NOT_READY, UNREACHABLE};
+use towline_api::keys::{NOT_READY, POLICY_TAINTS, UNREACHABLE};
 use towline_api::selectors::ClusterField;
 use towline_api::status::READY;
 use towline_quantity::Resources;
+
+use super::added_taints::added_taints;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -45,6 +47,7 @@ impl Member {
         let given = |text: &String| (!text.is_empty()).then(|| text.clone());
         let mut annotations = cluster.metadata.annotations.clone().unwrap_or_default();
         annotations.remove(LAST_APPLIED);
+        annotations.remove(POLICY_TAINTS);
         let traits = Traits {
             annotations,
             labels: cluster.metadata.labels.clone().unwrap_or_default(),
@@ -52,6 +55,7 @@ impl Member {
             region: given(&spec.region),
             zones: spec.zones.iter().cloned().chain(given(&spec.zone)).collect(),
             taints: taints(cluster),
+            policy_taints: added_taints(cluster).into_iter().map(|added| added.taint).collect(),
             purged: spec.towline.purge,
             apis: cluster.status.api_enablements.clone(),
         };
@@ -85,6 +89,8 @@ pub struct Traits {
     pub region: Option<String>,
     pub zones: Vec<String>,
     pub taints: Vec<Taint>,
+    /// Those of the taints that a ClusterTaintPolicy added. They are no user's order.
+    pub policy_taints: Vec<Taint>,
     /// A user has ordered everything removed from it.
     pub purged: bool,
     /// The APIs that it serves. `None` if they are not known.
@@ -116,6 +122,11 @@ pub(crate) fn free(summary: &ResourceSummary) -> Resources {
     free
 }
 
+/// Whether the hub itself adds and removes this taint, by the Ready condition.
+pub(crate) fn is_health_taint(taint: &Taint) -> bool {
+    taint.effect == Effect::NoSchedule && [NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
+}
+
 /// The taints that users gave the cluster, and the one that its Ready condition calls for.
 pub fn taints(cluster: &Cluster) -> Vec<Taint> {
     let ready = cluster.status.common.condition(READY);
@@ -124,11 +135,14 @@ pub fn taints(cluster: &Cluster) -> Vec<Taint> {
         Some("Unknown") => Some(UNREACHABLE),
         _ => Some(NOT_READY),
     };
-    let is_users = |taint: &&Taint| {
-        taint.effect == Effect::NoExecute || ![NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
-    };
-    let users = cluster.spec.taints.iter().filter(is_users).cloned();
+    let users = cluster.spec.taints.iter().filter(|taint| !is_health_taint(taint)).cloned();
     users.chain(by_health.map(|key| Taint::new(key, Effect::NoSchedule))).collect()
+}
+
+/// Whether so much of the fleet is silent that the fault may be the hub's.
+pub(crate) fn is_mostly_silent(fleet: &Fleet) -> bool {
+    let silent = fleet.values().filter(|member| member.is_silent()).count();
+    fleet.len() >= 3 && silent * 100 > fleet.len() * 55
 }
 
 /// Why a cluster's reports do not count. `None` if they do.

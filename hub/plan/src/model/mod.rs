@@ -1,5 +1,6 @@
 //! The types that decisions take and return. Nothing here decides anything.
 
+mod added_taints;
 mod bookkeeping;
 mod budget;
 mod clock;
@@ -28,6 +29,7 @@ mod user_content;
 mod verdict;
 mod wait;
 
+pub(crate) use self::added_taints::*;
 pub use self::bookkeeping::*;
 pub use self::budget::*;
 pub use self::clock::*;

@@ -73,6 +73,8 @@ pub struct Moves {
     /// A move is possible, and waits only for the rate limit.
     pub queued: bool,
     pub events: Vec<PlannedEvent>,
+    /// The scheduler's answer to a rebalancer.
+    pub(crate) rebalanced: Option<Verdict>,
     pub(crate) wake_after: Option<Duration>,
 }
 

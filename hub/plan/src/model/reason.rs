@@ -214,6 +214,28 @@ reasons! {
             => "Mend or revert the template.";
         NothingToEvict: "No copy has to leave its cluster.";
     }
+    "Rebalancing" {
+        Rebalancing: "The hub has yet to schedule some of the rebalancer's workloads afresh."
+            => "Wait. Each entry of status.observedWorkloads says what for.";
+        Rebalanced: "Every workload was scheduled afresh. Each one's binding says when its new clusters run it.";
+        RebalanceFailed: "The rebalancer has finished, and some of its workloads were not rescheduled."
+            => "Each entry of status.observedWorkloads has its reason. Mend that, and make another rebalancer.";
+        ReferencedBindingNotFound: "The workload does not exist, or no policy selects it."
+            => "Check its apiVersion, kind, namespace and name.";
+        NotRescheduled: "The hub does not choose this object's clusters: it follows its workloads, has another scheduler, or is a Divided Job that has begun."
+            => "For a supporting object, rebalance its workloads.";
+        DestinationUnavailable: "A rebalance would add replicas to a cluster that is not Ready, or that has a taint which the policy does not tolerate."
+            => "Bring the cluster back or remove the taint, and rebalance again.";
+    }
+    "Taint policies" {
+        TaintPolicyInEffect: "Each cluster that it targets has the taints that its conditions call for.";
+        NoClusterTargeted: "No cluster matches targetClusters."
+            => "Check the names and labels.";
+        ConditionsOverlap: "On some cluster, both addOnConditions and removeOnConditions hold, so its taints stay as they are."
+            => "Make the two lists exclude each other.";
+        TaintsPending: "A taint is due on some cluster, and the hub holds it back or cannot store it."
+            => "The message says why. After a restart of the hub, wait for one grace period.";
+    }
     "Policies" {
         NothingSelected: "No object matches the selectors."
             => "Check their apiVersion, kind, name and labels, and the policy's namespace.";

@@ -80,4 +80,8 @@ pub enum EventReason {
     EvictionStarted,
     EvictionCancelled,
     FailedBack,
+    Rebalanced,
+    TaintAdded,
+    TaintRemoved,
+    TaintLeft,
 }

@@ -22,6 +22,7 @@ use self::interpreting::{with_dependencies, with_replicas};
 use self::send::Sender;
 use self::stand_in::{recording, with_stand_in};
 use crate::application::needs::{Need, Needs, needs};
+use crate::binding::rebalance::refuse_unanswered;
 use crate::binding::sealing::{opened, sealed};
 use crate::binding::spec::{self, Bound, Outcome};
 use crate::model::{
@@ -55,7 +56,7 @@ pub fn plan(situation: &Situation) -> Plan {
 fn in_sequence(situation: &Situation) -> Plan {
     let plan = with_purges(situation, for_template(situation));
     let plan = after_predecessors(situation, after_backends(situation, plan));
-    with_changed_scripts(situation, plan)
+    refuse_unanswered(situation, with_changed_scripts(situation, plan))
 }
 
 fn for_template(situation: &Situation) -> Plan {

@@ -24,6 +24,8 @@ pub(crate) enum Trigger {
     /// The cluster or the copy has failed, or a cluster that had failed is back.
     Failover,
     Drain,
+    /// A user has asked for a better spread, which is worth no data and no downtime.
+    Rebalance,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -100,8 +102,12 @@ pub(crate) fn may_run_twice(subject: Subject) -> bool {
 pub(crate) fn may_move(subject: Subject, cluster: &str, trigger: Trigger) -> Permission {
     let situation = subject.situation;
     let needs_order = |reason, why: &str| {
-        let command = activate_command(&situation.key);
-        let why = format!("{why}; to move it all the same, run: {command}");
+        let order = match trigger {
+            // `towline activate` acts only where the hub itself would move a copy.
+            Trigger::Rebalance => "set spec.rescheduleTriggeredAt on its binding".into(),
+            _ => format!("run: {}", activate_command(&situation.key)),
+        };
+        let why = format!("{why}; to move it all the same, {order}");
         Permission::Blocked(Block::new(reason, why))
     };
     match subject.own_rules.failover.mode {
@@ -112,8 +118,9 @@ pub(crate) fn may_move(subject: Subject, cluster: &str, trigger: Trigger) -> Per
         FailoverMode::Never | FailoverMode::Auto => {}
     }
     let Some(hazard) = hazard_on(subject, cluster) else { return Permission::Allowed };
-    // A copy that is released goes on running, and so does one that cannot be told to stop.
-    let would_go_on = trigger == Trigger::Failover
+    // A copy that is released goes on running, and so does one that cannot be told to stop. A
+    // rebalance stops nothing first.
+    let would_go_on = matches!(trigger, Trigger::Failover | Trigger::Rebalance)
         || !situation.is_in_touch(cluster)
         || subject.rules.preserve_resources_on_deletion;
     let reason = match hazard {

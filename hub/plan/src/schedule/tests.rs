@@ -136,6 +136,12 @@ fn taints_and_apis_keep_away_only_what_is_not_there_yet() {
         (json!({"key": "k", "operator": "Exists", "effect": "NoSchedule"}), no_fit),
         (json!({"key": "k", "value": "other"}), no_fit),
         (json!({"key": "other", "operator": "Exists"}), no_fit),
+        // Kubernetes would refuse these on a pod, and Karmada takes them.
+        (json!({"key": "k", "operator": "Exists", "value": "other"}), "a1"),
+        (json!({"value": "v"}), "a1"),
+        (json!({}), no_fit),
+        (json!({"key": "k", "operator": "equal", "value": "v"}), no_fit),
+        (json!({"operator": "Exists", "effect": "Sometimes"}), no_fit),
     ] {
         assert_eq!(
             case(&[]).place(&json!({"clusterTolerations": [toleration]}), 1),

@@ -56,9 +56,14 @@ pub fn meets_fields(requirement: &FieldRequirement, traits: &Traits) -> bool {
 }
 
 pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let takes_value = match toleration.operator.as_str() {
+        "" | "Equal" => toleration.value == taint.value,
+        "Exists" => true,
+        _ => false,
+    };
     (toleration.effect.is_empty() || toleration.effect == format!("{:?}", taint.effect))
         && (toleration.key.is_empty() || toleration.key == taint.key)
-        && (toleration.operator == "Exists" || toleration.value == taint.value)
+        && takes_value
 }
 
 /// The cluster's taints that the placement does not tolerate.

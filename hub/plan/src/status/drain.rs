@@ -1,10 +1,14 @@
 //! Whether a drain can end: how each copy that is still on the drained cluster stands.
 
-use towline_api::binding::{Binding, MoveCause};
+use std::collections::{HashMap, HashSet};
+
+use towline_api::binding::{Binding, BindingSpec, MoveCause};
 use towline_api::cluster::Cluster;
+use towline_api::object::ObjectKey;
 use towline_api::status::{EVICTION_SUPPRESSED, Phase, READY, Truth};
 
 use crate::model::{ClusterCopy, Reason, Role, facts};
+use crate::schedule::request::chooses;
 
 /// Each has a message for the user.
 #[derive(Debug, PartialEq)]
@@ -13,10 +17,34 @@ pub enum Remaining {
     Stuck(String),
     /// It leaves when the workload, or the other object, that needs it does.
     WithWorkload,
+    /// It is meant for every cluster, as a DaemonSet is for every node, or such an object needs it.
+    /// It stays, and the drain succeeds all the same.
+    Everywhere,
+}
+
+/// How each of the cluster's copies stands, unless the drain does not wait for it.
+pub fn all_remaining(
+    copies: &[ClusterCopy],
+    bindings: &[Binding],
+    cluster: &Cluster,
+) -> Vec<(ObjectKey, Remaining)> {
+    let by_key: HashMap<_, _> = bindings.iter().map(|binding| (binding.key(), binding)).collect();
+    let judge = |copy: &ClusterCopy| remaining(copy, by_key.get(copy.key()).copied(), cluster);
+    let judged: Vec<_> = copies.iter().filter_map(|copy| Some((copy, judge(copy)?))).collect();
+    let everywhere = judged.iter().filter(|(_, remaining)| *remaining == Remaining::Everywhere);
+    let everywhere: HashSet<_> = everywhere.map(|(copy, _)| copy.key()).collect();
+    let settle = |(copy, remaining): (&ClusterCopy, Remaining)| {
+        let key = copy.key();
+        let mut users = copy.spec.required_by.iter().chain(&copy.spec.supports);
+        let stays = remaining == Remaining::WithWorkload
+            && users.any(|user| everywhere.contains(&user.key(&key.namespace)));
+        (key.clone(), if stays { Remaining::Everywhere } else { remaining })
+    };
+    judged.into_iter().map(settle).collect()
 }
 
 /// `None` if the drain does not wait for this copy.
-pub fn remaining(
+fn remaining(
     copy: &ClusterCopy,
     binding: Option<&Binding>,
     cluster: &Cluster,
@@ -81,6 +109,7 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
         {
             Remaining::Moving(message(EVICTION_SUPPRESSED))
         }
+        (Truth::True, Some(_)) if is_for_every_cluster(spec) => Remaining::Everywhere,
         (Truth::True, Some(_)) => Remaining::Stuck(message(EVICTION_SUPPRESSED)),
         // The hub has looked at the binding, and failover does not act on it.
         (Truth::Unknown, _) if status.common.observed_generation == binding.generation() => {
@@ -90,8 +119,26 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
     }
 }
 
-/// Whether waiting longer is of no use: nothing is left, or nothing moves and something cannot.
+/// Whether its policy gives a whole copy to every cluster, or to all of some class. A policy that names
+/// its clusters does not, and neither does a selector that leaves it no other.
+fn is_for_every_cluster(spec: &BindingSpec) -> bool {
+    let placement = &spec.rules.placement;
+    let takes_all = match &placement.cluster_affinity {
+        Some(affinity) if *affinity != Default::default() => {
+            affinity.cluster_names.is_empty() && spec.clusters.len() > 1
+        }
+        _ => true,
+    };
+    takes_all
+        && spec.has_own_rules()
+        && spec.rules.scheduler_name.is_towline()
+        && !spec.towline.basis.divided
+        && !chooses(placement)
+}
+
+/// Whether waiting longer is of no use: nothing has to leave, or nothing moves and something cannot.
 pub fn is_over<'a>(left: impl Iterator<Item = &'a Remaining> + Clone) -> bool {
+    let left = left.filter(|copy| **copy != Remaining::Everywhere);
     let is_moving = left.clone().any(|copy| matches!(copy, Remaining::Moving(_)));
     let is_stuck = left.clone().any(|copy| matches!(copy, Remaining::Stuck(_)));
     left.count() == 0 || is_stuck && !is_moving
@@ -100,6 +147,7 @@ pub fn is_over<'a>(left: impl Iterator<Item = &'a Remaining> + Clone) -> bool {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
+    use towline_api::object::{LocalReference, Manifest};
 
     use super::*;
     use crate::testing::{World, object};
@@ -157,5 +205,61 @@ mod tests {
         let [moving, stuck] = [Moving(String::new()), Stuck(String::new())];
         assert!(is_over([].into_iter()) && is_over([&stuck, &WithWorkload].into_iter()));
         assert!(!is_over([&stuck, &moving].into_iter()) && !is_over([&WithWorkload].into_iter()));
+        assert!(is_over([&Everywhere].into_iter()));
+        assert!(!is_over([&Everywhere, &WithWorkload].into_iter()));
+    }
+
+    fn drained(placement: serde_json::Value) -> World {
+        let mut world = World::new(&["a", "b"]);
+        world.place(placement);
+        world.answer_all();
+        world.set_drained("a", true);
+        world.set_drained("b", true);
+        world.settle();
+        world
+    }
+
+    #[test]
+    fn only_what_is_meant_for_every_cluster_may_stay() {
+        let affinity = |affinity| json!({"clusterAffinity": affinity});
+        for (placement, may_stay) in [
+            (json!({}), true),
+            (json!({"clusterTolerations": [{"operator": "Exists"}]}), true),
+            (affinity(json!({"labelSelector": {}})), true),
+            (affinity(json!({"exclude": ["b"]})), false),
+            (affinity(json!({"clusterNames": ["a", "b"]})), false),
+            (json!({"spreadConstraints": [{"maxGroups": 2}]}), false),
+            (json!({"replicaScheduling": {"replicaSchedulingType": "Divided"}}), false),
+        ] {
+            let remaining = on(&drained(placement.clone()), "a");
+            assert_eq!(remaining == Remaining::Everywhere, may_stay, "{placement}");
+            assert_eq!(matches!(remaining, Remaining::Stuck(_)), !may_stay, "{placement}");
+        }
+    }
+
+    #[test]
+    fn a_dependency_may_stay_only_for_a_workload_that_may() {
+        let world = drained(json!({}));
+        let stored = world.situation.binding.as_deref().unwrap();
+        let workload = world.situation.copy("a").unwrap();
+        let mut bindings = vec![Binding { status: world.status(), ..stored.clone() }];
+        let mut copies = vec![workload.clone()];
+        for user in ["cart", "leaving"] {
+            let metadata = json!({"namespace": "shop", "name": user});
+            let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+            let mut copy = workload.clone();
+            copy.spec.manifest = Manifest::new(manifest);
+            copy.spec.role = Role::Required;
+            copy.spec.required_by =
+                vec![LocalReference { name: user.into(), ..LocalReference::to(workload.key()) }];
+            copies.push(copy);
+            let resource = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": user});
+            bindings.push(object("shop", user, json!({"resource": resource})));
+        }
+        let mut cluster: Cluster = object("", "a", json!({}));
+        cluster.status.common.phase = Phase::Ready;
+        let left = all_remaining(&copies, &bindings, &cluster);
+        let left: Vec<_> = left.into_iter().map(|(_, remaining)| remaining).collect();
+        assert_eq!(left, [Remaining::Everywhere, Remaining::Everywhere, Remaining::WithWorkload]);
     }
 }

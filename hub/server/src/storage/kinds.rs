@@ -11,8 +11,10 @@ use towline_api::customization::Customization;
 use towline_api::object::Object;
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::Policy;
+use towline_api::rebalancer::Rebalancer;
 use towline_api::release::{Approval, Release};
 use towline_api::status::HasCommon;
+use towline_api::taint_policy::TaintPolicy;
 use towline_api::work::{Work, WorkSpec, WorkStatus};
 use towline_kube::api::ApiError;
 use towline_kube::raw::Raw;
@@ -120,6 +122,14 @@ impl Stored for OverridePolicy {
 
 impl Stored for Customization {
     const KIND: &'static crd::Kind = &crd::CUSTOMIZATION;
+}
+
+impl Stored for TaintPolicy {
+    const KIND: &'static crd::Kind = &crd::TAINT_POLICY;
+}
+
+impl Stored for Rebalancer {
+    const KIND: &'static crd::Kind = &crd::REBALANCER;
 }
 
 impl Stored for Binding {

@@ -79,6 +79,13 @@ impl ClusterFeed {
         self.assignments.update(name, |assignment| assignment.cluster.clone_from(&change.new));
         self.links.recheck(name, change.new.as_deref());
         self.queues.clusters.add(name.clone());
+        // A change of capacity, which is the most frequent, bears on no taint.
+        if change.touches(|cluster| {
+            let metadata = &cluster.metadata;
+            (&metadata.labels, &metadata.annotations, &cluster.spec, &cluster.status.common)
+        }) {
+            self.queues.taints.add(());
+        }
         if change.touches(holder) {
             // What this replica had heard is older than what the other one hears.
             if change.new.as_deref().and_then(holder) != Some(&self.replica.id) {

@@ -1,4 +1,4 @@
-//! Finds the bindings that `towline activate` was asked for.
+//! Finds the bindings that `towline activate` or `rebalance` was asked for.
 
 use std::collections::HashSet;
 use std::time::Duration;
