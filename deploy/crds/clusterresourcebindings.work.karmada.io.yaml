@@ -1242,6 +1242,11 @@ spec:
                     x-kubernetes-validations:
                     - message: maxSilent must be a count, or a percentage from 0% to 100%
                       rule: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
+                  namespacedRules:
+                    description: >-
+                      A ClusterPropagationPolicy governs, but the rules in effect are still a
+                      PropagationPolicy's. So PlacementLimits apply.
+                    type: boolean
                   orphaned:
                     description: >-
                       The template was deleted with --cascade=orphan, so its pods still run. A new
@@ -1535,6 +1540,21 @@ spec:
                       The template is a custom resource that is not a workload, as the annotation
                       towline.dev/supporting says on it or on its CRD.
                     type: boolean
+                  tolerated:
+                    description: >-
+                      The taints that a PropagationPolicy tolerated on the template's clusters while
+                      it was allowed to. A PlacementLimit that forbids this later evicts nothing.
+                    items:
+                      properties:
+                        cluster:
+                          type: string
+                        key:
+                          type: string
+                      required:
+                      - cluster
+                      - key
+                      type: object
+                    type: array
                 type: object
               workloadAffinityGroups:
                 description: Towline does not support workloadAffinityGroups.
@@ -1698,6 +1718,11 @@ spec:
                   metadata.generation, the rest is out of date.
                 format: int64
                 type: integer
+              outsideLimits:
+                description: The PlacementLimits that some copy is outside of.
+                items:
+                  type: string
+                type: array
               pendingChange:
                 description: What activating the policy would change.
                 type: string

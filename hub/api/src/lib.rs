@@ -21,6 +21,6 @@ pub use self::fields::{
 };
 pub use self::install::{admission, crd};
 pub use self::kinds::{
-    access, binding, cluster, customization, overrides, policy, rebalancer, release, taint_policy,
-    work,
+    access, binding, cluster, customization, limit, overrides, policy, rebalancer, release,
+    taint_policy, work,
 };

@@ -325,6 +325,9 @@ impl SnapshotBuilder<'_> {
             self.snapshot.index.set_override(policy);
         }
 
+        if let Some(namespace) = namespace {
+            self.add_limits(namespace).await?;
+        }
         self.add_rules().await?;
         if let Some(fleet) = &self.reader.fleet {
             self.snapshot.index.set_fleet(fleet.clone());
@@ -335,6 +338,25 @@ impl SnapshotBuilder<'_> {
             self.snapshot.index.set_cluster(&cluster, Duration::ZERO);
         }
         Ok(())
+    }
+
+    /// Adds the limits, and the Namespaces whose labels they go by. An empty namespace means all.
+    async fn add_limits(&mut self, namespace: &str) -> Result<()> {
+        let kind = &crd::PLACEMENT_LIMIT;
+        let api = api(&self.reader.client, kind, "");
+        // A hub of an earlier release has no such kind.
+        let listed = found(list_pages(&api, ListParams::default()).await);
+        let listed = listed.with_context(|| format!("listing {}", kind.plural));
+        for limit in self.or_unseen(kind.plural, listed)?.unwrap_or_default() {
+            self.snapshot.index.set_limit(decode(limit)?.into());
+        }
+        if self.snapshot.index.limits().iter().all(|one| one.spec.namespace_selector.is_none()) {
+            return Ok(());
+        }
+        match namespace {
+            "" => self.add_templates([VersionedKind::new("v1", "Namespace")].into(), "").await,
+            name => self.add_template(&ObjectKey::of_namespace(name)).await,
+        }
     }
 
     /// A user who may not read the rules goes by what the bindings record of them.

@@ -45,11 +45,18 @@ pub fn policy_debounce(stored: &PolicyStatus) -> Duration {
     Duration::from_millis(400) + per_template * stored.matched.clamp(0, 4000).unsigned_abs()
 }
 
+/// How long changes are collected for a limit's status, which reads every binding of its namespaces.
+pub const LIMIT_DEBOUNCE: Duration = Duration::from_millis(500);
+
 /// How long changes are collected before a policy's releases are planned, which reads every Work of theirs.
 pub fn release_debounce(clusters: usize) -> Duration {
     Duration::from_millis(100)
         + Duration::from_millis(3) * clusters.min(1500).try_into().unwrap_or(0)
 }
+
+/// How many Events of one reason a template gets at once, and then in each second.
+pub const TEMPLATE_EVENT_BURST: u32 = 10;
+pub const TEMPLATE_EVENT_RATE: f64 = 1.0 / 60.0;
 
 /// How long a stored manifest must be unused before it is deleted.
 pub const UNUSED_MANIFEST_GRACE: Duration = Duration::from_secs(15);

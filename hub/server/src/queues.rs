@@ -15,6 +15,7 @@ pub(crate) struct Queues {
     pub(crate) works: Queue<NamespacedName>,
     pub(crate) bindings: Queue<ObjectKey>,
     pub(crate) policies: Queue<NamespacedName>,
+    pub(crate) limits: Queue<NamespacedName>,
     pub(crate) overrides: Queue<NamespacedName>,
     pub(crate) rules: Queue<NamespacedName>,
     /// By policy.
@@ -40,6 +41,7 @@ impl Queues {
             works: Queue::default(),
             bindings: Queue::default().in_lanes(lane),
             policies: Queue::default().in_lanes(by_namespace),
+            limits: Queue::default(),
             overrides: Queue::default().in_lanes(by_namespace),
             rules: Queue::default(),
             releases: Queue::default().in_lanes(by_namespace),
@@ -68,6 +70,7 @@ impl Queues {
             Task::BindingStatus(key) => self.bindings.add(key),
             Task::WorkStatus(work) => self.add_work(&work),
             Task::PolicyStatus(name) => self.policies.add(name),
+            Task::LimitStatus(name) => self.limits.add(name),
             Task::OverrideStatus(name) => self.overrides.add(name),
             Task::RuleStatus(name) => self.rules.add(name),
             Task::ClusterStatus(name) => self.clusters.add(name),

@@ -10,6 +10,7 @@ use tonic_health::server::HealthReporter;
 use towline_api::binding::Binding;
 use towline_api::customization::Customization;
 use towline_api::keys::SYSTEM_NAMESPACE;
+use towline_api::limit::PlacementLimit;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::rebalancer::Rebalancer;
@@ -25,6 +26,7 @@ use crate::controllers::access_requests::AccessRequests;
 use crate::controllers::binding_status::BindingStatus;
 use crate::controllers::ca_rotation::CaRotation;
 use crate::controllers::cluster_status::ClusterStatus;
+use crate::controllers::limit_status::LimitStatus;
 use crate::controllers::placement::Placement;
 use crate::controllers::policy_status::{OverrideStatus, PolicyStatus};
 use crate::controllers::rebalancers::Rebalancers;
@@ -69,6 +71,7 @@ pub(crate) struct Wiring {
     pub(crate) index: Arc<SharedIndex>,
     pub(crate) trust: Arc<Trust>,
     pub(crate) policies: Arc<Feeds<Policy>>,
+    placement_limits: Arc<Feeds<PlacementLimit>>,
     overrides: Arc<Feeds<OverridePolicy>>,
     rules: Arc<Feeds<Customization>>,
     bindings: Arc<Feeds<Binding>>,
@@ -123,6 +126,7 @@ impl Wiring {
             finalized_kinds: Arc::new(FinalizedKinds::new(client)),
             trust: Arc::new(Trust::new(client.clone(), index.clone(), assignments.clone())),
             policies: Feeds::new(&index, Index::set_policy, Index::remove_policy),
+            placement_limits: Feeds::new(&index, Index::set_limit, Index::remove_limit),
             overrides: Feeds::new(&index, Index::set_override, Index::remove_override),
             rules: Feeds::new(&index, Index::set_rule, Index::remove_rule),
             bindings: Feeds::new(&index, Index::set_binding, Index::remove_binding),
@@ -251,6 +255,11 @@ impl Wiring {
             policies: self.store(&self.policies, Feeds::record),
             debounced: Default::default(),
         });
+        let limit_status = Arc::new(LimitStatus {
+            index: self.index.clone(),
+            limits: self.store(&self.placement_limits, Feeds::record),
+            debounced: Default::default(),
+        });
         let override_status = Arc::new(OverrideStatus {
             index: self.index.clone(),
             overrides: self.store(&self.overrides, Feeds::record),
@@ -297,6 +306,7 @@ impl Wiring {
                 works,
                 bindings,
                 policies,
+                limits,
                 overrides,
                 rules,
                 releases,
@@ -317,6 +327,7 @@ impl Wiring {
                     BindingStatus::reconcile
                 ),
                 policies.run(CONCURRENCY, Vec::new(), &policy_status, PolicyStatus::reconcile),
+                limits.run(CONCURRENCY, Vec::new(), &limit_status, LimitStatus::reconcile),
                 overrides.run(CONCURRENCY, Vec::new(), &override_status, OverrideStatus::reconcile),
                 rules.run(CONCURRENCY, Vec::new(), &rule_status, RuleStatus::reconcile),
                 releases.run(CONCURRENCY, Vec::new(), &release_progress, Releases::reconcile),
@@ -386,6 +397,7 @@ impl Wiring {
         let crds_changed = Arc::<Notify>::default();
         let mut watches = self.spawn_follower_watches();
         watches.spawn(self.policies.clone().watch(self.trust.clone()));
+        watches.spawn(self.placement_limits.clone().watch(self.trust.clone()));
         watches.spawn(self.overrides.clone().watch(self.trust.clone()));
         watches.spawn(self.rules.clone().watch(self.trust.clone()));
         watches.spawn(self.bindings.clone().watch(self.trust.clone()));

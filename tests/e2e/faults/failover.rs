@@ -94,6 +94,7 @@ fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
         fleet.until_replicas(ns, "app", shares);
         until_left(&fleet, "member1", ns);
     }
+    fleet.hub.until_event(divided_ns, "app", "it is being moved off member1");
     fleet.hub.until_event(
         divided_ns,
         "app-deployment",

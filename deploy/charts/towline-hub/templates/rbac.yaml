@@ -30,6 +30,9 @@ rules:
     resources: [clusters, clusterrequests]
     verbs: [get, list, watch, create, update]
   - apiGroups: [towline.dev]
+    resources: [placementlimits]
+    verbs: [list, watch]
+  - apiGroups: [towline.dev]
     resources: [releases, clusterreleases]
     verbs: [get, list, watch, create, delete]
   - apiGroups: [towline.dev]
@@ -65,6 +68,7 @@ rules:
       - works.work.karmada.io
       - clusters.cluster.karmada.io
       - clusterrequests.towline.dev
+      - placementlimits.towline.dev
       - releases.towline.dev
       - clusterreleases.towline.dev
       - releaseapprovals.towline.dev

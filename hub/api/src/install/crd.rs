@@ -11,6 +11,7 @@ use crate::kinds::cluster::{
     self, ClusterRequestSpec, ClusterRequestStatus, ClusterSpec, ClusterStatus,
 };
 use crate::kinds::customization::{CustomizationSpec, CustomizationStatus};
+use crate::kinds::limit::{LimitSpec, LimitStatus};
 use crate::kinds::overrides::OverrideSpec;
 use crate::kinds::policy::{PolicySpec, PolicyStatus};
 use crate::kinds::rebalancer::{RebalancerSpec, RebalancerStatus};
@@ -195,6 +196,20 @@ pub const CLUSTER_REQUEST: Kind = Kind {
     schema: || schema::<ClusterRequestSpec, ClusterRequestStatus>(&[]),
 };
 
+pub const PLACEMENT_LIMIT: Kind = Kind {
+    group: "towline.dev",
+    version: "v1alpha1",
+    kind: "PlacementLimit",
+    plural: "placementlimits",
+    namespaced: false,
+    short_name: Some("plimit"),
+    columns: &[
+        Column::Number("Namespaces", ".status.matched"),
+        Column::Number("Outside", ".status.outside"),
+    ],
+    schema: || schema::<LimitSpec, LimitStatus>(&[]),
+};
+
 pub const RELEASE: Kind = Kind {
     group: "towline.dev",
     version: "v1alpha1",
@@ -255,7 +270,7 @@ pub const ACCESS_REQUEST: Kind = Kind {
     schema: || schema::<AccessSpec, AccessStatus>(&[]),
 };
 
-pub const ALL: [&Kind; 17] = [
+pub const ALL: [&Kind; 18] = [
     &PROPAGATION_POLICY,
     &CLUSTER_PROPAGATION_POLICY,
     &OVERRIDE_POLICY,
@@ -268,6 +283,7 @@ pub const ALL: [&Kind; 17] = [
     &WORK,
     &CLUSTER,
     &CLUSTER_REQUEST,
+    &PLACEMENT_LIMIT,
     &RELEASE,
     &CLUSTER_RELEASE,
     &RELEASE_APPROVAL,

@@ -51,6 +51,12 @@ impl BindingSpec {
         self.towline.handover.as_ref()?.from.as_ref()
     }
 
+    /// Whether its rules are, or may still be, those of a policy in the template's namespace.
+    pub fn has_namespaced_rules(&self) -> bool {
+        self.towline.namespaced_rules
+            || self.last_policy().is_some_and(|policy| !policy.namespace.is_empty())
+    }
+
     /// The template's deletion, for as long as a rollout keeps its copies.
     pub fn postponed_deletion(&self) -> Option<&Deleted> {
         self.towline.history.as_ref()?.deleted.as_ref()
@@ -159,6 +165,12 @@ pub struct RequiredBy {
     pub clusters: Vec<TargetCluster>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct ToleratedTaint {
+    pub cluster: String,
+    pub key: String,
+}
+
 /// A change of policy that has not taken effect.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
@@ -226,6 +238,14 @@ pub struct BindingExtras {
     /// Set when the policy that this binding's rules came from no longer governs the template.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<Handover>,
+    /// A ClusterPropagationPolicy governs, but the rules in effect are still a PropagationPolicy's. So
+    /// PlacementLimits apply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespaced_rules: bool,
+    /// The taints that a PropagationPolicy tolerated on the template's clusters while it was allowed to. A
+    /// PlacementLimit that forbids this later evicts nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerated: Vec<ToleratedTaint>,
     /// The template is a custom resource that is not a workload, as the annotation
     /// towline.dev/supporting says on it or on its CRD.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -274,6 +294,9 @@ pub struct BindingStatus {
     /// The targets that are out of touch, and that maxSilent excuses, up to 200. Ready says nothing of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excused: Vec<String>,
+    /// The PlacementLimits that some copy is outside of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outside_limits: Vec<String>,
     /// What activating the policy would change.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pending_change: String,

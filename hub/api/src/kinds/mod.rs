@@ -4,6 +4,7 @@ pub mod access;
 pub mod binding;
 pub mod cluster;
 pub mod customization;
+pub mod limit;
 pub mod overrides;
 pub mod policy;
 pub mod rebalancer;
@@ -31,6 +32,7 @@ has_common!(
     cluster::ClusterStatus => Phase,
     cluster::ClusterRequestStatus => RequestPhase,
     customization::CustomizationStatus => Phase,
+    limit::LimitStatus => Phase,
     policy::PolicyStatus => Phase,
     rebalancer::RebalancerStatus => Phase,
     release::ApprovalStatus => Phase,

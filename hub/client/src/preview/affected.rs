@@ -40,7 +40,7 @@ pub(super) fn affected_kinds(
                 let target = &rule.spec.target;
                 ("", BTreeSet::from([VersionedKind::new(&target.api_version, &target.kind)]))
             }
-            Input::Cluster(_) => ("", placed_kinds(snapshot, "")),
+            Input::Cluster(_) | Input::Limit(_) => ("", placed_kinds(snapshot, "")),
         };
         affected.entry(namespace.into()).or_default().extend(kinds);
     }

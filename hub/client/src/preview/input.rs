@@ -113,6 +113,8 @@ fn to_input(key: &ObjectKey, object: Value) -> serde_json::Result<Input> {
         serde_json::from_value(object).map(Input::Policy)
     } else if is_any_of(key, &[&crd::OVERRIDE_POLICY, &crd::CLUSTER_OVERRIDE_POLICY]) {
         serde_json::from_value(object).map(Input::Override)
+    } else if is_any_of(key, &[&crd::PLACEMENT_LIMIT]) {
+        serde_json::from_value(object).map(Input::Limit)
     } else if is_any_of(key, &[&crd::CUSTOMIZATION]) {
         serde_json::from_value(object).map(Input::Rule)
     } else if is_any_of(key, &[&crd::CLUSTER]) {

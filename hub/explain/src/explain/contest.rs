@@ -6,6 +6,7 @@ use towline_api::policy::Policy;
 use towline_api::selectors::ResourceSelector;
 use towline_plan::model::{Situation, Template};
 use towline_plan::select::exclusions::{exclusion, from_every_policy};
+use towline_plan::select::limits::of_kind;
 use towline_plan::select::policies::{Rank, governing, matching, precedence, rank};
 
 use super::selectors::label_mismatch;
@@ -48,7 +49,10 @@ pub(super) fn contest(situation: &Situation, bound: Option<&NamespacedName>) -> 
     let winner = governing(situation).and_then(|(policy, _)| Some((policy, best(policy)?)));
     let contender = |policy: &Policy| {
         let governs = winner.is_some_and(|(winner, _)| winner.reference() == policy.reference());
+        let breach = of_kind(&situation.limits, &situation.key)
+            .filter(|_| !governs && !policy.namespace().is_empty() && best(policy).is_some());
         let why = match (best(policy), winner) {
+            _ if let Some(breach) = breach => breach.to_string(),
             (Some(rank), Some(winner)) if !governs => defeat((policy, rank), winner),
             (Some(rank), _) => {
                 format!("it selects it by {}, with priority {}", by(rank), policy.spec.priority)

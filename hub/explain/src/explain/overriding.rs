@@ -8,7 +8,7 @@ use towline_diff::{Change, changes};
 use towline_kinds::Share;
 use towline_plan::model::{Situation, Template, kind_rules};
 use towline_plan::render::overrides::apply_overrides;
-use towline_plan::select::overrides::overrides_for;
+use towline_plan::select::overrides::{allowed_overrides, overrides_for};
 
 use crate::titles::title;
 
@@ -36,6 +36,7 @@ pub(super) fn trace(
     chosen: &BTreeMap<&str, Option<i32>>,
 ) -> Vec<Overriding> {
     let Situation { overrides, fleet, .. } = situation;
+    let overrides = &allowed_overrides(situation, overrides);
     let selecting = overrides_for(overrides, template);
     if selecting.is_empty() || fleet.is_empty() {
         return Vec::new();

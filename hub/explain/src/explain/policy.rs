@@ -8,6 +8,7 @@ use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_plan::model::{Template, Traits};
 use towline_plan::select::clusters::{takes, untolerated};
+use towline_plan::select::limits::{of_cluster, of_tolerating};
 use towline_plan::select::policies::{override_rank, rank};
 
 use super::contest::contest;
@@ -97,6 +98,7 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
         let own = contenders.into_iter().find(|contender| contender.policy == name)?;
         (!own.governs).then_some(own.why)
     };
+    let limits = snapshot.index.limits_on(policy.namespace());
     let judge = |cluster: &str, traits: &Traits| {
         let judged = judge_placement(placement, cluster, traits);
         if judged.takes
@@ -105,7 +107,13 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
             let why = format!("{}, but the taint {} keeps new copies away", judged.why, taint.key);
             return Judgement { takes: false, why };
         }
-        judged
+        let by_taint = || traits.taints.iter().find_map(|taint| of_tolerating(&limits, taint));
+        match of_cluster(&limits, cluster, traits).or_else(by_taint).filter(|_| judged.takes) {
+            Some(breach) => {
+                Judgement { takes: false, why: format!("{}, but {breach}", judged.why) }
+            }
+            None => judged,
+        }
     };
     let release = Staging::of_policy(snapshot, &policy.reference());
     let mut clusters = fits(snapshot, judge);

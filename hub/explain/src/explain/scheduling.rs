@@ -77,6 +77,7 @@ fn why_rejected(
         Rejection::Taint(key) => {
             format!("it has the taint {key}, which the policy does not tolerate")
         }
+        Rejection::Limit(breach) => breach.to_string(),
         Rejection::Api => {
             format!("it does not serve {} in {}", manifest.key().kind, manifest.api_version())
         }

@@ -12,6 +12,7 @@ use towline_plan::model::{Plan, Reason, Role, Schedule, Situation, Template, som
 use towline_plan::placement::interpreting::with_replicas;
 use towline_plan::placement::plan;
 use towline_plan::schedule::request::Request;
+use towline_plan::select::limits::Limits;
 use towline_plan::select::policies::governing;
 use towline_plan::select::reserved::is_reserved;
 use towline_plan::status::copy::{CopyStatus, Readiness};
@@ -152,7 +153,8 @@ fn scheduling(
         return Account::default();
     }
     let schedule = Schedule::of(spec);
-    let request = Request::new(&spec.rules.placement, template, &situation.fleet, &schedule);
+    let request = Request::new(&spec.rules.placement, template, &situation.fleet, &schedule)
+        .within(Limits::on(situation, spec));
     let mut account = account(&request.avoiding(&spec.graceful_eviction_tasks), failure);
     if !spec.towline.pending.is_empty() {
         for why in account.reasons.values_mut() {

@@ -11,6 +11,7 @@ use jiff::SignedDuration;
 use serde::Serialize;
 use towline_api::cluster::Cluster;
 use towline_api::customization::Customization;
+use towline_api::limit::PlacementLimit;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{FirstSeen, Policy};
@@ -29,6 +30,7 @@ pub enum Input {
     Template(Box<Template>),
     Policy(Box<Policy>),
     Override(Box<OverridePolicy>),
+    Limit(Box<PlacementLimit>),
     Rule(Box<Customization>),
     Cluster(Box<Cluster>),
 }
@@ -137,6 +139,10 @@ fn rehearse(snapshot: &Snapshot, inputs: &[Input], new_uid: &str) -> Rehearsal {
                 let namespace = policy.namespace().to_owned();
                 snapshot.index.set_override(policy.into());
                 snapshot.index.placed(&namespace).cloned().collect()
+            }
+            Input::Limit(limit) => {
+                snapshot.index.set_limit(limit.into());
+                snapshot.index.placed("").cloned().collect()
             }
             Input::Rule(rule) => {
                 let kind = rule.spec.target.kind.clone();

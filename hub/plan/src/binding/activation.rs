@@ -17,6 +17,7 @@ use crate::model::{
 };
 use crate::schedule::request::Request;
 use crate::schedule::scheduler::schedule;
+use crate::select::limits::Limits;
 
 pub(super) enum Activation {
     Now,
@@ -46,6 +47,7 @@ pub(super) fn activate(situation: &Situation, spec: &mut BindingSpec, policy: &P
     spec.towline.dormant = false;
     spec.towline.activate.clear();
     spec.towline.handover = None;
+    spec.towline.namespaced_rules = false;
 }
 
 /// The rules without the switches, as one JSON object. Stored hashes are made from it.
@@ -176,7 +178,8 @@ pub(super) fn pending_change(
     spec: &BindingSpec,
 ) -> String {
     let previous = situation.previous_schedule(template);
-    let request = Request::new(&policy.spec.rules.placement, template, &situation.fleet, &previous);
+    let request = Request::new(&policy.spec.rules.placement, template, &situation.fleet, &previous)
+        .within(Limits::new(situation, !policy.namespace().is_empty()));
     let moves = match schedule(&request).map(|next| next.schedule.clusters) {
         Ok(next) if next == spec.clusters => "it stays on its clusters".into(),
         Ok(next) => format!("it moves from {} to {}", listed(&spec.clusters), listed(&next)),

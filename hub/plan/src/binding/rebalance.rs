@@ -64,7 +64,8 @@ fn obstacle(subject: Subject, targets: &Targets, fresh: &Schedule) -> Option<Blo
         let state = match untolerated(&subject.rules.placement, &member.traits).next() {
             _ if !member.is_ready() => "is not Ready".into(),
             Some(taint) => format!("has the untolerated taint {}", taint.key),
-            None => return None,
+            None if subject.is_open(name, &member.traits) => return None,
+            None => "has a taint that a PlacementLimit does not allow tolerating".into(),
         };
         let why = format!("nothing moves, because {name} would get more, and it {state}");
         Some(Block::new(Reason::DestinationUnavailable, why))

@@ -21,6 +21,7 @@ use crate::model::{
 };
 use crate::schedule::completions::job_shares;
 use crate::schedule::subject::Subject;
+use crate::select::limits::tolerated_taints;
 use crate::select::overrides::{missing_overrides, overrides_for};
 use crate::select::policies::governing;
 
@@ -80,6 +81,8 @@ pub(crate) fn with_policy(
         Activation::Deferred => {
             deferred_change = Some(pending_change(situation, policy, template, &spec));
             spec.towline.pending = rules_hash(policy);
+            spec.towline.namespaced_rules = policy.namespace().is_empty()
+                && situation.live_spec().is_some_and(BindingSpec::has_namespaced_rules);
             if spec.towline.dormant {
                 spec.towline.rules.rollout.clone_from(&policy.spec.towline.rules.rollout);
             }
@@ -137,6 +140,10 @@ fn with_clusters(
     extras.basis = schedule.basis;
     spec.graceful_eviction_tasks = evictions.tasks;
     spec.clusters = schedule.clusters;
+    spec.towline.tolerated = match spec.has_namespaced_rules() {
+        true => tolerated_taints(situation, &spec.rules.placement, &spec.clusters),
+        false => Vec::new(),
+    };
     spec.towline.job_shares = job_shares(situation, template, &spec);
     if let Some(verdict) = &choice.moves.rebalanced {
         answer(&mut spec, verdict);

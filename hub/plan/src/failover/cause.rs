@@ -67,7 +67,11 @@ fn by_taint<'a>(
             let lasted = taint.time_added.as_ref().map_or(Duration::ZERO, |at| clock.elapsed(at.0));
             let is_automatic = member.traits.policy_taints.contains(taint);
             let kind = if is_automatic { MoveCause::PolicyTaint } else { MoveCause::Taint };
-            (kind, toleration(subject, taint, Duration::ZERO), lasted)
+            let toleration = match subject.limits().void_toleration(cluster, taint) {
+                true => Some(Duration::ZERO),
+                false => toleration(subject, taint, Duration::ZERO),
+            };
+            (kind, toleration, lasted)
         }
         // The hub's own taints are NoSchedule, but policies tolerate them as NoExecute, as in Karmada.
         Effect::NoSchedule if [NOT_READY, UNREACHABLE].contains(&taint.key.as_str()) => {

@@ -15,7 +15,6 @@ use crate::model::{
 use crate::schedule::gate::{Block, Permission, Trigger, has_ended, may_move};
 use crate::schedule::scheduler::schedule_without;
 use crate::schedule::subject::Subject;
-use crate::select::clusters::untolerated;
 
 /// How many clusters are tried one by one, when not all can be replaced together.
 const MAX_TRIED_ALONE: usize = 16;
@@ -173,8 +172,8 @@ impl<'a> Eviction<'a> {
                 causes.any(|cause| cause.cluster == name && cause.toleration.is_some());
             // A Job's completions are fixed once it exists, so its copies cannot take more.
             let is_fixed = facts(template.key()).has_fixed_share && situation.copy(name).is_some();
-            let is_open = untolerated(&rules.placement, &member.traits).next().is_none()
-                && !rules.suspension.covers(name);
+            let is_open =
+                self.subject.is_open(name, &member.traits) && !rules.suspension.covers(name);
             (is_steady && is_open && !is_leaving && !is_fixed)
                 .then(|| fits.unwrap_or(i32::MAX.into()))
         };

@@ -14,7 +14,6 @@ use crate::model::{
 use crate::schedule::gate::{Trigger, all_may_move};
 use crate::schedule::scheduler::{schedule, schedule_without};
 use crate::schedule::subject::Subject;
-use crate::select::clusters::untolerated;
 
 pub(crate) fn move_back(subject: Subject, mut targets: Targets) -> (Targets, Moves) {
     let mut moves = Moves::default();
@@ -66,7 +65,7 @@ fn can_cancel(subject: Subject, task: &EvictionTask) -> bool {
 fn until_failback(subject: Subject, home: &Home, cluster: &String) -> Option<Duration> {
     let after = seconds(subject.own_rules.failover.failback_after_seconds?);
     let member = subject.situation.fleet.get(cluster)?;
-    let is_open = untolerated(&subject.rules.placement, &member.traits).next().is_none();
+    let is_open = subject.is_open(cluster, &member.traits);
     let is_fit = is_open && has_recovered(subject, cluster) && !home.unhealthy_on.contains(cluster);
     is_fit.then(|| after.saturating_sub(subject.situation.clock.lasted(member)))
 }

@@ -17,6 +17,7 @@ pub enum Task {
     WorkStatus(Arc<ClusterCopy>),
     PolicyStatus(NamespacedName),
     OverrideStatus(NamespacedName),
+    LimitStatus(NamespacedName),
     RuleStatus(NamespacedName),
     ClusterStatus(String),
     /// Those of this policy.

@@ -143,6 +143,11 @@ impl Index {
         {
             affected.merge(self.unfinished_rebalancers());
         }
+        if change.touches(|binding| &binding.status.outside_limits) {
+            let limits = change.both().flat_map(|binding| &binding.status.outside_limits);
+            let named = |name: &String| NamespacedName { name: name.clone(), ..Default::default() };
+            affected.tasks.extend(limits.map(named).map(Task::LimitStatus));
+        }
         let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
         affected.tasks.extend(policies.map(Task::PolicyStatus));
         affected
@@ -225,6 +230,9 @@ impl Index {
             };
             if old.as_deref().map(as_released) != new.as_deref().map(as_released) {
                 self.add_staged_policies(&key.namespace, &mut affected);
+            }
+            if key.is_namespace() {
+                self.add_limited_namespace(old.as_deref(), new.as_deref(), &mut affected);
             }
             if key.namespace.is_empty() && old.is_some() != new.is_some() {
                 self.add_naming_policies(key, &mut affected);

@@ -12,6 +12,7 @@ mod collections;
 mod consequences;
 mod history;
 pub mod left_out;
+mod limits;
 mod manifests;
 mod moves;
 pub mod policy_selection;
@@ -34,6 +35,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use towline_api::customization::Customization;
+use towline_api::limit::PlacementLimit;
 use towline_api::object::ObjectKey;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
@@ -83,6 +85,7 @@ pub struct Index {
     freshness: Freshness,
     policies: ByName<Policy>,
     overrides: ByName<OverridePolicy>,
+    limits: ByName<PlacementLimit>,
     rules: ByName<Customization>,
     /// A rule that is not among them does not exist.
     has_all_rules: bool,
@@ -225,6 +228,7 @@ impl Index {
         all.bulk_tasks.extend(self.policies.iter().map(|p| Task::PolicyStatus(p.reference())));
         all.bulk_tasks.extend(self.overrides.iter().map(|p| Task::OverrideStatus(p.reference())));
         all.bulk_tasks.extend(self.rules.iter().map(|rule| Task::RuleStatus(rule.reference())));
+        all.tasks.extend(self.limits.iter().map(|limit| Task::LimitStatus(limit.reference())));
         all.tasks.extend(self.releases.by_policy.keys().cloned().map(Task::Releases));
         all.tasks.push(Task::UnusedManifests);
         all.tasks.extend(self.rebalancers.iter().map(|one| Task::Rebalancer(one.reference())));

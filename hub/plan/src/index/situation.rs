@@ -29,6 +29,7 @@ impl Index {
             dependency_hazard: self.dependency_hazard(key, &works),
             policies: self.policies.reaching(&key.namespace).cloned().collect(),
             overrides: self.overrides.reaching(&key.namespace).cloned().collect(),
+            limits: self.limits_on(&key.namespace),
             binding: self.bindings.of(key).cloned(),
             dependents: self.dependents(key, &works),
             dependencies: self.dependencies(key, &works),

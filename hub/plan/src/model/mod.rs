@@ -2,6 +2,7 @@
 
 mod added_taints;
 mod bookkeeping;
+mod breach;
 mod budget;
 mod clock;
 mod configs;
@@ -31,6 +32,7 @@ mod wait;
 
 pub(crate) use self::added_taints::*;
 pub use self::bookkeeping::*;
+pub use self::breach::*;
 pub use self::budget::*;
 pub use self::clock::*;
 pub use self::configs::*;

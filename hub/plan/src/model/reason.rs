@@ -66,6 +66,9 @@ reasons! {
             => "Run `towline activate`. Under a Lazy policy, an edit of the template does it too.";
         NoLongerRequired: "A dependency is on its way out, because no workload needs it."
             => "To keep it on the members, select it with a policy.";
+        DependencyPolicyConflict: "The workloads that share a dependency have policies that differ on taking it over, or on preserving it. It is taken over, or preserved, if any says so."
+            => "Make those policies agree, or select the dependency with a policy of its own.";
+        DependentsAgree: "The policies of the workloads that share the dependency agree.";
         NoTargets: "The binding has no cluster."
             => "See its Scheduled condition.";
         InvalidTemplate: "The template is nested too deeply."
@@ -246,6 +249,15 @@ reasons! {
         TemplatesNotReady: "Some of its templates are not Ready."
             => "Run `towline explain` on those that the message names.";
         TemplatesSelected: "It governs or overrides at least one template.";
+    }
+    "Limits" {
+        OutsideLimit: "A PlacementLimit does not allow a copy where it is, or the change that is due there. The copy stays, and gets no more changes."
+            => "Take the cluster out of the policy's placement or the override, or ask for a wider limit. Where the limit asks for an approval, give the policy that stage.";
+        WithinLimits: "No copy is outside a PlacementLimit.";
+        LimitInEffect: "The hub applies the limit.";
+        NamespacesSelected: "The limit selects some namespace.";
+        NoNamespaceSelected: "The limit selects no namespace, so it limits nothing."
+            => "Check its namespaces and namespaceSelector against the Namespaces on the hub.";
     }
     "Rules for kinds" {
         InvalidScript: "A script does not compile, or does not define its function. The objects of its kind are held."

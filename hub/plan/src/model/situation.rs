@@ -7,6 +7,7 @@ use towline_api::binding::{Basis, Binding, BindingSpec};
 use towline_api::content::Deleted;
 use towline_api::customization::Customization;
 use towline_api::interpretation::Interpretation;
+use towline_api::limit::PlacementLimit;
 use towline_api::object::{LocalReference, NamespacedName, ObjectKey, split_api_version};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
@@ -58,6 +59,8 @@ pub struct Situation {
     /// The policies of its namespace, and the cluster-wide ones.
     pub policies: Vec<Arc<Policy>>,
     pub overrides: Vec<Arc<OverridePolicy>>,
+    /// The limits that select its namespace, in order of name.
+    pub limits: Vec<Arc<PlacementLimit>>,
     /// The releases of each of those policies that has stages.
     pub releases: BTreeMap<NamespacedName, Arc<Releases>>,
     /// What is stored of the template, and the overrides that its binding and those releases refer to.

@@ -72,7 +72,7 @@ pub struct PlannedEvent {
 }
 
 /// The `reason` of an Event. It is stored as the variant's name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum EventReason {
     PhaseChanged,
     ConditionChanged,
@@ -84,4 +84,15 @@ pub enum EventReason {
     TaintAdded,
     TaintRemoved,
     TaintLeft,
+    OutsideLimit,
+    // The rest are Karmada's, and users' alerts go by their names.
+    ApplyPolicySucceed,
+    PreemptPolicySucceed,
+    ScheduleBindingSucceed,
+    ScheduleBindingFailed,
+    ApplyOverridePolicyFailed,
+    SyncFailed,
+    DependencyPolicyConflict,
+    EvictWorkloadFromClusterSucceed,
+    EvictWorkloadFromClusterFailed,
 }

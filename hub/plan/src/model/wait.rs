@@ -6,6 +6,7 @@ use std::sync::Arc;
 use towline_api::object::NamespacedName;
 use towline_kinds::RuleError;
 
+use super::breach::Breach;
 use super::configs::ConfigWait;
 use super::reason::Reason;
 use super::sequence::{ArrivalWait, RemovalWait};
@@ -21,6 +22,7 @@ pub enum Wait {
         policy: NamespacedName,
         names: Vec<String>,
     },
+    OutsideLimit(Breach),
     /// It is divided among other clusters, and a script names it as a dependency on this one.
     NoShare,
     /// A person wrote the Work of this name, for the same object.

@@ -4,6 +4,7 @@ mod arrival;
 mod default_account;
 mod hold;
 pub mod interpreting;
+pub(crate) mod limited;
 mod restore;
 mod send;
 mod stand_in;
@@ -19,6 +20,7 @@ use self::arrival::after_backends;
 use self::default_account::undo_edits;
 use self::hold::{held, rule_failed};
 use self::interpreting::{with_dependencies, with_replicas};
+use self::limited::Limited;
 use self::send::Sender;
 use self::stand_in::{recording, with_stand_in};
 use crate::application::needs::{Need, Needs, needs};
@@ -292,22 +294,28 @@ fn for_copies(
     needs: &Needs,
 ) -> Plan {
     let binding = bound.as_ref().map(|bound| &bound.spec);
-    let desired = desired_copies(situation, template, &situation.overrides, binding, needs);
-    let RolledOut { desired, held_back, returning, history, manifests, wake_after } = match binding
-    {
-        Some(binding) => roll_out(situation, template, binding, needs, desired),
-        None => RolledOut { desired, ..RolledOut::default() },
-    };
+    let mut desired = desired_copies(situation, template, &situation.overrides, binding, needs);
+    if let Some(limited) = binding.and_then(|binding| Limited::new(situation, binding, needs)) {
+        limited.before_rollout(&mut desired);
+    }
+    let RolledOut { mut desired, held_back, returning, history, manifests, wake_after } =
+        match binding {
+            Some(binding) => roll_out(situation, template, binding, needs, desired),
+            None => RolledOut { desired, ..RolledOut::default() },
+        };
     if let Some(bound) = &mut bound {
         bound.spec.towline.history = history;
     }
     let binding = bound.as_ref().map(|bound| &bound.spec);
+    if let Some(limited) = binding.and_then(|binding| Limited::new(situation, binding, needs)) {
+        limited.after_rollout(&mut desired);
+    }
     let leaving: Vec<&ClusterCopy> =
         situation.own_copies().filter(|copy| !desired.contains_key(copy.cluster())).collect();
     let first_to_go =
         binding.and_then(|binding| leaving::first_to_go(situation, binding, &leaving));
     let sender = Sender { situation, binding, needs, held_back, first_to_go };
-    let (mut works, waits) = sender.send(desired);
+    let (mut works, mut waits) = sender.send(desired);
 
     let Some(bound) = bound else {
         works.extend(leaving::without_binding(situation, leaving.into_iter()));
@@ -324,6 +332,9 @@ fn for_copies(
             let change = departure.change(copy, returning.get(copy.cluster()));
             change.or_else(|| restart_of_leaving(situation, &bound.spec, copy))
         }));
+    }
+    if let Some(limited) = Limited::new(situation, &bound.spec, needs) {
+        limited.check_writes(&mut works, &mut waits);
     }
     Plan {
         metadata: None,
@@ -353,5 +364,7 @@ fn metadata_update(
 
 #[cfg(test)]
 mod job_tests;
+#[cfg(test)]
+mod limit_tests;
 #[cfg(test)]
 mod tests;

@@ -17,7 +17,7 @@ use crate::model::{
     Situation, Template, Traits, Wait, facts, is_caller, kind_rules, named_dependencies,
 };
 use crate::select::clusters::takes;
-use crate::select::overrides::overrides_for;
+use crate::select::overrides::{allowed_overrides, overrides_for};
 
 /// A manifest, and what it says about itself.
 #[derive(Clone)]
@@ -72,7 +72,7 @@ pub(super) struct Renderer<'a> {
     pub(super) situation: &'a Situation,
     pub(super) template: &'a Template,
     /// Empty if none selects the template.
-    overrides: &'a [Arc<OverridePolicy>],
+    overrides: Vec<Arc<OverridePolicy>>,
     rules: KindRules<'a>,
     propagates_deps: bool,
     /// What any manifest has read so far.
@@ -84,10 +84,11 @@ impl<'a> Renderer<'a> {
     pub(super) fn new(
         situation: &'a Situation,
         template: &'a Template,
-        overrides: &'a [Arc<OverridePolicy>],
+        overrides: &[Arc<OverridePolicy>],
         binding: Option<&'a BindingSpec>,
     ) -> Self {
-        let overrides = if overrides_for(overrides, template).is_empty() { &[] } else { overrides };
+        let is_selected = !overrides_for(overrides, template).is_empty();
+        let overrides = allowed_overrides(situation, if is_selected { overrides } else { &[] });
         let key = template.key();
         let rules = match binding {
             Some(binding) => kind_rules(key, &binding.towline.interpretation),

@@ -7,7 +7,7 @@ use towline_api::placement::{AffinityTerm, SpreadField};
 
 use super::candidate::Candidate;
 use super::request::{Demand, Request};
-use crate::model::Member;
+use crate::model::{Breach, Member};
 use crate::select::clusters::{Mismatch, mismatch, takes, untolerated};
 
 /// The first filter that turns a cluster down.
@@ -19,6 +19,7 @@ pub enum Rejection {
     /// Failover does not trust it yet.
     Unsteady,
     Taint(String),
+    Limit(Breach),
     Api,
     /// It lacks this field.
     Spread(&'static str),
@@ -29,6 +30,7 @@ impl fmt::Display for Rejection {
         match self {
             Self::Affinity(mismatch) => mismatch.fmt(f),
             Self::Taint(key) => write!(f, "with the untolerated taint {key}"),
+            Self::Limit(breach) => write!(f, "because {breach}"),
             Self::Evicting => f.write_str("being moved off"),
             Self::Purged => f.write_str("being removed"),
             Self::Unsteady => f.write_str("not Ready for a whole toleration"),
@@ -77,7 +79,8 @@ fn candidate<'a>(
     }
     check_state(request, name, member)?;
     let share = request.share(name);
-    let fits = replicas_that_fit(request, member);
+    let is_outside = check_limits(request, name, member)?;
+    let fits = if is_outside { Some(0) } else { replicas_that_fit(request, member) };
     let free = match request.allowance {
         Some(allowance) => allowance(name, fits),
         None => Some(fits.unwrap_or(0)),
@@ -100,7 +103,28 @@ fn replicas_that_fit(request: &Request, member: &Member) -> Option<i64> {
     Some(member.free.as_ref()?.pods_that_fit(&request.template.requests))
 }
 
-/// Every filter but affinity.
+/// A cluster outside the limits keeps the copy that it has, until a user orders it scheduled afresh. Says
+/// whether it is such a one.
+fn check_limits(request: &Request, name: &str, member: &Member) -> Result<bool, Rejection> {
+    let limits = request.limits;
+    let breach = match has_copy(request, name) {
+        true => limits.against_copy(name, &member.traits),
+        false => limits.against_new_copy(name, &member.traits),
+    };
+    match breach {
+        None => Ok(false),
+        Some(_) if has_copy(request, name) && limits.spares(name) && !request.afresh => Ok(true),
+        Some(breach) => Err(Rejection::Limit(breach)),
+    }
+}
+
+/// That includes a copy which was leaving, and is wanted whole again.
+fn has_copy(request: &Request, name: &str) -> bool {
+    request.share(name).is_some()
+        || request.holders.contains(name) && matches!(request.demand(), Demand::Whole(_))
+}
+
+/// Every filter but affinity and the limits.
 fn check_state(request: &Request, name: &str, member: &Member) -> Result<(), Rejection> {
     let traits = &member.traits;
     if traits.purged {
@@ -110,10 +134,8 @@ fn check_state(request: &Request, name: &str, member: &Member) -> Result<(), Rej
         return Err(Rejection::Evicting);
     }
     // A cluster that has the template is not asked about its taints or APIs, so that an outage
-    // moves nothing by itself. That includes a copy which was leaving, and is wanted whole again.
-    let has_copy = request.share(name).is_some()
-        || request.holders.contains(name) && matches!(request.demand(), Demand::Whole(_));
-    if !has_copy {
+    // moves nothing by itself.
+    if !has_copy(request, name) {
         if let Some(taint) = untolerated(request.placement, traits).next() {
             return Err(Rejection::Taint(taint.key.clone()));
         }

@@ -10,6 +10,7 @@ use towline_api::placement::{
 
 use crate::model::{Fleet, Schedule, Template, hash_of};
 use crate::select::clusters::takes;
+use crate::select::limits::Limits;
 
 pub struct Request<'a> {
     pub placement: &'a Placement,
@@ -25,6 +26,7 @@ pub struct Request<'a> {
     pub(crate) evicting: BTreeSet<&'a str>,
     /// Clusters that still have a copy, targets or not.
     pub(crate) holders: BTreeSet<&'a str>,
+    pub(crate) limits: Limits<'a>,
     /// Set while failover looks for an alternative.
     pub(super) allowance: Option<Allowance<'a>>,
 }
@@ -90,8 +92,13 @@ impl<'a> Request<'a> {
             afresh: false,
             evicting: BTreeSet::new(),
             holders: BTreeSet::new(),
+            limits: Limits::default(),
             allowance: None,
         }
+    }
+
+    pub fn within(self, limits: Limits<'a>) -> Self {
+        Self { limits, ..self }
     }
 
     /// Keeps away from the clusters that these tasks are moving a copy off.

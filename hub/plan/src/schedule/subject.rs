@@ -4,7 +4,9 @@ use towline_api::binding::BindingSpec;
 use towline_api::policy::{OwnRules, Rules};
 
 use super::request::Request;
-use crate::model::{Schedule, Situation, Template};
+use crate::model::{Schedule, Situation, Template, Traits};
+use crate::select::clusters::untolerated;
+use crate::select::limits::Limits;
 
 /// A template, with the rules that are in effect for it.
 #[derive(Clone, Copy)]
@@ -37,6 +39,17 @@ impl<'a> Subject<'a> {
 
     pub(crate) fn request(self, previous: &'a Schedule) -> Request<'a> {
         Request::new(&self.rules.placement, self.template, &self.situation.fleet, previous)
+            .within(self.limits())
+    }
+
+    pub(crate) fn limits(self) -> Limits<'a> {
+        Limits::on(self.situation, self.binding)
+    }
+
+    /// Whether no taint and no limit keeps a new copy off the cluster.
+    pub(crate) fn is_open(self, cluster: &str, traits: &Traits) -> bool {
+        untolerated(&self.rules.placement, traits).next().is_none()
+            && self.limits().against_new_copy(cluster, traits).is_none()
     }
 
     /// Whether a user asked for the clusters to be chosen again, by an order or by editing the placement.

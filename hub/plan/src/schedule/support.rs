@@ -69,7 +69,9 @@ pub(crate) fn drop_drained(subject: Subject, schedule: &mut Schedule) {
     let has_workload = |name: &str| situation.application_on(name).targeted;
     let is_drained = |name: &str| {
         situation.fleet.get(name).is_some_and(|member| {
-            let mut taints = untolerated(&subject.rules.placement, &member.traits);
+            let all = member.traits.taints.iter();
+            let void = all.filter(|taint| subject.limits().void_toleration(name, taint));
+            let mut taints = untolerated(&subject.rules.placement, &member.traits).chain(void);
             taints.any(|taint| taint.effect == Effect::NoExecute)
         })
     };

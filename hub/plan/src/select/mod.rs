@@ -3,6 +3,7 @@
 pub mod clusters;
 pub mod exclusions;
 pub mod labels;
+pub mod limits;
 pub mod overrides;
 pub mod policies;
 pub mod reserved;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 
+use super::limits::of_kind;
 use super::policies::override_rank;
-use crate::model::{Labels, Template};
+use crate::model::{Labels, Situation, Template};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
@@ -32,6 +33,15 @@ pub(crate) fn overrides_in_scope<'a>(
         .collect();
     ranked.sort_by_key(|(rank, policy)| (*rank, policy.name()));
     ranked.into_iter().map(|(_, policy)| policy).collect()
+}
+
+/// Leaves out the namespace's own policies, if a limit does not allow them the template's kind.
+pub fn allowed_overrides(
+    situation: &Situation,
+    policies: &[Arc<OverridePolicy>],
+) -> Vec<Arc<OverridePolicy>> {
+    let is_forbidden = of_kind(&situation.limits, &situation.key).is_some();
+    policies.iter().filter(|one| !is_forbidden || one.namespace().is_empty()).cloned().collect()
 }
 
 /// The policies that select a template as it is.

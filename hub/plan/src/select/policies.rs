@@ -10,6 +10,7 @@ use towline_api::selectors::ResourceSelector;
 
 use super::exclusions::exclusion;
 use super::labels::labels_match;
+use super::limits::of_kind;
 use crate::model::{Definition, Labels, Situation, Template, version_priority};
 
 /// How closely a selector names a template. Later is closer.
@@ -134,13 +135,23 @@ pub fn governing(situation: &Situation) -> Option<(&Policy, &Template)> {
         placed: situation.placed_version(),
         definition: situation.definition.as_deref(),
     };
-    winner_among(&situation.policies, &situation.versions, &claims, choice)
+    let winner = |policies| winner_among(policies, &situation.versions, &claims, choice);
+    let by_any_policy = winner(situation.policies.iter().collect());
+    // A policy keeps a kind that a limit forbids it only for the sake of the copies that it has, or else
+    // to say why nothing is placed.
+    let has_own_copies = situation.placed_copies().next().is_some()
+        && claims.first().is_some_and(|claim| !claim.namespace.is_empty());
+    if has_own_copies || of_kind(&situation.limits, &situation.key).is_none() {
+        return by_any_policy;
+    }
+    let cluster_wide = situation.policies.iter().filter(|policy| policy.namespace().is_empty());
+    winner(cluster_wide.collect()).or(by_any_policy)
 }
 
 /// The first of the `claims` whose policy still selects the template keeps it, unless another
 /// policy preempts that one.
 fn winner_among<'a>(
-    policies: &'a [Arc<Policy>],
+    policies: Vec<&'a Arc<Policy>>,
     versions: &'a [Arc<Template>],
     claims: &[&NamespacedName],
     choice: VersionChoice,
@@ -194,7 +205,7 @@ mod tests {
     fn winner(policies: &[Arc<Policy>], template: Value) -> Option<String> {
         let versions = [Arc::new(Template::new(template))];
         let claims = Vec::from_iter(&versions[0].claim);
-        winner_among(policies, &versions, &claims, VersionChoice::default())
+        winner_among(policies.iter().collect(), &versions, &claims, VersionChoice::default())
             .map(|(policy, _)| policy.name().to_owned())
     }
 

@@ -8,16 +8,18 @@ use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::binding::{Binding, BindingSpec, BindingStatus};
 use towline_api::status::{
-    ACTIVATED, ACTS_ON_HUB, APPLIED, AVAILABLE, DEGRADED, DRIFTED, EVICTION_SUPPRESSED,
-    FULLY_APPLIED, SCHEDULED, Truth,
+    ACTIVATED, ACTS_ON_HUB, APPLIED, AVAILABLE, DEGRADED, DEPENDENTS_DISAGREE, DRIFTED,
+    EVICTION_SUPPRESSED, FULLY_APPLIED, SCHEDULED, Truth, WITHIN_LIMITS,
 };
 
 use super::acting::acts_on_hub;
 use super::cluster_lists::cluster_lists;
 use super::conditions::Conditions;
 use super::copy::{CopyStatus, Readiness};
+use super::dependents::dependents_disagree;
 use super::excused::{excused_remark, excuses};
 use super::grouping::{Remark, by_cause};
+use super::limit::within_limits;
 use super::template::{scripted_status, template_status};
 use crate::application::needs::needs;
 use crate::binding::activation::not_activated;
@@ -84,6 +86,11 @@ pub fn binding_status(
         }
         checked => conditions.set(DRIFTED, checked),
     }
+    let (within_limits, outside_limits) = within_limits(situation, spec);
+    match situation.limits.is_empty() {
+        true => conditions.set_if_present(WITHIN_LIMITS, within_limits),
+        false => conditions.set(WITHIN_LIMITS, within_limits),
+    }
     let mut ready = if is_terminating {
         removing(spec, &leaving)
     } else if plan.scheduled.holds() {
@@ -119,6 +126,7 @@ pub fn binding_status(
         common: conditions.finish(ready, is_terminating),
         revision: spec.towline.revision.clone(),
         pending_change: plan.pending_change.clone().unwrap_or_default(),
+        outside_limits,
         blocked_moves: plan.moves.blocked.clone(),
         scheduler_observed_generation: binding.status.scheduler_observed_generation,
         last_scheduled_time: binding.status.last_scheduled_time.clone(),
@@ -173,6 +181,10 @@ fn set_planned_conditions(
     match &plan.moves.suppressed {
         Some(verdict) => conditions.set(EVICTION_SUPPRESSED, verdict.clone()),
         None => conditions.set_if_present(EVICTION_SUPPRESSED, unknown()),
+    }
+    match dependents_disagree(situation, spec) {
+        agreed if !agreed.holds() => conditions.set_if_present(DEPENDENTS_DISAGREE, agreed),
+        conflict => conditions.set(DEPENDENTS_DISAGREE, conflict),
     }
     match acts_on_hub(situation) {
         Some(inert) if inert.truth == Truth::False => conditions.set_if_present(ACTS_ON_HUB, inert),

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use towline_api::status::{
     ACTS_ON_HUB, API_SERVER_HEALTHY, APPLIED, CONNECTED, Common, Condition, DEGRADED, DRIFTED,
-    EVICTION_SUPPRESSED, Phase, READY, SCHEDULED, Time, Truth,
+    EVICTION_SUPPRESSED, Phase, READY, SCHEDULED, Time, Truth, WITHIN_LIMITS,
 };
 
 use crate::model::{EventReason, PlannedEvent, Verdict, clip, whole_seconds};
@@ -93,7 +93,10 @@ pub fn change_event<P: Default + PartialEq + std::fmt::Debug>(
             warning |= matches!(
                 (type_.as_str(), status.as_str()),
                 (ACTS_ON_HUB | DEGRADED | DRIFTED | EVICTION_SUPPRESSED, "True")
-                    | (APPLIED | SCHEDULED | CONNECTED | API_SERVER_HEALTHY, "False")
+                    | (
+                        APPLIED | SCHEDULED | CONNECTED | API_SERVER_HEALTHY | WITHIN_LIMITS,
+                        "False"
+                    )
             );
         }
     }

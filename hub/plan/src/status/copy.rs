@@ -19,6 +19,8 @@ use crate::removal::order::must_finish_removal;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Readiness {
     OverrideFailed,
+    /// A PlacementLimit keeps the current revision from it.
+    OutsideLimit,
     Failed,
     Unreachable,
     /// The release that has the current revision was rolled back.
@@ -51,6 +53,7 @@ impl Readiness {
     pub fn reason(self, only_compares: bool) -> Reason {
         match self {
             Self::OverrideFailed => Reason::OverrideFailed,
+            Self::OutsideLimit => Reason::OutsideLimit,
             Self::Failed if only_compares => Reason::FailedToReportDiff,
             Self::Failed => Reason::AppliedFailed,
             Self::Unreachable => Reason::ClusterNotReady,
@@ -169,6 +172,9 @@ fn waiting(situation: &Situation, plan: &Plan, cluster: &str, wait: &Wait) -> (R
     match wait {
         Wait::OverrideFailed(failure) => (Readiness::OverrideFailed, failure.to_string()),
         Wait::RuleFailed(error) => (Readiness::Failed, error.to_string()),
+        Wait::OutsideLimit(breach) => {
+            (Readiness::OutsideLimit, format!("it is sent no change, because {breach}"))
+        }
         Wait::NoShare => (
             Readiness::Failed,
             "a workload needs it here, but its replicas are divided among other clusters; give this one a share".into(),

@@ -14,6 +14,7 @@ use towline_plan::pacing;
 use towline_plan::placement::plan;
 use towline_plan::status::binding::{BindingStatusUpdate, binding_status};
 use towline_plan::status::binding_write::{awaits_deletion_verdict, beside_stored_spec};
+use towline_plan::status::template_events::of_status;
 
 use super::scripts::ScriptRunner;
 use super::templates::TemplateClient;
@@ -120,7 +121,11 @@ impl BindingStatus {
                 written => written,
             };
         }
-        written = written.and(self.bindings.save_status(binding, &status).await);
+        let saved = self.bindings.save_status(binding, &status).await;
+        if let (Ok(()), Some(template)) = (&saved, situation.template()) {
+            self.bindings.events.publish_on_template(template, of_status(&binding.status, &status));
+        }
+        written = written.and(saved);
         if let Some((template, status)) = template_status {
             written = written.and(self.write_or_clear(&template, status).await);
         }

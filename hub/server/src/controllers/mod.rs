@@ -5,6 +5,7 @@ pub(crate) mod access_requests;
 pub(crate) mod binding_status;
 pub(crate) mod ca_rotation;
 pub(crate) mod cluster_status;
+pub(crate) mod limit_status;
 pub(crate) mod placement;
 pub(crate) mod policy_status;
 pub(crate) mod rebalancers;

@@ -26,6 +26,7 @@ use towline_plan::removal::confirmation::{
     PolicyVersion, is_policy_as_planned, is_template_as_planned, may_be_deleted_with_its_crd,
 };
 use towline_plan::removal::preconditions::{Preconditions, preconditions};
+use towline_plan::status::template_events::{of_claim, of_placement};
 
 use super::scripts::ScriptRunner;
 use super::templates::TemplateClient;
@@ -162,6 +163,7 @@ impl Placement {
         }
         if let Some(update) = plan.metadata.as_ref().filter(|update| update.finalizer) {
             self.templates.update_metadata(update).await?;
+            self.bindings.events.publish_on_template(&update.template, of_claim(situation, update));
         }
         let binding = self.write_binding(situation, plan).await?;
         if self.write_works(situation, &plan.works, binding.as_ref()).await? == Progress::Yielded {
@@ -196,6 +198,9 @@ impl Placement {
         let stored = self.bindings.save(&metadata, spec).await?;
         for event in &plan.moves.events {
             self.bindings.events.publish(&stored, event.clone());
+        }
+        if let Some(template) = situation.template() {
+            self.bindings.events.publish_on_template(template, of_placement(situation, plan));
         }
         Ok(Some(stored.reference()))
     }

@@ -16,8 +16,9 @@ use towline_api::keys::HUB_MANAGER;
 use towline_api::status::Time;
 use towline_kube::api::call;
 use towline_kube::queue::{Backlog, give_way_until};
-use towline_plan::model::PlannedEvent;
-use towline_plan::pacing::LONGEST_EVENT_DELAY;
+use towline_kube::rate_limit::RateLimiter;
+use towline_plan::model::{EventReason, PlannedEvent, Template};
+use towline_plan::pacing::{LONGEST_EVENT_DELAY, TEMPLATE_EVENT_BURST, TEMPLATE_EVENT_RATE};
 
 use super::kinds::Stored;
 use crate::field_manager::post_params;
@@ -28,6 +29,8 @@ const CONCURRENCY: usize = 2;
 pub(crate) struct Events {
     sender: mpsc::Sender<Pending>,
     dropped: AtomicU64,
+    /// By UID and reason, so that one failure which repeats hides no other.
+    per_template: RateLimiter<(String, EventReason)>,
 }
 
 pub(crate) struct EventWriter(mpsc::Receiver<Pending>);
@@ -40,7 +43,8 @@ struct Pending {
 
 pub(crate) fn channel() -> (Events, EventWriter) {
     let (sender, receiver) = mpsc::channel(CAPACITY);
-    (Events { sender, dropped: AtomicU64::new(0) }, EventWriter(receiver))
+    let per_template = RateLimiter::new(TEMPLATE_EVENT_RATE, TEMPLATE_EVENT_BURST);
+    (Events { sender, dropped: AtomicU64::new(0), per_template }, EventWriter(receiver))
 }
 
 impl Events {
@@ -63,6 +67,28 @@ impl Events {
             uid: metadata.uid.clone(),
             ..ObjectReference::default()
         };
+        self.enqueue(about, event);
+    }
+
+    pub(crate) fn publish_on_template(&self, template: &Template, events: Vec<PlannedEvent>) {
+        let key = template.key();
+        for event in events {
+            if self.per_template.take(&(template.uid.clone(), event.reason), 1).is_err() {
+                continue;
+            }
+            let about = ObjectReference {
+                api_version: Some(template.manifest.api_version().into()),
+                kind: Some(key.kind.clone()),
+                namespace: Some(key.namespace.clone()).filter(|name| !name.is_empty()),
+                name: Some(key.name.clone()),
+                uid: Some(template.uid.clone()),
+                ..ObjectReference::default()
+            };
+            self.enqueue(about, event);
+        }
+    }
+
+    fn enqueue(&self, about: ObjectReference, event: PlannedEvent) {
         if self.sender.try_send(Pending { about, event, at: Timestamp::now() }).is_err() {
             let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
             if dropped.is_power_of_two() {
@@ -108,5 +134,31 @@ impl Pending {
             count: Some(1),
             ..Event::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn each_template_has_its_own_allowance_for_each_reason() {
+        let (events, _writer) = channel();
+        let publish = |uid: &str, reason, count| {
+            let metadata = json!({"name": "conf", "uid": uid});
+            let template = Template::new(
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}),
+            );
+            let event = PlannedEvent { reason, message: String::new(), warning: true };
+            events.publish_on_template(&template, vec![event; count]);
+            events.waiting()
+        };
+        assert_eq!(publish("one", EventReason::SyncFailed, 50), 10);
+        assert_eq!(publish("one", EventReason::ScheduleBindingFailed, 1), 11);
+        assert_eq!(publish("two", EventReason::SyncFailed, 1), 12);
+        tokio::time::advance(std::time::Duration::from_secs(61)).await;
+        assert_eq!(publish("one", EventReason::SyncFailed, 50), 13);
     }
 }

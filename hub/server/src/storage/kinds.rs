@@ -8,6 +8,7 @@ use towline_api::binding::Binding;
 use towline_api::cluster::{Cluster, ClusterRequest};
 use towline_api::crd;
 use towline_api::customization::Customization;
+use towline_api::limit::{LimitSpec, PlacementLimit};
 use towline_api::object::Object;
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::Policy;
@@ -116,6 +117,15 @@ impl Stored for OverridePolicy {
 
     fn stand_in(metadata: ObjectMeta) -> Option<Self> {
         let spec = OverrideSpec { unreadable: true, ..OverrideSpec::default() };
+        Some(Self { metadata, spec, ..Self::default() })
+    }
+}
+
+impl Stored for PlacementLimit {
+    const KIND: &'static crd::Kind = &crd::PLACEMENT_LIMIT;
+
+    fn stand_in(metadata: ObjectMeta) -> Option<Self> {
+        let spec = LimitSpec { unreadable: true, ..LimitSpec::default() };
         Some(Self { metadata, spec, ..Self::default() })
     }
 }

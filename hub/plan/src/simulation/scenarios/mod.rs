@@ -5,6 +5,7 @@ mod deletion;
 mod forms;
 mod handover;
 mod last_good;
+mod limits;
 mod moving;
 mod proof;
 mod release_faults;
