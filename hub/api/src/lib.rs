@@ -8,13 +8,14 @@
 //! - `install/`: the CRDs and admission policies.
 //! - `kinds/`: the spec and status of each kind.
 //! - `fields/`: the groups of fields that several kinds share.
-//! - `keys`, `attributes`: fixed names, and helpers for the derive macros.
+//! - `keys`, `view`, `attributes`: fixed names, and helpers for the derive macros.
 
 mod attributes;
 mod fields;
 mod install;
 pub mod keys;
 mod kinds;
+pub mod view;
 
 pub use self::fields::{
     content, drift, failover, interpretation, object, placement, selectors, status,

@@ -11,7 +11,7 @@ use towline_api::binding::Binding;
 use towline_api::cluster::Cluster;
 use towline_api::crd;
 use towline_api::drift::Difference;
-use towline_client::{self as hub, Reader, is_any_of};
+use towline_client::{self as hub, Reader, View, is_any_of};
 use towline_explain::differences::{Differences, Group, differences, has_differences};
 use towline_explain::explain::explain;
 use towline_explain::lines::{Line, Lines, Side};
@@ -54,10 +54,10 @@ pub(crate) struct Options {
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<ExitCode> {
     let reader = Reader::new(client.clone()).await?;
     let mut bindings = select(&reader, &options).await?;
-    if let Some(name) = &options.cluster {
-        check_cluster(client, name, &bindings).await?;
-    }
     let namespace = options.scope.namespace(client);
+    if let Some(name) = &options.cluster {
+        check_cluster(&View::new(client, namespace), name, &bindings).await?;
+    }
     if bindings.is_empty() && !namespace.is_empty() {
         let answer = call(Api::<Namespace>::all(client.clone()).get_metadata(namespace)).await;
         let is_missing = answer.is_err_and(|error| error.is_not_found());
@@ -76,6 +76,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
         Format::Yaml => _ = show(terminal::Format::Yaml)?,
         Format::Patch => print_patches(&found.groups, &snapshot.unseen),
     }
+    snapshot.view_failure.iter().for_each(warn);
     for copy in found.unchecked.iter().take(MAX_WARNINGS) {
         let key = copy.template.key();
         warn(format_args!("{key} is not checked on {}: {}", copy.cluster, copy.why));
@@ -91,8 +92,8 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<Exi
 }
 
 /// A misspelt name would read as "no drift". A user who may not read Clusters is not stopped.
-async fn check_cluster(client: &Client, name: &str, bindings: &[Binding]) -> anyhow::Result<()> {
-    let found: Result<Option<Cluster>, _> = hub::get(client, &crd::CLUSTER, "", name).await;
+async fn check_cluster(view: &View, name: &str, bindings: &[Binding]) -> anyhow::Result<()> {
+    let found: Result<Option<Cluster>, _> = view.get(&crd::CLUSTER, name).await;
     ensure!(
         !matches!(found, Ok(None)),
         "the hub has no cluster {name}; `towline status` lists them"

@@ -6,7 +6,7 @@ use anyhow::{Context, Error, bail};
 use kube::Client;
 use towline_api::keys::SYSTEM_NAMESPACE;
 use towline_api::release::ChangeKind;
-use towline_client::{self as hub, unless_forbidden};
+use towline_client::{self as hub, View, unless_forbidden};
 use towline_explain::Change;
 use towline_explain::release::{Comparison, compare, manifests_to_compare};
 
@@ -50,7 +50,11 @@ pub(super) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         _ => bail!("give two numbers, or one and --last-good, but no more"),
     };
     let from = from.map(|number| history.find(Some(number))).transpose().map_err(Error::msg)?;
-    let manifests = hub::manifests(client, manifests_to_compare(from, to)).await;
+    let view = View::new(client, to.namespace());
+    let manifests = hub::manifests(&view, manifests_to_compare(from, to)).await;
+    if let Some(failure) = view.failure() {
+        bail!("{failure}");
+    }
     let Some(manifests) = unless_forbidden(manifests)? else {
         bail!(
             "you may not read the stored manifests, which are Secrets in {SYSTEM_NAMESPACE}; `towline rollout history --revision {}` names the objects that changed",
@@ -71,9 +75,17 @@ fn write(page: &mut Page, Comparison { from, to, templates, overrides }: &Compar
     }
     for one in templates {
         write_object(page, one.template.key(), one.change, &one.changes, one.omitted);
+        write_unseen(page, one.unseen.as_deref());
     }
     for one in overrides {
         write_object(page, &one.policy, one.change, &one.changes, one.omitted);
+        write_unseen(page, one.unseen.as_deref());
+    }
+}
+
+fn write_unseen(page: &mut Page, resource: Option<&str>) {
+    if let Some(resource) = resource {
+        page.text(format_args!("  You may not read {resource}, so its content is not shown."));
     }
 }
 

@@ -1,23 +1,24 @@
 //! Lists the objects of every kind that `"*"` stands for.
 
 use futures::StreamExt;
-use kube::Client;
 use kube::api::{ListParams, PartialObjectMeta};
 use serde_json::json;
-use towline_api::object::{ObjectKey, split_api_version};
+use towline_api::object::split_api_version;
+use towline_api::view::DEFINITIONS;
 use towline_explain::snapshot::Snapshot;
 use towline_kube::api::{ApiError, found};
 use towline_kube::discovery::Discovered;
 use towline_kube::raw::Raw;
 use towline_plan::model::{Definition, Template, facts};
 
-use crate::kinds::{Kinds, api_of, get_object, key_of, to_template};
+use crate::kinds::{Kinds, api_of, key_of, to_template};
 use crate::objects::list_pages;
+use crate::view::{View, is_refusal};
 
 const CONCURRENCY: usize = 8;
 
 pub(crate) struct EveryKind<'a> {
-    pub(crate) client: &'a Client,
+    pub(crate) view: &'a View,
     pub(crate) kinds: &'a Kinds,
     /// Empty for all namespaces, and for the objects that have none.
     pub(crate) namespace: &'a str,
@@ -60,12 +61,18 @@ impl EveryKind<'_> {
             versions.retain(|served| Some(split_api_version(&served.group_version).1) == chosen);
         }
         let mut answer = Ok(None);
-        for served in versions {
+        for served in &versions {
             // The kind's CRD may have been deleted since it was discovered.
             answer = found(self.list(served).await);
             if !matches!(&answer, Err(error) if error.code().is_some_and(|code| code >= 500)) {
                 break;
             }
+        }
+        if is_refusal(&answer)
+            && let Some(served) = versions.first()
+            && self.view.has_none_of(served).await
+        {
+            return Ok(Vec::new());
         }
         answer.map(Option::unwrap_or_default)
     }
@@ -77,8 +84,8 @@ impl EveryKind<'_> {
         }
         let crds = self.kinds.get("apiextensions.k8s.io/v1", "CustomResourceDefinition")?;
         let name = format!("{}.{}", served.resource, key.group);
-        let crd_key = ObjectKey::new(&crds.group_version, &crds.kind, "", &name);
-        let crd = get_object(self.client, crds, &crd_key).await.ok()??;
+        let api = api_of(&self.view.client, crds, "");
+        let crd = self.view.get_raw(&api, DEFINITIONS, &name).await.ok()??;
         Some(Definition { spec: crd.field("spec").ok()?, ..Definition::default() })
     }
 
@@ -86,10 +93,11 @@ impl EveryKind<'_> {
         let params = ListParams::default().labels(self.labels);
         // Only its content tells whether a default account was edited.
         if !self.only_metadata || key_of(served, "", "default").is_default_account() {
-            let listed = list_pages(&api_of(self.client, served, self.namespace), params).await?;
+            let listed =
+                list_pages(&api_of(&self.view.client, served, self.namespace), params).await?;
             return Ok(listed.iter().map(|object| to_template(served, object)).collect());
         }
-        let api = api_of::<PartialObjectMeta<Raw>>(self.client, served, self.namespace);
+        let api = api_of::<PartialObjectMeta<Raw>>(&self.view.client, served, self.namespace);
         let template = |object: PartialObjectMeta<Raw>| {
             let object = json!({"metadata": object.metadata});
             Template::listed(&served.group_version, &served.kind, Ok(object))

@@ -9,6 +9,7 @@
 //! - `releases`: a policy's releases, and their stored manifests
 //! - [`files`]: parses users' files
 //! - `every_kind`: lists all that `"*"` stands for
+//! - `view`: reads through a namespace's view what the user may not read directly
 //! - `kinds`: discovery, and reading templates of any kind
 //! - `objects`: reading Towline's own kinds
 
@@ -20,6 +21,7 @@ mod objects;
 mod preview;
 mod reader;
 mod releases;
+mod view;
 pub mod watch;
 
 pub use self::kinds::{Kinds, bindings_of_kind, is_any_of, key_of, with_labels};
@@ -30,3 +32,4 @@ pub use self::objects::{
 pub use self::preview::preview;
 pub use self::reader::Reader;
 pub use self::releases::{history, manifests, release_kind};
+pub use self::view::View;

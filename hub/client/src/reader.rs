@@ -1,5 +1,5 @@
-//! Reads what one question needs into a snapshot. A resource that the user may not read is left out,
-//! and listed in the snapshot's `unseen`.
+//! Reads what one question needs into a snapshot. A resource that the user may read neither directly
+//! nor through the namespace's view is left out, and listed in the snapshot's `unseen`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,19 +18,22 @@ use towline_api::object::{Object, ObjectKey};
 use towline_api::overrides::OverrideSpec;
 use towline_api::policy::{Policy, PolicySpec};
 use towline_api::selectors::ResourceSelector;
+use towline_api::view::{DEFINITIONS, DIGESTS_WITHHELD, NAMESPACES, WHOLE_ID, WITHHELD};
 use towline_api::work::Work;
 use towline_explain::application::parts;
 use towline_explain::differences::has_differences;
+use towline_explain::overview::Placement;
 use towline_explain::snapshot::Snapshot;
 use towline_kinds::DEPENDENCY_KINDS;
-use towline_kube::api::{call, found};
+use towline_kube::api::found;
 use towline_kube::raw::Raw;
-use towline_plan::model::{Definition, Fleet, facts, work_name};
+use towline_plan::model::{Definition, Fleet, binding_name, facts, work_name};
 
 use crate::every_kind::EveryKind;
-use crate::kinds::{Kinds, VersionedKind, api_of, get_object, is_workload, to_template};
+use crate::kinds::{Kinds, VersionedKind, api_of, get_object, is_workload, key_of, to_template};
 use crate::objects::{api, binding, bindings, decode, list, list_pages, unless_forbidden};
 use crate::releases::{add_manifests, add_releases, manifests_to_plan};
+use crate::view::{View, is_refusal, noted};
 
 /// For more objects than this, one list of all Works costs less than a list for each.
 const MAX_SINGLE_READS: usize = 20;
@@ -48,13 +51,15 @@ impl Reader {
         Ok(Self { kinds: Kinds::discover(&client).await?, client, fleet: None })
     }
 
-    pub(crate) fn start_snapshot(&self) -> SnapshotBuilder<'_> {
-        SnapshotBuilder { reader: self, snapshot: Snapshot::at(Timestamp::now()) }
+    /// `namespace` is the one that the question is about. It is empty if there is none.
+    pub(crate) fn start_snapshot(&self, namespace: &str) -> SnapshotBuilder<'_> {
+        let view = View::new(&self.client, namespace);
+        SnapshotBuilder { reader: self, view, snapshot: Snapshot::at(Timestamp::now()) }
     }
 
     /// Reads what is needed to explain one template.
     pub async fn for_template(&self, key: &ObjectKey) -> Result<Snapshot> {
-        let mut builder = self.start_snapshot();
+        let mut builder = self.start_snapshot(key.home());
         // What a user writes is read before what the hub derives from it, so that a binding that
         // is behind an edit is seen to be behind.
         builder.add_template(key).await?;
@@ -67,7 +72,9 @@ impl Reader {
         if !stands_alone {
             builder.add_bindings(&key.namespace).await?;
         }
-        if (stands_alone || !builder.snapshot.may_list_binding(key))
+        if key.is_namespace() {
+            builder.add_binding_of_namespace(key).await?;
+        } else if (stands_alone || !builder.snapshot.may_list_binding(key))
             && let Some(own) = binding(&self.client, key).await?
         {
             builder.snapshot.index.set_binding(own.into());
@@ -85,9 +92,8 @@ impl Reader {
         // A Namespace follows its contents, which can be any object's Works.
         if key.is_namespace() {
             builder.add_all_works().await?;
-        } else {
-            builder.add_works_of(std::slice::from_ref(key)).await?;
         }
+        builder.add_works_of(std::slice::from_ref(key)).await?;
 
         let mut related: Vec<_> =
             builder.snapshot.index.works().users_of(key).into_iter().collect();
@@ -102,7 +108,7 @@ impl Reader {
         builder.add_works_of(&related).await?;
         builder.add_releases().await?;
         builder.add_manifests(related.iter().chain([key])).await?;
-        Ok(builder.snapshot)
+        Ok(builder.finish())
     }
 
     /// Reads what is needed to explain a policy. A cluster-wide one has an empty namespace.
@@ -111,7 +117,7 @@ impl Reader {
         namespace: &str,
         selectors: &[ResourceSelector],
     ) -> Result<Snapshot> {
-        let mut builder = self.start_snapshot();
+        let mut builder = self.start_snapshot(namespace);
         builder.add_policies_and_clusters(Some(namespace)).await?;
         builder.add_bindings(namespace).await?;
         if selectors.is_empty() {
@@ -121,7 +127,7 @@ impl Reader {
             builder.add_templates(kinds, &namespace).await?;
         }
         builder.add_releases().await?;
-        Ok(builder.snapshot)
+        Ok(builder.finish())
     }
 
     /// Reads what is needed to tell whether all that a policy places is Ready.
@@ -148,7 +154,7 @@ impl Reader {
         }
 
         // As for one template, what a user writes is read before what the hub derives from it.
-        let mut builder = self.start_snapshot();
+        let mut builder = self.start_snapshot(namespace);
         for (namespace, kinds) in kinds {
             builder.add_templates(kinds, &namespace).await?;
         }
@@ -158,27 +164,27 @@ impl Reader {
         builder.add_works_of(&parts).await?;
         builder.add_releases().await?;
         builder.add_manifests(parts.iter()).await?;
-        Ok(builder.snapshot)
+        Ok(builder.finish())
     }
 
     /// Reads what is needed to find the objects that no policy selects. `labels` may be empty.
     pub async fn for_unselected(&self, namespace: &str, labels: &str) -> Result<Snapshot> {
-        let mut builder = self.start_snapshot();
+        let mut builder = self.start_snapshot(namespace);
         let kinds = [&crd::CLUSTER_PROPAGATION_POLICY, &crd::PROPAGATION_POLICY];
         for policy in builder.list_policies(kinds, Some(namespace), PolicySpec::default()).await? {
             builder.snapshot.index.set_policy(policy);
         }
         // The bindings make up for policies that the user may not read.
         builder.snapshot.unseen.clear();
-        let Self { client, kinds, .. } = self;
-        let every_kind = EveryKind { client, kinds, namespace, labels, only_metadata: true };
+        let (view, kinds) = (&builder.view, &self.kinds);
+        let every_kind = EveryKind { view, kinds, namespace, labels, only_metadata: true };
         every_kind.add_to(&mut builder.snapshot).await.context("listing the hub's objects")?;
-        Ok(builder.snapshot)
+        Ok(builder.finish())
     }
 
     /// Reads what is needed to explain a cluster: every binding, or failing that, those of `namespace`.
     pub async fn for_cluster(&self, namespace: &str) -> Result<Snapshot> {
-        let mut builder = self.start_snapshot();
+        let mut builder = self.start_snapshot("");
         builder.add_bindings("").await?;
         if !builder.snapshot.may_read(&crd::RESOURCE_BINDING)
             && let Some(listed) = unless_forbidden(bindings(&self.client, namespace).await)?
@@ -188,19 +194,21 @@ impl Reader {
                 builder.snapshot.index.set_binding(binding.into());
             }
         }
-        Ok(builder.snapshot)
+        Ok(builder.finish())
     }
 
     /// Reads what is needed to show how these bindings' copies differ from their templates.
     pub async fn for_differences(&self, bindings: Vec<Binding>) -> Result<Snapshot> {
-        let mut builder = self.start_snapshot();
+        let namespaces: BTreeSet<_> = bindings.iter().map(Binding::namespace).collect();
+        let only = namespaces.first().filter(|_| namespaces.len() == 1);
+        let mut builder = self.start_snapshot(only.unwrap_or(&""));
         let differing = bindings.iter().filter(|binding| has_differences(binding));
         let differing: Vec<_> = differing.map(Binding::key).collect();
         for binding in bindings {
             builder.snapshot.index.set_binding(binding.into());
         }
         builder.add_works_of(&differing).await?;
-        Ok(builder.snapshot)
+        Ok(builder.finish())
     }
 }
 
@@ -229,10 +237,15 @@ pub(crate) fn placed_kinds(snapshot: &Snapshot, namespace: &str) -> BTreeSet<Ver
 
 pub(crate) struct SnapshotBuilder<'a> {
     reader: &'a Reader,
+    pub(crate) view: View,
     pub(crate) snapshot: Snapshot,
 }
 
 impl SnapshotBuilder<'_> {
+    fn finish(self) -> Snapshot {
+        Snapshot { view_failure: self.view.failure().cloned(), ..self.snapshot }
+    }
+
     /// If the answer is "forbidden", notes the resource as unseen and returns an empty value.
     fn or_unseen<T: Default>(&mut self, resource: &str, answer: Result<T>) -> Result<T> {
         let answer = unless_forbidden(answer)?;
@@ -246,7 +259,12 @@ impl SnapshotBuilder<'_> {
     async fn add_template(&mut self, key: &ObjectKey) -> Result<()> {
         let mut failure = None;
         for served in self.reader.kinds.versions_of(key) {
-            let answer = get_object(&self.reader.client, served, key).await;
+            let answer = if key.is_namespace() {
+                let api = api_of(&self.reader.client, served, "");
+                self.view.get_raw(&api, NAMESPACES, &key.name).await
+            } else {
+                get_object(&self.reader.client, served, key).await
+            };
             let answer = answer.with_context(|| format!("reading {key}"));
             match self.or_unseen(&served.resource, answer) {
                 Ok(Some(object)) => {
@@ -266,9 +284,9 @@ impl SnapshotBuilder<'_> {
         namespace: &str,
     ) -> Result<()> {
         if kinds.remove(&VersionedKind::wildcard()) {
-            let Reader { client, kinds: served, .. } = self.reader;
+            let (view, served) = (&self.view, &self.reader.kinds);
             let every_kind =
-                EveryKind { client, kinds: served, namespace, labels: "", only_metadata: false };
+                EveryKind { view, kinds: served, namespace, labels: "", only_metadata: false };
             every_kind.add_to(&mut self.snapshot).await.context("listing the hub's objects")?;
             // A template stays in the version in which it was placed, which may be another.
             kinds.extend(placed_kinds(&self.snapshot, namespace));
@@ -277,9 +295,14 @@ impl SnapshotBuilder<'_> {
         for VersionedKind { api_version, kind } in &kinds {
             let Some(served) = self.reader.kinds.get(api_version, kind) else { continue };
             let api = api_of(&self.reader.client, served, namespace);
+            let mut listed = list_pages(&api, ListParams::default()).await;
+            if key_of(served, "", "").is_namespace() {
+                listed = self.view.instead_of(listed, NAMESPACES, None).await;
+            } else if is_refusal(&listed) && self.view.has_none_of(served).await {
+                continue;
+            }
             // The kind's CRD may have been deleted since it was discovered.
-            let listed = found(list_pages(&api, ListParams::default()).await);
-            let listed = listed.with_context(|| format!("listing {}", served.resource));
+            let listed = found(listed).with_context(|| format!("listing {}", served.resource));
             for object in self.or_unseen(&served.resource, listed)?.unwrap_or_default() {
                 self.snapshot.index.set_template(to_template(served, &object).into());
             }
@@ -297,10 +320,20 @@ impl SnapshotBuilder<'_> {
     ) -> Result<Vec<Arc<Object<Spec, Status>>>> {
         let mut policies = Vec::new();
         for kind in kinds.into_iter().filter(|kind| !kind.namespaced || namespace.is_some()) {
-            let api = api(&self.reader.client, kind, namespace.unwrap_or_default());
-            let listed = list_pages(&api, ListParams::default()).await;
+            let listed = if kind.namespaced {
+                let api = api(&self.reader.client, kind, namespace.unwrap_or_default());
+                list_pages(&api, ListParams::default()).await
+            } else {
+                self.view.list_raw(kind).await
+            };
             let listed = listed.with_context(|| format!("listing {}", kind.plural));
             for object in self.or_unseen(kind.plural, listed)? {
+                if !kind.namespaced
+                    && let Some(resource) = noted(&object, WITHHELD)
+                {
+                    self.snapshot.unseen.insert(resource);
+                    continue;
+                }
                 let spec = object.field("spec").unwrap_or_else(|_| unreadable.clone());
                 let status = object.field("status").unwrap_or_default();
                 policies.push(Arc::new(Object { metadata: object.metadata, spec, status }));
@@ -321,7 +354,12 @@ impl SnapshotBuilder<'_> {
 
         let kinds = [&crd::CLUSTER_OVERRIDE_POLICY, &crd::OVERRIDE_POLICY];
         let unreadable = OverrideSpec { unreadable: true, ..OverrideSpec::default() };
-        for policy in self.list_policies(kinds, namespace, unreadable).await? {
+        for mut policy in self.list_policies(kinds, namespace, unreadable).await? {
+            if policy.namespace().is_empty() {
+                let whole_id =
+                    policy.metadata.annotations.as_ref().and_then(|all| all.get(WHOLE_ID));
+                Arc::make_mut(&mut policy).spec.whole_id = whole_id.cloned();
+            }
             self.snapshot.index.set_override(policy);
         }
 
@@ -333,7 +371,7 @@ impl SnapshotBuilder<'_> {
             self.snapshot.index.set_fleet(fleet.clone());
             return Ok(());
         }
-        let listed = list(&self.reader.client, &crd::CLUSTER, "").await;
+        let listed = self.view.list(&crd::CLUSTER).await;
         for cluster in self.or_unseen(crd::CLUSTER.plural, listed)? {
             self.snapshot.index.set_cluster(&cluster, Duration::ZERO);
         }
@@ -343,9 +381,8 @@ impl SnapshotBuilder<'_> {
     /// Adds the limits, and the Namespaces whose labels they go by. An empty namespace means all.
     async fn add_limits(&mut self, namespace: &str) -> Result<()> {
         let kind = &crd::PLACEMENT_LIMIT;
-        let api = api(&self.reader.client, kind, "");
         // A hub of an earlier release has no such kind.
-        let listed = found(list_pages(&api, ListParams::default()).await);
+        let listed = found(self.view.list_raw(kind).await);
         let listed = listed.with_context(|| format!("listing {}", kind.plural));
         for limit in self.or_unseen(kind.plural, listed)?.unwrap_or_default() {
             self.snapshot.index.set_limit(decode(limit)?.into());
@@ -361,8 +398,7 @@ impl SnapshotBuilder<'_> {
 
     /// A user who may not read the rules goes by what the bindings record of them.
     async fn add_rules(&mut self) -> Result<()> {
-        let api = api(&self.reader.client, &crd::CUSTOMIZATION, "");
-        let listed = found(list_pages(&api, ListParams::default()).await);
+        let listed = found(self.view.list_raw(&crd::CUSTOMIZATION).await);
         let listed = listed.with_context(|| format!("listing {}", crd::CUSTOMIZATION.plural));
         let Some(rules) = unless_forbidden(listed)?.flatten() else { return Ok(()) };
         for rule in rules {
@@ -394,9 +430,9 @@ impl SnapshotBuilder<'_> {
                 continue;
             };
             let name = format!("{}.{}", served.resource, kind.group);
-            let answer = found(call(crds.get(&name)).await)
+            let answer = (self.view.get_raw(&crds, DEFINITIONS, &name).await)
                 .with_context(|| format!("reading the CRD {name}"));
-            let crd = self.or_unseen("customresourcedefinitions", answer)?;
+            let crd = self.or_unseen(DEFINITIONS, answer)?;
             if let Some(definition) = crd.and_then(|crd| Definition::of(&crd.to_value().ok()?)) {
                 self.snapshot.index.set_definition(definition.into());
             }
@@ -415,9 +451,22 @@ impl SnapshotBuilder<'_> {
         Ok(())
     }
 
+    /// A Namespace has a binding only if a cluster-wide policy selects it.
+    pub(crate) async fn add_binding_of_namespace(&mut self, key: &ObjectKey) -> Result<()> {
+        for name in [false, true].map(|is_taken| binding_name(key, |_| is_taken)) {
+            let found: Option<Binding> =
+                self.view.get(&crd::CLUSTER_RESOURCE_BINDING, &name).await?;
+            if let Some(own) = found.filter(|binding| binding.key() == *key) {
+                self.snapshot.index.set_binding(own.into());
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Adds the releases of the policies with stages. Call it once the policies and bindings are read.
     pub(crate) async fn add_releases(&mut self) -> Result<()> {
-        add_releases(&self.reader.client, &mut self.snapshot).await
+        add_releases(&self.view, &mut self.snapshot).await
     }
 
     /// Adds the stored manifests that these objects' plans need. Call it once the releases are read.
@@ -426,33 +475,72 @@ impl SnapshotBuilder<'_> {
         keys: impl Iterator<Item = &ObjectKey>,
     ) -> Result<()> {
         let ids = keys.flat_map(|key| manifests_to_plan(&self.snapshot, key)).collect();
-        add_manifests(&self.reader.client, &mut self.snapshot, ids).await
+        add_manifests(&self.view, &mut self.snapshot, ids).await
     }
 
+    /// A view gives only its namespace's Works. Those without content still tell where the namespace is needed.
     pub(crate) async fn add_all_works(&mut self) -> Result<()> {
-        self.add_works(vec![ListParams::default()]).await
-    }
-
-    async fn add_works_of(&mut self, keys: &[ObjectKey]) -> Result<()> {
-        if keys.len() > MAX_SINGLE_READS {
-            return self.add_all_works().await;
-        }
-        // A Work has one of two names, depending on whether another object's Work took the first.
-        let names = |key| [false, true].map(|is_taken| work_name(key, |_| is_taken));
-        let by_name = |name| ListParams::default().fields(&format!("metadata.name={name}"));
-        self.add_works(keys.iter().flat_map(names).map(by_name).collect()).await
-    }
-
-    async fn add_works(&mut self, lists: Vec<ListParams>) -> Result<()> {
-        let api = &api(&self.reader.client, &crd::WORK, "");
-        let requests = futures::stream::iter(lists).map(|params| list_pages(api, params));
-        let listed = requests.buffered(CONCURRENCY).try_concat().await.context("listing works");
-        for object in self.or_unseen(crd::WORK.plural, listed)? {
-            // The hub also ignores a Work that it cannot read.
-            if let Ok(work) = decode(object) {
-                self.snapshot.index.set_work(Arc::new(Work::into(work)));
-            }
+        let listed = self.view.list_raw(&crd::WORK).await.context("listing works");
+        for work in readable(self.or_unseen(crd::WORK.plural, listed)?) {
+            self.snapshot.index.set_work(Arc::new(work.into()));
         }
         Ok(())
     }
+
+    async fn add_works_of(&mut self, keys: &[ObjectKey]) -> Result<()> {
+        if keys.len() <= MAX_SINGLE_READS {
+            // A Work has one of two names, depending on whether another object's Work took the first.
+            let names = |key| [false, true].map(|is_taken| work_name(key, |_| is_taken));
+            return self.add_works_named(keys.iter().flat_map(names).collect()).await;
+        }
+        let api = api(&self.reader.client, &crd::WORK, "");
+        let direct = list_pages(&api, ListParams::default()).await;
+        let is_from_cache = is_refusal(&direct);
+        let listed = self.view.instead_of(direct, crd::WORK.plural, None).await;
+        let mut works =
+            readable(self.or_unseen(crd::WORK.plural, listed.context("listing works"))?);
+        if is_from_cache {
+            let keys: BTreeSet<_> = keys.iter().collect();
+            works.retain(|work| keys.contains(work.key()));
+            // A view lists from a hub replica's cache, which may be behind, and reads a name from the API server.
+            // So once only the Works can still stand in the way of Ready, they are read by name.
+            let mut bindings = keys.iter().filter_map(|key| self.snapshot.binding(key));
+            if bindings.all(|one| one.spec.is_deleted() || Placement::of(one).outlook.is_ready()) {
+                return self
+                    .add_works_named(works.iter().map(|work| work.name().into()).collect())
+                    .await;
+            }
+        }
+        self.add_wanted_works(works);
+        Ok(())
+    }
+
+    async fn add_works_named(&mut self, names: BTreeSet<String>) -> Result<()> {
+        let (api, view) = (&api(&self.reader.client, &crd::WORK, ""), &self.view);
+        let requests = futures::stream::iter(names).map(|name| async move {
+            let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
+            view.instead_of(list_pages(api, by_name).await, crd::WORK.plural, Some(&name)).await
+        });
+        let listed = requests.buffered(CONCURRENCY).try_concat().await.context("listing works");
+        let works = readable(self.or_unseen(crd::WORK.plural, listed)?);
+        self.add_wanted_works(works);
+        Ok(())
+    }
+
+    /// The answer depends on these Works, so what a view has withheld of them is unseen.
+    fn add_wanted_works(&mut self, works: Vec<Work>) {
+        for work in works {
+            let noted = |key| work.metadata.annotations.as_ref()?.get(key).cloned();
+            self.snapshot.unseen.extend(noted(DIGESTS_WITHHELD));
+            match noted(WITHHELD) {
+                Some(resource) => _ = self.snapshot.unseen.insert(resource),
+                None => _ = self.snapshot.index.set_work(Arc::new(work.into())),
+            }
+        }
+    }
+}
+
+/// The hub also ignores a Work that it cannot read.
+fn readable(works: Vec<Raw>) -> Vec<Work> {
+    works.into_iter().filter_map(|work| decode(work).ok()).collect()
 }

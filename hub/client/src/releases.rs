@@ -1,22 +1,27 @@
 //! Reads a policy's releases, and the manifests that they refer to.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Secret;
+use kube::api::ApiResource;
 use kube::{Api, Client};
 use towline_api::crd::{CLUSTER_RELEASE, Kind, RELEASE};
 use towline_api::keys::SYSTEM_NAMESPACE;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::release::Release;
+use towline_api::view::{MANIFESTS, WHOLE_ID, WITHHELD};
 use towline_explain::release::{History, Manifests};
 use towline_explain::snapshot::Snapshot;
-use towline_kube::api::{ApiError, call, found};
+use towline_kube::api::ApiError;
+use towline_kube::raw::Raw;
 use towline_kube::secret;
-use towline_plan::model::{StoredManifest, released};
+use towline_plan::model::{Original, StoredManifest, released};
 
 use crate::objects::{is_forbidden, is_transient, list};
+use crate::view::{View, noted};
 
 const CONCURRENCY: usize = 8;
 
@@ -30,12 +35,16 @@ pub async fn history(client: &Client, policy: &NamespacedName) -> Result<History
 }
 
 /// For each policy with stages, adds its releases or notes why they cannot be read.
-pub(crate) async fn add_releases(client: &Client, snapshot: &mut Snapshot) -> Result<()> {
+pub(crate) async fn add_releases(view: &View, snapshot: &mut Snapshot) -> Result<()> {
     let policies = snapshot.staged_policies();
     let namespaces: BTreeSet<_> = policies.iter().map(|policy| &policy.namespace).collect();
     for namespace in namespaces {
         let kind = release_kind(namespace);
-        let listed: Result<Vec<Release>> = list(client, kind, namespace).await;
+        let listed: Result<Vec<Release>> = if namespace.is_empty() {
+            view.list(kind).await
+        } else {
+            list(&view.client, kind, namespace).await
+        };
         let why = match listed {
             Ok(releases) => {
                 for release in releases {
@@ -71,13 +80,14 @@ pub(crate) fn manifests_to_plan(snapshot: &Snapshot, key: &ObjectKey) -> BTreeSe
 
 /// If they are forbidden or damaged, the snapshot says so, and the rest of it is still of use.
 pub(crate) async fn add_manifests(
-    client: &Client,
+    view: &View,
     snapshot: &mut Snapshot,
     ids: BTreeSet<String>,
 ) -> Result<()> {
-    match manifests(client, ids).await {
-        Ok(read) => {
-            for manifest in read.into_values() {
+    match manifests(view, ids).await {
+        Ok(Manifests { read, withheld }) => {
+            snapshot.has_unread_manifests |= !withheld.is_empty();
+            for manifest in read.into_values().filter(|one| !withheld.contains_key(&one.id)) {
                 snapshot.index.set_manifest(manifest.into());
             }
         }
@@ -88,20 +98,37 @@ pub(crate) async fn add_manifests(
 }
 
 /// Leaves out those that the hub does not have.
-pub async fn manifests(client: &Client, ids: BTreeSet<String>) -> Result<Manifests> {
-    let api = &Api::namespaced(client.clone(), SYSTEM_NAMESPACE);
-    let reads = futures::stream::iter(ids).map(|id| manifest(api, id));
+pub async fn manifests(view: &View, ids: BTreeSet<String>) -> Result<Manifests> {
+    let secrets = ApiResource::erase::<Secret>(&());
+    let api = &Api::namespaced_with(view.client.clone(), SYSTEM_NAMESPACE, &secrets);
+    let reads = futures::stream::iter(ids).map(|id| manifest(view, api, id));
     let read: Vec<_> = reads.buffered(CONCURRENCY).try_collect().await?;
-    Ok(read.into_iter().flatten().map(|stored| (stored.id.clone(), stored)).collect())
+    let mut all = Manifests::default();
+    for (stored, withheld) in read.into_iter().flatten() {
+        all.withheld.extend(withheld.map(|resource| (stored.id.clone(), resource)));
+        all.read.insert(stored.id.clone(), stored);
+    }
+    Ok(all)
 }
 
-async fn manifest(api: &Api<Secret>, id: String) -> Result<Option<StoredManifest>> {
+/// If a view has withheld its content, it comes with the resource that the user may not read.
+async fn manifest(
+    view: &View,
+    api: &Api<Raw>,
+    id: String,
+) -> Result<Option<(StoredManifest, Option<String>)>> {
     let name = format!("{}{id}", StoredManifest::NAME_PREFIX);
     let reading = || format!("reading the Secret {SYSTEM_NAMESPACE}/{name}");
-    let Some(stored) = found(call(api.get(&name)).await).with_context(reading)? else {
+    let Some(object) = view.get_raw(api, MANIFESTS, &name).await.with_context(reading)? else {
         return Ok(None);
     };
+    let data = Some(object.field("data").with_context(reading)?);
+    let stored = Secret { metadata: object.metadata.clone(), data, ..Secret::default() };
     let bytes = secret::bytes(&stored, StoredManifest::FORMAT, StoredManifest::KEY);
     let decoded = StoredManifest::decode(&id, bytes.with_context(reading)?);
-    decoded.map(Some).map_err(|why| anyhow!(why).context(reading()))
+    let mut decoded = decoded.map_err(|why| anyhow!(why).context(reading()))?;
+    if let Original::Override(policy) = &mut decoded.original {
+        Arc::make_mut(policy).spec.whole_id = noted(&object, WHOLE_ID);
+    }
+    Ok(Some((decoded, noted(&object, WITHHELD))))
 }

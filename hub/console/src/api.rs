@@ -14,7 +14,7 @@ use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::policy::Policy;
 use towline_client::member::has_pods;
 use towline_client::watch::FleetWatch;
-use towline_client::{self as hub, Reader};
+use towline_client::{self as hub, Reader, View};
 use towline_explain::differences::differences;
 use towline_explain::explain::{explain, explain_cluster};
 use towline_explain::release::ReleaseView;
@@ -122,7 +122,8 @@ impl Api {
 
     /// Details only the copies that are not Ready. The page has the others from the fleet's rows.
     async fn cluster(&self, name: &str) -> anyhow::Result<Option<Value>> {
-        let cluster: Option<Cluster> = hub::get(&self.client, &CLUSTER, "", name).await?;
+        let view = View::new(&self.client, &self.watch.state.borrow().sources.namespace);
+        let cluster: Option<Cluster> = view.get(&CLUSTER, name).await?;
         let Some(cluster) = cluster else { return Ok(None) };
         let not_ready = self.watch.state.borrow().not_ready_on(name);
         let mut bindings = Vec::new();

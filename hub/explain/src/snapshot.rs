@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub unread_releases: BTreeMap<NamespacedName, String>,
     /// The stored manifests that some plan needs could not be read.
     pub has_unread_manifests: bool,
+    /// Why the hub's view of the namespace, which stands in for some of what is `unseen`, gave no answer.
+    pub view_failure: Option<String>,
     pub now: Timestamp,
 }
 
@@ -34,6 +36,7 @@ impl Snapshot {
             failed: BTreeSet::new(),
             unread_releases: BTreeMap::new(),
             has_unread_manifests: false,
+            view_failure: None,
             now,
         }
     }

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
 use towline_api::work::CopyState;
 
@@ -9,7 +10,7 @@ use super::explain::{Choice, Explanation, awaited, explain};
 use super::overview::{State, copies};
 use super::preview::{Action, Input, preview};
 use super::snapshot::Snapshot;
-use towline_plan::model::{LeftOut, Template, WatchState};
+use towline_plan::model::{LeftOut, Template, WatchState, override_id};
 use towline_plan::status::policy::{Selected, policy_status};
 use towline_plan::testing::{World, deployment, divided, object, on, room_for, traits};
 
@@ -66,6 +67,51 @@ fn an_excused_cluster_is_shown_as_out_of_touch_beside_a_ready_template() {
     world.set_silent("b", false);
     stale.index.set_fleet(world.situation.fleet.clone());
     assert!(!explain(&stale, &world.situation.key).unwrap().outlook.is_ready());
+}
+
+#[test]
+fn an_abridged_override_neither_ends_ready_nor_hides_an_edit() {
+    let whole = |value: &str| -> OverridePolicy {
+        let selectors = ["shop", "bank"]
+            .map(|ns| json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": ns}));
+        let labels = json!({"labelsOverrider": [{"operator": "add", "value": {"a": value}}]});
+        object(
+            "",
+            "both",
+            json!({"resourceSelectors": selectors, "overrideRules": [{"overriders": labels}]}),
+        )
+    };
+    let is_ready = |snapshot: &Snapshot, value: &str| {
+        let mut abridged = whole(value);
+        abridged.spec.whole_id = Some(override_id(&abridged));
+        abridged.spec.resource_selectors.truncate(1);
+        let mut snapshot = snapshot.clone();
+        snapshot.index.set_override(abridged.into());
+        let key = snapshot.bindings().next().unwrap().key();
+        awaited(&snapshot, &key).unwrap().explanation.outlook.is_ready()
+    };
+    for rules in [json!({}), json!({"towline": {"rollout": {"maxUnavailable": 2}}})] {
+        let mut world = World::new(&["a", "b"]);
+        world.situation.overrides = vec![whole("old").into()];
+        world.govern(rules);
+        world.answer_all();
+        let mut read = snapshot(&world);
+        assert!(is_ready(&read, "old") && !is_ready(&read, "new"));
+        assert!(!is_ready(
+            &Snapshot { view_failure: Some("it is down".into()), ..read.clone() },
+            "old"
+        ));
+
+        // The hub acts between the reading of the binding and that of the Works.
+        world.situation.overrides = vec![whole("new").into()];
+        world.settle();
+        for copy in world.situation.copies.values() {
+            read.index.set_work(copy.clone());
+        }
+        assert!(!is_ready(&read, "new"));
+        world.answer_all();
+        assert!(is_ready(&snapshot(&world), "new"));
+    }
 }
 
 #[test]

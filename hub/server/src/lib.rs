@@ -17,7 +17,7 @@
 //! - `wiring`: builds every part, and gives each what it needs
 //! - `metrics`: what `/metrics` and `/readyz` show
 //! - `controllers`: placement, and one controller for each status
-//! - `access`: the port on which the API server passes on users' requests for members
+//! - `access`: the port on which the API server passes on users' requests for members and for views
 //! - `gateway`: the port that agents dial
 //! - `watch`: keeps the index and the assignments current
 //! - `links`: what this replica knows of each cluster, apart from the index

@@ -21,7 +21,7 @@ use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::Index;
 use towline_plan::pacing::MOVE_BURST;
 
-use crate::access::{Grants, Peers, Proxy, Registration, Slots};
+use crate::access::{Grants, Peers, Proxy, Registration, Slots, Views};
 use crate::controllers::access_requests::AccessRequests;
 use crate::controllers::binding_status::BindingStatus;
 use crate::controllers::ca_rotation::CaRotation;
@@ -382,6 +382,11 @@ impl Wiring {
             slots: self.slots.clone(),
             limits: self.limits.clone(),
             peers: Peers::new(key)?,
+            views: Views {
+                client: self.client.clone(),
+                index: self.index.clone(),
+                assignments: self.assignments.clone(),
+            },
         }))
     }
 

@@ -8,3 +8,4 @@ mod previews;
 mod rendering;
 mod sandbox;
 mod showing;
+mod team_view;

@@ -153,6 +153,11 @@ impl ObjectKey {
         self.is("", "Namespace")
     }
 
+    /// The namespace that it is in, or that it is. Empty for any other cluster-scoped object.
+    pub fn home(&self) -> &str {
+        if self.is_namespace() { &self.name } else { &self.namespace }
+    }
+
     pub fn is_crd(&self) -> bool {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
@@ -204,6 +209,15 @@ impl Manifest {
 
     pub fn api_version(&self) -> &str {
         &self.0.api_version
+    }
+
+    /// Only its API version, kind, namespace and name.
+    pub fn without_content(&self) -> Self {
+        let ObjectKey { kind, namespace, name, .. } = self.key();
+        let metadata = serde_json::json!({"namespace": namespace, "name": name});
+        Self::new(
+            serde_json::json!({"apiVersion": self.api_version(), "kind": kind, "metadata": metadata}),
+        )
     }
 
     pub fn json(&self) -> &str {

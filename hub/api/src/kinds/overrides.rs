@@ -47,6 +47,9 @@ pub struct OverrideSpec {
     /// change may be sent.
     #[serde(skip)]
     pub unreadable: bool,
+    /// Set if a namespace's view has left out some selectors: the id of the whole policy.
+    #[serde(skip)]
+    pub whole_id: Option<String>,
 }
 
 /// Towline's own fields.

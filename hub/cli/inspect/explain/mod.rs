@@ -7,15 +7,15 @@ use kube::Client;
 use towline_api::crd;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
-use towline_client::{Reader, is_any_of};
+use towline_client::{Reader, View, is_any_of};
 use towline_explain::explain::{explain, explain_cluster, explain_override, explain_policy};
 
 pub(super) use self::text::write_template;
 use self::text::{write_cluster, write_policy};
 use crate::arguments::Namespace;
 use crate::arguments::objects::{self, missing};
-use crate::terminal::Output;
 use crate::terminal::phrases::warn_if_hub_is_stopped;
+use crate::terminal::{Output, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -37,7 +37,8 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     let among =
         |kinds: &[&'static crd::Kind]| kinds.iter().copied().find(|kind| is_any_of(&key, &[kind]));
     if let Some(kind) = among(&[&crd::CLUSTER]) {
-        let cluster = objects::get(client, kind, &key).await?;
+        let view = View::new(client, options.within.get(client));
+        let cluster = view.get(kind, &key.name).await?.with_context(|| missing(&key))?;
         let snapshot = reader.for_cluster(options.within.get(client)).await?;
         options.output.show(&explain_cluster(&snapshot, &cluster), write_cluster)?;
     } else if let Some(kind) = among(&[&crd::PROPAGATION_POLICY, &crd::CLUSTER_PROPAGATION_POLICY])
@@ -45,10 +46,12 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
         let policy: Policy = objects::get(client, kind, &key).await?;
         let snapshot = reader.for_policy(&key.namespace, &policy.spec.resource_selectors).await?;
         options.output.show(&explain_policy(&snapshot, &policy), write_policy)?;
+        snapshot.view_failure.iter().for_each(warn);
     } else if let Some(kind) = among(&[&crd::OVERRIDE_POLICY, &crd::CLUSTER_OVERRIDE_POLICY]) {
         let policy: OverridePolicy = objects::get(client, kind, &key).await?;
         let snapshot = reader.for_policy(&key.namespace, &policy.spec.resource_selectors).await?;
         options.output.show(&explain_override(&snapshot, &policy), write_policy)?;
+        snapshot.view_failure.iter().for_each(warn);
     } else {
         let snapshot = reader.for_template(&key).await?;
         let explanation = explain(&snapshot, &key).with_context(|| missing(&key))?;

@@ -7,7 +7,7 @@ use kube::Client;
 use towline_api::binding::Binding;
 use towline_api::crd::CLUSTER;
 use towline_api::object::ResourceIdentifier;
-use towline_client::{self as hub, Reader};
+use towline_client::{self as hub, Reader, View};
 use towline_explain::overview::{Member, Placement};
 use towline_explain::unselected::{Unselected, unselected};
 
@@ -34,8 +34,8 @@ pub(crate) struct Options {
 pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()> {
     let Options { scope, output, .. } = &options;
     let namespace = scope.namespace(client);
-    let (bindings, clusters) =
-        tokio::join!(hub::bindings(client, namespace), hub::list(client, &CLUSTER, ""));
+    let view = View::new(client, namespace);
+    let (bindings, clusters) = tokio::join!(hub::bindings(client, namespace), view.list(&CLUSTER));
     let bindings = bindings?;
     let mut placements = bindings.iter().map(Placement::of).collect();
     let clusters = hub::unless_forbidden(clusters)?;
@@ -44,7 +44,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     if clusters.is_none() {
         status.unseen.push(CLUSTER.plural);
     }
-    let is_hub_running = hub::is_hub_running(client).await;
+    let is_hub_running = view.is_hub_running().await;
     let is_hub_unseen = is_hub_running.as_ref().is_err_and(|error| error.code() == Some(403));
     if is_hub_unseen {
         status.unseen.push("leases");
@@ -86,6 +86,7 @@ pub(crate) async fn run(client: &Client, options: Options) -> anyhow::Result<()>
     if output.is_text() && scope.is_default_namespace() && scope.selector.is_none() {
         print_other_namespaces(client, namespace).await;
     }
+    view.failure().into_iter().for_each(warn);
     if options.watch && is_stdout_open {
         return watch::run(client, scope, *output, status).await;
     }

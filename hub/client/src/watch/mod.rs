@@ -5,7 +5,7 @@ mod state;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kube::runtime::watcher::Event;
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
@@ -15,7 +15,8 @@ use towline_kube::raw::Raw;
 use towline_kube::watch::Watcher;
 
 pub use self::state::{Changes, Column, FleetState, Row, WatchState, WatchStates};
-use crate::objects::{api, decode, is_hub_running};
+use crate::objects::{api, decode};
+use crate::view::{View, means_no_view, why_unavailable};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
@@ -34,7 +35,9 @@ impl FleetWatch {
         let mut watch = |watched, kind| {
             let state = state.clone();
             let feed = Feed { watched, state, known: BTreeSet::new(), unlisted: BTreeSet::new() };
-            tasks.spawn(feed.run(api(client, kind, namespace)));
+            let has_view = matches!(feed.watched, Watched::Clusters) && !namespace.is_empty();
+            let view = has_view.then(|| View::new(client, namespace));
+            tasks.spawn(feed.run(api(client, kind, namespace), view));
         };
         watch(Watched::Clusters, &CLUSTER);
         watch(Watched::Bindings, &RESOURCE_BINDING);
@@ -46,7 +49,7 @@ impl FleetWatch {
                 watches.cluster_bindings = WatchState::Live;
             });
         }
-        tasks.spawn(probe(client.clone(), state.clone()));
+        tasks.spawn(probe(client.clone(), namespace.into(), state.clone()));
         Self { state: state.subscribe(), _tasks: tasks }
     }
 }
@@ -84,10 +87,26 @@ struct Feed {
 }
 
 impl Feed {
-    async fn run(mut self, api: Api<Raw>) {
+    /// A view stands in for the right to watch the Clusters.
+    async fn run(mut self, api: Api<Raw>, view: Option<View>) {
         let mut watcher = Watcher::default();
+        let mut through_view =
+            Watcher::new(Config::default().fields(&format!("resource={}", CLUSTER.plural)));
         loop {
             let error = watcher.until_error(api.clone(), |event| self.on_event(event)).await;
+            if let Some(view) = &view
+                && error.code() == Some(403)
+            {
+                let ended =
+                    through_view.until_error(view.api(), |event| self.on_event(event)).await;
+                if !means_no_view(&ended) {
+                    if ended.code() != Some(410) {
+                        self.report(WatchState::Lost(why_unavailable(&view.namespace, &ended)));
+                    }
+                    through_view.pause().await;
+                    continue;
+                }
+            }
             self.on_error(&error);
             watcher.pause().await;
         }
@@ -154,9 +173,10 @@ impl Feed {
 }
 
 /// Keeps checking that the API server answers, and that a replica of the hub runs.
-async fn probe(client: Client, state: Sender<FleetState>) {
+async fn probe(client: Client, namespace: String, state: Sender<FleetState>) {
     loop {
-        let answer = call_within(PROBE_DEADLINE, is_hub_running(&client)).await;
+        let view = View::new(&client, &namespace);
+        let answer = call_within(PROBE_DEADLINE, view.is_hub_running()).await;
         update_watch_states(&state, |watches| {
             watches.hub_stopped = matches!(answer, Ok(false));
             watches.hub_unseen = answer.as_ref().is_err_and(|error| error.code() == Some(403));

@@ -4,6 +4,7 @@ use towline_api::binding::{Binding, BindingSpec};
 use towline_plan::binding::activation::has_seen_rules;
 use towline_plan::model::{Plan, Reason, Situation, WorkChange};
 use towline_plan::placement::plan;
+use towline_plan::select::overrides::has_abridged_override;
 use towline_plan::status::binding::target_names;
 use towline_plan::status::excused::excuses;
 
@@ -64,9 +65,25 @@ pub(super) fn is_overtaken(snapshot: &Snapshot, situation: &Situation, own: &Pla
     is_released
         || matches!(own.scheduled.reason, Reason::RuleFailed | Reason::CannotDivide)
         || sends_a_manifest(situation, own)
+        || has_unseen_revision(situation, own)
         || !own.override_failures().is_empty()
         || own.binding.as_ref().is_some_and(|spec| is_silence_news(situation, own, spec))
         || users.any(|user| sends_a_manifest(&user, &plan(&user)))
+}
+
+/// With an abridged override policy, the plan keeps the revision of the binding as that was read. The Works were
+/// read later, and tell if the hub has moved on since. Under a rollout, the binding's history tells.
+fn has_unseen_revision(situation: &Situation, plan: &Plan) -> bool {
+    let is_taken_on_trust =
+        situation.stored_spec().is_some_and(|spec| spec.towline.history.is_none())
+            && situation
+                .template()
+                .is_some_and(|template| has_abridged_override(&situation.overrides, template));
+    is_taken_on_trust
+        && plan.works.iter().any(|(cluster, change)| {
+            let WorkChange::Write(spec) = change else { return false };
+            situation.copy(cluster).is_some_and(|copy| copy.spec.revision != spec.revision)
+        })
 }
 
 /// Whether a target is out of touch with no excuse, or the stored status excuses other clusters.

@@ -31,6 +31,12 @@ enum Run {
 /// `None` if the hub has neither the template nor its binding.
 pub fn awaited(snapshot: &Snapshot, key: &ObjectKey) -> Option<Awaited> {
     let mut explanation = explain(snapshot, key)?;
+    // What the view would have shown may end Ready, and it may answer again in a moment.
+    if let Some(why) = &snapshot.view_failure
+        && explanation.outlook.is_ready()
+    {
+        explanation.outlook = Outlook::new(State::Unknown, Reason::NotVisible, why);
+    }
     if !key.is("batch", "Job") {
         return Some(Awaited { explanation, has_failed: false });
     }

@@ -116,6 +116,9 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         .collect();
     let mut notices = placement.map(|placement| placement.notices).unwrap_or_default();
     notices.extend(dependencies(snapshot, &situation));
+    notices.extend(
+        snapshot.view_failure.iter().map(|why| Notice::new("", Reason::NotVisible, why.clone())),
+    );
     let overrides = template.map(|template| trace(&situation, template, &shares));
     Some(Explanation {
         template: identify(key, api_version),

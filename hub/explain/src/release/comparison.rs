@@ -18,8 +18,13 @@ use crate::titles::title;
 /// How many changed values are shown for one object.
 const MAX_CHANGES: usize = 200;
 
-/// By id.
-pub type Manifests = BTreeMap<String, StoredManifest>;
+/// Both by id.
+#[derive(Debug, Clone, Default)]
+pub struct Manifests {
+    pub read: BTreeMap<String, StoredManifest>,
+    /// Those of `read` that have no content, each with the resource that the user may not read.
+    pub withheld: BTreeMap<String, String>,
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Comparison {
@@ -37,6 +42,9 @@ pub struct ObjectComparison {
     pub changes: Vec<Change>,
     /// How many more values differ.
     pub omitted: usize,
+    /// Set if `changes` is not known: the resource that the user may not read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unseen: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -46,6 +54,9 @@ pub struct OverrideComparison {
     pub change: ChangeKind,
     pub changes: Vec<Change>,
     pub omitted: usize,
+    /// Set if `changes` is not known: the resource that the user may not read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unseen: Option<String>,
 }
 
 /// One object in the earlier and in the later release.
@@ -103,7 +114,11 @@ pub fn compare(
         };
         let omitted = cut(&mut changes);
         let template = object.object.clone();
-        templates.push(ObjectComparison { template, change, changes, omitted });
+        let is_new_content =
+            pair[0].is_none_or(|old| old.content.template != object.content.template);
+        let unseen =
+            manifests.withheld.get(&object.content.template).filter(|_| is_new_content).cloned();
+        templates.push(ObjectComparison { template, change, changes, omitted, unseen });
     }
     let overrides = compare_overrides(from, to, manifests)?;
     Ok(Comparison {
@@ -173,6 +188,7 @@ fn handling(content: &Content, manifests: &Manifests) -> Result<Value, String> {
 #[derive(Default)]
 struct OverridePair<'a> {
     sides: [Option<&'a OverridePolicy>; 2],
+    ids: [Option<&'a String>; 2],
     /// It may then hold that Secret's values.
     selects_secret: bool,
 }
@@ -189,40 +205,46 @@ fn compare_overrides(
                 let policy = override_policy(id, manifests)?;
                 let pair = pairs.entry(policy.reference()).or_default();
                 pair.sides[side] = Some(policy);
+                pair.ids[side] = Some(id);
                 pair.selects_secret |= is_secret(&released.object.group, &released.object.kind);
             }
         }
     }
     let mut compared = Vec::new();
-    for (name, OverridePair { sides, selects_secret }) in pairs {
+    for (name, OverridePair { sides, ids, selects_secret }) in pairs {
         // As a Secret's field, its spec falls under the one rule for Secrets.
         let kind = if selects_secret { "Secret" } else { "OverridePolicy" };
         let [before, after] = sides.map(|side| {
             let spec = side.map_or(json!({}), |policy| json!(policy.spec));
             json!({"apiVersion": "v1", "kind": kind, "spec": spec})
         });
+        let withheld = ids.into_iter().flatten().find_map(|id| manifests.withheld.get(id));
+        let unseen = withheld.filter(|_| sides[1].is_some()).cloned();
         let (change, mut changes) = match sides {
-            _ if before == after => continue,
             [_, None] => (ChangeKind::Dropped, Vec::new()),
+            _ if ids[0] == ids[1] => continue,
+            [None, _] if unseen.is_some() => (ChangeKind::Added, Vec::new()),
+            _ if unseen.is_some() => (ChangeKind::Changed, Vec::new()),
+            _ if before == after => continue,
             [None, _] => (ChangeKind::Added, changes(&before, &after)),
             _ => (ChangeKind::Changed, changes(&before, &after)),
         };
         let omitted = cut(&mut changes);
         let policy = title("OverridePolicy", &name);
-        compared.push(OverrideComparison { policy, change, changes, omitted });
+        compared.push(OverrideComparison { policy, change, changes, omitted, unseen });
     }
     Ok(compared)
 }
 
 fn template<'a>(id: &str, manifests: &'a Manifests) -> Result<&'a Manifest, String> {
-    match manifests.get(id).map(|stored| &stored.original) {
+    match manifests.read.get(id).map(|stored| &stored.original) {
         Some(Original::Template(template)) => Ok(&template.manifest),
         _ => Err(lost(id)),
     }
 }
 
 fn override_policy<'a>(id: &str, manifests: &'a Manifests) -> Result<&'a OverridePolicy, String> {
-    match manifests.get(id).map(|stored| &stored.original) {
+    match manifests.read.get(id).map(|stored| &stored.original) {
         Some(Original::Override(policy)) => Ok(policy),
         _ => Err(lost(id)),
     }

@@ -134,7 +134,7 @@ fn a_comparison_covers_overrides_hides_secrets_and_leaves_out_counts() {
     let secret = |value| json!({"apiVersion": "v1", "kind": "Secret", "data": {"key": value}});
     let mut paused = deployment(9);
     paused["spec"]["paused"] = true.into();
-    let mut manifests = Manifests::from([
+    let read = std::collections::BTreeMap::from([
         template("cart1", deployment(2)),
         template("cart2", paused),
         template("login1", secret("hunter1")),
@@ -145,6 +145,7 @@ fn a_comparison_covers_overrides_hides_secrets_and_leaves_out_counts() {
         overriding("key1", "key", "hunter3"),
         overriding("key2", "key", "hunter4"),
     ]);
+    let mut manifests = Manifests { read, ..Manifests::default() };
     let [mut from, to] = [1, 2].map(|n| {
         let content = |template, by| json!({"template": format!("{template}{n}"), "overrides": [format!("{by}{n}")], "replicas": n});
         let objects = json!([
@@ -157,7 +158,7 @@ fn a_comparison_covers_overrides_hides_secrets_and_leaves_out_counts() {
     });
     let old = json!({"version": "v1", "kind": "ConfigMap", "name": "old", "content": {"template": "old"}});
     from.spec.objects.push(serde_json::from_value(old).unwrap());
-    assert_eq!(manifests_to_compare(Some(&from), &to), manifests.keys().cloned().collect());
+    assert_eq!(manifests_to_compare(Some(&from), &to), manifests.read.keys().cloned().collect());
 
     let compared = json!(compare(Some(&from), &to, &manifests).unwrap());
     let hidden = |path| json!([{"path": path, "from": "(redacted)", "to": "(redacted)"}]);
@@ -176,7 +177,17 @@ fn a_comparison_covers_overrides_hides_secrets_and_leaves_out_counts() {
     let first = json!(compare(None, &to, &manifests).unwrap()).to_string();
     assert!(first.contains("/data/key") && !first.contains("hunter"), "{first}");
 
-    manifests.remove("cart1");
+    manifests.withheld =
+        ["login1", "login2", "key1", "key2"].map(|id| (id.into(), "secrets".into())).into();
+    let partly = json!(compare(Some(&from), &to, &manifests).unwrap());
+    assert_eq!(partly["templates"][1]["unseen"], "secrets");
+    assert_eq!(
+        (&partly["overrides"][0]["unseen"], &partly["overrides"][0]["changes"]),
+        (&json!("secrets"), &json!([]))
+    );
+    assert_eq!(partly["templates"][2], compared["templates"][2]);
+
+    manifests.read.remove("cart1");
     refused(
         compare(Some(&from), &to, &manifests),
         "no longer has the manifest towline-manifest-cart1",

@@ -17,12 +17,15 @@ use super::replacements::replacements;
 use crate::application::needs::{Need, Needs, required_by};
 use crate::failover::tasks::recovered_tasks;
 use crate::model::{
-    Moves, Reason, Revision, Role, Schedule, Situation, Targets, Template, Verdict, facts, some_of,
+    Moves, Reason, Revision, Role, Schedule, Situation, Targets, Template, Verdict, facts,
+    override_id, some_of,
 };
 use crate::schedule::completions::job_shares;
 use crate::schedule::subject::Subject;
 use crate::select::limits::tolerated_taints;
-use crate::select::overrides::{missing_overrides, overrides_for};
+use crate::select::overrides::{
+    has_abridged_override, missing_overrides, overrides_for, overrides_within_reach,
+};
 use crate::select::policies::governing;
 
 pub(crate) struct Bound {
@@ -56,12 +59,8 @@ pub(crate) fn with_policy(
     let activation = if is_held_back {
         Activation::Deferred
     } else {
-        let latest = revision(
-            &situation.overrides,
-            template,
-            &policy.spec.rules,
-            &policy.spec.towline.rules,
-        );
+        let latest =
+            current_revision(situation, template, &policy.spec.rules, &policy.spec.towline.rules);
         activation(situation, policy, template, &latest)
     };
 
@@ -110,7 +109,7 @@ fn set_template(situation: &Situation, spec: &mut BindingSpec, template: &Templa
     spec.replica_requirements = has_requests.then_some(ReplicaRequirements { resource_request });
     spec.towline.content_hash.clone_from(&template.content_hash);
     spec.towline.revision =
-        revision(&situation.overrides, template, &spec.rules, &spec.towline.rules).into();
+        current_revision(situation, template, &spec.rules, &spec.towline.rules).into();
 }
 
 fn with_clusters(
@@ -174,7 +173,7 @@ pub(crate) fn without_policy(
     spec.towline.handover = handover(situation, template, None);
     if needs.values().any(Need::is_dependency) {
         let no_rules =
-            revision(&situation.overrides, template, &Rules::default(), &OwnRules::default());
+            current_revision(situation, template, &Rules::default(), &OwnRules::default());
         spec.towline.revision = no_rules.into();
         if spec.clusters.is_empty() {
             spec.resource = template_ref(template, situation.stored_spec());
@@ -279,6 +278,32 @@ fn template_ref(template: &Template, stored: Option<&BindingSpec>) -> TemplateRe
         uid: template.uid.clone(),
         resource_version: version.clone(),
     }
+}
+
+/// The revision of the template as it is now, under these rules.
+///
+/// A revision hashes each override policy whole, and a namespace's view may give only a part of one. Its reader
+/// then takes the stored revision, unless something that it can see has changed.
+fn current_revision(
+    situation: &Situation,
+    template: &Template,
+    rules: &Rules,
+    own: &OwnRules,
+) -> Revision {
+    let overrides = &situation.overrides;
+    let computed = revision(overrides, template, rules, own);
+    if !has_abridged_override(overrides, template) {
+        return computed;
+    }
+    let ids = overrides_within_reach(overrides, template).into_iter().map(|one| override_id(one));
+    let ids: Vec<_> = ids.collect();
+    let unchanged = situation.live_spec().filter(|stored| {
+        let history = stored.towline.history.as_ref();
+        stored.towline.content_hash == template.content_hash
+            && revision_with(template, overrides, stored) == computed
+            && history.is_none_or(|history| history.current.overrides == ids)
+    });
+    unchanged.map_or(computed, Revision::of)
 }
 
 /// The revision that the binding would have with this template and these overrides.

@@ -175,3 +175,15 @@ pub fn deleted_in<'a>(release: &'a Release, key: &ObjectKey) -> Option<&'a Delet
 pub(crate) fn content_mark(content: &Content) -> String {
     hash_of(&Content { replicas: None, ..content.clone() })
 }
+
+/// Whether a message about a release names one of its objects that belongs to another namespace than this.
+pub fn names_another_namespace(release: &Release, message: &str, namespace: &str) -> bool {
+    let spec = &release.spec;
+    let held = spec.objects.iter().map(|one| &one.object);
+    let deleted = spec.deleted.iter().map(|one| &one.object);
+    let changed = spec.changes.iter().map(|one| &one.object);
+    held.chain(deleted)
+        .chain(changed)
+        .map(|object| object.key())
+        .any(|key| !["", namespace].contains(&key.home()) && message.contains(&key.to_string()))
+}

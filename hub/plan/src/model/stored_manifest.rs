@@ -13,6 +13,7 @@ use towline_kinds::{KindRules, RuleError, Share};
 use super::definition::Declared;
 use super::fleet::Labels;
 use super::kind::{dependencies_in, interpreter};
+use super::names::long_hash;
 use super::template::{Template, hashes};
 
 /// An API server takes no object of more than 3 MiB, and a template is stored in up to two forms.
@@ -94,6 +95,14 @@ impl StoredManifest {
     }
 }
 
+/// The id under which an override policy is stored.
+pub fn override_id(policy: &OverridePolicy) -> String {
+    policy.spec.whole_id.clone().unwrap_or_else(|| {
+        let spec = serde_json::to_string(&policy.spec).unwrap_or_default();
+        long_hash(&[policy.namespace(), policy.name(), &spec])
+    })
+}
+
 impl Original {
     pub(crate) fn of_override(name: NamespacedName, spec: OverrideSpec) -> Self {
         let namespace = (!name.namespace.is_empty()).then_some(name.namespace);
@@ -103,6 +112,18 @@ impl Original {
 }
 
 impl StoredTemplate {
+    /// Names the same object, and has nothing of its content.
+    pub fn without_content(&self) -> Self {
+        Self {
+            manifest: self.manifest.without_content(),
+            earlier_form: None,
+            has_doubtful_address: false,
+            labels: Labels::new(),
+            declared: Declared::default(),
+            replicas: None,
+        }
+    }
+
     pub(crate) fn of(template: &Template) -> Self {
         Self {
             manifest: template.manifest.clone(),

@@ -14,10 +14,11 @@ use towline_api::status::SCHEDULED;
 
 use super::situation::{Part, PolicySituation};
 use crate::model::{
-    StoredManifest, Template, content_mark, deleted_in, hash_of, release_name, released,
+    StoredManifest, Template, content_mark, deleted_in, hash_of, override_id, release_name,
+    released,
 };
 use crate::removal::postponed::DELETION_WAIT;
-use crate::rollout::content::{content_of, override_id, restarts_on_change};
+use crate::rollout::content::{content_of, restarts_on_change};
 use crate::select::overrides::overrides_within_reach;
 
 /// Edits less than this far apart make one release.

@@ -10,7 +10,7 @@ use towline_kinds::{KindRules, Share};
 
 use crate::model::{
     Original, Situation, StoredManifest, StoredTemplate, Template, deleted_in, facts, kind_rules,
-    long_hash, needs_seal, released, short_hash,
+    long_hash, needs_seal, override_id, released, short_hash,
 };
 use crate::select::overrides::overrides_within_reach;
 
@@ -82,11 +82,6 @@ fn without_count(template: &Template, rules: &KindRules) -> Option<Manifest> {
     let one = Share { replicas: Some(1), completions: None };
     rules.set_share(&mut object, template.replicas, one).ok()?;
     Some(Manifest::new(object))
-}
-
-pub(crate) fn override_id(policy: &OverridePolicy) -> String {
-    let spec = serde_json::to_string(&policy.spec).unwrap_or_default();
-    long_hash(&[policy.namespace(), policy.name(), &spec])
 }
 
 fn stored_override(policy: &Arc<OverridePolicy>) -> Arc<StoredManifest> {

@@ -277,8 +277,8 @@ impl<'a> Staged<'a> {
         });
         let change = if is_deleted { "the template's deletion" } else { "the change" };
         let (reason, message) = match latest {
-            Some(latest) => not_reached(latest, place.assignment, change),
-            None => not_released(place.releases, change),
+            Some(latest) => not_reached(latest, place.assignment, change, &key.namespace),
+            None => not_released(place.releases, change, &key.namespace),
         };
         Wait::Release(ReleaseWait { reason, message, has_its_release })
     }

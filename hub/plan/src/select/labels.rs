@@ -15,7 +15,7 @@ pub fn meets_labels(requirement: &LabelRequirement, labels: &Labels) -> bool {
     }
 }
 
-pub(crate) fn labels_match(selector: &LabelSelector, labels: &Labels) -> bool {
+pub fn labels_match(selector: &LabelSelector, labels: &Labels) -> bool {
     selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
         && selector.match_expressions.iter().all(|requirement| meets_labels(requirement, labels))
 }

@@ -53,6 +53,12 @@ pub fn overrides_for<'a>(
     Scope::IN_ORDER.into_iter().flat_map(in_scope).collect()
 }
 
+/// Whether a namespace's view has left selectors out of a policy that selects the template.
+pub fn has_abridged_override(policies: &[Arc<OverridePolicy>], template: &Template) -> bool {
+    let mut abridged = policies.iter().filter(|policy| policy.spec.whole_id.is_some());
+    abridged.any(|policy| override_rank(policy, template, &template.labels).is_some())
+}
+
 /// The policies that may change a template on some cluster. A cluster-wide one can give it the labels
 /// by which a namespaced one selects it.
 pub(crate) fn overrides_within_reach<'a>(

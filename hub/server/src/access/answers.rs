@@ -41,14 +41,19 @@ pub(super) fn refused(Refusal { status, why }: Refusal) -> Response {
     response
 }
 
-fn json_response(value: &Value) -> Response {
+pub(super) fn json_response(value: &Value) -> Response {
     let body = Full::new(Bytes::from(value.to_string())).map_err(|never| match never {});
-    let mut response = Response::new(body.boxed_unsync());
+    json_stream(body.boxed_unsync())
+}
+
+pub(super) fn json_stream(body: Body) -> Response {
+    let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }
 
 /// It lists only the subresource. With `clusters` too, `kubectl get clusters` would have two meanings.
+/// With `views`, tools that list every resource would try that one too.
 pub(super) fn resources() -> Response {
     json_response(&json!({
         "apiVersion": "v1",

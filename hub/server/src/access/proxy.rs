@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use kube::Client;
 use tokio::time::timeout;
@@ -20,6 +20,7 @@ use super::recheck;
 use super::relay::Relay;
 use super::route::{Route, route};
 use super::slots::{Slot, Slots};
+use super::view::{User, Views};
 use crate::gateway::{Limit, Limits};
 use crate::ha::Replica;
 use crate::links::{Assignments, Links, Tunnel};
@@ -48,10 +49,15 @@ pub(crate) struct Proxy {
     pub(crate) slots: Arc<Slots>,
     pub(crate) limits: Arc<Limits>,
     pub(crate) peers: Peers,
+    pub(crate) views: Views,
 }
 
 fn starting() -> Refusal {
     Refusal::unavailable("this hub replica is starting; try again")
+}
+
+fn unnamed() -> Refusal {
+    Refusal::new(StatusCode::FORBIDDEN, "the API server named no one user")
 }
 
 fn not_connected(cluster: &str) -> Refusal {
@@ -71,19 +77,36 @@ impl Proxy {
             Route::Group => return Ok(answers::group()),
             Route::Resources => return Ok(answers::resources()),
             Route::OpenApi => return Ok(answers::open_api()),
+            Route::View { namespace } => return self.view(namespace, request).await,
             Route::Member { cluster, path } => (cluster, path),
         };
         let sent = tunnel_request(&request, path)?;
-        let slot = self.slots.take(&cluster, &sent.user).map_err(|why| {
-            self.limits.count_refusal(Limit::Streams);
-            Refusal::new(StatusCode::TOO_MANY_REQUESTS, why)
-        })?;
+        let slot = self.slots.take(&cluster, &sent.user).map_err(|why| self.no_room(why))?;
         match self.links.tunnel(&cluster) {
             Some(tunnel) => self.relay(cluster, tunnel, slot, sent, request).await,
             // A request is passed on only once, so it cannot go round in a circle.
             None if caller == Caller::Replica => Err(not_connected(&cluster)),
             None => self.forward(&cluster, slot, request).await,
         }
+    }
+
+    fn no_room(&self, why: String) -> Refusal {
+        self.limits.count_refusal(Limit::Streams);
+        Refusal::new(StatusCode::TOO_MANY_REQUESTS, why)
+    }
+
+    async fn view(
+        &self,
+        namespace: String,
+        request: Request<Incoming>,
+    ) -> Result<Response, Refusal> {
+        if request.method() != Method::GET {
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "a view can only be read"));
+        }
+        let (name, groups) = identity(request.headers()).ok_or_else(unnamed)?;
+        let slot = self.slots.take_view(&namespace, &name).map_err(|why| self.no_room(why))?;
+        let user = User::new(name, groups, request.headers());
+        self.views.answer(namespace, user, request.uri().query().unwrap_or_default(), slot).await
     }
 
     async fn relay(
@@ -157,7 +180,6 @@ fn grant(request: &AccessRequest) -> Grant {
 fn tunnel_request<B>(request: &Request<B>, path: String) -> Result<TunnelRequest, Refusal> {
     let method = check_method(request.method().as_str());
     let method = method.map_err(|why| Refusal::new(StatusCode::METHOD_NOT_ALLOWED, why))?;
-    let unnamed = || Refusal::new(StatusCode::FORBIDDEN, "the API server named no one user");
     let (user, groups) = identity(request.headers()).ok_or_else(unnamed)?;
     let headers = encode_headers(&request_headers(request.headers()));
     Ok(TunnelRequest {

@@ -1,7 +1,8 @@
-//! What a path asks for. The API server has authorised the cluster that it read from the same path.
+//! What a path asks for. The API server has authorised the cluster or namespace that it read from the same path.
 
 use http::{StatusCode, Uri};
 use towline_api::access::{GROUP, VERSION};
+use towline_api::view::VIEWS;
 use towline_plan::model::is_label;
 use towline_proto::tunnel::{Refusal, check_path};
 
@@ -11,6 +12,9 @@ pub(super) enum Route {
     Group,
     Resources,
     OpenApi,
+    View {
+        namespace: String,
+    },
     /// The path is the member's own, with the query.
     Member {
         cluster: String,
@@ -33,9 +37,12 @@ pub(super) fn route(uri: &Uri) -> Result<Route, Refusal> {
             check_path(&path).map_err(|why| Refusal::new(StatusCode::BAD_REQUEST, why))?;
             Ok(Route::Member { cluster: cluster.into(), path })
         }
+        ["", "apis", GROUP, VERSION, "namespaces", namespace, VIEWS] if is_label(namespace) => {
+            Ok(Route::View { namespace: namespace.into() })
+        }
         _ => Err(Refusal::new(
             StatusCode::NOT_FOUND,
-            format!("{GROUP} serves only clusters/NAME/proxy"),
+            format!("{GROUP} serves only clusters/NAME/proxy and namespaces/NAME/{VIEWS}"),
         )),
     }
 }
@@ -58,7 +65,14 @@ mod tests {
             routed("/clusters/east/proxy/api/v1/pods?watch=1"),
             east("/api/v1/pods?watch=1")
         );
+        assert_eq!(
+            routed("/namespaces/shop/views?watch=1"),
+            Ok(Route::View { namespace: "shop".into() })
+        );
         for (rest, status) in [
+            ("/views", 404),
+            ("/namespaces/shop/views/../../bank/views", 404),
+            ("/namespaces/sh%6fp/views", 404),
             ("/clusters/east/proxy/../../west/proxy/api", 400),
             ("/clusters/east/proxy//other.example/", 400),
             ("/clusters/east/proxyx/api", 404),

@@ -11,6 +11,10 @@ const MAX_PER_REPLICA: usize = 512;
 const MAX_PER_USER: usize = 384;
 /// So that no user can shut the others out of a cluster.
 const MAX_PER_USER_AND_CLUSTER: usize = MAX_STREAMS / 2;
+/// Views are counted apart, so that neither they nor the tunnel can shut the other out.
+const MAX_VIEWS: usize = 256;
+const MAX_VIEWS_PER_NAMESPACE: usize = 96;
+const MAX_VIEWS_PER_USER: usize = 64;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Share {
@@ -18,6 +22,9 @@ enum Share {
     User(String),
     Cluster(String),
     UserOnCluster(String, String),
+    Views,
+    ViewsOfNamespace(String),
+    ViewsOfUser(String),
 }
 
 impl Share {
@@ -27,17 +34,26 @@ impl Share {
             Self::User(_) => MAX_PER_USER,
             Self::Cluster(_) => MAX_STREAMS,
             Self::UserOnCluster(..) => MAX_PER_USER_AND_CLUSTER,
+            Self::Views => MAX_VIEWS,
+            Self::ViewsOfNamespace(_) => MAX_VIEWS_PER_NAMESPACE,
+            Self::ViewsOfUser(_) => MAX_VIEWS_PER_USER,
         }
     }
 
     fn why_full(&self) -> String {
         let who = match self {
-            Self::Replica => "this hub replica has".into(),
-            Self::User(_) => "on this hub replica, you have".into(),
+            Self::Replica | Self::Views => "this hub replica has".into(),
+            Self::User(_) | Self::ViewsOfUser(_) => "on this hub replica, you have".into(),
             Self::Cluster(cluster) => format!("cluster {cluster} has"),
             Self::UserOnCluster(_, cluster) => format!("on cluster {cluster}, you have"),
+            Self::ViewsOfNamespace(namespace) => format!("the namespace {namespace} has"),
         };
         let most = self.limit();
+        if matches!(self, Self::Views | Self::ViewsOfNamespace(_) | Self::ViewsOfUser(_)) {
+            return format!(
+                "{who} {most} open views, which is the limit; end a console or a watch"
+            );
+        }
         format!("{who} {most} open streams, which is the limit; end a watch, a log or a shell")
     }
 }
@@ -48,7 +64,7 @@ pub(crate) struct Slots(Mutex<HashMap<Share, usize>>);
 /// Counts one stream, until this is dropped.
 pub(super) struct Slot {
     slots: Arc<Slots>,
-    shares: [Share; 4],
+    shares: Vec<Share>,
 }
 
 impl Slots {
@@ -57,12 +73,23 @@ impl Slots {
     }
 
     pub(super) fn take(self: &Arc<Self>, cluster: &str, user: &str) -> Result<Slot, String> {
-        let shares = [
+        self.take_shares(vec![
             Share::UserOnCluster(user.into(), cluster.into()),
             Share::Cluster(cluster.into()),
             Share::User(user.into()),
             Share::Replica,
-        ];
+        ])
+    }
+
+    pub(super) fn take_view(self: &Arc<Self>, namespace: &str, user: &str) -> Result<Slot, String> {
+        self.take_shares(vec![
+            Share::ViewsOfUser(user.into()),
+            Share::ViewsOfNamespace(namespace.into()),
+            Share::Views,
+        ])
+    }
+
+    fn take_shares(self: &Arc<Self>, shares: Vec<Share>) -> Result<Slot, String> {
         let mut counts = self.0.lock();
         for share in &shares {
             if counts.get(share).is_some_and(|count| *count >= share.limit()) {
@@ -90,6 +117,24 @@ impl Drop for Slot {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_user_or_namespace_takes_every_view() {
+        let slots = Arc::<Slots>::default();
+        let mut held = Vec::new();
+        let mut fill = |namespace: &str, user: &str| loop {
+            match slots.take_view(namespace, user) {
+                Ok(slot) => held.push(slot),
+                Err(why) => return why,
+            }
+        };
+        assert!(fill("shop", "ada").starts_with("on this hub replica, you have 64 open views"));
+        assert!(fill("shop", "bob").starts_with("the namespace shop has 96 open views"));
+        fill("bank", "eve");
+        fill("farm", "ian");
+        assert!(fill("mill", "joe").starts_with("this hub replica has 256 open views"));
+        assert!(slots.take("east", "ada").is_ok());
+    }
 
     #[test]
     fn no_user_or_cluster_takes_every_stream() {

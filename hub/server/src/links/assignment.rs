@@ -78,6 +78,11 @@ impl Assignments {
         }
     }
 
+    /// Whether the Works that this replica holds are being watched.
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.0.lock().is_trusted
+    }
+
     pub(crate) fn set_trusted(&self, is_trusted: bool) {
         let channels = &mut *self.0.lock();
         if channels.is_trusted == is_trusted {

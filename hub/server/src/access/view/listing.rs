@@ -1,0 +1,213 @@
+//! Answers a list. It reads, cuts and sends one page at a time, so a long answer takes no more memory than a short one.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use hyper::body::Bytes;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, ListParams};
+use kube::{Api, Client};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use towline_api::crd;
+use towline_api::keys::SYSTEM_NAMESPACE;
+use towline_api::object::Object;
+use towline_api::work::Work;
+use towline_kube::api::{ApiError, call};
+use towline_kube::raw::Raw;
+use towline_plan::model::ClusterCopy;
+
+use super::cut::Item;
+use super::inquiry::Inquiry;
+use super::query::Resource;
+use crate::storage::manifests::decode_or_skip;
+
+const PAGE_SIZE: usize = 100;
+
+/// A whole answer of at most one item.
+pub(super) fn list_of(item: Option<Value>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "metadata": {}, "items": Vec::from_iter(item)})
+}
+
+/// The objects of one resource, as the API server has them now.
+struct Stored {
+    resource: Resource,
+    api: Api<Raw>,
+    /// For the next page, if there is one.
+    next: Option<ListParams>,
+    version: String,
+}
+
+impl Stored {
+    fn new(client: &Client, resource: Resource, name: Option<&str>) -> Self {
+        let all = |kind: &ApiResource| Api::all_with(client.clone(), kind);
+        let api = match resource {
+            Resource::Clusters => all(&crd::CLUSTER.resource()),
+            Resource::Works => all(&crd::WORK.resource()),
+            Resource::Policies => all(&crd::CLUSTER_PROPAGATION_POLICY.resource()),
+            Resource::Overrides => all(&crd::CLUSTER_OVERRIDE_POLICY.resource()),
+            Resource::Limits => all(&crd::PLACEMENT_LIMIT.resource()),
+            Resource::Releases => all(&crd::CLUSTER_RELEASE.resource()),
+            Resource::Bindings => all(&crd::CLUSTER_RESOURCE_BINDING.resource()),
+            Resource::Rules => all(&crd::CUSTOMIZATION.resource()),
+            Resource::Namespaces => all(&ApiResource::erase::<Namespace>(&())),
+            Resource::Definitions => all(&ApiResource::erase::<CustomResourceDefinition>(&())),
+            Resource::Manifests => Api::namespaced_with(
+                client.clone(),
+                SYSTEM_NAMESPACE,
+                &ApiResource::erase::<Secret>(&()),
+            ),
+        };
+        let field_selector = name.map(|name| format!("metadata.name={name}"));
+        let first = ListParams { field_selector, ..ListParams::default() }.limit(PAGE_SIZE as u32);
+        Self { resource, api, next: Some(first), version: String::new() }
+    }
+
+    async fn page(&mut self) -> Result<Option<Vec<Item>>, ApiError> {
+        let Some(params) = self.next.take() else { return Ok(None) };
+        let page = call(self.api.list(&params)).await?;
+        self.version = page.metadata.resource_version.unwrap_or_default();
+        let token = page.metadata.continue_.filter(|token| !token.is_empty());
+        self.next = token.map(|token| params.continue_token(&token));
+        Ok(Some(page.items.into_iter().filter_map(|object| item(self.resource, object)).collect()))
+    }
+}
+
+fn typed<Spec: DeserializeOwned, Status: DeserializeOwned + Default>(
+    object: &Raw,
+) -> Option<Box<Object<Spec, Status>>> {
+    let (spec, status) = (object.field("spec").ok()?, object.field("status").unwrap_or_default());
+    Some(Box::new(Object { metadata: object.metadata.clone(), spec, status }))
+}
+
+/// `None` for an object that the hub cannot read, and ignores.
+pub(super) fn item(resource: Resource, object: Raw) -> Option<Item> {
+    let unreadable = || Some(Item::Unreadable(object.metadata.clone().into()));
+    match resource {
+        Resource::Clusters => typed(&object).map(Item::Cluster),
+        Resource::Works => typed(&object).map(Item::Work),
+        Resource::Policies => typed(&object).map(Item::Policy).or_else(unreadable),
+        Resource::Overrides => typed(&object).map(Item::Override).or_else(unreadable),
+        Resource::Limits => typed(&object).map(Item::Limit).or_else(unreadable),
+        Resource::Releases => typed(&object).map(Item::Release),
+        Resource::Bindings => typed(&object).map(Item::Binding),
+        Resource::Rules => typed(&object).map(Item::Rule),
+        Resource::Namespaces => object.to_value().ok().map(Item::Namespace),
+        Resource::Definitions => object.to_value().ok().map(Item::Definition),
+        // This takes only a Secret that has a stored manifest's name and content.
+        Resource::Manifests => {
+            let secret = serde_json::from_value(object.to_value().ok()?).ok()?;
+            decode_or_skip(secret).map(|stored| Item::Manifest(stored.into()))
+        }
+    }
+}
+
+enum Source {
+    Stored(Box<Stored>),
+    Cached(std::vec::IntoIter<Arc<ClusterCopy>>),
+}
+
+pub(super) struct Listing {
+    inquiry: Inquiry,
+    source: Source,
+    has_items: bool,
+}
+
+impl Listing {
+    pub(super) fn of_works(inquiry: Inquiry, works: Vec<Arc<ClusterCopy>>) -> Self {
+        Self { inquiry, source: Source::Cached(works.into_iter()), has_items: false }
+    }
+
+    pub(super) async fn of_stored(
+        mut inquiry: Inquiry,
+        resource: Resource,
+        name: Option<String>,
+    ) -> Result<Self, ApiError> {
+        match resource {
+            Resource::Overrides | Resource::Limits | Resource::Manifests => {
+                inquiry.learn_labels().await?
+            }
+            Resource::Policies => {
+                inquiry.learn_labels().await?;
+                learn_overrides(&mut inquiry).await?;
+            }
+            Resource::Releases => {
+                inquiry.learn_labels().await?;
+                learn_policies(&mut inquiry).await?;
+            }
+            _ => {}
+        }
+        let name = if resource == Resource::Namespaces {
+            Some(inquiry.audience.namespace.clone())
+        } else {
+            name
+        };
+        let source = Source::Stored(Stored::new(&inquiry.client, resource, name.as_deref()).into());
+        Ok(Self { inquiry, source, has_items: false })
+    }
+
+    /// Reads the first page now, so that most failures get a status. A later one cuts the answer off.
+    pub(super) async fn start(
+        mut self,
+    ) -> Result<impl Stream<Item = anyhow::Result<Bytes>>, ApiError> {
+        let first = self.next_items().await?.unwrap_or_default();
+        let metadata = match &self.source {
+            Source::Stored(stored) => json!({"resourceVersion": stored.version}),
+            Source::Cached(_) => json!({}),
+        };
+        let head =
+            format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{first}"#);
+        let rest = stream::try_unfold(self, async |mut listing| {
+            anyhow::Ok(listing.next_items().await?.map(|items| (items, listing)))
+        });
+        let pieces = stream::iter([Ok(head)]).chain(rest).chain(stream::iter([Ok("]}".into())]));
+        Ok(pieces.map_ok(Bytes::from))
+    }
+
+    /// One page, as a part of a JSON array.
+    async fn next_items(&mut self) -> Result<Option<String>, ApiError> {
+        let page = match &mut self.source {
+            Source::Stored(stored) => stored.page().await?,
+            Source::Cached(works) if works.len() == 0 => None,
+            Source::Cached(works) => {
+                Some(works.take(PAGE_SIZE).map(|copy| work_item(&copy)).collect())
+            }
+        };
+        let Some(page) = page else { return Ok(None) };
+        let mut text = String::new();
+        for item in page {
+            let Some(shown) = self.inquiry.cut(item).await? else { continue };
+            if std::mem::replace(&mut self.has_items, true) {
+                text.push(',');
+            }
+            text += &shown.to_string();
+        }
+        Ok(Some(text))
+    }
+}
+
+fn work_item(copy: &ClusterCopy) -> Item {
+    let ClusterCopy { metadata, spec, status } = copy.clone();
+    Item::Work(Box::new(Work { metadata, spec: spec.into(), status }))
+}
+
+async fn learn_overrides(inquiry: &mut Inquiry) -> Result<(), ApiError> {
+    let api =
+        Api::<Raw>::all_with(inquiry.client.clone(), &crd::CLUSTER_OVERRIDE_POLICY.resource());
+    let all = call(api.list_metadata(&ListParams::default())).await?;
+    inquiry.audience.overrides =
+        all.into_iter().filter_map(|policy| policy.metadata.name).collect();
+    Ok(())
+}
+
+async fn learn_policies(inquiry: &mut Inquiry) -> Result<(), ApiError> {
+    let mut policies = Stored::new(&inquiry.client, Resource::Policies, None);
+    while let Some(page) = policies.page().await? {
+        for item in page {
+            let shown = inquiry.cut(item).await?.unwrap_or_default();
+            inquiry.audience.policies.extend(shown["metadata"]["name"].as_str().map(Into::into));
+        }
+    }
+    Ok(())
+}
