@@ -34,7 +34,7 @@ fn describing_a_template_tells_of_its_policies_its_schedule_and_its_failures() {
         workload("app"),
         workload("other"),
         policy_for("first", "app", on(&["nowhere"])),
-        policy_for("other", "other", preserving),
+        policy_for("third", "other", preserving),
     ]);
     until_told("deploy/app", "ApplyPolicySucceed", "PropagationPolicy story/first claimed it");
     until_told("deploy/app", "ScheduleBindingFailed", "not in clusterNames");
@@ -51,7 +51,7 @@ fn describing_a_template_tells_of_its_policies_its_schedule_and_its_failures() {
     until_told("deploy/app", "ApplyOverridePolicyFailed", "path /spec/no/such");
 
     fleet.until_ready(ns, "other-deployment");
-    let routine = ["PropagationPolicy story/other claimed it", "it is scheduled to member1"];
+    let routine = ["PropagationPolicy story/third claimed it", "it is scheduled to member1"];
     eventually(|| match fleet.hub.events(ns, "other") {
         events if events == routine => Ok(()),
         events => Err(events.join("\n")),
