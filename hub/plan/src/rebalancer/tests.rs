@@ -187,6 +187,23 @@ fn a_cordoned_or_silent_target_gets_no_more() {
 }
 
 #[test]
+fn a_target_gets_no_more_by_a_toleration_that_a_limit_forbids() {
+    let mut policy = halves();
+    policy["placement"]["clusterTolerations"] = json!([{"operator": "Exists"}]);
+    let mut hub = Hub::lopsided(deployment(4), policy);
+    let lopsided = json!([{"name": "a", "replicas": 1}, {"name": "b", "replicas": 3}]);
+    hub.world.binding().clusters = serde_json::from_value(lopsided).unwrap();
+    hub.world.settle();
+    hub.world.answer_all();
+    hub.world.situation.limits =
+        vec![Arc::new(object("", "teams", json!({"namespaces": ["shop"]})))];
+    traits(Arc::make_mut(&mut hub.world.situation.fleet), "a").taints =
+        vec![Taint::new("cordon", Effect::NoSchedule)];
+    assert_eq!(hub.rebalance(), "DestinationUnavailable");
+    assert_eq!(hub.world.works(), "a:1 b:3");
+}
+
+#[test]
 fn a_request_that_cannot_be_met_fails_and_does_not_linger() {
     let mut hub = Hub::usual();
     let policies = std::mem::take(&mut hub.world.situation.policies);

@@ -48,3 +48,16 @@ fn is_own_group(group: &str) -> bool {
     group == "towline.dev"
         || group.strip_suffix(".karmada.io").is_some_and(|name| KARMADA_GROUPS.contains(&name))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn none_of_the_hubs_own_kinds_can_be_a_template() {
+        for kind in towline_api::crd::ALL {
+            let key = ObjectKey::new(&kind.api_version(), kind.kind, "", "any");
+            assert!(is_reserved(&key) && !is_wildcard_kind(kind.group, kind.kind), "{key}");
+        }
+    }
+}

@@ -120,16 +120,11 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
 }
 
 /// Whether its policy gives a whole copy to every cluster, or to all of some class. A policy that names
-/// its clusters does not, and neither does a selector that leaves it no other.
+/// its clusters does not, and neither does one that a selector or a limit leaves with no other.
 fn is_for_every_cluster(spec: &BindingSpec) -> bool {
     let placement = &spec.rules.placement;
-    let takes_all = match &placement.cluster_affinity {
-        Some(affinity) if *affinity != Default::default() => {
-            affinity.cluster_names.is_empty() && spec.clusters.len() > 1
-        }
-        _ => true,
-    };
-    takes_all
+    placement.cluster_affinity.iter().all(|affinity| affinity.cluster_names.is_empty())
+        && spec.clusters.len() > 1
         && spec.has_own_rules()
         && spec.rules.scheduler_name.is_towline()
         && !spec.towline.basis.divided
@@ -235,6 +230,15 @@ mod tests {
             assert_eq!(remaining == Remaining::Everywhere, may_stay, "{placement}");
             assert_eq!(matches!(remaining, Remaining::Stuck(_)), !may_stay, "{placement}");
         }
+    }
+
+    #[test]
+    fn the_only_copy_may_not_stay_though_its_policy_takes_every_cluster() {
+        let mut world = World::new(&["a"]);
+        world.place(json!({}));
+        world.set_drained("a", true);
+        world.settle();
+        assert!(matches!(on(&world, "a"), Remaining::Stuck(_)));
     }
 
     #[test]
