@@ -30,7 +30,7 @@ rbac:
 tunnel:
   # It is off anyway if `confine` is set or `rbac.rules` is narrowed, since it needs the right to impersonate.
   enabled: true
-  # The hub's groups that may read all but Secrets.
+  # The hub's groups that may read all but Secrets. Name those from OIDC with their prefix, as in "oidc:platform".
   readers: ["system:masters"]
   # The roles that an approved AccessRequest may give.
   roles: [view, edit, admin]

@@ -49,6 +49,20 @@ apiServer:
     # Whether the API server calls admission webhooks. It then calls those that are templates too.
     webhooks: false
     serviceType: ClusterIP
+    # Lets people sign in with an OIDC issuer's ID token. See docs/sign-in.md.
+    oidc:
+      # As https://HOST/PATH. Empty means that nobody can.
+      issuerURL: ""
+      clientID: ""
+      # The issuer's CA, in PEM. Empty means the public ones in the API server's image.
+      ca: ""
+      usernameClaim: email
+      groupsClaim: groups
+      # Put before each name. Even without them, the issuer cannot name an administrator or a part of Towline.
+      usernamePrefix: "oidc:"
+      groupsPrefix: "oidc:"
+    # Whether the API server writes an audit log to its container's output.
+    audit: false
     # The built-in etcd's volume. Kubernetes refuses to change these on an installed hub.
     storage:
       size: 10Gi

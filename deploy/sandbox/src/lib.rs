@@ -28,4 +28,4 @@ mod setup;
 pub use crate::guard::{Guard, run_guard};
 pub use crate::sandbox::Sandbox;
 pub use crate::setup::readers::tunnel_readers;
-pub use crate::setup::shape::Shape;
+pub use crate::setup::shape::{Oidc, Shape};

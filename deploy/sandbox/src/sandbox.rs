@@ -42,7 +42,9 @@ impl Sandbox {
 
         sandbox.start_all(&["etcd", "network"]).await?;
         sandbox.start_all(&["apiserver"]).await?;
-        sandbox.start_all(&["hub", "warden", "controllers", "scheduler", "kubelet"]).await?;
+        // It gives the hub and the hub's controllers their rights.
+        sandbox.start_all(&["warden"]).await?;
+        sandbox.start_all(&["hub", "controllers", "scheduler", "kubelet"]).await?;
         sandbox.offer_volumes().await?;
         sandbox.let_administrators_read(shape).await?;
         sandbox.give_agents_a_token(shape).await?;

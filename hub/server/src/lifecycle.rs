@@ -21,6 +21,7 @@ use crate::pki::{AccessKey, Authorities};
 use crate::probe::probe;
 use crate::storage::events::EventWriter;
 use crate::storage::install::install;
+use crate::storage::rights;
 use crate::watch::STORED_MANIFESTS;
 use crate::wiring::{NewCaches, Wiring};
 use crate::{access, gateway};
@@ -113,7 +114,13 @@ async fn prepare_with_retries(
 }
 
 async fn prepare(client: &Client, options: &Options) -> anyhow::Result<Prepared> {
+    if options.wait_for_rights {
+        rights::until_given(client).await;
+    }
     install(client).await?;
+    if options.install_roles {
+        rights::install_roles(client).await?;
+    }
     let authorities = Authorities::load_or_create(client).await?;
     let access_key = match options.access_listen {
         Some(_) => Some(Arc::new(AccessKey::load_or_create(client).await?)),

@@ -24,6 +24,12 @@ pub struct Options {
     /// Someone else installs the APIService of access.towline.dev and its Service. The hub sets only its caBundle
     #[arg(long, requires = "access_listen")]
     pub(crate) access_registered: bool,
+    /// Wait at the start for the API server to accept the hub and for the warden to give it its rights, rather than fail
+    #[arg(long)]
+    pub(crate) wait_for_rights: bool,
+    /// Install the ready-made roles, such as towline-team, on an API server that has no warden to do that
+    #[arg(long)]
+    pub(crate) install_roles: bool,
     /// A name that no other running replica has, such as the pod's. After a crash, a replica of the
     /// same name need not wait for the old Lease to run out
     #[arg(long, value_name = "NAME")]

@@ -11,7 +11,9 @@ use towline_api::access;
 use towline_api::keys::{WARDEN_GROUP, WARDEN_PROBE};
 use towline_kube::api::{call, found};
 
+use crate::install::objects::GRANTS;
 use crate::mirror::Mirror;
+use crate::own::HUB_USER;
 use crate::rbac::grants::{Asker, Grants};
 use crate::rbac::objects::{Binding, Role};
 use crate::rbac::rules::Action;
@@ -82,6 +84,9 @@ impl Authorizer {
             (Some(target), _) if text(&target.group) == access::GROUP && has_padded_name(asker) => {
                 Err("your user name or one of your groups begins or ends with white space, which the tunnel cannot carry".into())
             }
+            (Some(target), _) if asker.user == HUB_USER && changes_grants_policy(target) => {
+                Err(format!("the hub may not change {GRANTS}, which limits it"))
+            }
             (Some(target), _) => {
                 let resource = match text(&target.subresource) {
                     "" => text(&target.resource).into(),
@@ -135,6 +140,13 @@ impl Authorizer {
 fn has_padded_name(asker: Asker<'_>) -> bool {
     let mut names = asker.groups.iter().map(String::as_str).chain([asker.user]);
     names.any(|name| name.trim() != name)
+}
+
+/// No admission policy can guard this, since Kubernetes applies none to admission policies.
+fn changes_grants_policy(target: &ResourceAttributes) -> bool {
+    text(&target.group) == "admissionregistration.k8s.io"
+        && text(&target.name) == GRANTS
+        && !["get", "list", "watch"].contains(&text(&target.verb))
 }
 
 async fn lacks_objects(client: Client, crd: &str, version: &str) -> bool {

@@ -4,6 +4,8 @@ use kube::api::{ObjectMeta, PatchParams};
 use towline_api::keys::HUB_ONLY;
 
 pub(crate) const FIELD_MANAGER: &str = "towline-warden";
+/// Who the hub is on a dedicated API server.
+pub(crate) const HUB_USER: &str = "system:towline:hub";
 
 pub(crate) fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }

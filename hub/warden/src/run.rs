@@ -11,7 +11,7 @@ use towline_process::monitor::{self, Metrics, Monitor, Monitored};
 use towline_process::net;
 
 use crate::authorizer::Authorizer;
-use crate::install::{install, keep_installed};
+use crate::install::{Roles, install, keep_installed};
 use crate::{chores, listener};
 
 #[derive(Debug, clap::Args)]
@@ -40,11 +40,12 @@ impl Monitored for Authorizer {
     fn measure(&self, _: &mut Metrics) {}
 }
 
-/// Runs the warden until it is interrupted. `client` must be in the group `system:masters`, about
-/// which the API server does not ask.
+/// Runs the warden until it is interrupted. `client` must be a user about whom the API server does not
+/// ask: `system:towline:warden` under the chart's settings, or one in the group `system:masters`.
 pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     let interrupted = towline_process::interrupted()?;
     let tls = listener::acceptor(&options.tls_cert, &options.tls_key, &options.client_ca)?;
+    let roles = Roles::read()?;
     let port = net::listen(options.listen).await?;
     let authorizer = Arc::new(Authorizer::new(client.clone()));
     let monitor = Monitor::start(&options.monitor).await?;
@@ -53,11 +54,11 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     // No one but an administrator gets in before the policy that guards RBAC is stored.
     let work = async {
         let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(5));
-        while let Err(error) = install(&client).await {
+        while let Err(error) = install(&client, &roles).await {
             tracing::warn!("cannot start; trying again: {error:#}");
             retry.wait().await;
         }
-        tokio::join!(authorizer.watch(), keep_installed(&client), chores::run(&client));
+        tokio::join!(authorizer.watch(), keep_installed(&client, &roles), chores::run(&client));
     };
     tokio::select! {
         () = work => {}

@@ -8,4 +8,5 @@ mod joining;
 mod kubeconfig;
 mod limits;
 mod requests;
+mod roles;
 mod tunnel;

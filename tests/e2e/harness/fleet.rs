@@ -12,6 +12,7 @@ use towline_sandbox::{Guard, Sandbox, Shape};
 
 use super::cluster::Cluster;
 use super::fixtures::*;
+use super::issuer::ISSUER;
 use super::paths::{Ref, at};
 use super::programs::{TOWLINE, folder, http_get, run, run_failing};
 use super::waiting::{block_on, eventually};
@@ -42,7 +43,8 @@ pub(crate) fn shared() -> &'static Fleet {
         static STARTS: AtomicUsize = AtomicUsize::new(1);
         let name = format!("shared{}", STARTS.fetch_add(1, Ordering::Relaxed));
         let versions = [("member2".into(), OLDEST.into())].into();
-        let shape = Shape { versions, ..shape(ALL.len(), 1, &["--progress-deadline=3s"]) };
+        let shape =
+            Shape { versions, audit: true, ..shape(ALL.len(), 1, &["--progress-deadline=3s"]) };
         Box::leak(Box::new(Fleet::of(&name, &shape)))
     })
 }
@@ -78,7 +80,7 @@ pub(crate) fn lock_own_sandbox() -> MutexGuard<'static, ()> {
 
 pub(super) fn shape(members: usize, hubs: usize, hub_args: &[&str]) -> Shape {
     let hub_args = hub_args.iter().map(|arg| (*arg).into()).collect();
-    Shape { hubs, hub_args, ..Shape::new(TOWLINE.into(), members) }
+    Shape { hubs, hub_args, oidc: Some(ISSUER.settings()), ..Shape::new(TOWLINE.into(), members) }
 }
 
 pub(super) fn start_shaped(name: &str, shape: &Shape) -> (Sandbox, Guard) {

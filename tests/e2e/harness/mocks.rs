@@ -18,7 +18,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
-use super::block_on;
+use super::waiting::block_on;
 
 /// Serves each connection to a new port, until the tests end.
 fn listen<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr

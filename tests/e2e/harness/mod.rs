@@ -1,7 +1,7 @@
 //! The fleets, and ways to act on them and watch them.
 //!
-//! In import order: `barrier`, `exclusive`, `exposed`, `real`, `manual`, `faulty`, `caller`, `mocks`, `webhook`, `tunnel` and `browser` serve
-//! particular tests. They build on `fleet`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
+//! In import order: `barrier`, `exclusive`, `exposed`, `real`, `manual`, `faulty`, `caller`, `webhook`, `tunnel` and `browser` serve
+//! particular tests. They build on `fleet`, `issuer`, `mocks`, `cluster`, `running`, `fixtures`, `paths`, `programs` and `waiting`.
 
 mod barrier;
 mod browser;
@@ -12,6 +12,7 @@ mod exposed;
 mod faulty;
 mod fixtures;
 mod fleet;
+mod issuer;
 mod manual;
 mod mocks;
 mod paths;
@@ -32,6 +33,7 @@ pub(crate) use self::exclusive::{
 pub(crate) use self::faulty::FaultyProxy;
 pub(crate) use self::fixtures::*;
 pub(crate) use self::fleet::{ALL, BOTH, Fleet, lock_own_sandbox, shared, start_sandbox};
+pub(crate) use self::issuer::{ISSUER, token_in};
 pub(crate) use self::manual::commands_under;
 pub(crate) use self::mocks::{Asked, MockProxy, MockServer};
 pub(crate) use self::paths::{Ref, at};

@@ -33,6 +33,7 @@ fn the_manual_installs_upgrades_and_restores_a_fleet_that_keeps_serving() {
     installed.upgrade();
     installed.kill_pods();
     installed.restore();
+    installed.replace_credential();
     assert_eq!(lives(member, SHOP), undisturbed);
     until_web_server_answers(member, SHOP);
 
@@ -56,7 +57,11 @@ fn install(fleet: &RealFleet) -> Installed<'_> {
 
     let [install, get_kubeconfig, forward_command] =
         commands_under("install.md", "1. Install the hub");
-    run(&mut fleet.shell(host, &install.replace("hub.example.com:7443", GATEWAY)));
+    // No issuer answers on the pod's loopback, which must hold nothing up.
+    let values = ["audit=true", "oidc.issuerURL=https://127.0.0.1:1", "oidc.clientID=towline"];
+    let values = values.map(|value| format!(",apiServer.dedicated.{value}")).concat();
+    let install = install.replace("hub.example.com:7443", &format!("{GATEWAY}{values}"));
+    run(&mut fleet.shell(host, &install));
     fleet.balance_load("towline");
     run(&mut fleet.shell(host, &get_kubeconfig));
     let forwarded = fleet.forward(host, &forward_command);
@@ -86,6 +91,9 @@ fn install(fleet: &RealFleet) -> Installed<'_> {
     });
     hub.kubectl("label clusterrolebinding viewer towline.dev/hub-only=true");
     eventually(view);
+    let [read_audit_log] = commands_under("sign-in.md", "Keep an audit log");
+    let audited = run(&mut fleet.shell(host, &read_audit_log));
+    assert!(audited.contains("clusterrolebindings/viewer"));
 
     // The hub waited for its API server, and did not crash until that was there.
     for (cluster, ns, app) in
@@ -159,6 +167,19 @@ impl Installed<'_> {
             self.until_replaced(cluster, ns, app, &old);
             self.pass_a_change(&format!("{app} was killed"));
         }
+    }
+
+    fn replace_credential(&mut self) {
+        let (fleet, host) = (self.fleet, self.host);
+        let old = token_in(&std::fs::read_to_string(&self.forwarded.hub.kubeconfig).unwrap());
+        let [replace] = commands_under("sign-in.md", "Replace the administrator's credential");
+        let [_, get_kubeconfig, _] = commands_under("install.md", "1. Install the hub");
+        run(&mut fleet.shell(host, &replace));
+        run(&mut fleet.shell(host, &get_kubeconfig));
+        self.forwarded = fleet.forward(host, &self.forward_command);
+        let refusal = self.forwarded.hub.with_token(&old).try_kubectl("get --raw=/api", "");
+        assert_has(&refusal.unwrap_err(), "You must be logged in");
+        self.pass_a_change("the credential was replaced");
     }
 
     fn restore(&mut self) {

@@ -6,6 +6,8 @@ use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 use std::sync::mpsc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -15,6 +17,7 @@ const HUB: &str = "deploy/charts/towline-hub";
 const AGENT: &str = "deploy/charts/towline-agent";
 const MEMBER: &str = "--set hub=hub:7443,cluster=east";
 const ETCD: &str = "apiServer.dedicated.externalEtcd";
+const OIDC: &str = "apiServer.dedicated.oidc";
 const EXTERNAL: &str = "--set apiServer.dedicated.externalEtcd.endpoints={https://a:1,https://b:1} \
     --set apiServer.dedicated.externalEtcd.tlsSecret=etcd-client,apiServer.dedicated.replicas=3";
 const OWN_SECRETS: &str = "--set apiServer.dedicated.credentialsSecret=towline-apiserver \
@@ -84,6 +87,8 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
         (format!("{HUB} --set {ETCD}.endpoints={{https://a:1}}"), "needs tlsSecret"),
         (format!("{HUB} --set {ETCD}.endpoints={{http://a:1}},{ETCD}.tlsSecret=a"), "endpoints/0"),
         (format!("{HUB} --set {ETCD}.tlsSecret=a"), "needs endpoints"),
+        (format!("{HUB} --set {OIDC}.issuerURL=https://a"), "needs both issuerURL and clientID"),
+        (format!("{HUB} --set {OIDC}.issuerURL=http://a,{OIDC}.clientID=b"), "issuerURL"),
     ] {
         assert_has(&run_failing(&mut helm(&format!("template {line}"))), cause);
     }
@@ -108,6 +113,7 @@ fn the_charts_pass_lint_check_their_values_and_agree_with_towline_join() {
     let pod = &of_kind("Deployment")["spec"]["template"]["spec"];
     assert_eq!(pod["containers"][0]["image"], concat!("towline:", env!("CARGO_PKG_VERSION")));
     assert_eq!(pod["volumes"][0]["secret"]["secretName"], "mine");
+    assert_has(&pod["containers"][0]["args"].to_string(), "--install-roles");
 
     let token = token();
     for (values, flags) in [
@@ -365,10 +371,17 @@ fn an_external_etcd_gives_several_api_servers_and_no_volume() {
 #[test]
 fn what_an_installed_hub_cannot_change_stays_as_it_is() {
     // As with `--reuse-values`, which leaves out the defaults of values that the installed chart lacked.
-    let unset =
-        ["replicas", "externalEtcd", "credentialsSecret", "encryptionSecret", "images.shell"]
-            .map(|name| format!("apiServer.dedicated.{name}=null"))
-            .join(",");
+    let unset = [
+        "replicas",
+        "externalEtcd",
+        "credentialsSecret",
+        "encryptionSecret",
+        "images.shell",
+        "oidc",
+        "audit",
+    ]
+    .map(|name| format!("apiServer.dedicated.{name}=null"))
+    .join(",");
     for values in [String::new(), format!("--set openshift=null,{unset}")] {
         let mut rendered = render(&format!("{HUB} {values}"));
         let mut set = rendered.remove(&key("StatefulSet", "towline-apiserver")).unwrap();
@@ -460,6 +473,89 @@ fn an_upgrade_keeps_the_secrets_and_changes_the_store_only_when_its_record_is_de
     host.kubectl(remedy.lines().next().unwrap());
     run(&mut upgrade(OWN_SECRETS));
     assert!(host.get(&secrets[1]).is_object());
+}
+
+#[test]
+fn the_chart_signs_people_in_and_audits_as_the_sandbox_does() {
+    let (fleet, issuer) = (shared(), ISSUER.settings());
+    let ca = NamedTempFile::new().unwrap();
+    std::fs::write(&ca, issuer.ca).unwrap();
+    let values = format!(
+        "--set {OIDC}.issuerURL={},{OIDC}.clientID={},apiServer.dedicated.audit=true --set-file {OIDC}.ca={}",
+        issuer.issuer_url,
+        issuer.client_id,
+        ca.path().display()
+    );
+    let setting = |more: &str, name: &str| -> Value {
+        let files =
+            &render(&format!("{HUB} {values} {more}"))[&key("ConfigMap", "towline-apiserver")];
+        serde_saphyr::from_str(files["data"][format!("{name}.yaml")].as_str().unwrap()).unwrap()
+    };
+    for name in ["authentication", "audit"] {
+        let tried = std::fs::read(fleet.sandbox.dir().join(format!("pki/hub-{name}.json")));
+        assert_eq!(setting("", name), serde_json::from_slice::<Value>(&tried.unwrap()).unwrap());
+    }
+    // With `--reuse-values`, a prefix can be missing, which is not the same as empty.
+    let own =
+        format!("--set {OIDC}.usernameClaim=sub,{OIDC}.usernamePrefix=null,{OIDC}.groupsPrefix=");
+    assert_eq!(
+        setting(&own, "authentication")["jwt"][0]["claimMappings"],
+        json!({"username": {"claim": "sub", "prefix": "oidc:"}, "groups": {"claim": "groups", "prefix": ""}})
+    );
+}
+
+#[test]
+fn an_upgrade_takes_the_first_releases_tokens_from_its_parts_and_a_replacement_keeps_the_ca() {
+    let (host, ns) = (&shared().hub, "chart-tokens");
+    // The Secret that the API server mounts, and each pod's annotations.
+    let upgrade = || {
+        let line = format!(
+            "upgrade --install towline {HUB} -n {ns} --take-ownership --set service.type=ClusterIP"
+        );
+        run(helm(&line).env("KUBECONFIG", &host.kubeconfig));
+        let pod = |resource, name| host.get(&at(resource, ns, name))["spec"]["template"].take();
+        let pods = [
+            pod("statefulsets", "towline-apiserver"),
+            pod("deployments", "towline-hub"),
+            pod("deployments", "towline-warden"),
+        ];
+        let [name, others @ ..] =
+            pods.each_ref().map(|pod| &pod["spec"]["volumes"][0]["secret"]["secretName"]);
+        assert_eq!(others, [name; 2]);
+        let mounted = host.get(&at("secrets", ns, name.as_str().unwrap()))["data"].take();
+        (mounted, pods.map(|mut pod| pod["metadata"]["annotations"].take()))
+    };
+    let text = |data: &Value, key: &str| {
+        String::from_utf8(STANDARD.decode(data[key].as_str().unwrap()).unwrap()).unwrap()
+    };
+    let parts_tokens = |data: &Value| {
+        let line = |part| {
+            let token = token_in(&text(data, &format!("{part}.kubeconfig")));
+            format!("{token},system:towline:{part},{part}\n")
+        };
+        ["controllers", "hub", "warden"].map(line).concat()
+    };
+
+    let [admin, controllers, hub] = ["admin", "controllers", "hub"]
+        .map(|user| format!("old-{user},{user},{user},system:masters\n"));
+    let first = json!({"immutable": true, "stringData": {
+        "tokens.csv": format!("{admin}{controllers}{hub}"),
+        "ca.crt": "a", "tls.crt": "b", "tls.key": "c", "accounts.key": "d",
+        "admin.kubeconfig": "e", "controllers.kubeconfig": "f", "hub.kubeconfig": "g",
+    }});
+    host.apply(&[namespace(ns), object("v1", "Secret", ns, "towline-apiserver", first)]);
+    let (upgraded, annotations) = upgrade();
+    assert_eq!(text(&upgraded, "tokens.csv"), admin + &parts_tokens(&upgraded));
+
+    host.delete(&at("secrets", ns, "towline-apiserver"));
+    let (replaced, new_annotations) = upgrade();
+    let admin = token_in(&text(&replaced, "admin.kubeconfig")) + ",admin,admin,system:masters\n";
+    assert_eq!(text(&replaced, "tokens.csv"), admin + &parts_tokens(&replaced));
+    assert_ne!(replaced["hub.kubeconfig"], upgraded["hub.kubeconfig"]);
+    assert_eq!(["ca.crt", "tls.crt", "tls.key"].map(|key| text(&replaced, key)), ["a", "b", "c"]);
+    assert!(annotations.iter().zip(&new_annotations).all(|(old, new)| old != new));
+    assert!(host.get(&at("secrets", ns, "towline-apiserver-upgraded")).is_null());
+    assert_eq!(upgrade(), (replaced, new_annotations));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-# What makes an API server hold templates without acting on them. The chart and the sandbox both read this file.
+# The settings of a dedicated API server: it holds templates without acting on them, signs people in, and keeps an
+# audit log. The chart and the sandbox both read this file.
 
 flags:
   # No pod runs here, so a template's may ask for anything.
@@ -58,5 +59,67 @@ authorization:
         matchConditionSubjectAccessReviewVersion: v1
         matchConditions:
           - expression: "!has(request.nonResourceAttributes) || !(request.nonResourceAttributes.path in ['/livez', '/readyz', '/healthz'])"
+          # So must Towline's own requests, apart from its questions to the warden, and the hub's for the policy that limits it.
+          - expression: >-
+              !(request.user in ['system:towline:hub', 'system:towline:controllers', 'system:towline:warden'])
+              || has(request.resourceAttributes) && (request.resourceAttributes.group == 'warden.towline.dev'
+              || request.user == 'system:towline:hub' && request.resourceAttributes.group == 'admissionregistration.k8s.io'
+              && request.resourceAttributes.name == 'towline-grants')
     - type: RBAC
       name: rbac
+    - type: ABAC
+      name: abac
+
+# The rights that an empty store cannot hold, as ABAC policies. With them, the warden installs components.yaml.
+fixedRights:
+  - {user: "system:towline:warden", namespace: "*", apiGroup: "*", resource: "*", readonly: true}
+  - {user: "system:towline:warden", apiGroup: rbac.authorization.k8s.io, resource: clusterroles}
+  - {user: "system:towline:warden", apiGroup: rbac.authorization.k8s.io, resource: clusterrolebindings}
+  # The hub makes this Namespace itself, so no Role can be there before it.
+  - {user: "system:towline:hub", namespace: towline-system, resource: secrets}
+  - {user: "system:towline:hub", namespace: towline-system, resource: configmaps}
+  - {user: "system:towline:hub", namespace: towline-system, resource: services}
+  - {user: "system:towline:hub", namespace: towline-system, apiGroup: discovery.k8s.io, resource: endpointslices}
+  - {user: "system:towline:hub", namespace: towline-system, apiGroup: coordination.k8s.io, resource: leases}
+
+# The values under apiServer.dedicated.oidc add the issuer, and may change the claims and prefixes.
+authentication:
+  apiVersion: apiserver.config.k8s.io/v1beta1
+  kind: AuthenticationConfiguration
+  jwt:
+    - claimMappings:
+        username: {claim: email, prefix: "oidc:"}
+        groups: {claim: groups, prefix: "oidc:"}
+      # These hold whatever the prefixes are.
+      userValidationRules:
+        - expression: "!user.username.startsWith('system:') && user.username != 'admin'"
+          message: an issuer may not name the user admin, nor one that begins with "system:"
+        - expression: "user.groups.all(group, !group.startsWith('system:'))"
+          message: an issuer may not name a group that begins with "system:"
+
+# Bodies are recorded only for kinds that say who may do what, and where. Templates, overrides and Works may hold secrets.
+audit:
+  apiVersion: audit.k8s.io/v1
+  kind: Policy
+  omitStages: [RequestReceived]
+  omitManagedFields: true
+  rules:
+    - level: None
+      users: ["system:apiserver", "system:towline:controllers", "system:towline:warden"]
+    - level: None
+      nonResourceURLs: [/livez, /readyz, /healthz, /version, /api, /apis, /openapi/*]
+    - level: Request
+      verbs: [create, update, patch]
+      resources:
+        - group: rbac.authorization.k8s.io
+    # Its routine work would bury what people do.
+    - level: None
+      users: ["system:towline:hub"]
+    - level: Request
+      verbs: [create, update, patch]
+      resources:
+        - group: towline.dev
+        - group: cluster.karmada.io
+        - group: policy.karmada.io
+          resources: [propagationpolicies, clusterpropagationpolicies, clustertaintpolicies]
+    - level: Metadata

@@ -130,6 +130,7 @@ rules:
     resources: [clusters/proxy]
     verbs: [get]
 ---
+# No RBAC kind, since a binding gives what its role means on the member, whatever that role means on the hub.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -170,10 +171,6 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses, networkpolicies]
     verbs: [create, update, patch, delete, deletecollection]
-  # Only as templates, and only for rights that the team holds.
-  - apiGroups: [rbac.authorization.k8s.io]
-    resources: [roles, rolebindings]
-    verbs: [create, update, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

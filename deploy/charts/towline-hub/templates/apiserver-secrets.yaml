@@ -53,23 +53,5 @@ metadata:
   labels: {app.kubernetes.io/name: towline-apiserver}
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: Prune=false}
 immutable: true
-data:
-  {{- with lookup "v1" "Secret" .Release.Namespace "towline-apiserver" }}
-  {{- toYaml .data | nindent 2 }}
-  {{- else }}
-  {{- $ca := genCAWithKey "Towline API server CA" 36500 (genPrivateKey "ecdsa") }}
-  {{- $serving := genSignedCertWithKey "towline-apiserver" (list "127.0.0.1") (list "localhost") 36500 $ca (genPrivateKey "ecdsa") }}
-  ca.crt: {{ b64enc $ca.Cert }}
-  tls.crt: {{ b64enc $serving.Cert }}
-  tls.key: {{ b64enc $serving.Key }}
-  accounts.key: {{ genPrivateKey "ecdsa" | b64enc }}
-  {{- $service := printf "https://towline-apiserver.%s.svc:6443" .Release.Namespace }}
-  {{- $tokens := "" }}
-  {{- range $user, $server := dict "admin" "https://127.0.0.1:6443" "controllers" "https://127.0.0.1:6443" "hub" $service }}
-  {{- $token := randAlphaNum 48 }}
-  {{- $tokens = printf "%s%s,%s,%s,system:masters\n" $tokens $token $user $user }}
-  {{ $user }}.kubeconfig: {{ include "towline-hub.kubeconfig" (dict "user" $user "token" $token "server" $server "ca" $ca.Cert) | b64enc }}
-  {{- end }}
-  tokens.csv: {{ b64enc $tokens }}
-  {{- end }}
+data: {{- (include "towline-hub.credentials" . | fromJson).data | toYaml | nindent 2 }}
 {{- end }}

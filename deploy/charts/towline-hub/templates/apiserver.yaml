@@ -2,6 +2,8 @@
 {{- $dedicated := include "towline-hub.dedicated" . | fromJson }}
 {{- $etcd := $dedicated.externalEtcd }}
 {{- $inert := .Files.Get "files/apiserver.yaml" | fromYaml }}
+{{- $credentials := include "towline-hub.credentials" . | fromJson }}
+{{- $settings := include "towline-hub.settings" . | fromJson }}
 {{- $external := not (empty $etcd.endpoints) }}
 {{- if and (not $external) (gt (int $dedicated.replicas) 1) }}
 {{- fail "the built-in etcd serves one pod; apiServer.dedicated.replicas above 1 needs apiServer.dedicated.externalEtcd" }}
@@ -9,6 +11,14 @@
 {{- if and (not $external) (or $etcd.tlsSecret (ne $etcd.prefix "/registry")) }}
 {{- fail "apiServer.dedicated.externalEtcd needs endpoints" }}
 {{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: towline-apiserver
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-apiserver}
+data: {{- toYaml $settings | nindent 2 }}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -49,6 +59,9 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: towline-apiserver}
+      annotations:
+        checksum/credentials: {{ quote $credentials.checksum }}
+        checksum/settings: {{ toJson $settings | sha256sum | quote }}
     spec:
       automountServiceAccountToken: false
       {{- include "towline-hub.podSettings" . | nindent 6 }}
@@ -63,7 +76,7 @@ spec:
       {{- end }}
       volumes:
         - name: credentials
-          secret: {secretName: {{ quote $dedicated.credentialsSecret }}}
+          secret: {secretName: {{ quote $credentials.mounted }}}
         - name: encryption
           secret: {secretName: {{ quote $dedicated.encryptionSecret }}}
         - name: warden
@@ -72,6 +85,15 @@ spec:
         - name: etcd-tls
           secret: {secretName: {{ required "apiServer.dedicated.externalEtcd needs tlsSecret" $etcd.tlsSecret | quote }}}
         {{- end }}
+        - name: settings
+          configMap: {name: towline-apiserver}
+        - name: controllers
+          secret:
+            secretName: {{ quote $credentials.mounted }}
+            items:
+              {{- range list "controllers.kubeconfig" "accounts.key" "ca.crt" }}
+              - {key: {{ . }}, path: {{ . }}}
+              {{- end }}
       containers:
         {{- if not $external }}
         # It has one client, in this pod, so it listens on loopback alone.
@@ -118,6 +140,14 @@ spec:
             - --requestheader-client-ca-file=/etc/credentials/ca.crt
             - --token-auth-file=/etc/credentials/tokens.csv
             - --authorization-config=/etc/warden/authorization.yaml
+            - --authorization-policy-file=/etc/settings/fixed-rights.jsonl
+            {{- if hasKey $settings "authentication.yaml" }}
+            - --authentication-config=/etc/settings/authentication.yaml
+            {{- end }}
+            {{- if hasKey $settings "audit.yaml" }}
+            - --audit-policy-file=/etc/settings/audit.yaml
+            - --audit-log-path=-
+            {{- end }}
             - --encryption-provider-config=/etc/encryption/encryption.yaml
             - --service-account-issuer=https://towline-apiserver.{{ .Release.Namespace }}.svc
             - --service-account-key-file=/etc/credentials/accounts.key
@@ -143,6 +173,7 @@ spec:
             - {name: credentials, mountPath: /etc/credentials, readOnly: true}
             - {name: encryption, mountPath: /etc/encryption, readOnly: true}
             - {name: warden, mountPath: /etc/warden, readOnly: true}
+            - {name: settings, mountPath: /etc/settings, readOnly: true}
             {{- if $external }}
             - {name: etcd-tls, mountPath: /etc/etcd-tls, readOnly: true}
             {{- end }}
@@ -163,7 +194,7 @@ spec:
             - --secure-port=0
             - --leader-elect={{ $external }}
           volumeMounts:
-            - {name: credentials, mountPath: /etc/credentials, readOnly: true}
+            - {name: controllers, mountPath: /etc/credentials, readOnly: true}
           resources: {{ toJson $dedicated.resources.controllers }}
           securityContext:
             allowPrivilegeEscalation: false

@@ -46,6 +46,10 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: towline-hub}
+      {{- if eq $mode "dedicated" }}
+      annotations:
+        checksum/credentials: {{ (include "towline-hub.credentials" . | fromJson).checksum | quote }}
+      {{- end }}
     spec:
       serviceAccountName: towline-hub
       {{- include "towline-hub.podSettings" . | nindent 6 }}
@@ -61,6 +65,11 @@ spec:
             - "--metrics-listen=[::]:8080"
             - --replica-name=$(POD_NAME)
             - --log-format={{ .Values.logFormat }}
+            {{- if eq $mode "dedicated" }}
+            - --wait-for-rights
+            {{- else if eq $mode "kubeconfig" }}
+            - --install-roles
+            {{- end }}
             {{- if $hasTunnel }}
             - "--access-listen=[::]:7444"
             - --access-ip=$(POD_IP)
@@ -110,7 +119,7 @@ spec:
         - name: kubeconfig
           secret:
             {{- if eq $mode "dedicated" }}
-            secretName: {{ (include "towline-hub.dedicated" . | fromJson).credentialsSecret | quote }}
+            secretName: {{ (include "towline-hub.credentials" . | fromJson).mounted | quote }}
             items: [{key: hub.kubeconfig, path: kubeconfig}]
             {{- else }}
             secretName: {{ required "apiServer.mode kubeconfig needs apiServer.kubeconfigSecret" .Values.apiServer.kubeconfigSecret | quote }}

@@ -1,5 +1,6 @@
 {{- if eq .Values.apiServer.mode "dedicated" }}
-{{- $dedicated := include "towline-hub.dedicated" . | fromJson -}}
+{{- $dedicated := include "towline-hub.dedicated" . | fromJson }}
+{{- $credentials := include "towline-hub.credentials" . | fromJson -}}
 # The warden keeps templates inert on the API server. Each shows the other the API server's certificate.
 apiVersion: v1
 kind: ConfigMap
@@ -52,6 +53,8 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: towline-warden}
+      annotations:
+        checksum/credentials: {{ quote $credentials.checksum }}
     spec:
       automountServiceAccountToken: false
       {{- include "towline-hub.podSettings" . | nindent 6 }}
@@ -66,7 +69,7 @@ spec:
             - "--listen=[::]:8443"
             - "--metrics-listen=[::]:8080"
             - --log-format={{ .Values.logFormat }}
-            - --kubeconfig=/etc/credentials/hub.kubeconfig
+            - --kubeconfig=/etc/credentials/warden.kubeconfig
             - --tls-cert=/etc/credentials/tls.crt
             - --tls-key=/etc/credentials/tls.key
             - --client-ca=/etc/credentials/ca.crt
@@ -92,9 +95,9 @@ spec:
       volumes:
         - name: credentials
           secret:
-            secretName: {{ quote $dedicated.credentialsSecret }}
+            secretName: {{ quote $credentials.mounted }}
             items:
-              {{- range list "hub.kubeconfig" "tls.crt" "tls.key" "ca.crt" }}
+              {{- range list "warden.kubeconfig" "tls.crt" "tls.key" "ca.crt" }}
               - {key: {{ . }}, path: {{ . }}}
               {{- end }}
 {{- end }}

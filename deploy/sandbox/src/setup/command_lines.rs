@@ -7,7 +7,7 @@ use anyhow::Context;
 
 use super::programs::NodePrograms;
 use super::shape::{Programs, Shape};
-use super::{credentials, inert, ports};
+use super::{credentials, hub_settings, ports};
 use crate::kubelet;
 use crate::layout::{MACHINE, NETWORK, Node};
 use crate::nodes::files::{self, Common, EGRESS, Own};
@@ -191,9 +191,9 @@ impl Builder<'_> {
 
     /// With the chart's settings, and with the warden.
     fn hub_control_plane(&mut self, etcd: &str) -> anyhow::Result<()> {
-        let (settings, warden) = (inert::Settings::read()?, free_address()?);
+        let (settings, warden) = (hub_settings::Settings::read()?, free_address()?);
         let (pki, controllers) = (format!("{}/pki", self.dir), settings.controllers.join(","));
-        let flags = settings.flags(pki.as_ref(), &warden, self.shape.hub_webhooks)?;
+        let flags = settings.flags(pki.as_ref(), &warden, self.shape)?;
         self.control_plane("hub", etcd, flags, &controllers)?;
 
         let monitor = free_address()?;
@@ -204,7 +204,7 @@ impl Builder<'_> {
             format!("--tls-key={pki}/apiserver.key"),
             format!("--client-ca={pki}/ca.crt"),
             format!("{MONITOR_FLAG}{monitor}"),
-            self.kubeconfig_flag("hub", "controllers"),
+            self.kubeconfig_flag("hub", "warden"),
         ];
         self.add("hub-warden", &self.shape.current_towline, args, Readiness::Ready(monitor));
         Ok(())

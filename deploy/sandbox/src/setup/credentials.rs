@@ -15,8 +15,20 @@ use sha2::{Digest, Sha256};
 
 use crate::layout::MACHINE;
 
+/// Each user of the hub: the name of its kubeconfig, and its columns in the token file. They are the chart's.
+const HUB_USERS: [(&str, &str); 4] = [
+    ("admin", "admin,admin,system:masters"),
+    ("towline", "system:towline:hub,hub"),
+    ("controllers", "system:towline:controllers,controllers"),
+    ("warden", "system:towline:warden,warden"),
+];
 /// All are administrators. They differ so that an audit or an admission policy can tell them apart.
-const USERS: [&str; 4] = ["admin", "towline", "controllers", "kubelet"];
+const MEMBER_USERS: [(&str, &str); 4] = [
+    ("admin", "admin,admin,system:masters"),
+    ("towline", "towline,towline,system:masters"),
+    ("controllers", "controllers,controllers,system:masters"),
+    ("kubelet", "kubelet,kubelet,system:masters"),
+];
 
 pub(crate) fn admin_kubeconfig(dir: &Path, cluster: &str) -> PathBuf {
     dir.join(format!("{cluster}.kubeconfig"))
@@ -63,11 +75,11 @@ pub(super) fn write_users(dir: &Path, cluster: &str, port: u16, ca: &str) -> any
     write_private(dir.join(format!("pki/{cluster}-accounts.pub")), &accounts.public_key_pem())?;
 
     let mut tokens = String::new();
-    for user in USERS {
+    for (user, columns) in if cluster == "hub" { HUB_USERS } else { MEMBER_USERS } {
         // The private key is random, so its hash makes a token that cannot be guessed.
         let hash = Sha256::new().chain_update(accounts.serialized_der()).chain_update(user);
         let token = hex::encode(hash.finalize());
-        tokens += &format!("{token},{user},{user},system:masters\n");
+        tokens += &format!("{token},{columns}\n");
         let server = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": STANDARD.encode(ca)});
         let config = kubeconfig_text(cluster, server, user, json!({"token": token}))?;
         write_private(kubeconfig(dir, cluster, user), &config)?;

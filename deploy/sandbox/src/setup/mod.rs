@@ -2,7 +2,7 @@
 
 pub(crate) mod command_lines;
 pub(crate) mod credentials;
-mod inert;
+mod hub_settings;
 mod install;
 mod ports;
 mod programs;

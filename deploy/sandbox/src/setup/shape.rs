@@ -22,10 +22,22 @@ pub struct Shape {
     pub agent_args: Vec<String>,
     /// Whether the hub's API server calls admission webhooks.
     pub hub_webhooks: bool,
+    /// The issuer whose ID tokens the hub's API server takes, with the chart's default claims and prefixes.
+    pub oidc: Option<Oidc>,
+    /// Whether the hub's API server writes the chart's audit log, into its own log.
+    pub audit: bool,
     /// How many real nodes each member has. With none, it has a stand-in kubelet.
     pub real_nodes: usize,
     /// The members that run another version of Kubernetes, such as `1.30.3`.
     pub versions: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Oidc {
+    pub issuer_url: String,
+    pub client_id: String,
+    /// The issuer's CA, in PEM.
+    pub ca: String,
 }
 
 pub(crate) struct Programs {
@@ -53,6 +65,8 @@ impl Shape {
             hub_args,
             agent_args,
             hub_webhooks,
+            oidc: None,
+            audit: false,
             real_nodes: 0,
             versions,
         }

@@ -9,9 +9,9 @@ use towline_api::keys::{HUB_ONLY, WARDEN_GROUP};
 use towline_api::object::split_api_version;
 use towline_kube::api::call;
 
-use crate::own::FIELD_MANAGER;
+use crate::own::{FIELD_MANAGER, HUB_USER};
 
-pub(super) const GRANTS: &str = "towline-grants";
+pub(crate) const GRANTS: &str = "towline-grants";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(super) fn fixed() -> Vec<Value> {
@@ -53,6 +53,8 @@ fn every_address() -> Value {
 
 /// Kubernetes lets users grant only the rights that they hold, but it counts templates among those.
 /// This makes the same check again, and asks the warden what they hold.
+///
+/// The hub has `bind` and `escalate` only so that it can annotate templates, so they do not count here.
 fn grants() -> Value {
     let ask = |group: &str, resource: &str, name: &str, verb: &str| {
         format!(
@@ -76,13 +78,14 @@ fn grants() -> Value {
         "matchConstraints": {"resourceRules": [{"apiGroups": [RBAC], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": ["*"]}]},
         "matchConditions": [{"name": "grants-something-new", "expression": format!("oldObject == null || {changes}")}],
         "variables": [
+            {"name": "isHub", "expression": format!("request.userInfo.username == '{HUB_USER}'")},
             {"name": "place", "expression": "request.?namespace.orValue('')"},
             {"name": "rules", "expression": "object.?rules.orValue(null) == null ? [] : object.rules"},
             {"name": "rulesAsJson", "expression": format!("'[' + variables.rules.map(rule, {rule_as_json}).join(',') + ']'")},
         ],
         "validations": [
-            rule(&format!("!has(object.roleRef) || {may_bind} || {holds_role}"), message),
-            rule(&format!("has(object.roleRef) || {may_escalate} || !has(object.aggregationRule) && {holds_rules}"), message),
+            rule(&format!("!has(object.roleRef) || !variables.isHub && {may_bind} || {holds_role}"), message),
+            rule(&format!("has(object.roleRef) || !variables.isHub && {may_escalate} || !has(object.aggregationRule) && {holds_rules}"), message),
         ],
     })
 }

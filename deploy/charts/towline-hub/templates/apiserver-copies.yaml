@@ -1,0 +1,25 @@
+{{- if eq .Values.apiServer.mode "dedicated" }}
+{{- $credentials := include "towline-hub.credentials" . | fromJson }}
+{{- if not .Values.apiServer.dedicated.credentialsSecret }}
+---
+# It outlasts the Secret towline-apiserver, so that new tokens need no new certificate. No pod reads it.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: towline-apiserver-certificate
+  namespace: {{ .Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-apiserver}
+data: {{- pick $credentials.data "ca.crt" "tls.crt" "tls.key" | toYaml | nindent 2 }}
+{{- end }}
+{{- with $credentials.upgraded }}
+---
+# The first release's Secret is immutable, so this one holds the tokens that replace its hub's and its controllers'.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $credentials.mounted }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {app.kubernetes.io/name: towline-apiserver}
+data: {{- omit . "admin.kubeconfig" | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}
