@@ -187,6 +187,8 @@ fn towlines_own_parts_are_no_administrators() {
     assert_eq!(allowed(&hub, "default", &actions), [grant]);
     assert_eq!(allowed(&part("controllers"), "default", &actions), [delete]);
     assert_eq!(allowed(&part("warden"), "default", &actions), [""; 0]);
+    let metrics = fleet.hub.kubectl("get --raw=/metrics");
+    assert!(metrics.contains(r#"flow_schema="towline",priority_level="exempt""#));
 
     // The hub may patch RBAC and admission policies, since they can be templates. That gains it nothing.
     let everything = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]});

@@ -15,7 +15,7 @@ pub(crate) const GRANTS: &str = "towline-grants";
 const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(super) fn fixed() -> Vec<Value> {
-    let mut objects = vec![every_address()];
+    let mut objects = vec![every_address(), no_queueing()];
     objects.extend(enforced(GRANTS, grants()));
     objects.extend(enforced("towline-own-apis", own_apis()));
     objects.extend(enforced("towline-stored-versions", stored_versions()));
@@ -48,6 +48,24 @@ fn every_address() -> Value {
         "kind": "ServiceCIDR",
         "metadata": {"name": "towline-any-address", "labels": {HUB_ONLY: "true"}},
         "spec": {"cidrs": ["0.0.0.0/0"]},
+    })
+}
+
+/// Otherwise Towline's parts would queue with people, and a busy team could cost the hub its Lease.
+fn no_queueing() -> Value {
+    let users = [HUB_USER, "system:towline:controllers", "system:towline:warden"];
+    let subjects = users.map(|name| json!({"kind": "User", "user": {"name": name}}));
+    let everything = json!({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true});
+    let every_path = json!({"verbs": ["*"], "nonResourceURLs": ["*"]});
+    json!({
+        "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
+        "kind": "FlowSchema",
+        "metadata": {"name": "towline", "labels": {HUB_ONLY: "true"}},
+        "spec": {
+            "matchingPrecedence": 2,
+            "priorityLevelConfiguration": {"name": "exempt"},
+            "rules": [{"subjects": subjects, "resourceRules": [everything], "nonResourceRules": [every_path]}],
+        },
     })
 }
 
