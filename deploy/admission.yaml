@@ -134,9 +134,8 @@ spec:
       - "*"
   validations:
   - expression: "false"
-    message: >-
-      this object is protected from deletion; remove its label
-      resourcetemplate.karmada.io/deletion-protected first
+    message: "This resource is protected, please make sure to remove the label: resourcetemplate.karmada.io/deletion-protected"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -3,7 +3,7 @@
 //! Marks alone do not prove ownership. `ObjectState::owns` decides that.
 
 use serde_json::Value;
-use towline_proto::v1::ObjectId;
+use towline_proto::v1::{ObjectId, PolicyName};
 use towline_proto::{ManifestId, digest};
 
 pub(crate) const FIELD_MANAGER: &str = "towline";
@@ -12,6 +12,8 @@ pub(crate) const FIELD_MANAGER: &str = "towline";
 pub(crate) const REPAIR_MANAGER: &str = "towline-repair";
 /// The manager of the patch that releases an object. A later apply leaves what another manager wrote.
 pub(crate) const RELEASE_MANAGER: &str = "towline-release";
+/// The manager of the patch that names the policy on an object which needs no other write.
+pub(crate) const POLICY_MANAGER: &str = "towline-policy";
 /// Selects what the agent watches. It proves nothing: controllers copy labels onto other objects.
 pub(crate) const MANAGED_LABEL: &str = "towline.dev/managed";
 /// The id of the manifest that the object was last written from.
@@ -26,6 +28,13 @@ pub(crate) const PULL_SECRETS_ANNOTATION: &str = "towline.dev/pull-secrets";
 /// The object was once released, so pods that no Work knows of may use it. It stays when the object
 /// is managed again.
 pub(crate) const WAS_RELEASED_ANNOTATION: &str = "towline.dev/was-released";
+
+/// They name the object's policy, as in Karmada: its namespace and name, or the name of a cluster-wide one.
+pub(crate) const POLICY_ANNOTATIONS: [&str; 3] = [
+    "propagationpolicy.karmada.io/namespace",
+    "propagationpolicy.karmada.io/name",
+    "clusterpropagationpolicy.karmada.io/name",
+];
 
 const KARMADA_LABEL: &str = "karmada.io/managed";
 const KARMADA_PREFIXES: [&str; 6] = [
@@ -65,6 +74,27 @@ pub fn add_marks(
         map[key] = value.into();
     }
     Some(())
+}
+
+/// The value that each of the `POLICY_ANNOTATIONS` has for this policy.
+pub(crate) fn policy_annotations(policy: &PolicyName) -> [(&'static str, Option<&str>); 3] {
+    let [namespace, name, cluster_wide_name] = POLICY_ANNOTATIONS;
+    let is_namespaced = !policy.namespace.is_empty();
+    [
+        (namespace, is_namespaced.then_some(&policy.namespace)),
+        (name, is_namespaced.then_some(&policy.name)),
+        (cluster_wide_name, (!is_namespaced).then_some(&policy.name)),
+    ]
+}
+
+/// The policy that these annotations name. `None` unless they name exactly one.
+pub(crate) fn named_policy(annotations: &Value) -> Option<PolicyName> {
+    let (namespace, name) = match POLICY_ANNOTATIONS.map(|key| annotations[key].as_str()) {
+        [Some(namespace), Some(name), None] => (namespace, name),
+        [None, None, Some(name)] => ("", name),
+        _ => return None,
+    };
+    Some(PolicyName { namespace: namespace.into(), name: name.into() })
 }
 
 /// Whether Karmada placed this very object. Its label alone may have been copied from another, so

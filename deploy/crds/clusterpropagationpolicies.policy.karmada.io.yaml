@@ -561,7 +561,9 @@ spec:
                         type: object
                     type: object
                   spreadConstraints:
-                    description: How many clusters or regions to use. Static weights ignore the counts.
+                    description: >-
+                      How many clusters, regions, zones, providers or values of a label to use.
+                      Static weights ignore the counts.
                     items:
                       properties:
                         maxGroups:
@@ -575,7 +577,9 @@ spec:
                           minimum: 0
                           type: integer
                         spreadByField:
-                          description: "Absent means cluster. Zone and provider do not spread: they only exclude clusters that lack that field."
+                          description: >-
+                            Absent means cluster, unless spreadByLabel is set. A cluster that lacks the
+                            field does not fit, and one with several zones counts for each.
                           enum:
                           - cluster
                           - region
@@ -583,31 +587,67 @@ spec:
                           - provider
                           type: string
                         spreadByLabel:
-                          description: Towline does not support spreadByLabel.
+                          description: >-
+                            The key of a label on Clusters. Each of its values is a group, and a cluster
+                            without it does not fit.
+                          maxLength: 317
+                          pattern: >-
+                            ^$|^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
-                          x-kubernetes-validations:
-                          - message: Towline does not support spreadByLabel
-                            rule: self == ''
                       type: object
                       x-kubernetes-validations:
                       - message: maxGroups cannot be less than minGroups
                         rule: self.?maxGroups.orValue(0) == 0 || self.maxGroups >= self.minGroups
+                      - message: spreadByField and spreadByLabel cannot both be set
+                        rule: "!has(self.spreadByField) || self.?spreadByLabel.orValue('') == ''"
                     maxItems: 8
                     type: array
                     x-kubernetes-validations:
-                    - message: each spreadByField may be used only once
-                      rule: "self.all(a, self.exists_one(b, has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField : !has(b.spreadByField) || b.spreadByField == 'cluster'))"
+                    - message: each spreadByField and each spreadByLabel may be used only once
+                      rule: "self.all(a, self.exists_one(b, has(a.spreadByLabel) && a.spreadByLabel != '' ? has(b.spreadByLabel) && b.spreadByLabel == a.spreadByLabel : has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField : (!has(b.spreadByLabel) || b.spreadByLabel == '') && (!has(b.spreadByField) || b.spreadByField == 'cluster')))"
                     - message: "spreading by a field also needs a constraint with spreadByField: cluster"
                       rule: >-
-                        size(self) == 0 || self.exists(s, !has(s.spreadByField) || s.spreadByField ==
-                        'cluster')
+                        self.all(s, !has(s.spreadByField)) || self.exists(s,
+                        s.?spreadByLabel.orValue('') == '' && s.?spreadByField.orValue('cluster') == 'cluster')
                   workloadAffinity:
-                    description: Towline does not support workloadAffinity.
+                    description: Keeps the workloads of one namespace together, or apart.
+                    properties:
+                      affinity:
+                        description: >-
+                          A workload goes only to clusters that have all the others of its group. The
+                          first is free.
+                        properties:
+                          groupByLabelKey:
+                            description: >-
+                              Workloads whose templates have the same value for this label are a group. One
+                              without the label is in no group.
+                            maxLength: 317
+                            minLength: 1
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                        required:
+                        - groupByLabelKey
+                        type: object
+                      antiAffinity:
+                        description: A workload goes only to clusters that have no other of its group.
+                        properties:
+                          groupByLabelKey:
+                            description: >-
+                              Workloads whose templates have the same value for this label are a group. One
+                              without the label is in no group.
+                            maxLength: 317
+                            minLength: 1
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                        required:
+                        - groupByLabelKey
+                        type: object
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: Towline does not support workloadAffinity
-                      rule: "false"
+                    - message: affinity and antiAffinity need different values of groupByLabelKey
+                      rule: "!has(self.affinity) || !has(self.antiAffinity) || self.affinity.groupByLabelKey != self.antiAffinity.groupByLabelKey"
                 type: object
                 x-kubernetes-validations:
                 - message: clusterAffinity and clusterAffinities cannot both be set

@@ -598,7 +598,9 @@ spec:
                         type: object
                     type: object
                   spreadConstraints:
-                    description: How many clusters or regions to use. Static weights ignore the counts.
+                    description: >-
+                      How many clusters, regions, zones, providers or values of a label to use.
+                      Static weights ignore the counts.
                     items:
                       properties:
                         maxGroups:
@@ -612,26 +614,77 @@ spec:
                           minimum: 0
                           type: integer
                         spreadByField:
-                          description: "Absent means cluster. Zone and provider do not spread: they only exclude clusters that lack that field."
+                          description: >-
+                            Absent means cluster, unless spreadByLabel is set. A cluster that lacks the
+                            field does not fit, and one with several zones counts for each.
                           enum:
                           - cluster
                           - region
                           - zone
                           - provider
                           type: string
+                        spreadByLabel:
+                          description: >-
+                            The key of a label on Clusters. Each of its values is a group, and a cluster
+                            without it does not fit.
+                          maxLength: 317
+                          pattern: >-
+                            ^$|^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
                       type: object
                       x-kubernetes-validations:
                       - message: maxGroups cannot be less than minGroups
                         rule: self.?maxGroups.orValue(0) == 0 || self.maxGroups >= self.minGroups
+                      - message: spreadByField and spreadByLabel cannot both be set
+                        rule: "!has(self.spreadByField) || self.?spreadByLabel.orValue('') == ''"
                     maxItems: 8
                     type: array
                     x-kubernetes-validations:
-                    - message: each spreadByField may be used only once
-                      rule: "self.all(a, self.exists_one(b, has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField : !has(b.spreadByField) || b.spreadByField == 'cluster'))"
+                    - message: each spreadByField and each spreadByLabel may be used only once
+                      rule: "self.all(a, self.exists_one(b, has(a.spreadByLabel) && a.spreadByLabel != '' ? has(b.spreadByLabel) && b.spreadByLabel == a.spreadByLabel : has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField : (!has(b.spreadByLabel) || b.spreadByLabel == '') && (!has(b.spreadByField) || b.spreadByField == 'cluster')))"
                     - message: "spreading by a field also needs a constraint with spreadByField: cluster"
                       rule: >-
-                        size(self) == 0 || self.exists(s, !has(s.spreadByField) || s.spreadByField ==
-                        'cluster')
+                        self.all(s, !has(s.spreadByField)) || self.exists(s,
+                        s.?spreadByLabel.orValue('') == '' && s.?spreadByField.orValue('cluster') == 'cluster')
+                  workloadAffinity:
+                    description: Keeps the workloads of one namespace together, or apart.
+                    properties:
+                      affinity:
+                        description: >-
+                          A workload goes only to clusters that have all the others of its group. The
+                          first is free.
+                        properties:
+                          groupByLabelKey:
+                            description: >-
+                              Workloads whose templates have the same value for this label are a group. One
+                              without the label is in no group.
+                            maxLength: 317
+                            minLength: 1
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                        required:
+                        - groupByLabelKey
+                        type: object
+                      antiAffinity:
+                        description: A workload goes only to clusters that have no other of its group.
+                        properties:
+                          groupByLabelKey:
+                            description: >-
+                              Workloads whose templates have the same value for this label are a group. One
+                              without the label is in no group.
+                            maxLength: 317
+                            minLength: 1
+                            pattern: >-
+                              ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                        required:
+                        - groupByLabelKey
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: affinity and antiAffinity need different values of groupByLabelKey
+                      rule: "!has(self.affinity) || !has(self.antiAffinity) || self.affinity.groupByLabelKey != self.antiAffinity.groupByLabelKey"
                 type: object
                 x-kubernetes-validations:
                 - message: clusterAffinity and clusterAffinities cannot both be set
@@ -823,6 +876,12 @@ spec:
                       affinityName:
                         description: The affinity term in use.
                         type: string
+                      countsGroups:
+                        description: >-
+                          Zones, providers or labels were counted in choosing the clusters. The first
+                          release only filtered by them, and what it placed stays until the placement is
+                          edited or scheduled afresh.
+                        type: boolean
                       divided:
                         description: The replicas are divided, so each cluster runs a share of them and not all.
                         type: boolean
@@ -1144,6 +1203,12 @@ spec:
                           affinityName:
                             description: The affinity term in use.
                             type: string
+                          countsGroups:
+                            description: >-
+                              Zones, providers or labels were counted in choosing the clusters. The first
+                              release only filtered by them, and what it placed stays until the placement is
+                              edited or scheduled afresh.
+                            type: boolean
                           divided:
                             description: The replicas are divided, so each cluster runs a share of them and not all.
                             type: boolean
@@ -1242,6 +1307,13 @@ spec:
                     x-kubernetes-validations:
                     - message: maxSilent must be a count, or a percentage from 0% to 100%
                       rule: "type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')"
+                  mobility:
+                    description: "For a workload in workloadAffinityGroups that cannot move freely: DrainOnly, Pinned, or Ended for a Job that is over. The others of its group leave a cluster only if it can too."
+                    enum:
+                    - DrainOnly
+                    - Pinned
+                    - Ended
+                    type: string
                   namespacedRules:
                     description: >-
                       A ClusterPropagationPolicy governs, but the rules in effect are still a
@@ -1557,12 +1629,15 @@ spec:
                     type: array
                 type: object
               workloadAffinityGroups:
-                description: Towline does not support workloadAffinityGroups.
+                description: >-
+                  The groups that placement.workloadAffinity puts the workload in, each as
+                  key=value.
+                properties:
+                  affinityGroup:
+                    type: string
+                  antiAffinityGroup:
+                    type: string
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
-                x-kubernetes-validations:
-                - message: Towline does not support workloadAffinityGroups
-                  rule: "false"
             required:
             - resource
             type: object

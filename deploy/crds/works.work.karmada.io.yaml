@@ -120,6 +120,12 @@ spec:
                       affinityName:
                         description: The affinity term in use.
                         type: string
+                      countsGroups:
+                        description: >-
+                          Zones, providers or labels were counted in choosing the clusters. The first
+                          release only filtered by them, and what it placed stays until the placement is
+                          edited or scheduled afresh.
+                        type: boolean
                       divided:
                         description: The replicas are divided, so each cluster runs a share of them and not all.
                         type: boolean

@@ -13,11 +13,12 @@ spec:
 apiVersion: policy.karmada.io/v1alpha1
 kind: PropagationPolicy
 metadata:
-  name: together
+  name: carries-state
   namespace: default
 spec:
   resourceSelectors:
     - {apiVersion: apps/v1, kind: Deployment}
-  placement:
-    workloadAffinity:
-      affinity: {groupByLabelKey: app}
+  failover:
+    cluster:
+      statePreservation:
+        rules: [{aliasLabelName: example.com/job-id, jsonPath: "{.jobId}"}]

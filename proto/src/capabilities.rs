@@ -15,6 +15,9 @@ pub const CAPABILITY_CAREFUL_REMOVAL: &str = "careful-removal";
 /// The agent runs the Lua scripts in an order.
 pub const CAPABILITY_SCRIPTS: &str = "scripts";
 
+/// The agent names an order's policy in the object's annotations.
+pub const CAPABILITY_POLICY_ANNOTATIONS: &str = "policy-annotations";
+
 /// The agent carries users' requests to its API server. It does not list this if it is switched off.
 pub const CAPABILITY_TUNNEL: &str = "tunnel";
 
@@ -26,6 +29,7 @@ pub fn capabilities() -> Vec<String> {
         CAPABILITY_RENEWAL,
         CAPABILITY_CAREFUL_REMOVAL,
         CAPABILITY_SCRIPTS,
+        CAPABILITY_POLICY_ANNOTATIONS,
         CAPABILITY_TUNNEL,
     ]
     .map(Into::into)

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 use towline_proto::ManifestId;
-use towline_proto::v1::{Ending, Finding};
+use towline_proto::v1::{Ending, Finding, PolicyName};
 
 use super::repairs::RepairBackoff;
 use crate::object::{Age, LiveObject};
@@ -124,6 +124,8 @@ pub(crate) struct ObjectState {
     pub(crate) healthy_since: Option<(String, Instant)>,
     /// When this process first saw it with this UID and manifest.
     pub(crate) edited_at: Option<(String, Instant)>,
+    /// The UID of the object that this process has patched to name this policy, or was refused to.
+    pub(crate) annotated: Option<(String, PolicyName)>,
     /// How many passes in a row ended in a conflict.
     pub(crate) conflicts: u32,
 }

@@ -3,8 +3,14 @@
 use serde_json::{Map, Value};
 use towline_diff::{merge_patch, pointer};
 
+use crate::ownership::POLICY_ANNOTATIONS;
+
 /// Labels and annotations that are never drift. kubectl's holds a whole object, Secrets included.
 const BOOKKEEPING: [&str; 2] = ["towline.dev/", "kubectl.kubernetes.io/last-applied-configuration"];
+
+fn is_bookkeeping(key: &str) -> bool {
+    BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)) || POLICY_ANNOTATIONS.contains(&key)
+}
 
 /// The part of an object that can drift: all but its status, its identity and what the server keeps.
 pub fn content(object: &Value) -> Value {
@@ -17,9 +23,7 @@ pub fn content(object: &Value) -> Value {
     let mut metadata = Map::new();
     for name in ["annotations", "labels"] {
         if let Some(map) = object["metadata"][name].as_object() {
-            let users = map
-                .iter()
-                .filter(|(key, _)| !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix)));
+            let users = map.iter().filter(|(key, _)| !is_bookkeeping(key));
             metadata.insert(name.into(), users.map(cloned).collect());
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_kinds::{Function, shows_generation};
 use towline_kube::raw::Raw;
-use towline_proto::v1::{Ending, Health, ObjectId, Order, Outcome, Report};
+use towline_proto::v1::{Ending, Health, ObjectId, Order, Outcome, PolicyName, Report};
 use towline_proto::{ManifestId, digest, status_fits};
 
 use super::count::Count;
@@ -17,7 +17,7 @@ use super::rules::{judge, kind_rules};
 use crate::drift::content;
 use crate::ownership::{
     FIELD_MANAGER, IGNORED_ANNOTATION, MANAGED_LABEL, MANIFEST_ANNOTATION, OBJECT_ANNOTATION,
-    identity_hash,
+    identity_hash, named_policy,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,7 @@ pub struct LiveObject {
     pub(crate) manifest_id: ManifestId,
     /// The paths that that write left to the member.
     pub(crate) ignored: Vec<String>,
+    pub(crate) policy: Option<PolicyName>,
     pub(crate) content_hash: String,
     /// `None` if it has nothing that an autoscaler could set.
     pub(crate) count: Option<Count>,
@@ -135,6 +136,7 @@ impl LiveObject {
             merged: ours().any(|entry| entry["operation"] == "Update"),
             manifest_id: ManifestId::from_text(annotation(MANIFEST_ANNOTATION)),
             ignored: serde_json::from_str(&annotation(IGNORED_ANNOTATION)).unwrap_or_default(),
+            policy: named_policy(&metadata["annotations"]),
             content_hash: digest(content(object).to_string().as_bytes()),
             count: Count::of(object),
             finalizers: (!metadata["deletionTimestamp"].is_null()).then(finalizers),

@@ -50,7 +50,7 @@ pub const ACCESS_ADDRESS: &str = "towline.dev/access-address";
 /// A label on the RBAC objects that the hub makes for an AccessRequest: that request's UID.
 pub const ACCESS_REQUEST: &str = "towline.dev/access-request";
 
-/// The claim: which policy governs a template. Also set on its binding.
+/// The claim: which policy governs a template. Also set on its binding, its Works and its copies.
 pub const POLICY_NAMESPACE: &str = "propagationpolicy.karmada.io/namespace";
 pub const POLICY_NAME: &str = "propagationpolicy.karmada.io/name";
 pub const CLUSTER_POLICY_NAME: &str = "clusterpropagationpolicy.karmada.io/name";

@@ -17,6 +17,7 @@ use towline_api::rebalancer::Rebalancer;
 use towline_api::release::{Approval, Release};
 use towline_api::taint_policy::TaintPolicy;
 use towline_kube::cache::Update;
+use towline_kube::queue::Turnstiles;
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::Index;
 use towline_plan::pacing::MOVE_BURST;
@@ -204,6 +205,7 @@ impl Wiring {
             backlog: self.queues.placements.backlog(),
             moves: RateLimiter::new(self.options.eviction_rate, MOVE_BURST),
             fan_out: Semaphore::new(CONCURRENCY / 2),
+            choosers: Turnstiles::new(1),
         })
     }
 

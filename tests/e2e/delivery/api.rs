@@ -61,7 +61,7 @@ fn admission_says_what_is_wrong_with_a_policy() {
     let hub = &shared().hub;
     let refusals = hub.try_kubectl("apply -f deploy/examples/refused.yaml", "").unwrap_err();
     assert_has(&refusals, "selects only in its own namespace");
-    assert_has(&refusals, "does not support workloadAffinity");
+    assert_has(&refusals, "does not support statePreservation");
 
     let placement = |placement| json!({"placement": placement});
     let spread = |constraints| placement(json!({"spreadConstraints": constraints}));
@@ -101,7 +101,22 @@ fn admission_says_what_is_wrong_with_a_policy() {
             placement(json!({"clusterTolerations": [{"key": "a", "operator": "Lt"}]})),
             "Lt and Gt are not supported",
         ),
-        (spread(json!([{"spreadByLabel": "rack"}])), "does not support spreadByLabel"),
+        (
+            spread(json!([{"spreadByLabel": "rack", "spreadByField": "cluster"}])),
+            "cannot both be set",
+        ),
+        (spread(json!([{"spreadByLabel": "rack"}, {"spreadByLabel": "rack"}])), "only once"),
+        (spread(json!([{"spreadByLabel": "not a key"}])), "spreadByLabel in body should match"),
+        (
+            spread(json!([{"spreadByLabel": "rack"}, {"spreadByField": "zone"}])),
+            "also needs a constraint",
+        ),
+        (
+            placement(
+                json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "a"}, "antiAffinity": {"groupByLabelKey": "a"}}}),
+            ),
+            "different values of groupByLabelKey",
+        ),
         (spread(json!([{"minGroups": -1}])), "greater than or equal to 0"),
         (spread(json!([{"minGroups": 3, "maxGroups": 2}])), "cannot be less than minGroups"),
         (spread(json!([{}, {"spreadByField": "cluster"}])), "only once"),

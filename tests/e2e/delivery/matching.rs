@@ -31,8 +31,18 @@ fn the_example_has_a_default_and_an_exception() {
     });
 }
 
+const POLICY_NAME: &str = "/metadata/annotations/propagationpolicy.karmada.io~1name";
+
+/// A copy but for the name of its policy, and the record of that name's write.
+fn unnamed(mut copy: Value) -> Value {
+    for pointer in [POLICY_NAME, "/metadata/resourceVersion", "/metadata/managedFields"] {
+        copy.pointer_mut(pointer).map(Value::take);
+    }
+    copy
+}
+
 #[test]
-fn a_claim_sticks_is_preempted_and_is_handed_over_without_touching_a_copy() {
+fn a_claim_sticks_is_preempted_and_is_handed_over_and_a_copy_only_names_its_policy() {
     let (fleet, ns) = (shared(), "claims");
     let (app, copy, bound) =
         ([config_map(ns, "app")], at("configmaps", ns, "app"), binding(ns, "app-configmap"));
@@ -56,7 +66,39 @@ fn a_claim_sticks_is_preempted_and_is_handed_over_without_touching_a_copy() {
         json!({"metadata": {"labels": {"resourcetemplate.karmada.io/claimed-by": "other"}}}),
     );
     fleet.hub.until(&bound, reason_is("Scheduled", "NoMatchingPolicy"));
-    assert_eq!(fleet.copies(&copy), before);
+    fleet.until_copies(&copy, POLICY_NAME, json!(["better", "better", "better"]));
+    assert_eq!(fleet.copies(&copy).map(unnamed), before.map(unnamed));
+}
+
+#[test]
+fn a_change_of_policy_renames_a_copy_and_neither_restarts_it_nor_undoes_its_drift() {
+    let (fleet, ns) = (shared(), "renamed");
+    let app = [deployment(ns, "app", 1)];
+    let (copy, bound) = (at("deployments", ns, "app"), binding(ns, "app-deployment"));
+    let selectors =
+        json!([{"apiVersion": "apps/v1", "kind": "Deployment", "namespace": ns, "name": "app"}]);
+    let strategy = json!({"whenToApply": "IfNotDrifted", "whenImmutable": "Recreate"});
+    let spec = json!({"resourceSelectors": selectors, "preserveResourcesOnDeletion": false, "towline": {"applyStrategy": strategy}});
+    let spec = with(spec, on(&BOTH));
+    fleet.hub.apply(&[namespace(ns), app[0].clone(), cluster_policy(ns, spec.clone())]);
+    let first = fleet.until_ready(ns, "app-deployment");
+    assert_eq!(first["spec"]["preserveResourcesOnDeletion"], false);
+    let cluster_wide_name = "/metadata/annotations/clusterpropagationpolicy.karmada.io~1name";
+    fleet.until_copies(&copy, cluster_wide_name, json!([ns, ns, null]));
+    fleet.members[0].patch(&copy, json!({"spec": {"revisionHistoryLimit": 3}}));
+    fleet.hub.until(&bound, reason_is("Drifted", "FoundDrifts"));
+    let state = || {
+        let work = fleet.work("member1", "Deployment", ns, "app");
+        let copies =
+            fleet.copies(&copy).map(|copy| json!([copy["metadata"]["generation"], copy["spec"]]));
+        (fleet.uids(ns), copies, work["metadata"]["generation"].clone(), work["spec"].clone())
+    };
+    let before = state();
+
+    fleet.hub.apply(&[policy(ns, with(spec, json!({"preemption": "Always"})))]);
+    fleet.until_copies(&copy, POLICY_NAME, json!(["all", "all", null]));
+    fleet.until_copies(&copy, cluster_wide_name, json!([null, null, null]));
+    assert_eq!(state(), before);
 }
 
 #[test]

@@ -41,6 +41,76 @@ fn the_example_falls_to_its_second_term_and_spreads_over_regions() {
 }
 
 #[test]
+fn the_spread_example_takes_two_providers_and_two_feeds_and_says_when_it_no_longer_has_them() {
+    let (fleet, ns) = (exclusive(), "ticketing");
+    let describe = |name, zones: Value, feed: Value| {
+        let labels = json!({"example.com/power-feed": feed});
+        fleet.hub.patch(
+            &at("clusters", "", name),
+            json!({"metadata": {"labels": labels}, "spec": {"zones": zones}}),
+        );
+    };
+    describe("member1", json!(["z1"]), "north".into());
+    describe("member2", json!(["z2"]), "north".into());
+    describe("member3", json!(["z2", "z3"]), "south".into());
+    fleet.hub.kubectl("apply -f deploy/examples/spread.yaml");
+    fleet.until_replicas(ns, "gate", json!([1, null, 1]));
+
+    describe("member3", json!(["z2", "z3"]), "north".into());
+    let unmet = fleet.hub.until(&binding(ns, "gate-deployment"), reason_is("Ready", "SpreadUnmet"));
+    assert_has(message(&unmet, "Ready"), "in 1 group by the label example.com/power-feed");
+    describe("member2", json!(["z2"]), "south".into());
+    fleet.until_replicas(ns, "gate", json!([1, 1, null]));
+
+    fleet.hub.kubectl("-n ticketing delete deployment gate");
+    fleet.hub.until_gone(&binding(ns, "gate-deployment"));
+    ALL.into_iter().for_each(|name| describe(name, Value::Null, Value::Null));
+}
+
+#[test]
+fn the_workload_affinity_example_keeps_a_pair_together_and_the_brokers_apart() {
+    let (fleet, ns) = (shared(), "orders");
+    let example = "deploy/examples/workload-affinity.yaml";
+    let cluster_of = |name: &str| {
+        let binding = fleet.until_ready(ns, &format!("{name}-deployment"));
+        assert_eq!(binding["spec"]["clusters"].as_array().unwrap().len(), 1);
+        binding["spec"]["clusters"][0]["name"].as_str().unwrap().to_owned()
+    };
+    fleet.hub.kubectl(&format!("apply -f {example}"));
+    assert_eq!(cluster_of("api"), cluster_of("cache"));
+    let taken = cluster_of("broker-a");
+    assert_ne!(cluster_of("broker-b"), taken);
+
+    // Two more brokers come at once, and only one cluster is left.
+    let broker = |name| {
+        with(deployment(ns, name, 1), json!({"metadata": {"labels": {"quorum": "brokers"}}}))
+    };
+    fleet.hub.apply(&[broker("broker-c"), broker("broker-d")]);
+    let waiting = eventually(|| {
+        let is_waiting = |name: &&str| {
+            reason_is("Ready", "NoClusterFit")(
+                &fleet.hub.get(&binding(ns, &format!("{name}-deployment"))),
+            )
+        };
+        ["broker-c", "broker-d"].into_iter().find(is_waiting).ok_or("neither waits".into())
+    });
+    let explained = fleet.towline(&["explain", &format!("deployment/{waiting}"), "-n", ns]);
+    assert_has(
+        &String::from_utf8_lossy(&explained.stdout),
+        "it has Deployment orders/broker-a, which workloadAffinity keeps this one away from",
+    );
+
+    let leaving = tempfile::NamedTempFile::new().unwrap();
+    let unlabelled = json!({"metadata": {"labels": {"quorum": "other"}}});
+    std::fs::write(&leaving, with(deployment(ns, "broker-a", 1), unlabelled).to_string()).unwrap();
+    let previewed = fleet.run(&format!("preview -f {}", leaving.path().display()));
+    assert_has(&previewed, waiting);
+
+    fleet.hub.delete(&at("deployments", ns, "broker-a"));
+    assert_eq!(cluster_of(waiting), taken);
+}
+
+#[test]
 fn dynamic_weights_follow_free_capacity_up_down_and_to_zero() {
     let (fleet, ns, gears) = (shared(), "dynamic", "example.com/gears");
     let (template, bound) = (at("deployments", ns, "app"), binding(ns, "app-deployment"));

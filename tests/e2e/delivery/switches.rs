@@ -19,10 +19,9 @@ fn each_switch_in_the_example_holds() {
     assert_has(message(&held, "Ready"), "member3: dispatching is suspended");
     fleet.until_copies(&copy, "/spec/replicas", json!([2, 1, null]));
 
-    assert_has(
-        &fleet.hub.try_kubectl("-n ledger delete deployment/ledger", "").unwrap_err(),
-        "protected from deletion",
-    );
+    let refusal = fleet.hub.try_kubectl("-n ledger delete deployment/ledger", "").unwrap_err();
+    assert_has(&refusal, "Error from server (Forbidden)");
+    assert_has(&refusal, "denied request: This resource is protected");
     fleet.hub.kubectl(
         "-n ledger label deployment/ledger resourcetemplate.karmada.io/deletion-protected-",
     );

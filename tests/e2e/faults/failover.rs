@@ -67,8 +67,8 @@ fn no_sum_contradicts_a_share(fleet: &Fleet, browser: &Browser, ns: &str) {
 #[test]
 fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
     let fleet = exclusive();
-    let all @ [divided_ns, spread, ordered, example] =
-        ["fo-divided", "fo-spread", "fo-ordered", "failover"];
+    let all @ [divided_ns, spread, ordered, example, grouped] =
+        ["fo-divided", "fo-spread", "fo-ordered", "failover", "fo-grouped"];
     let one_of = |clusters| {
         let limit = json!([{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}]);
         tolerating(1, with(on(clusters), json!({"placement": {"spreadConstraints": limit}})))
@@ -76,6 +76,12 @@ fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
     place(&fleet, divided_ns, 6, tolerating(1, divided()));
     place(&fleet, spread, 1, one_of(&["member1"]));
     place(&fleet, ordered, 1, tolerating(1, in_order(&BOTH)));
+    let together = json!({"workloadAffinity": {"affinity": {"groupByLabelKey": "pair"}}});
+    let paired =
+        |name| with(deployment(grouped, name, 1), json!({"metadata": {"labels": {"pair": "one"}}}));
+    let pairing =
+        policy(grouped, with(tolerating(1, in_order(&BOTH)), json!({"placement": together})));
+    fleet.hub.apply(&[namespace(grouped), paired("app"), paired("cache"), pairing]);
     fleet.hub.kubectl("apply -f deploy/examples/failover.yaml");
     fleet.until_replicas(divided_ns, "app", json!([2, 2, 2]));
     all.iter().for_each(|ns| drop(fleet.until_ready(ns, "app-deployment")));
@@ -90,11 +96,13 @@ fn a_share_moves_to_clusters_that_can_take_it_and_the_old_copy_goes_last() {
         (divided_ns, json!([2, 3, 3])),
         (spread, json!([1, null, 1])),
         (ordered, json!([1, 1, null])),
+        (grouped, json!([1, 1, null])),
     ] {
         fleet.until_replicas(ns, "app", shares);
         until_left(&fleet, "member1", ns);
     }
     fleet.hub.until_event(divided_ns, "app", "it is being moved off member1");
+    fleet.until_replicas(grouped, "cache", json!([1, 1, null]));
     fleet.hub.until_event(
         divided_ns,
         "app-deployment",

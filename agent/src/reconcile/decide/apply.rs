@@ -8,7 +8,7 @@ use super::compare::{Owner, compare};
 use super::input::{Input, Refusal, Seen};
 use super::scale_down::{Unasked, guard_create, guard_write, note_replicas};
 use super::step::{Failure, Step, saying};
-use super::{autoscaling, recreate, remove, take_over, write};
+use super::{annotate, autoscaling, recreate, remove, take_over, write};
 use crate::desired::ObjectState;
 use crate::drift::missing;
 use crate::object::{
@@ -54,6 +54,9 @@ fn decide_on_object(input: &Input, state: &mut ObjectState) -> Result<Step, Fail
     }
     let mut step = step?;
     if let Step::Finish(verdict) = &mut step {
+        if let Some(annotate) = annotate::decide(input, state, &verdict.report) {
+            return Ok(annotate);
+        }
         autoscaling::note_in(input, verdict);
         let report = &mut verdict.report;
         let is_labelled = observed.live.as_ref().is_some_and(|live| live.labelled);

@@ -14,7 +14,7 @@ use crate::object::{
     LiveObject, interpreter, is_judged_by_script, kind_rules, pull_secrets, read_manifest,
 };
 use crate::options::Options;
-use crate::ownership::add_marks;
+use crate::ownership::{add_marks, policy_annotations};
 use crate::watch::Autoscaler;
 
 pub(crate) struct Input<'a> {
@@ -60,6 +60,8 @@ pub(crate) struct Observed {
     pub(crate) restored: Option<Value>,
     /// `live` is the answer to a write that needs no other after it.
     pub(crate) is_written: bool,
+    /// `Step::Annotate` was sent, with whatever result.
+    pub(crate) has_annotated: bool,
 
     /// The answer to `Step::SupersedeStored`.
     pub(crate) store_write: Option<Result<(), ApiError>>,
@@ -210,6 +212,11 @@ impl<'a> Input<'a> {
         }
         add_marks(&mut body, self.id, &self.order.manifest_id(), self.ignored())
             .ok_or_else(malformed)?;
+        for (key, value) in self.order.policy.iter().flat_map(policy_annotations) {
+            if let Some(value) = value {
+                body["metadata"]["annotations"][key] = value.into();
+            }
+        }
         if pull_secrets::is_account(self.id) {
             pull_secrets::share(&mut body, object.unwrap_or(&Value::Null));
         }

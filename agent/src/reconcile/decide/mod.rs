@@ -4,6 +4,7 @@
 //! one [`Step`]. The executor performs it, adds the answer to what is observed, and asks again, until
 //! the step is `Finish`. So a decision that needs a read or a dry run first simply returns that step.
 
+mod annotate;
 mod apply;
 mod autoscaling;
 mod compare;

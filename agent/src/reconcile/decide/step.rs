@@ -38,6 +38,11 @@ pub(crate) enum Step {
     HandOver(Value),
     /// Send a merge patch that takes other managers off the agent's fields.
     Unshare(Value),
+    /// Send a merge patch that names the policy.
+    Annotate {
+        patch: Value,
+        through_status: bool,
+    },
 
     /// Make sure that no later start finds an earlier order for the object in the local store.
     SupersedeStored,

@@ -142,7 +142,7 @@ pub(super) fn unshare(input: &Input, state: &mut ObjectState) -> Result<Option<S
         return Ok(None);
     }
     let Seen::Present(object) = &input.observed.object else { return Ok(Some(Step::Read)) };
-    let manifest = input.manifest()?;
+    let manifest = input.body(None)?;
     let mut unshared = object.clone();
     unshared["metadata"]["managedFields"] = Managers::of(object).unshared().into();
     for map in ["labels", "annotations"] {

@@ -116,6 +116,10 @@ impl<'a> Pass<'a> {
                 self.state.stored.shared = false;
                 self.note_written(answer, written);
             }
+            Step::Annotate { patch, through_status } => {
+                let answer = self.writer()?.annotate(patch, through_status).await;
+                self.note_annotated(answer);
+            }
             Step::SupersedeStored => {
                 agent.unmanaged.remove(id);
                 self.observed.store_write = Some(agent.store.supersede(id).await);
@@ -161,6 +165,19 @@ impl<'a> Pass<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// A failure costs only the annotations. If it may pass, the object's next pass tries again.
+    fn note_annotated(&mut self, answer: Result<(), ApiError>) {
+        self.observed.has_annotated = true;
+        if let Err(error) = answer {
+            tracing::debug!(object = %self.task.id, code = error.code(), "cannot name the policy");
+            if !matches!(error.code(), Some(400 | 403 | 422)) {
+                return;
+            }
+        }
+        let uid = self.observed.live.as_ref().map(|live| live.uid.clone());
+        self.state.annotated = uid.zip(self.task.order.policy.clone());
     }
 
     fn judge_by_scripts(&mut self) {

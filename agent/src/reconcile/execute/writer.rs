@@ -8,7 +8,7 @@ use towline_kube::api::{ApiError, call, found};
 
 use crate::drift::{Managers, guarded_patch};
 use crate::leader::Leadership;
-use crate::ownership::{FIELD_MANAGER, REPAIR_MANAGER};
+use crate::ownership::{FIELD_MANAGER, POLICY_MANAGER, REPAIR_MANAGER};
 use crate::reconcile::decide::{Overwrite, Refusal, Write};
 use crate::reconcile::refusals::{has_repeated_keys, has_version_clash};
 
@@ -122,6 +122,20 @@ impl Writer<'_> {
         moved["metadata"]["managedFields"] =
             Managers::of(object).in_version(&object["apiVersion"]).into();
         self.edit(guarded_patch(object, object, &moved), Run::Real).await
+    }
+
+    pub(super) async fn annotate(
+        &self,
+        patch: Value,
+        through_status: bool,
+    ) -> Result<(), ApiError> {
+        let patch = Patch::Merge(patch);
+        if !through_status {
+            return self.patch(patch, POLICY_MANAGER, Run::Real).await.map(drop);
+        }
+        self.leadership.confirm().await?;
+        let params = PatchParams::apply(POLICY_MANAGER);
+        call(self.api.patch_status(self.name, &params, &patch)).await.map(drop)
     }
 
     /// Sends a merge patch that is not a write of the manifest.

@@ -34,20 +34,51 @@ pub struct Placement {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub cluster_tolerations: Vec<Toleration>,
-    /// How many clusters or regions to use. Static weights ignore the counts.
+    /// How many clusters, regions, zones, providers or values of a label to use. Static weights ignore
+    /// the counts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), extend("x-kubernetes-validations" = [{
-        "rule": "self.all(a, self.exists_one(b, has(a.spreadByField) && a.spreadByField != 'cluster' \
-            ? has(b.spreadByField) && b.spreadByField == a.spreadByField : !has(b.spreadByField) || b.spreadByField == 'cluster'))",
-        "message": "each spreadByField may be used only once"
+        "rule": "self.all(a, self.exists_one(b, has(a.spreadByLabel) && a.spreadByLabel != '' \
+            ? has(b.spreadByLabel) && b.spreadByLabel == a.spreadByLabel \
+            : has(a.spreadByField) && a.spreadByField != 'cluster' ? has(b.spreadByField) && b.spreadByField == a.spreadByField \
+            : (!has(b.spreadByLabel) || b.spreadByLabel == '') && (!has(b.spreadByField) || b.spreadByField == 'cluster')))",
+        "message": "each spreadByField and each spreadByLabel may be used only once"
     }, {
-        "rule": "size(self) == 0 || self.exists(s, !has(s.spreadByField) || s.spreadByField == 'cluster')",
+        "rule": "self.all(s, !has(s.spreadByField)) \
+            || self.exists(s, s.?spreadByLabel.orValue('') == '' && s.?spreadByField.orValue('cluster') == 'cluster')",
         "message": "spreading by a field also needs a constraint with spreadByField: cluster"
     }]))]
     pub spread_constraints: Vec<SpreadConstraint>,
     /// Absent means Duplicated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replica_scheduling: Option<ReplicaScheduling>,
+    /// Keeps the workloads of one namespace together, or apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload_affinity: Option<WorkloadAffinity>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.affinity) || !has(self.antiAffinity) || self.affinity.groupByLabelKey != self.antiAffinity.groupByLabelKey",
+    "message": "affinity and antiAffinity need different values of groupByLabelKey"
+}]))]
+pub struct WorkloadAffinity {
+    /// A workload goes only to clusters that have all the others of its group. The first is free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub affinity: Option<GroupBy>,
+    /// A workload goes only to clusters that have no other of its group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub anti_affinity: Option<GroupBy>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupBy {
+    /// Workloads whose templates have the same value for this label are a group. One without the label
+    /// is in no group.
+    #[schemars(length(min = 1, max = 317), regex(pattern = LABEL_KEY))]
+    pub group_by_label_key: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,12 +138,19 @@ pub struct Toleration {
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "self.?maxGroups.orValue(0) == 0 || self.maxGroups >= self.minGroups",
     "message": "maxGroups cannot be less than minGroups"
+}, {
+    "rule": "!has(self.spreadByField) || self.?spreadByLabel.orValue('') == ''",
+    "message": "spreadByField and spreadByLabel cannot both be set"
 }]))]
 pub struct SpreadConstraint {
-    /// Absent means cluster. Zone and provider do not spread: they only exclude clusters that lack that
-    /// field.
+    /// Absent means cluster, unless spreadByLabel is set. A cluster that lacks the field does not fit, and
+    /// one with several zones counts for each.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread_by_field: Option<SpreadField>,
+    /// The key of a label on Clusters. Each of its values is a group, and a cluster without it does not fit.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 317), extend("pattern" = format!("^$|{LABEL_KEY}")))]
+    pub spread_by_label: String,
     #[serde(default = "one")]
     #[schemars(range(min = 0))]
     pub min_groups: i64,

@@ -31,4 +31,8 @@ pub struct Basis {
     /// and is stored so that a restore with new UIDs moves nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ties_go_to_last: bool,
+    /// Zones, providers or labels were counted in choosing the clusters. The first release only
+    /// filtered by them, and what it placed stays until the placement is edited or scheduled afresh.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts_groups: bool,
 }

@@ -185,7 +185,11 @@ fn deletion_protection() -> Value {
             "objectSelector": {"matchLabels": {DELETION_PROTECTED: "Always"}},
             "resourceRules": [{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["DELETE"], "resources": ["*"]}],
         },
-        "validations": [rule("false", &format!("this object is protected from deletion; remove its label {DELETION_PROTECTED} first"))],
+        "validations": [{
+            "expression": "false",
+            "reason": "Forbidden",
+            "message": format!("This resource is protected, please make sure to remove the label: {DELETION_PROTECTED}"),
+        }],
     })
 }
 

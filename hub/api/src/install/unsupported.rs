@@ -19,7 +19,7 @@ enum Allow {
 }
 
 pub(crate) struct Unsupported {
-    /// The names from `spec` down to the field; `[]` steps into a list's items.
+    /// The names from `spec` down to the field.
     path: &'static str,
     allow: Allow,
 }
@@ -32,16 +32,11 @@ pub(crate) const POLICY: &[Unsupported] = &[
     field("association", Allow::AnyFlag),
     field("failover.application.statePreservation", Allow::NoObject),
     field("failover.cluster.statePreservation", Allow::NoObject),
-    field("placement.spreadConstraints.[].spreadByLabel", Allow::EmptyText),
-    field("placement.workloadAffinity", Allow::NoObject),
     field("schedulePriority", Allow::AnyPriority),
 ];
 
-pub(crate) const BINDING: &[Unsupported] = &[
-    field("components", Allow::EmptyList),
-    field("schedulePriority", Allow::NoObject),
-    field("workloadAffinityGroups", Allow::NoObject),
-];
+pub(crate) const BINDING: &[Unsupported] =
+    &[field("components", Allow::EmptyList), field("schedulePriority", Allow::NoObject)];
 
 pub(crate) const CUSTOMIZATION: &[Unsupported] =
     &[field("customizations.componentResource", Allow::NoObject)];
@@ -58,10 +53,7 @@ pub(crate) const CLUSTER: &[Unsupported] = &[
 
 impl Unsupported {
     pub(crate) fn declare_in(&self, spec: &mut Value) {
-        let field = self.path.split('.').fold(spec, |schema, step| match step {
-            "[]" => &mut schema["items"],
-            name => &mut schema["properties"][name],
-        });
+        let field = self.path.split('.').fold(spec, |schema, name| &mut schema["properties"][name]);
         let object = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let name = self.path.rsplit('.').next().unwrap_or_default();
         let message = format!("Towline does not support {name}");

@@ -114,6 +114,8 @@ pub struct BindingSpec {
     /// data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reschedule_triggered_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workload_affinity_groups: WorkloadAffinityGroups,
     /// The result of scheduling.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<TargetCluster>,
@@ -121,6 +123,34 @@ pub struct BindingSpec {
     pub rules: Rules,
     #[serde(default)]
     pub towline: BindingExtras,
+}
+
+/// The groups that placement.workloadAffinity puts the workload in, each as key=value.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadAffinityGroups {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub affinity_group: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub anti_affinity_group: String,
+}
+
+impl WorkloadAffinityGroups {
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.affinity_group, &self.anti_affinity_group]
+            .into_iter()
+            .filter(|name| !name.is_empty())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mobility {
+    /// It leaves a drained cluster, but not one that has failed.
+    DrainOnly,
+    /// It moves only on a user's order.
+    Pinned,
+    /// It has run to its end, and its groups no longer go by it.
+    Ended,
 }
 
 /// The template.
@@ -266,6 +296,10 @@ pub struct BindingExtras {
     /// them until its placement is edited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strays: Vec<String>,
+    /// For a workload in workloadAffinityGroups that cannot move freely: DrainOnly, Pinned, or Ended for
+    /// a Job that is over. The others of its group leave a cluster only if it can too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mobility: Option<Mobility>,
     /// Scheduling has reduced a cluster's share of this StatefulSet. A Work that is recreated therefore
     /// keeps the volume claims of the removed replicas.
     #[serde(default, skip_serializing_if = "is_default")]

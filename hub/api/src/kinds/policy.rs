@@ -133,8 +133,8 @@ pub struct Rules {
     #[serde(default)]
     pub conflict_resolution: ConflictResolution,
     /// Leave the copies in place, unmanaged, where they would otherwise be deleted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub preserve_resources_on_deletion: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preserve_resources_on_deletion: Option<bool>,
     /// Send the ConfigMaps, Secrets, ServiceAccounts and PersistentVolumeClaims that a workload names
     /// to each of its clusters.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -145,6 +145,12 @@ pub struct Rules {
     pub suspension: Suspension,
     #[serde(default, skip_serializing_if = "is_default")]
     pub failover: Failover,
+}
+
+impl Rules {
+    pub fn preserves(&self) -> bool {
+        self.preserve_resources_on_deletion == Some(true)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -56,6 +56,16 @@ pub(super) fn affected_kinds(
             affected.entry(resource.namespace.clone()).or_default().insert(kind);
         }
     }
+    // A workload that moves may make way for another of its group, or take it along.
+    for binding in snapshot.bindings() {
+        let resource = &binding.spec.resource;
+        if binding.spec.workload_affinity_groups.names().next().is_some()
+            && (affected.contains_key(binding.namespace()) || affected.contains_key(""))
+        {
+            let kind = VersionedKind::new(&resource.api_version, &resource.kind);
+            affected.entry(resource.namespace.clone()).or_default().insert(kind);
+        }
+    }
     // A custom resource that waits for its API on the members may get it from a CRD.
     if affected.values().flatten().any(|versioned| versioned.kind == "CustomResourceDefinition") {
         let mut custom = placed_kinds(snapshot, "");

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use towline_api::placement::AffinityTerm;
-use towline_plan::model::Reason;
+use towline_plan::model::{PeerConflict, Reason};
 use towline_plan::schedule::assign::{by_weights, static_weights};
 use towline_plan::schedule::candidate::Candidate;
 use towline_plan::schedule::filter::{Filtered, Rejection, filter};
 use towline_plan::schedule::request::{Demand, Division, Request, terms};
-use towline_plan::schedule::spread::spread;
+use towline_plan::schedule::scheduler::spread_over;
 
 use super::selectors::{judge_affinity, judge_placement};
 
@@ -38,8 +38,7 @@ pub(super) fn account(request: &Request, failure: Option<Reason>) -> Account {
         }
         account.reasons.insert(name.into(), why);
     }
-    let spread_to =
-        spread(request.placement, request.demand(), candidates.clone()).unwrap_or_default();
+    let spread_to = spread_over(request, &candidates);
     for candidate in &candidates {
         let why = match (candidate.share, failure) {
             (Some(_), _) => why_chosen(term, candidate),
@@ -82,6 +81,13 @@ fn why_rejected(
             format!("it does not serve {} in {}", manifest.key().kind, manifest.api_version())
         }
         Rejection::Spread(field) => format!("it has no {field} for spreadConstraints to go by"),
+        Rejection::Peer(PeerConflict::Absent(peer)) => {
+            format!("it does not have {peer}, which workloadAffinity keeps this one with")
+        }
+        Rejection::Peer(PeerConflict::Present(peer)) => {
+            format!("it has {peer}, which workloadAffinity keeps this one away from")
+        }
+        Rejection::Peer(PeerConflict::Unknown(_)) => format!("it is {rejection}"),
         Rejection::Evicting => "failover is moving the copy off it".into(),
         Rejection::Purged | Rejection::Unsteady => format!("it is {rejection}"),
         Rejection::Affinity(_) => {

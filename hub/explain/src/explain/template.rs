@@ -12,6 +12,7 @@ use towline_plan::model::{Plan, Reason, Role, Schedule, Situation, Template, som
 use towline_plan::placement::interpreting::with_replicas;
 use towline_plan::placement::plan;
 use towline_plan::schedule::request::Request;
+use towline_plan::schedule::workload_affinity::barred_under;
 use towline_plan::select::limits::Limits;
 use towline_plan::select::policies::governing;
 use towline_plan::select::reserved::is_reserved;
@@ -156,8 +157,10 @@ fn scheduling(
         return Account::default();
     }
     let schedule = Schedule::of(spec);
-    let request = Request::new(&spec.rules.placement, template, &situation.fleet, &schedule)
+    let barred = barred_under(situation, template, spec, &spec.rules);
+    let mut request = Request::new(&spec.rules.placement, template, &situation.fleet, &schedule)
         .within(Limits::on(situation, spec));
+    request.barred = &barred;
     let mut account = account(&request.avoiding(&spec.graceful_eviction_tasks), failure);
     if !spec.towline.pending.is_empty() {
         for why in account.reasons.values_mut() {

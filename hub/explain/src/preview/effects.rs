@@ -264,6 +264,22 @@ fn effects(before: &Ending, after: &Ending, step: Step) -> Vec<Effect> {
     effects
 }
 
+/// How the change would leave a template placed against its spread constraints or workload affinity.
+pub(super) fn misplacement(
+    without: &Rehearsal,
+    with: &Rehearsal,
+    key: &ObjectKey,
+) -> Option<String> {
+    let placement = &with.snapshot.binding(key)?.spec.rules.placement;
+    if placement.spread_constraints.is_empty() && placement.workload_affinity.is_none() {
+        return None;
+    }
+    let after = Ending::of(with, key).plan;
+    let is_news =
+        after.is_misplaced() && after.scheduled != Ending::of(without, key).plan.scheduled;
+    is_news.then(|| format!("{key} would not be Ready: {}", after.scheduled.message))
+}
+
 /// `None` if there is nothing to say. Of a template that `is_given`, it also says why it goes nowhere.
 /// If the change makes a release, `released` is how that ends, with the rollout that has this object.
 pub(super) fn outcome(

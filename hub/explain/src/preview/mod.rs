@@ -89,6 +89,7 @@ pub fn preview(snapshot: &Snapshot, inputs: &[Input]) -> Preview {
             let why = "its replicas do not divide evenly, and a new object's UID breaks the tie";
             preview.warnings.push(format!("{key} may land otherwise: {why}"));
         }
+        preview.warnings.extend(effects::misplacement(&before, &after.at_once, key));
         preview.templates.extend(outcome);
     }
     let is_staged = |key| snapshot.binding(key).is_some_and(|binding| binding.spec.is_staged());

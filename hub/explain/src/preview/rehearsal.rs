@@ -83,7 +83,7 @@ impl Rehearsal {
         let is_read = |other: &ObjectKey| index.templates().versions(other).next().is_some();
         let others =
             index.works().users_of(key).into_iter().chain(index.applications().counterparts(key));
-        related.extend(others.filter(is_read));
+        related.extend(others.chain(index.peers_of(key)).filter(is_read));
         related
     }
 

@@ -305,6 +305,15 @@ impl Applications {
         self.entries.get(key).map(|entry| self.other_side(&entry.membership)).unwrap_or_default()
     }
 
+    /// Among these are the workloads that have copies, and have lost their binding.
+    pub(crate) fn workloads_of_no_policy(
+        &self,
+        namespace: &str,
+    ) -> impl Iterator<Item = &ObjectKey> {
+        let application = self.by_id.get(&(namespace.into(), None));
+        application.into_iter().flat_map(|found| &found.workloads).map(Arc::as_ref)
+    }
+
     /// By cluster, what the rest of this object's application has there.
     pub fn around(&self, situation: &Situation) -> BTreeMap<String, Presence> {
         let namespace = &situation.key.namespace;

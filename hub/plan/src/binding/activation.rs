@@ -17,6 +17,7 @@ use crate::model::{
 };
 use crate::schedule::request::Request;
 use crate::schedule::scheduler::schedule;
+use crate::schedule::workload_affinity::barred_under;
 use crate::select::limits::Limits;
 
 pub(super) enum Activation {
@@ -54,7 +55,7 @@ pub(super) fn activate(situation: &Situation, spec: &mut BindingSpec, policy: &P
 pub(super) fn deferrable(rules: &Rules, own: &OwnRules) -> Value {
     let suspension = Default::default();
     let mut all =
-        json!(Rules { suspension, preserve_resources_on_deletion: false, ..rules.clone() });
+        json!(Rules { suspension, preserve_resources_on_deletion: None, ..rules.clone() });
     let mut own = own.clone();
     own.failover.mode = Default::default();
     own.max_silent = None;
@@ -178,8 +179,11 @@ pub(super) fn pending_change(
     spec: &BindingSpec,
 ) -> String {
     let previous = situation.previous_schedule(template);
-    let request = Request::new(&policy.spec.rules.placement, template, &situation.fleet, &previous)
-        .within(Limits::new(situation, !policy.namespace().is_empty()));
+    let barred = barred_under(situation, template, spec, &policy.spec.rules);
+    let mut request =
+        Request::new(&policy.spec.rules.placement, template, &situation.fleet, &previous)
+            .within(Limits::new(situation, !policy.namespace().is_empty()));
+    request.barred = &barred;
     let moves = match schedule(&request).map(|next| next.schedule.clusters) {
         Ok(next) if next == spec.clusters => "it stays on its clusters".into(),
         Ok(next) => format!("it moves from {} to {}", listed(&spec.clusters), listed(&next)),

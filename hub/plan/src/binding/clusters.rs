@@ -7,6 +7,7 @@ use towline_api::binding::Placed;
 use super::activation::not_activated;
 use super::first_choice::{time_left, why_too_early};
 use super::rebalance::rebalance;
+use super::unmet::judged;
 use crate::application::needs::Needs;
 use crate::failover::evict::evict;
 use crate::failover::failback::move_back;
@@ -19,6 +20,7 @@ use crate::schedule::request::divides;
 use crate::schedule::scheduler::{Scheduled, schedule};
 use crate::schedule::subject::Subject;
 use crate::schedule::support::{Following, drop_drained, follow, may_follow};
+use crate::schedule::workload_affinity::barred;
 
 pub(super) struct Choice {
     pub(super) targets: Targets,
@@ -182,6 +184,7 @@ fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) ->
     if scheduled.reason == Reason::WaitingForClusters {
         moves.wake_after = time_left(subject.situation);
     }
+    let scheduled = judged(subject, &targets.schedule, scheduled);
     let placed = may_follow(subject.situation, subject.rules).then_some(Placed::Alone);
     Choice { targets, scheduled, was_scheduled, moves, placed, strays: Vec::new() }
 }
@@ -189,7 +192,10 @@ fn by_itself(subject: Subject, previous: &Schedule, mut evictions: Evictions) ->
 /// What an order to reschedule would make of these targets.
 fn afresh(subject: Subject, targets: &Targets) -> Result<Schedule, Verdict> {
     let ordered = Subject { reschedule_ordered: true, ..subject };
-    let mut fresh = run_scheduler(ordered, &targets.schedule, &targets.evictions)?.schedule;
+    let barred = &barred(ordered, &|_, _| false);
+    let mut fresh =
+        run_scheduler(Subject { barred, ..ordered }, &targets.schedule, &targets.evictions)?
+            .schedule;
     drop_drained(subject, &mut fresh);
     Ok(fresh)
 }

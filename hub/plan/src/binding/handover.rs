@@ -10,6 +10,7 @@ use crate::schedule::request::Request;
 use crate::schedule::scheduler::schedule;
 use crate::schedule::subject::Subject;
 use crate::schedule::support::clusters_to_follow;
+use crate::schedule::workload_affinity::barred_under;
 use crate::select::limits::Limits;
 
 /// What the binding must remember, now that `governing` has the template, or no policy has.
@@ -92,8 +93,10 @@ pub(super) fn must_wait(
     let next = match clusters_to_follow(situation, rules) {
         Some(clusters) => Schedule { clusters, ..Schedule::default() },
         None => {
+            let barred = barred_under(situation, template, binding, rules);
             let mut request = Request::new(&rules.placement, template, &situation.fleet, &previous);
             request.limits = Limits::new(situation, !policy.namespace().is_empty());
+            request.barred = &barred;
             request.holders = situation.holders();
             // A placement that fits no cluster now would take the copies away as soon as one fits.
             let Ok(scheduled) = schedule(&request) else { return true };

@@ -8,6 +8,7 @@ pub(crate) mod rebalance;
 pub(crate) mod replacements;
 pub(crate) mod sealing;
 pub(crate) mod spec;
+mod unmet;
 
 #[cfg(test)]
 mod tests;

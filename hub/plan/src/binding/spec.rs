@@ -22,6 +22,7 @@ use crate::model::{
 };
 use crate::schedule::completions::job_shares;
 use crate::schedule::subject::Subject;
+use crate::schedule::workload_affinity::{barred_under, groups, mobility};
 use crate::select::limits::tolerated_taints;
 use crate::select::overrides::{
     has_abridged_override, missing_overrides, overrides_for, overrides_within_reach,
@@ -88,15 +89,20 @@ pub(crate) fn with_policy(
         }
     }
     // A policy that is held back may not make a removal or a move any bolder.
-    let preserved = spec.rules.preserve_resources_on_deletion;
+    let preserved = spec.rules.preserves();
     let failover_mode = spec.towline.rules.failover.mode;
     set_switches(&mut spec, policy);
     if is_held_back {
-        spec.rules.preserve_resources_on_deletion |= preserved;
+        if preserved {
+            spec.rules.preserve_resources_on_deletion = Some(true);
+        }
         spec.towline.rules.failover.mode = failover_mode;
     }
 
     set_template(situation, &mut spec, template);
+    // A dormant binding has no rules, but its peers must still know where its copies are.
+    let grouping = if spec.towline.dormant { &policy.spec.rules } else { &spec.rules };
+    spec.workload_affinity_groups = groups(situation, template, grouping);
     spec.required_by = required_by(situation, needs);
     Outcome::Bound(Box::new(with_clusters(situation, spec, template, needs, deferred_change)))
 }
@@ -120,9 +126,11 @@ fn with_clusters(
     pending_change: Option<String>,
 ) -> Bound {
     let previous = situation.previous_schedule(template);
-    let subject = Subject::new(situation, template, &spec);
+    let barred = &barred_under(situation, template, &spec, &spec.rules);
+    let subject = Subject { barred, ..Subject::new(situation, template, &spec) };
     let choice = choose_clusters(subject, &previous, needs, pending_change.as_deref());
     let Targets { schedule, evictions } = choice.targets;
+    spec.towline.mobility = mobility(subject, &schedule);
     let extras = &mut spec.towline;
     if choice.was_scheduled {
         extras.rescheduled_for.clone_from(&spec.reschedule_triggered_at);
@@ -203,7 +211,7 @@ fn inherited_rules(needs: &Needs) -> Rules {
     } else {
         ConflictResolution::Abort
     };
-    let preserve_resources_on_deletion = needs.values().any(Need::preserves);
+    let preserve_resources_on_deletion = needs.values().any(Need::preserves).then_some(true);
     Rules { conflict_resolution, preserve_resources_on_deletion, ..Rules::default() }
 }
 
@@ -251,7 +259,7 @@ fn recovered(situation: &Situation, template: &Template) -> BindingSpec {
         ..BindingSpec::default()
     };
     if let Some(copy) = situation.placed_copies().next() {
-        spec.rules.preserve_resources_on_deletion = copy.spec.preserve;
+        spec.rules.preserve_resources_on_deletion = copy.spec.preserve.then_some(true);
         spec.rules.propagate_deps = !copy.spec.dependencies.is_empty();
         spec.towline.rules.restart_on_change = !copy.spec.configs.is_empty();
         spec.towline.rules.apply_strategy = copy.spec.apply_strategy.clone();

@@ -8,9 +8,10 @@ use towline_api::status::EVICTION_SUPPRESSED;
 
 use super::cause::{Cause, cause};
 use super::tasks::APPLICATION_FAILOVER;
+use super::together::{barred_in_move, until_peer_is_due};
 use crate::model::{
-    APPLICATION_FAILURE, EventReason, Moves, PlannedEvent, Reason, Schedule, Targets, Verdict,
-    earliest, facts, hash_of, is_mostly_silent, some_of, whole_seconds,
+    APPLICATION_FAILURE, Barred, EventReason, Moves, PlannedEvent, Reason, Schedule, Targets,
+    Verdict, earliest, facts, hash_of, is_mostly_silent, some_of, whole_seconds,
 };
 use crate::schedule::gate::{Block, Permission, Trigger, has_ended, may_move};
 use crate::schedule::scheduler::schedule_without;
@@ -144,6 +145,7 @@ impl<'a> Eviction<'a> {
                 let waits =
                     ready.map(|member| steady_for.saturating_sub(situation.clock.lasted(member)));
                 self.wake_after(waits.filter(|left| !left.is_zero()).min());
+                self.wake_after(until_peer_is_due(self.subject, evicted));
                 return Err(why);
             }
         };
@@ -178,8 +180,17 @@ impl<'a> Eviction<'a> {
                 .then(|| fits.unwrap_or(i32::MAX.into()))
         };
         let evicted: Vec<_> = evicted.iter().map(|cause| cause.cluster).collect();
-        let request = self.subject.request(&self.targets.schedule);
-        schedule_without(request.avoiding(&self.targets.evictions.tasks), &evicted, &allowance)
+        let keeping_off = |barred: &Barred| {
+            let request = Subject { barred, ..self.subject }.request(&self.targets.schedule);
+            schedule_without(request.avoiding(&self.targets.evictions.tasks), &evicted, &allowance)
+        };
+        // A cluster that has its peers already is better than one that they must follow it to.
+        match keeping_off(self.subject.barred) {
+            Err(_) if !self.subject.barred.is_empty() => {
+                keeping_off(&barred_in_move(self.subject, &evicted))
+            }
+            outcome => outcome,
+        }
     }
 
     fn start_task(&mut self, cause: &Cause) {

@@ -8,12 +8,13 @@ use towline_api::work::CopyState;
 
 use super::cause::cause;
 use crate::model::{
-    APPLICATION_FAILURE, EventReason, Moves, PlannedEvent, RESCHEDULED, Schedule, Targets,
-    earliest, seconds, some_of,
+    APPLICATION_FAILURE, EventReason, Moves, PeerConflict, PlannedEvent, RESCHEDULED, Schedule,
+    Targets, earliest, seconds, some_of,
 };
 use crate::schedule::gate::{Trigger, all_may_move};
 use crate::schedule::scheduler::{schedule, schedule_without};
 use crate::schedule::subject::Subject;
+use crate::schedule::workload_affinity::{Peer, companions, is_together};
 
 pub(crate) fn move_back(subject: Subject, mut targets: Targets) -> (Targets, Moves) {
     let mut moves = Moves::default();
@@ -32,7 +33,7 @@ pub(crate) fn move_back(subject: Subject, mut targets: Targets) -> (Targets, Mov
         }
     }
     for (cluster, reason) in returning {
-        let Some(back) = back_on(subject, targets.clone(), &cluster) else { continue };
+        let Some(back) = back_with_peers(subject, &targets, &cluster) else { continue };
         if reason == EventReason::FailedBack && !subject.situation.may_move {
             moves.queued = true;
             continue;
@@ -68,6 +69,34 @@ fn until_failback(subject: Subject, home: &Home, cluster: &String) -> Option<Dur
     let is_open = subject.is_open(cluster, &member.traits);
     let is_fit = is_open && has_recovered(subject, cluster) && !home.unhealthy_on.contains(cluster);
     is_fit.then(|| after.saturating_sub(subject.situation.clock.lasted(member)))
+}
+
+/// As `back_on`, unless a workload that it must avoid has the cluster now, or one that it must be with
+/// would stay behind.
+fn back_with_peers(subject: Subject, targets: &Targets, cluster: &String) -> Option<Targets> {
+    let mut barred = subject.barred.clone();
+    barred.retain(|_, conflict| !matches!(conflict, PeerConflict::Absent(_)));
+    if barred.contains_key(cluster) {
+        return None;
+    }
+    let back = back_on(Subject { barred: &barred, ..subject }, targets.clone(), cluster)?;
+    let mut left_behind =
+        companions(subject).filter(|peer| !is_together(&back.schedule, &peer.spec));
+    left_behind
+        .all(|peer| is_failing_back(&Peer::new(subject.situation, peer), cluster))
+        .then_some(back)
+}
+
+fn is_failing_back(peer: &Peer, cluster: &String) -> bool {
+    let subject = peer.subject();
+    let is_due = |home: &Home| {
+        home.away.contains(cluster)
+            && until_failback(subject, home, cluster) == Some(Duration::ZERO)
+    };
+    peer.is_scheduled_by_hub()
+        && subject.binding.towline.mobility.is_none()
+        && subject.binding.eviction(cluster).is_none()
+        && subject.binding.towline.home.as_ref().is_some_and(is_due)
 }
 
 /// The targets once `cluster` is one again: the home placement, with the present targets standing in

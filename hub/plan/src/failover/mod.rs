@@ -7,6 +7,7 @@ mod cause;
 pub(crate) mod evict;
 pub(crate) mod failback;
 pub(crate) mod tasks;
+mod together;
 
 #[cfg(test)]
 mod simulation;

@@ -107,6 +107,9 @@ impl Index {
         for binding in change.both().filter(|_| is_respecified) {
             self.add_restarts_of_binding(binding, &mut affected);
         }
+        if is_respecified {
+            self.note_groups(change, &mut affected);
+        }
         let keys: BTreeSet<_> = change.both().map(|binding| binding.key()).collect();
         for key in keys {
             if is_respecified {

@@ -15,6 +15,7 @@ pub mod left_out;
 mod limits;
 mod manifests;
 mod moves;
+mod peers;
 pub mod policy_selection;
 mod policy_situation;
 mod predecessors;
@@ -31,7 +32,7 @@ mod wildcard;
 pub mod workloads_first;
 mod works;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use towline_api::customization::Customization;
@@ -102,6 +103,8 @@ pub struct Index {
     /// By group and kind.
     definitions: HashMap<(String, String), Arc<Definition>>,
     applications: Applications,
+    /// By namespace and group, the workloads whose bindings have that group of `workloadAffinity`.
+    affinity_groups: BTreeMap<(String, String), BTreeSet<ObjectKey>>,
     add_on_parts: AddOnParts,
     waiters: Waiters,
     fleet: Arc<Fleet>,

@@ -54,6 +54,7 @@ impl Index {
             situation.definition_copies = self.works.by_cluster(&definition.key());
         }
         situation.application = self.applications.around(&situation);
+        situation.peers = self.peers(&situation);
         if !situation.versions.iter().any(|template| template.declared.is_unordered) {
             let backends = self.backends(&situation);
             situation.sequence = Sequence { backends, ..self.removal_sequence(&situation) };

@@ -9,7 +9,7 @@ use towline_api::binding::Basis;
 use towline_api::content::Recreated;
 use towline_api::drift::{ApplyStrategy, WHOLE_OBJECT};
 use towline_api::interpretation::Script;
-use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::keys::{CLUSTER_POLICY_NAME, EXECUTION_PREFIX, POLICY_NAME, POLICY_NAMESPACE};
 use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey, ObjectMeta};
 use towline_api::status::{READY, Truth};
 use towline_api::work::{
@@ -203,6 +203,17 @@ impl ClusterCopy {
     /// Empty for a Work outside every cluster's namespace.
     pub fn cluster(&self) -> &str {
         self.namespace().strip_prefix(EXECUTION_PREFIX).unwrap_or_default()
+    }
+
+    /// The policy that the Work's annotations name.
+    pub fn named_policy(&self) -> Option<NamespacedName> {
+        let annotation = |key: &str| self.metadata.annotations.as_ref()?.get(key).cloned();
+        Some(match annotation(POLICY_NAME) {
+            Some(name) => NamespacedName { namespace: annotation(POLICY_NAMESPACE)?, name },
+            None => {
+                NamespacedName { namespace: String::new(), name: annotation(CLUSTER_POLICY_NAME)? }
+            }
+        })
     }
 
     /// The identity of the object on the member.

@@ -8,6 +8,7 @@ use towline_api::binding::{BindingSpec, BlockedMove};
 use towline_api::object::NamespacedName;
 
 use super::copy::{ClusterCopy, CopySpec};
+use super::reason::Reason;
 use super::situation::Situation;
 use super::stored_manifest::StoredManifest;
 use super::template::Template;
@@ -103,6 +104,11 @@ impl Plan {
     /// Whether a change in some cluster's free capacity could change it.
     pub fn could_use_room(&self) -> bool {
         !self.scheduled.holds() || self.moves.is_suppressed()
+    }
+
+    /// Whether it is placed, but not as its spread constraints or workload affinity ask.
+    pub fn is_misplaced(&self) -> bool {
+        matches!(self.scheduled.reason, Reason::SpreadUnmet | Reason::WorkloadAffinityUnmet)
     }
 
     pub fn override_failures(&self) -> BTreeSet<OverrideFailure> {

@@ -54,6 +54,10 @@ reasons! {
             => "Add nodes or clusters, or lower the replicas or their requests.";
         SchedulerError: "The spread constraints cannot be met."
             => "Lower minGroups, raise maxGroups, or allow more clusters.";
+        SpreadUnmet: "The template is placed, but its clusters do not meet its spread constraints. Nothing is deleted for that."
+            => "Make a cluster of another group fit, and run `towline rebalance` on it. Or change the constraints.";
+        WorkloadAffinityUnmet: "The workload is placed, but apart from one that it must be with, or with one that it must avoid. Nothing is evicted for that."
+            => "If it lasts, run `towline rebalance` on the one that should move.";
         WaitingForClusters: "Some clusters have yet to connect to a restored hub, or to serve a CRD that was just sent to them."
             => "Wait: it ends with the grace period, or a minute after the CRD was sent.";
         WaitingForOverrides: "An override policy in the policy's dependentOverrides does not exist."

@@ -22,6 +22,7 @@ use super::fleet::{Fleet, why_not_ready};
 use super::hub_server::HubServer;
 use super::kind::facts;
 use super::names::ties_go_to_last;
+use super::peers::Peers;
 use super::releases::{Releases, released};
 use super::revision::Revision;
 use super::rules::merged;
@@ -82,6 +83,7 @@ pub struct Situation {
     pub readers: Readers,
     /// By cluster, what the rest of its application has there.
     pub application: BTreeMap<String, Presence>,
+    pub peers: Peers,
     /// What must arrive or leave before it does.
     pub sequence: Sequence,
     pub fleet: Arc<Fleet>,

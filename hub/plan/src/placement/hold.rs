@@ -23,11 +23,13 @@ pub(super) fn held(situation: &Situation, mut binding: BindingSpec, why: Verdict
     let mut works = WorkChanges::new();
     if let Some((policy, _)) = governing(situation) {
         let rules = &policy.spec.rules;
-        binding.rules.preserve_resources_on_deletion |= rules.preserve_resources_on_deletion;
+        if rules.preserves() {
+            binding.rules.preserve_resources_on_deletion = Some(true);
+        }
         let kept = situation.own_copies().filter(|copy| !copy.spec.is_removal());
         for copy in kept.filter(|copy| situation.fleet.contains_key(copy.cluster())) {
             let suspended = copy.spec.suspended || rules.suspension.covers(copy.cluster());
-            let preserve = copy.spec.preserve || rules.preserve_resources_on_deletion;
+            let preserve = copy.spec.preserve || rules.preserves();
             if (suspended, preserve) != (copy.spec.suspended, copy.spec.preserve) {
                 let spec = CopySpec { suspended, preserve, ..copy.spec.clone() };
                 works.insert(copy.cluster().into(), WorkChange::Write(Box::new(spec)));

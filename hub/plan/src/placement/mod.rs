@@ -5,6 +5,7 @@ mod default_account;
 mod hold;
 pub mod interpreting;
 pub(crate) mod limited;
+pub mod policy_name;
 mod restore;
 mod send;
 mod stand_in;

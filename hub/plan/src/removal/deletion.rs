@@ -83,7 +83,7 @@ pub(super) fn removal(situation: &Situation, template: Option<&Template>) -> Rem
     }
     let mut rules =
         policies.iter().map(|policy| &policy.spec.rules).chain(stored.map(|spec| &spec.rules));
-    let preserve = is_protected || rules.any(|rules| rules.preserve_resources_on_deletion);
+    let preserve = is_protected || rules.any(|rules| rules.preserves());
     let only_compares =
         policies.iter().any(|policy| policy.spec.towline.rules.apply_strategy.only_compares());
     Removal { reason, preserve, only_compares }

@@ -153,7 +153,7 @@ impl<'a> Departure<'a> {
         }
         // A workload that was left running still needs its dependencies.
         let mut dependents = situation.dependents.iter().map(|dependent| &dependent.copy);
-        let preserve = bound.spec.rules.preserve_resources_on_deletion
+        let preserve = bound.spec.rules.preserves()
             || outlives_scheduling(copy.key())
             || self.orphans.contains(cluster) && !situation.is_purged(cluster)
             || dependents.any(|other| other.cluster() == cluster && other.spec.preserve)

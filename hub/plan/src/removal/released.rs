@@ -10,7 +10,7 @@ use crate::model::{ClusterCopy, CopySpec, Releases, Situation, released};
 
 fn preserves(situation: &Situation, copy: &ClusterCopy) -> bool {
     let policy = situation.stored_spec().and_then(|spec| situation.policy(spec.last_policy()?));
-    copy.spec.preserve || policy.is_some_and(|one| one.spec.rules.preserve_resources_on_deletion)
+    copy.spec.preserve || policy.is_some_and(|one| one.spec.rules.preserves())
 }
 
 /// `None` while the copy stays for a workload's older pods.

@@ -14,8 +14,7 @@ pub(crate) fn with_switches(
 ) -> CopySpec {
     spec.suspended = binding.rules.suspension.covers(cluster)
         || need.is_some_and(|need| need.is_suspended(situation, cluster, spec.role));
-    spec.preserve =
-        binding.rules.preserve_resources_on_deletion || need.is_some_and(Need::preserves);
+    spec.preserve = binding.rules.preserves() || need.is_some_and(Need::preserves);
     spec.serves_unmanaged = need.is_some_and(|need| need.serves_unmanaged);
     spec.needs_status = situation.needs_status(spec.manifest.api_version());
     spec.exists_is_enough = situation.waives_status();

@@ -8,6 +8,7 @@ use towline_api::placement::StaticWeight;
 use super::candidate::Candidate;
 use super::divide::divide;
 use super::request::{Division, Request};
+use crate::model::{Reason, Verdict};
 use crate::select::clusters::takes;
 
 type Shares<'a> = BTreeMap<&'a str, i32>;
@@ -47,6 +48,12 @@ fn at_zero<'a>(division: Division, candidates: &[Candidate<'a>], request: &Reque
         names.retain(|name| request.share(name).is_some());
     }
     names.into_iter().map(|name| (name, 0)).collect()
+}
+
+/// The Scheduled condition of a workload that does not fit.
+pub(super) fn no_room(room: i64, total: i32) -> Verdict {
+    let message = format!("the clusters that fit have room for {room} of {total} replicas");
+    Verdict::no(Reason::Unschedulable, message)
 }
 
 /// `candidates` are best first. An error is how many replicas there is room for.

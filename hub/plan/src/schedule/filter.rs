@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use towline_api::placement::{AffinityTerm, SpreadField};
+use towline_api::placement::AffinityTerm;
 
 use super::candidate::Candidate;
+use super::dimension::dimensions;
 use super::request::{Demand, Request};
-use crate::model::{Breach, Member};
+use crate::model::{Breach, Member, PeerConflict};
 use crate::select::clusters::{Mismatch, mismatch, takes, untolerated};
 
 /// The first filter that turns a cluster down.
@@ -21,8 +22,9 @@ pub enum Rejection {
     Taint(String),
     Limit(Breach),
     Api,
-    /// It lacks this field.
-    Spread(&'static str),
+    /// It lacks this field or label.
+    Spread(String),
+    Peer(PeerConflict),
 }
 
 impl fmt::Display for Rejection {
@@ -36,6 +38,7 @@ impl fmt::Display for Rejection {
             Self::Unsteady => f.write_str("not Ready for a whole toleration"),
             Self::Api => f.write_str("not serving the template's API"),
             Self::Spread(field) => write!(f, "with no {field} to spread by"),
+            Self::Peer(conflict) => conflict.fmt(f),
         }
     }
 }
@@ -144,15 +147,10 @@ fn check_state(request: &Request, name: &str, member: &Member) -> Result<(), Rej
             return Err(Rejection::Api);
         }
     }
-    let constraints = request.placement.spread_constraints.iter();
-    for by in constraints.filter_map(|constraint| constraint.spread_by_field) {
-        if by.cluster_field().is_some_and(|field| traits.field(field).is_empty()) {
-            return Err(Rejection::Spread(match by {
-                SpreadField::Region => "region",
-                SpreadField::Zone => "zone",
-                _ => "provider",
-            }));
+    for (dimension, _) in dimensions(request.placement) {
+        if dimension.groups(traits).is_empty() {
+            return Err(Rejection::Spread(dimension.to_string()));
         }
     }
-    Ok(())
+    request.barred.get(name).cloned().map_or(Ok(()), |conflict| Err(Rejection::Peer(conflict)))
 }

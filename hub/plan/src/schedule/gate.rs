@@ -122,7 +122,7 @@ pub(crate) fn may_move(subject: Subject, cluster: &str, trigger: Trigger) -> Per
     // rebalance stops nothing first.
     let would_go_on = matches!(trigger, Trigger::Failover | Trigger::Rebalance)
         || !situation.is_in_touch(cluster)
-        || subject.rules.preserve_resources_on_deletion;
+        || subject.rules.preserves();
     let reason = match hazard {
         Hazard::UsesVolumeClaim => Reason::UsesVolumeClaim,
         Hazard::MayHoldData => Reason::MayHoldData,

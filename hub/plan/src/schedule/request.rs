@@ -8,7 +8,8 @@ use towline_api::placement::{
     AffinityTerm, DivisionPreference, NamedAffinity, Placement, ReplicaSchedulingType, StaticWeight,
 };
 
-use crate::model::{Fleet, Schedule, Template, hash_of};
+use super::dimension::counts_groups;
+use crate::model::{Barred, Fleet, NONE_BARRED, Schedule, Template, hash_of};
 use crate::select::clusters::takes;
 use crate::select::limits::Limits;
 
@@ -20,6 +21,8 @@ pub struct Request<'a> {
     pub previous: BTreeMap<&'a str, i32>,
     /// How those were chosen.
     pub basis: &'a Basis,
+    /// The clusters that workload affinity closes to it.
+    pub barred: &'a Barred,
     /// Start from the first affinity term, and share all replicas out anew.
     pub(crate) afresh: bool,
     /// Clusters that a copy is being moved off.
@@ -54,7 +57,9 @@ pub enum Division<'a> {
 
 /// Whether the placement takes only some of the clusters that it allows.
 pub(crate) fn chooses(placement: &Placement) -> bool {
-    !placement.spread_constraints.is_empty() || !placement.cluster_affinities.is_empty()
+    !placement.spread_constraints.is_empty()
+        || !placement.cluster_affinities.is_empty()
+        || placement.workload_affinity.is_some()
 }
 
 /// Whether the placement divides replicas among the clusters.
@@ -89,6 +94,7 @@ impl<'a> Request<'a> {
             fleet,
             previous: shares.collect(),
             basis: &previous.basis,
+            barred: &NONE_BARRED,
             afresh: false,
             evicting: BTreeSet::new(),
             holders: BTreeSet::new(),
@@ -135,15 +141,31 @@ impl<'a> Request<'a> {
 
     /// The basis of a schedule that this term makes.
     pub(super) fn basis_of(&self, term: &AffinityTerm) -> Basis {
-        let Placement { cluster_tolerations, spread_constraints, replica_scheduling, .. } =
-            self.placement;
-        let in_effect = (term, cluster_tolerations, spread_constraints, replica_scheduling);
+        let is_new_choice = || self.afresh || self.previous.is_empty() || self.is_edited();
         Basis {
-            placement_hash: hash_of(&in_effect),
+            placement_hash: self.placement_hash(term),
             affinity_name: term.primary.affinity_name.clone(),
             divided: matches!(self.demand(), Demand::Divided(_)),
             ties_go_to_last: self.basis.ties_go_to_last,
+            counts_groups: counts_groups(self.placement)
+                && (self.basis.counts_groups || is_new_choice()),
         }
+    }
+
+    /// It is stored, so it can never change for a placement that an earlier release accepted.
+    fn placement_hash(&self, term: &AffinityTerm) -> String {
+        let Placement { cluster_tolerations, spread_constraints, replica_scheduling, .. } =
+            self.placement;
+        let in_effect = (term, cluster_tolerations, spread_constraints, replica_scheduling);
+        match &self.placement.workload_affinity {
+            Some(workload_affinity) => hash_of(&(in_effect, workload_affinity)),
+            None => hash_of(&in_effect),
+        }
+    }
+
+    /// Static weights name their clusters themselves, so spread constraints do not apply to them.
+    pub(super) fn spreads(&self) -> bool {
+        !matches!(self.division(), Some(Division::Static(_)))
     }
 
     pub fn is_in_use(&self, term: &AffinityTerm) -> bool {
@@ -163,7 +185,7 @@ impl<'a> Request<'a> {
 
     /// Whether the placement differs from the one that chose the present targets.
     pub(crate) fn is_edited(&self) -> bool {
-        let chose = |term| self.basis_of(term).placement_hash == self.basis.placement_hash;
+        let chose = |term| self.placement_hash(term) == self.basis.placement_hash;
         !terms(self.placement).iter().any(chose)
     }
 }

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use towline_api::binding::{Basis, TargetCluster};
 use towline_api::placement::AffinityTerm;
 
-use super::assign::assign;
+use super::assign::{assign, no_room};
 use super::candidate::Candidate;
+use super::dimension::counts_groups;
 use super::filter::{Filtered, Rejection, filter};
-use super::request::{Allowance, Demand, Division, Request, terms};
-use super::spread;
+use super::request::{Allowance, Demand, Request, terms};
+use super::{group_spread, spread};
+
 use crate::model::{Reason, Schedule, Verdict, target};
 
 #[derive(Debug)]
@@ -129,28 +131,36 @@ fn choose(
     basis: &Basis,
 ) -> Result<Vec<TargetCluster>, Verdict> {
     let unchanged = is_unchanged(request, basis);
+    if unchanged && is_satisfied(request) {
+        return Ok(targets(&request.previous));
+    }
+    if request.spreads() && basis.counts_groups {
+        return group_spread::choose(request, candidates, unchanged);
+    }
+    // What was placed before groups were counted gains its spread in a failover, if it can.
+    if request.spreads()
+        && counts_groups(request.placement)
+        && request.allowance.is_some()
+        && let Ok(clusters) = group_spread::choose(request, candidates, unchanged)
+    {
+        return Ok(clusters);
+    }
     let spread = || {
-        if !spreads(request) {
+        if !request.spreads() {
             return Ok(candidates.to_vec());
         }
         spread::spread(request.placement, request.demand(), candidates.to_vec())
             .map_err(|why| Verdict::no(Reason::SchedulerError, why))
     };
     if let (Demand::Divided(total), Some(division)) = (request.demand(), request.division()) {
-        if unchanged && is_satisfied(request) {
-            return Ok(targets(&request.previous));
-        }
         let shares = assign(division, total, &spread()?, request);
-        return shares.map(|shares| targets(&shares)).map_err(|room| {
-            let message = format!("the clusters that fit have room for {room} of {total} replicas");
-            Verdict::no(Reason::Unschedulable, message)
-        });
+        return shares.map(|shares| targets(&shares)).map_err(|room| no_room(room.into(), total));
     }
 
     let mut chosen = spread()?;
     let present = candidates.iter().filter(|candidate| candidate.is_target());
     let all_still_fit = present.clone().count() == request.previous.len();
-    if unchanged && all_still_fit && spread::is_by_region(request.placement) && spreads(request) {
+    if unchanged && all_still_fit && spread::is_by_region(request.placement) && request.spreads() {
         // Only the regions in use may give more clusters, or the choice would follow capacity.
         let in_use: BTreeSet<_> = present.map(|target| &target.member.traits.region).collect();
         let nearby = candidates.iter().filter(|other| in_use.contains(&other.member.traits.region));
@@ -161,9 +171,12 @@ fn choose(
     Ok(chosen.iter().map(|candidate| target(candidate.name, request.template.replicas)).collect())
 }
 
-/// Static weights name their clusters themselves, so spread constraints do not apply to them.
-fn spreads(request: &Request) -> bool {
-    !matches!(request.division(), Some(Division::Static(_)))
+/// The candidates that the spread constraints let a routine pass use.
+pub fn spread_over<'a>(request: &Request, candidates: &[Candidate<'a>]) -> Vec<Candidate<'a>> {
+    if request.basis.counts_groups {
+        return group_spread::spread(request, candidates, true).unwrap_or_default();
+    }
+    spread::spread(request.placement, request.demand(), candidates.to_vec()).unwrap_or_default()
 }
 
 fn targets(shares: &BTreeMap<&str, i32>) -> Vec<TargetCluster> {

@@ -1,53 +1,37 @@
-//! Choosing some of the clusters that fit, by count and by region.
+//! Choosing some of the clusters that fit, by count and by region, as Karmada does.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use towline_api::placement::{Placement, SpreadConstraint, SpreadField};
+use towline_api::placement::Placement;
 
 use super::candidate::Candidate;
+use super::dimension::{CLUSTER, REGION, Range, range};
 use super::request::Demand;
 
 /// A region's room outweighs the score of any cluster in it.
 const PER_REPLICA: i64 = 1000;
 
-#[derive(Clone, Copy)]
-struct Range {
-    min: usize,
-    max: usize,
-}
-
-fn range(placement: &Placement, field: SpreadField) -> Option<Range> {
-    let is_for =
-        |constraint: &&SpreadConstraint| constraint.spread_by_field.unwrap_or_default() == field;
-    let constraint = placement.spread_constraints.iter().find(is_for)?;
-    let count = |groups: i64| usize::try_from(groups).ok().filter(|groups| *groups > 0);
-    Some(Range {
-        min: count(constraint.min_groups).unwrap_or(1),
-        max: count(constraint.max_groups).unwrap_or(usize::MAX),
-    })
-}
-
 pub(super) fn is_by_region(placement: &Placement) -> bool {
-    range(placement, SpreadField::Region).is_some()
+    range(placement, REGION).is_some()
 }
 
 pub(super) fn most_clusters(placement: &Placement) -> usize {
-    range(placement, SpreadField::Cluster).map_or(usize::MAX, |clusters| clusters.max)
+    range(placement, CLUSTER).map_or(usize::MAX, |clusters| clusters.max)
 }
 
 /// `candidates` are best first, and so is the result.
-pub fn spread<'a>(
+pub(super) fn spread<'a>(
     placement: &Placement,
     demand: Demand,
     candidates: Vec<Candidate<'a>>,
 ) -> Result<Vec<Candidate<'a>>, String> {
-    let Some(clusters) = range(placement, SpreadField::Cluster) else { return Ok(candidates) };
+    let Some(clusters) = range(placement, CLUSTER) else { return Ok(candidates) };
     let count = candidates.len();
     if count < clusters.min {
         return Err(format!("{count} clusters fit, and minGroups asks for {}", clusters.min));
     }
-    match range(placement, SpreadField::Region) {
+    match range(placement, REGION) {
         Some(regions) => by_region(regions, clusters, demand, &candidates),
         None => by_cluster(clusters.max, demand, candidates),
     }

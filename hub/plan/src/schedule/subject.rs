@@ -4,7 +4,7 @@ use towline_api::binding::BindingSpec;
 use towline_api::policy::{OwnRules, Rules};
 
 use super::request::Request;
-use crate::model::{Schedule, Situation, Template, Traits};
+use crate::model::{Barred, NONE_BARRED, Schedule, Situation, Template, Traits};
 use crate::select::clusters::untolerated;
 use crate::select::limits::Limits;
 
@@ -19,6 +19,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) own_rules: &'a OwnRules,
     /// A user has ordered it scheduled afresh, so whatever should move does, and now.
     pub(crate) reschedule_ordered: bool,
+    /// The clusters that workload affinity closes to it, once those are worked out.
+    pub(crate) barred: &'a Barred,
 }
 
 impl<'a> Subject<'a> {
@@ -34,12 +36,15 @@ impl<'a> Subject<'a> {
             rules: &binding.rules,
             own_rules: &binding.towline.rules,
             reschedule_ordered: binding.reschedule_triggered_at > binding.towline.rescheduled_for,
+            barred: &NONE_BARRED,
         }
     }
 
     pub(crate) fn request(self, previous: &'a Schedule) -> Request<'a> {
-        Request::new(&self.rules.placement, self.template, &self.situation.fleet, previous)
-            .within(self.limits())
+        let mut request =
+            Request::new(&self.rules.placement, self.template, &self.situation.fleet, previous);
+        request.barred = self.barred;
+        request.within(self.limits())
     }
 
     pub(crate) fn limits(self) -> Limits<'a> {

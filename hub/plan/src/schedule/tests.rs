@@ -277,8 +277,7 @@ fn spread_by_cluster_prefers_targets_then_room_then_names() {
         "SchedulerError: the roomiest 2 clusters have room for 11 of 12 replicas"
     );
 
-    let by_zone =
-        and(json!({}), "spreadConstraints", json!([{"spreadByField": "zone", "minGroups": 9}, {}]));
+    let by_zone = and(json!({}), "spreadConstraints", json!([{"spreadByField": "zone"}, {}]));
     let mut case = Case::new(&[1, 1]);
     traits(&mut case.fleet, "b").zones = vec!["1".into()];
     assert_eq!(case.place(&by_zone, 1), "b1");

@@ -114,6 +114,10 @@ pub fn binding_status(
             || template_status(situation, template, spec, judged, excused, &ready, now);
         Some((template.clone(), scripted.and_then(Result::ok).unwrap_or_else(by_default)?))
     });
+    // The template's own status tells only how its copies run.
+    if ready.holds() && plan.is_misplaced() {
+        ready = plan.scheduled.with(Truth::False);
+    }
     let is_about_to_answer = |target: &CopyStatus| {
         matches!(target.readiness, Readiness::Pending | Readiness::DependencyNotReady)
     };

@@ -21,7 +21,7 @@ pub(super) fn dependents_disagree(situation: &Situation, spec: &BindingSpec) -> 
     if theirs.iter().any(|one| one.take_over() != theirs[0].take_over()) {
         differences.push("conflictResolution or whenToTakeOver, so the boldest counts");
     }
-    let preserves = |one: &BindingSpec| one.rules.preserve_resources_on_deletion;
+    let preserves = |one: &BindingSpec| one.rules.preserves();
     if theirs.iter().any(|one| preserves(one) != preserves(theirs[0])) {
         differences.push("preserveResourcesOnDeletion, so it is preserved");
     }

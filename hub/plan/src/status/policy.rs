@@ -180,8 +180,8 @@ pub fn override_status(
 fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<String> {
     let is_current = |binding: &&Binding| {
         let spec = &binding.spec;
-        let preserves = spec.rules.preserve_resources_on_deletion;
-        let has_switch = preserves == policy.spec.rules.preserve_resources_on_deletion
+        let preserves = spec.rules.preserves();
+        let has_switch = preserves == policy.spec.rules.preserves()
             || preserves && spec.towline.handover.is_some();
         (spec.towline.pending == rules || is_activated(spec, policy))
             && has_switch

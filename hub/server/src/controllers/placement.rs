@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::Client;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use towline_api::binding::Binding;
 use towline_api::keys;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::policy::Policy;
 use towline_kube::api::{ApiError, found};
-use towline_kube::queue::{Backlog, Next};
+use towline_kube::queue::{Backlog, Next, Turnstiles};
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::workloads_first::awaits_workloads;
 use towline_plan::model::{
@@ -22,6 +22,7 @@ use towline_plan::model::{
 };
 use towline_plan::pacing;
 use towline_plan::placement::plan;
+use towline_plan::placement::policy_name::{misnamed_works, named_policy};
 use towline_plan::removal::confirmation::{
     PolicyVersion, is_policy_as_planned, is_template_as_planned, may_be_deleted_with_its_crd,
 };
@@ -51,7 +52,12 @@ pub(crate) struct Placement {
     pub(crate) moves: RateLimiter<()>,
     /// Shared by the Work writes of all templates that go to many clusters.
     pub(crate) fan_out: Semaphore,
+    /// Lets one workload with workload affinity choose at a time, in each namespace.
+    pub(crate) choosers: Turnstiles,
 }
+
+/// A grouped workload's turn to choose. It lasts from reading its peers until its binding is in the index.
+type Turn = Option<OwnedSemaphorePermit>;
 
 #[derive(PartialEq)]
 enum Progress {
@@ -63,10 +69,11 @@ enum Progress {
 impl Placement {
     #[tracing::instrument(name = "placement", skip_all, fields(template = %key))]
     pub(crate) async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Next {
-        let Some(mut situation) = self.index.read().situation(&key, self.clock.read()) else {
-            return Next::Done;
+        let (mut situation, turn) = match self.read_in_turn(&key).await {
+            Ok(read) => read,
+            Err(next) => return next,
         };
-        let outcome = self.place(&mut situation).await;
+        let outcome = self.place(&mut situation, turn).await;
         let error = match &outcome {
             // A conflict only means that the cache was behind.
             Err(error) if !error.is_conflict() => Some(towline_proto::tidy(&error.to_string())),
@@ -81,13 +88,24 @@ impl Placement {
         outcome.unwrap_or(Next::Retry)
     }
 
-    async fn place(&self, situation: &mut Situation) -> Result<Next, ApiError> {
+    /// An error says what becomes of the key, which cannot be planned now.
+    async fn read_in_turn(&self, key: &ObjectKey) -> Result<(Situation, Turn), Next> {
+        let read = || self.index.read().situation(key, self.clock.read()).ok_or(Next::Done);
+        let situation = read()?;
+        if !situation.peers.is_grouped {
+            return Ok((situation, None));
+        }
+        let turn = self.choosers.enter(key.namespace.clone()).await.map_err(Next::After)?;
+        Ok((read()?, Some(turn)))
+    }
+
+    async fn place(&self, situation: &mut Situation, turn: Turn) -> Result<Next, ApiError> {
         if let Some(template) = may_be_deleted_with_its_crd(situation) {
             situation.deleted_with_crd = self.templates.is_deleted_with_its_crd(template).await?;
         }
         let planned =
             self.scripts.decide(situation, |situation| self.plan_within_move_limit(situation));
-        let plan = match planned.await {
+        let mut plan = match planned.await {
             Ok(plan) => plan,
             Err(wait) => return Ok(Next::After(wait)),
         };
@@ -102,7 +120,8 @@ impl Placement {
         }
         // A manifest that cannot be stored costs the way back, and must not hold up a failover too.
         let stored = self.manifests.store_missing(&plan.manifests).await;
-        Ok(match self.carry_out(situation, &plan).await? {
+        plan.works.extend(misnamed_works(situation, &plan));
+        Ok(match self.carry_out(situation, &plan, turn).await? {
             Progress::Complete => {
                 stored.map(|()| plan.wake_after.map_or(Next::Done, Next::After))?
             }
@@ -157,7 +176,12 @@ impl Placement {
 
     /// The order of these writes makes a crash between any two of them safe. No Work exists without
     /// the finalizer and the binding, and neither of those goes before every order is stored.
-    async fn carry_out(&self, situation: &Situation, plan: &Plan) -> Result<Progress, ApiError> {
+    async fn carry_out(
+        &self,
+        situation: &Situation,
+        plan: &Plan,
+        turn: Turn,
+    ) -> Result<Progress, ApiError> {
         if plan.is_settled(situation) {
             return Ok(Progress::Complete);
         }
@@ -166,7 +190,10 @@ impl Placement {
             self.bindings.events.publish_on_template(&update.template, of_claim(situation, update));
         }
         let binding = self.write_binding(situation, plan).await?;
-        if self.write_works(situation, &plan.works, binding.as_ref()).await? == Progress::Yielded {
+        drop(turn);
+        let mut annotations = binding_annotations(binding.as_ref());
+        annotations.extend(claim_annotations(named_policy(plan)));
+        if self.write_works(situation, &plan.works, &annotations).await? == Progress::Yielded {
             return Ok(Progress::Yielded);
         }
         if let (Some(stored), None) = (&situation.binding, &plan.binding) {
@@ -210,7 +237,7 @@ impl Placement {
         &self,
         situation: &Situation,
         changes: &BTreeMap<String, WorkChange>,
-        binding: Option<&NamespacedName>,
+        annotations: &BTreeMap<String, String>,
     ) -> Result<Progress, ApiError> {
         let written = &AtomicUsize::new(0);
         let share = pacing::works_per_pass(changes.len());
@@ -220,7 +247,7 @@ impl Placement {
             }
             let is_fan_out = pacing::is_fan_out(changes.len());
             let _permit = if is_fan_out { Some(self.fan_out.acquire().await) } else { None };
-            self.write_work(situation, cluster, change, binding).await?;
+            self.write_work(situation, cluster, change, annotations).await?;
             written.fetch_add(1, Ordering::Relaxed);
             Ok(Progress::Complete)
         };
@@ -246,7 +273,7 @@ impl Placement {
         situation: &Situation,
         cluster: &str,
         change: &WorkChange,
-        binding: Option<&NamespacedName>,
+        annotations: &BTreeMap<String, String>,
     ) -> Result<(), ApiError> {
         let stored = situation.copies.get(cluster);
         let spec = match (change, stored) {
@@ -258,7 +285,9 @@ impl Placement {
             Some(stored) => stored.metadata.clone(),
             None => new_metadata(self.index.read().works().free_name(cluster, &situation.key)),
         };
-        metadata.annotations.get_or_insert_default().extend(binding_annotations(binding));
+        let own = metadata.annotations.get_or_insert_default();
+        own.retain(|key, _| !keys::CLAIM.contains(&key.as_str()));
+        own.extend(annotations.clone());
         self.works.save(&metadata, &CopySpec::clone(spec).into()).await.map(drop)
     }
 }

@@ -17,8 +17,8 @@ use towline_proto::v1::agent_message::Body as FromAgent;
 use towline_proto::v1::hub_message::Body as ToAgent;
 use towline_proto::v1::{AgentMessage, HubHeartbeat, HubMessage};
 use towline_proto::{
-    CAPABILITY_CAREFUL_REMOVAL, CAPABILITY_RENEWAL, CAPABILITY_SCRIPTS, CAPABILITY_SURVEY,
-    CAPABILITY_TUNNEL, CAPABILITY_WORKS, fingerprint, tidy,
+    CAPABILITY_CAREFUL_REMOVAL, CAPABILITY_POLICY_ANNOTATIONS, CAPABILITY_RENEWAL,
+    CAPABILITY_SCRIPTS, CAPABILITY_SURVEY, CAPABILITY_TUNNEL, CAPABILITY_WORKS, fingerprint, tidy,
 };
 use tracing::Instrument;
 
@@ -148,6 +148,7 @@ impl Sessions {
                 meters: self.meters.clone(),
                 removes_carefully: has(CAPABILITY_CAREFUL_REMOVAL),
                 runs_scripts: has(CAPABILITY_SCRIPTS),
+                annotates_policy: has(CAPABILITY_POLICY_ANNOTATIONS),
                 state: Default::default(),
             },
             survey: Survey {

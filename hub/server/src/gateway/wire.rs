@@ -155,6 +155,14 @@ pub fn order(work: &ClusterCopy) -> v1::Order {
     order.sealed()
 }
 
+/// The same order, naming the policy. An agent that does not know that field would drop it but keep the
+/// digest, and so not be sent it after its upgrade either.
+pub(super) fn with_policy(order: v1::Order, work: &ClusterCopy) -> v1::Order {
+    let Some(policy) = work.named_policy().filter(|_| order.has_manifest()) else { return order };
+    let policy = v1::PolicyName { namespace: policy.namespace, name: policy.name };
+    v1::Order { policy: Some(policy), digest: String::new(), ..order }.sealed()
+}
+
 /// Adds the manifest, and what an agent that has lost its store must know of the object's past.
 pub(super) fn add_manifest(order: &mut v1::Order, work: &ClusterCopy) {
     order.manifest = work.spec.manifest.json().into();

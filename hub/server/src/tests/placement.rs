@@ -111,3 +111,44 @@ async fn after_a_burst_moves_are_spaced_out() {
     tokio::time::advance(Duration::from_secs(2)).await;
     assert_eq!([take_turn().is_ok(), take_turn().is_ok()], [true, false]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn two_workloads_that_are_planned_at_once_see_each_other() {
+    let server = shop();
+    let labelled = json!({"metadata": {"labels": {"app": "shop"}}, "spec": {"replicas": 1}});
+    server.put(TEMPLATE, labelled.clone());
+    server.put("deployments/shop/twin", labelled);
+    let apart = json!({"antiAffinity": {"groupByLabelKey": "app"}});
+    let placement = json!({"spreadConstraints": [{"maxGroups": 1}], "workloadAffinity": apart});
+    server.put("propagationpolicies/shop/own", json!({"spec": {"placement": placement}}));
+    let hub = Hub::leading(&server).await;
+
+    let placement = hub.wiring.placement();
+    let twin = ObjectKey { name: "twin".into(), ..web() };
+    tokio::join!(placement.clone().reconcile(web()), placement.reconcile(twin));
+    let bindings = server.all("resourcebindings");
+    let chosen = bindings.iter().map(|binding| binding["spec"]["clusters"][0]["name"].clone());
+    assert_eq!(Vec::from_iter(chosen), ["b", "a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_work_that_does_not_name_its_policy_gets_the_name_and_the_same_spec() {
+    const NAME: &str = "propagationpolicy.karmada.io/name";
+    let server = placed_shop().await;
+    let before = server.all("works")[0].clone();
+    let [namespace, name] =
+        ["namespace", "name"].map(|field| before["metadata"][field].as_str().unwrap());
+    server.put(
+        &format!("works/{namespace}/{name}"),
+        json!({"metadata": {"annotations": {NAME: null}}}),
+    );
+    let hub = Hub::leading(&server).await;
+    hub.place().await;
+    hub.place().await;
+    assert_eq!(server.take_writes(), ["PUT works"]);
+    let after = &server.all("works")[0];
+    assert_eq!(
+        (&after["metadata"]["annotations"][NAME], &after["spec"]),
+        (&json!("own"), &before["spec"])
+    );
+}

@@ -33,6 +33,7 @@ async fn connect(hub: &Hub) -> WorkSync {
         meters: Arc::default(),
         removes_carefully: true,
         runs_scripts: true,
+        annotates_policy: true,
         state: Default::default(),
     }
 }
@@ -180,6 +181,17 @@ async fn only_an_agent_that_runs_scripts_is_sent_an_order_that_has_one() {
 
     let order = first_order(&connect(&hub).await).await;
     assert_eq!(order.rules.unwrap().scripts[0].source, "function Retain() end");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_is_sent_the_policys_name_once_it_is_upgraded_and_with_the_same_manifest() {
+    let hub = Hub::leading(&placed_shop().await).await;
+    let earlier = first_order(&WorkSync { annotates_policy: false, ..connect(&hub).await }).await;
+    let upgraded = first_order(&connect(&hub).await).await;
+    let policy = v1::PolicyName { namespace: "shop".into(), name: "own".into() };
+    assert_eq!((earlier.policy, upgraded.policy), (None, Some(policy)));
+    assert_ne!(earlier.digest, upgraded.digest);
+    assert_eq!((earlier.manifest_hash, earlier.stamp), (upgraded.manifest_hash, upgraded.stamp));
 }
 
 #[tokio::test(start_paused = true)]

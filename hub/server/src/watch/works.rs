@@ -74,7 +74,7 @@ impl WorkFeed {
                 assignment.set_work(key, index.works().deliverable(cluster, key).cloned());
             }
         });
-        if change.touches(|work| (work.uid(), work.generation(), &work.spec)) {
+        if change.touches(|work| (work.uid(), work.generation(), &work.spec, work.named_policy())) {
             for work in change.both() {
                 self.links.offer(work);
             }

@@ -29,6 +29,13 @@ pub(super) const APPLICATION_KINDS: [&str; 17] = [
     "/api/v1/pods",
 ];
 
+/// They name a copy's policy. They are all that an upgrade may add to a member's object.
+pub(super) const POLICY_ANNOTATIONS: [&str; 3] = [
+    "propagationpolicy.karmada.io/namespace",
+    "propagationpolicy.karmada.io/name",
+    "clusterpropagationpolicy.karmada.io/name",
+];
+
 /// The namespace that an object is in, or is.
 pub(super) fn namespace_of(object: &Value) -> &str {
     match text(&object["kind"]) {
@@ -107,6 +114,9 @@ impl Census {
         object["status"].take();
         object["metadata"]["resourceVersion"].take();
         object["metadata"]["managedFields"].take();
+        if let Some(Value::Object(annotations)) = object["metadata"].get_mut("annotations") {
+            annotations.retain(|key, _| !POLICY_ANNOTATIONS.contains(&key.as_str()));
+        }
         self.0.insert(place(member, &object), object);
     }
 

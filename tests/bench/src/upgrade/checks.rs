@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::json;
 use towline_kube::api::found;
 
-use super::census::{Census, Keep, Place, hashes_of, works_of};
+use super::census::{Census, Keep, POLICY_ANNOTATIONS, Place, hashes_of, works_of};
 use super::commands::towline;
 use super::fill::{self, ABSENT, PRESENT, SPARE};
 use crate::Report;
@@ -80,6 +80,23 @@ impl<'a> Checks<'a> {
                 ensure!(is_ready(&binding), "{address}: {}", condition(&binding, "Ready"));
             }
             fill::is_held(rig).await
+        })
+        .await
+    }
+
+    /// Upgraded agents name the policy on the copies that are there, also in a rollout that is halted.
+    pub(super) async fn policies_are_named(&self) -> anyhow::Result<()> {
+        eventually("the copies to name their policies", async || {
+            for member in &self.rig.members[..PRESENT.len()] {
+                let checkout = format!("{}/checkout", within(DEPLOYMENTS, "checkout"));
+                for address in [PROBE, &checkout] {
+                    let annotations = &member.get(address).await?["metadata"]["annotations"];
+                    let is_named =
+                        POLICY_ANNOTATIONS.iter().any(|key| annotations[key].is_string());
+                    ensure!(is_named, "{address} has only {annotations}");
+                }
+            }
+            Ok(())
         })
         .await
     }

@@ -91,6 +91,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
         restart(&rig, &format!("{member}-agent")).await?;
     }
     checks.removals(&DELICATE, false).await?;
+    checks.policies_are_named().await?;
     checks.after("The agents are upgraded").await?;
     checks.finish(&token).await
 }
@@ -130,6 +131,7 @@ pub async fn reopen(site: &Site, mut recording: Recording) -> anyhow::Result<Rep
     checks.nothing_has_changed("The agents run on their stores").await?;
 
     rig.sandbox.start("hub").await?;
+    checks.policies_are_named().await?;
     checks.after("The hub runs").await?;
     // One for each member is the edit that the check has just made.
     let sent = rig.metric("hub", "hub_sent_manifests").await?;

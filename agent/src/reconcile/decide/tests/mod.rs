@@ -1,5 +1,6 @@
 //! Each case gives an order, what is remembered and what the member has, and expects the steps.
 
+mod annotating;
 mod applying;
 mod autoscaling;
 mod recreating;
@@ -176,6 +177,8 @@ fn describe(step: &Step) -> String {
         Step::HandOver(_) => "hand over".into(),
         Step::DryRunCreate(_) => "dry create".into(),
         Step::Unshare(_) => "unshare".into(),
+        Step::Annotate { through_status: false, .. } => "annotate".into(),
+        Step::Annotate { through_status: true, .. } => "annotate through status".into(),
         Step::FindClaim(_) => "find claim".into(),
         Step::FindVolume(_) => "find volume".into(),
         Step::FindPods(_) => "find pods".into(),

@@ -14,6 +14,7 @@ mod restarts;
 mod rules;
 mod secrets;
 mod support;
+mod workload_affinity;
 
 use serde_json::{Value, json};
 

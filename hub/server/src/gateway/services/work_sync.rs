@@ -39,6 +39,7 @@ pub(crate) struct WorkSync {
     /// The agent looks before it deletes, and knows every kind of cascade.
     pub(crate) removes_carefully: bool,
     pub(crate) runs_scripts: bool,
+    pub(crate) annotates_policy: bool,
     pub(crate) state: Mutex<SyncState>,
 }
 
@@ -205,6 +206,9 @@ impl WorkSync {
     /// The Work's order unless the agent has it, with the manifest unless the agent has that.
     fn order(&self, work: &ClusterCopy, offer: &Offer, held: &mut Held) -> Option<Order> {
         let mut order = wire::order(work);
+        if self.annotates_policy {
+            order = wire::with_policy(order, work);
+        }
         if order.digest == held.order_digest && offer.resend == Resend::IfChanged {
             return None;
         }
