@@ -269,6 +269,18 @@ fn the_console_follows_the_clusters(team: &User) {
         })
     };
     until_region("north");
+    let mut watch = Command::new(TOWLINE);
+    watch
+        .args(["status", "-n", OWN, "--watch", "-o", "json"])
+        .env("KUBECONFIG", &team.api.kubeconfig);
+    let watch = Running::start(watch);
+    watch.until_logged("north");
+    // The first change may come with the watch's list. The second is an event.
+    for region in ["south", "west-coast"] {
+        until_region(region);
+        let printed = watch.until_logged(region);
+        assert!(!printed.contains("warning") && !printed.contains(OTHER), "{printed}");
+    }
     until_region("");
     let workload = get(&format!("workload?group=apps&kind=Deployment&namespace={OWN}&name=cart"));
     assert_eq!(

@@ -11,7 +11,6 @@ use hyper::body::Bytes;
 use kube::api::{WatchEvent, WatchParams};
 use kube::core::Request;
 use kube::{Api, Client};
-use serde_json::json;
 use towline_api::crd::CLUSTER;
 use towline_kube::api::{ApiError, call};
 use towline_kube::raw::Raw;
@@ -43,5 +42,28 @@ fn cut_event(line: String, audience: &Audience) -> anyhow::Result<String> {
         WatchEvent::Bookmark(_) | WatchEvent::Error(_) => return Ok(line),
     };
     let shown = item(Resource::Clusters, object).and_then(|cluster| cluster.cut(audience));
-    Ok(json!({"type": change, "object": shown.context("a Cluster cannot be read")?}).to_string())
+    let shown = shown.context("a Cluster cannot be read")?;
+    // As from an API server, the type comes first. A reader that puts off parsing the object needs that.
+    Ok(format!(r#"{{"type":"{change}","object":{shown}}}"#))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_cut_and_can_be_read_as_it_came() {
+        let orphan = r#"{"version":"v1","kind":"Secret","namespace":"bank","name":"vault"}"#;
+        let cluster = format!(
+            r#"{{"metadata":{{"name":"east"}},"status":{{"orphans":{{"count":1,"objects":[{orphan}]}}}}}}"#
+        );
+        let audience = Audience { namespace: "shop".into(), ..Audience::default() };
+        let line =
+            cut_event(format!(r#"{{"type":"MODIFIED","object":{cluster}}}"#), &audience).unwrap();
+        assert!(!line.contains("vault"), "{line}");
+        let event: WatchEvent<Raw> = serde_json::from_str(&line).unwrap();
+        assert!(
+            matches!(event, WatchEvent::Modified(east) if east.metadata.name.as_deref() == Some("east"))
+        );
+    }
 }
