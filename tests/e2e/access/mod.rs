@@ -9,4 +9,5 @@ mod kubeconfig;
 mod limits;
 mod requests;
 mod roles;
+mod teams;
 mod tunnel;

@@ -121,6 +121,12 @@ impl Exclusive {
         Undo(|| self.stop("hub"))
     }
 
+    /// Cordons a member until the result is dropped.
+    pub(crate) fn cordon(&self, member: &'static str) -> impl Drop + use<'_> {
+        self.run(&format!("cordon {member}"));
+        Undo(move || drop(self.run(&format!("uncordon {member}"))))
+    }
+
     /// Runs a member's agent as another user, until the result is dropped.
     pub(crate) fn impersonating(&self, member: &str, user: &str) -> impl Drop {
         self.reconfigured(member, move |config| config["users"][0]["user"]["as"] = user.into())
