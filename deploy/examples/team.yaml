@@ -46,9 +46,6 @@ metadata:
 spec:
   resourceSelectors:
     - {apiVersion: v1, kind: ResourceQuota, namespace: checkout}
-  placement:
-    clusterAffinity:
-      clusterNames: [member1, member2]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -298,6 +298,18 @@ fn what_the_user_may_not_read_gives_no_verdict() {
 }
 
 #[test]
+fn a_preview_names_the_cluster_that_a_limit_keeps_an_edit_from() {
+    let mut snapshot = snapshot(&World::placed_on(&["a", "b"]));
+    let limit = json!({"namespaces": ["shop"], "clusters": {"exclude": ["b"]}});
+    snapshot.index.set_limit(Arc::new(object("", "team", limit)));
+    let edit = Input::Template(Template::new(deployment(5)).into());
+    let previewed = preview(&snapshot, &[edit]);
+    let on_b = previewed.templates[0].effects.iter().find(|effect| effect.clusters == ["b"]);
+    let why = "it is sent no change, because the PlacementLimit team does not allow the cluster";
+    assert_eq!(on_b.unwrap().wait.as_deref(), Some(why));
+}
+
+#[test]
 fn a_ready_binding_says_nothing_of_an_edit_that_the_hub_has_not_seen() {
     let world = World::placed_on(&["a"]);
     for unseen in [None, Some("works")] {

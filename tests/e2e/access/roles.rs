@@ -94,6 +94,7 @@ const FOR_NO_ROLE: &[&str] = &[
     "delete namespaces",
     "patch resourcequotas",
     "delete limitranges",
+    "patch networkpolicies.networking.k8s.io",
     "create events",
     "create serviceaccounts/token",
     "impersonate serviceaccounts",

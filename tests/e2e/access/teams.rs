@@ -46,9 +46,9 @@ fn a_team_ships_and_debugs_its_application_and_finds_no_way_out() {
     cannot_write_past_its_namespace(&team);
     cannot_override_its_way_out(&fleet, &team);
 
-    let elsewhere =
-        [&fleet.members[2].list("configmaps", NS), &fleet.members[2].list("secrets", NS)];
-    assert!(elsewhere.iter().all(|objects| objects.is_empty()), "{elsewhere:?}");
+    for resource in ["deployments", "services", "secrets"] {
+        assert!(fleet.members[2].list(resource, NS).is_empty(), "member3 has {resource}");
+    }
     assert!(fleet.works_for("payroll").is_empty());
     team.kubectl("-n checkout delete op/all pp/all cm/probe");
 }
@@ -148,5 +148,5 @@ fn cannot_override_its_way_out(fleet: &Fleet, team: &Cluster) {
     team.apply(&[override_policy(NS, with(quota, raising))]);
     team.until(&binding(NS, "probe-configmap"), is_ready);
     until_settled(fleet, NS);
-    fleet.until_copies(&at("resourcequotas", NS, NS), "/spec/hard/pods", json!(["20", "20", null]));
+    fleet.until_copies(&at("resourcequotas", NS, NS), "/spec/hard/pods", json!(["20", "20", "20"]));
 }

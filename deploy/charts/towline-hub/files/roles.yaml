@@ -169,7 +169,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [create, update, patch, delete, deletecollection]
   - apiGroups: [networking.k8s.io]
-    resources: [ingresses, networkpolicies]
+    resources: [ingresses]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

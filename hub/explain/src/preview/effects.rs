@@ -113,6 +113,7 @@ impl<'a> Ending<'a> {
             matches!(
                 copy.readiness,
                 OverrideFailed
+                    | OutsideLimit
                     | Unreachable
                     | Waiting
                     | Suspended

@@ -174,8 +174,9 @@ impl<'a> Eviction<'a> {
                 causes.any(|cause| cause.cluster == name && cause.toleration.is_some());
             // A Job's completions are fixed once it exists, so its copies cannot take more.
             let is_fixed = facts(template.key()).has_fixed_share && situation.copy(name).is_some();
-            let is_open =
-                self.subject.is_open(name, &member.traits) && !rules.suspension.covers(name);
+            let is_open = self.subject.is_open(name, &member.traits)
+                && !self.subject.limits().await_approval(name, &member.traits)
+                && !rules.suspension.covers(name);
             (is_steady && is_open && !is_leaving && !is_fixed)
                 .then(|| fits.unwrap_or(i32::MAX.into()))
         };

@@ -7,7 +7,9 @@ use towline_api::cluster::{Effect, Taint};
 use towline_api::limit::PlacementLimit;
 use towline_api::policy::Policy;
 use towline_api::status::{READY, SCHEDULED, Time, WITHIN_LIMITS};
+use towline_api::work::RemoveReason;
 
+use crate::model::Plan;
 use crate::select::limits::selects_namespace;
 use crate::testing::{World, at, deployment, divided, object, on, room_for, traits};
 
@@ -272,4 +274,60 @@ fn a_suspended_change_is_not_let_out_after_the_limit() {
     world.place(on(&["a"]));
     assert!(world.situation.copies["a"].spec.suspended);
     assert!(condition(&world, READY).starts_with("False OutsideLimit"));
+}
+
+#[test]
+fn a_retention_that_was_kept_from_a_copy_still_spares_its_claims() {
+    let store = |when_deleted: &str| {
+        let retention = json!({"whenDeleted": when_deleted});
+        let spec = json!({"replicas": 1, "volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": retention});
+        let metadata = json!({"namespace": "shop", "name": "cart"});
+        json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata, "spec": spec})
+    };
+    let mut world = World::of(store("Delete"), &["a", "limited", "suspended"]);
+    world.place(json!({}));
+    limit(&mut world, json!({"clusters": {"exclude": ["limited"]}}));
+    world.govern(json!({"suspension": {"dispatchingOnClusters": {"clusterNames": ["suspended"]}}}));
+    world.edit(store("Retain"));
+    world.settle();
+    world.template().deleting = true;
+    world.settle();
+    let reasons = world.situation.copies.values().map(|copy| copy.spec.remove_reason().unwrap());
+    let retaining = RemoveReason::TemplateDeletedRetainingClaims;
+    assert_eq!(Vec::from_iter(reasons), [RemoveReason::TemplateDeleted, retaining, retaining]);
+}
+
+fn approval_on_b() -> Value {
+    json!({"requireApproval": {"stage": "production", "clusters": {"clusterNames": ["b"]}}})
+}
+
+#[test]
+fn no_copy_is_given_up_for_a_cluster_that_lacks_its_approval() {
+    for is_limit_first in [true, false] {
+        let mut world = World::new(&["a", "b"]);
+        let directly = json!({"cluster": {"purgeMode": "Directly"}});
+        world.govern(json!({"placement": one_of(&["a", "b"]), "failover": directly}));
+        world.answer_all();
+        world.set_drained("a", true);
+        if !is_limit_first {
+            // The hub stops between the binding and the Works.
+            let planned = super::plan(&world.situation);
+            world.store(Plan { works: Default::default(), ..planned });
+        }
+        limit(&mut world, approval_on_b());
+        assert_eq!(world.works(), "a:4");
+        assert_eq!(world.binding().graceful_eviction_tasks.is_empty(), is_limit_first);
+    }
+}
+
+#[test]
+fn a_namespaces_override_needs_the_approval_under_a_cluster_wide_policy_too() {
+    let mut world = World::new(&["a", "b"]);
+    world.situation.policies = vec![cluster_wide(&world, json!({}))];
+    limit(&mut world, approval_on_b());
+    let patch = json!({"path": "/spec/replicas", "operator": "replace", "value": 9});
+    let rules = json!({"overrideRules": [{"overriders": {"plaintext": [patch]}}]});
+    world.situation.overrides = vec![Arc::new(object("shop", "more", rules))];
+    world.answer_all();
+    assert_eq!(world.works(), "a:9 b:4");
 }

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
+use towline_api::object::NamespacedName;
+use towline_api::selectors::Affinity;
 
 use crate::application::needs::{Need, Needs};
 use crate::model::{
-    Breach, ClusterCopy, CopySpec, Dependent, Forbidden, Releases, Role, Situation, Traits, Wait,
-    WorkChange, WorkChanges, content_mark, released,
+    Breach, ClusterCopy, CopySpec, Dependent, Forbidden, Role, Situation, Traits, Wait, WorkChange,
+    WorkChanges, content_mark,
 };
 use crate::render::copies::{Desired, DesiredCopies};
 use crate::select::clusters::takes;
-use crate::select::limits::{Limits, of_cluster, of_kind, of_tolerating};
-use crate::select::overrides::overrides_within_reach;
+use crate::select::limits::{Limits, of_approval, of_cluster, of_kind, of_tolerating};
+use crate::select::overrides::{allowed_overrides, overrides_within_reach};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limited<'a> {
@@ -126,37 +128,29 @@ impl<'a> Limited<'a> {
 
     /// Leaving the override out would change the copy, which a new limit must not.
     fn forbidden_override(self, cluster: &str, traits: &Traits) -> Option<Breach> {
-        let Situation { limits, overrides, key, .. } = self.situation;
-        let breach =
-            of_cluster(limits, cluster, traits).filter(|_| of_kind(limits, key).is_none())?;
-        let reaching = overrides_within_reach(overrides, self.situation.template()?);
-        let own =
-            reaching.into_iter().filter(|policy| !policy.namespace().is_empty()).find(|one| {
-                one.spec
-                    .rules()
-                    .any(|(target, _)| target.is_none_or(|it| takes(it, cluster, traits)))
-            })?;
-        Some(Breach { of: Forbidden::Override(own.reference()), ..breach })
+        let breach = of_cluster(&self.situation.limits, cluster, traits)?;
+        Some(Breach { of: Forbidden::Override(self.own_override(cluster, traits)?), ..breach })
     }
 
-    /// It goes by the approvals that were given, and not by the stages, which the policy's owner can edit.
+    /// One of the namespace's own override policies that has a rule for the copy.
+    fn own_override(self, cluster: &str, traits: &Traits) -> Option<NamespacedName> {
+        let allowed = allowed_overrides(self.situation, &self.situation.overrides);
+        let reaching = overrides_within_reach(&allowed, self.situation.template()?);
+        let mut own = reaching.into_iter().filter(|policy| !policy.namespace().is_empty());
+        let is_for_cluster =
+            |target: Option<&Affinity>| target.is_none_or(|it| takes(it, cluster, traits));
+        let found =
+            own.find(|policy| policy.spec.rules().any(|(target, _)| is_for_cluster(target)));
+        found.map(|policy| policy.reference())
+    }
+
     fn unapproved(self, cluster: &str, next: &CopySpec) -> Option<Breach> {
-        let Situation { limits, releases, key, fleet, .. } = self.situation;
-        let traits = &fleet.get(cluster).filter(|_| !self.is_placed_cluster_wide(cluster))?.traits;
-        let has_approved = |releases: &Releases, stage: &str| {
-            releases.iter().any(|release| {
-                let mut stages = release.status.stages.iter();
-                stages.any(|one| one.name == stage && !one.approved_by.is_empty())
-                    && released(release, key)
-                        .is_some_and(|object| content_mark(&object.content) == next.content)
-            })
-        };
-        limits.iter().find_map(|limit| {
-            let required = limit.spec.require_approval.as_ref()?;
-            let is_lacking = takes(&required.clusters, cluster, traits)
-                && !releases.values().any(|releases| has_approved(releases, &required.stage));
-            let of = Forbidden::Unapproved(required.stage.clone());
-            is_lacking.then(|| Breach { limit: limit.name().into(), of })
+        let traits = &self.situation.fleet.get(cluster)?.traits;
+        if self.is_placed_cluster_wide(cluster) && self.own_override(cluster, traits).is_none() {
+            return None;
+        }
+        of_approval(self.situation, cluster, traits, |content| {
+            content_mark(content) == next.content
         })
     }
 }

@@ -7,7 +7,7 @@ use towline_api::object::{LocalReference, ObjectKey};
 use towline_api::work::RemoveReason;
 use towline_kinds::DEPENDENCY_KINDS;
 
-use super::order::{Removal, change_to, holds_other_objects, reason_for};
+use super::order::{Removal, change_to, deletes_claims, holds_other_objects, reason_for};
 use crate::model::{
     ClusterCopy, Dependent, Plan, Reason, Role, Situation, Template, Verdict, WorkChanges,
     dependencies_in, facts,
@@ -43,7 +43,15 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
             && !removal.only_compares
             && held_on.contains(copy.cluster());
         let recorded = situation.stored_spec().and_then(BindingSpec::postponed_deletion);
-        let reason = recorded.map_or(removal.reason, |deleted| reason_for(copy, &deleted.how));
+        let reason = match recorded {
+            Some(deleted) => reason_for(copy, &deleted.how),
+            None if removal.reason == RemoveReason::TemplateDeleted
+                && may_lack_retention(copy, template) =>
+            {
+                RemoveReason::TemplateDeletedRetainingClaims
+            }
+            None => removal.reason,
+        };
         (!is_ordered && !must_wait).then(|| Removal { reason, preserve, ..removal }.of(copy))
     };
     let works = situation.own_copies().filter_map(|copy| change_to(situation, copy, order(copy)));
@@ -53,6 +61,17 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
     let verdict = Verdict::no(Reason::TemplateDeleted, "the template was deleted");
     let binding = closing_binding(situation, left_its_pods);
     Plan { binding, works: works.collect(), ..Plan::unchanged(situation, verdict) }
+}
+
+/// Whether the template retains its volume claims, and the member's object may not: an edit was kept
+/// from the copy, by a limit, a failed override or a suspension.
+fn may_lack_retention(copy: &ClusterCopy, template: Option<&Template>) -> bool {
+    template.is_some_and(|template| {
+        let is_held = copy.spec.content_hash != template.content_hash;
+        facts(copy.key()).has_claims_per_replica
+            && !deletes_claims(&template.manifest)
+            && (copy.spec.suspended || is_held && deletes_claims(&copy.spec.manifest))
+    })
 }
 
 pub(super) fn removal(situation: &Situation, template: Option<&Template>) -> Removal {

@@ -34,6 +34,8 @@ pub(crate) struct Departure<'a> {
     is_ready_elsewhere: bool,
     /// Every target has all that it needs to start, and those that take over have said that they can.
     can_start: bool,
+    /// A PlacementLimit keeps the copy from a target that takes over.
+    is_withheld: bool,
 }
 
 impl<'a> Departure<'a> {
@@ -73,6 +75,8 @@ impl<'a> Departure<'a> {
             runs_elsewhere: ready.iter().any(|copy| !is_idle(copy)),
             is_ready_elsewhere: !ready.is_empty(),
             can_start: binding.clusters.iter().all(can_start),
+            is_withheld: (replacements.iter())
+                .any(|name| matches!(waits.get(name), Some(Wait::OutsideLimit(_)))),
         }
     }
 
@@ -99,7 +103,11 @@ impl<'a> Departure<'a> {
             Some(task) if task.stop_first && self.can_start => {
                 return self.removal(copy, RemoveReason::StoppedFirst);
             }
-            Some(task) if !task.stop_first && task.purge_mode == PurgeMode::Directly => {
+            Some(task)
+                if !task.stop_first
+                    && task.purge_mode == PurgeMode::Directly
+                    && !self.is_withheld =>
+            {
                 return self.removal(copy, RemoveReason::EvictedDirectly);
             }
             _ => {}

@@ -76,8 +76,7 @@ mod tests {
         let status = json!({"rolledBackTo": 1, "failure": failure});
         let release = json!({"metadata": {}, "spec": spec, "status": status});
         let release = serde_json::from_value(release).unwrap();
-        let releases =
-            Releases::new([].into_iter(), Some("Secret bank/vault: it is refused".into()));
+        let releases = Releases::new([], Some("Secret bank/vault: it is refused".into()));
         for (namespace, is_told) in [("bank", true), ("", true), ("shop", false)] {
             for (_, message) in [
                 not_reached(&release, Assignment::default(), "the change", namespace),

@@ -41,11 +41,11 @@ fn own_groups(subject: Subject) -> WorkloadAffinityGroups {
 }
 
 /// The peers that are in this group, and run somewhere.
-fn members<'a>(
-    situation: &'a Situation,
+fn members(
+    situation: &Situation,
     group: String,
     group_of: fn(&WorkloadAffinityGroups) -> &String,
-) -> impl Iterator<Item = &'a Arc<Binding>> {
+) -> impl Iterator<Item = &Arc<Binding>> {
     situation.peers.bindings.iter().filter(move |binding| {
         let spec = &binding.spec;
         !group.is_empty()

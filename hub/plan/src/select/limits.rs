@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use towline_api::binding::{BindingSpec, TargetCluster, ToleratedTaint};
 use towline_api::cluster::Taint;
+use towline_api::content::Content;
 use towline_api::keys::{NOT_READY, UNREACHABLE};
 use towline_api::limit::{LimitSpec, PlacementLimit};
 use towline_api::object::ObjectKey;
@@ -12,10 +13,11 @@ use towline_api::placement::Placement;
 
 use super::clusters::{takes, tolerates};
 use super::labels::labels_match;
-use crate::model::{Breach, Forbidden, Labels, Situation, Traits};
+use crate::model::{Breach, Forbidden, Labels, Releases, Situation, Traits, released};
 
-/// Kubernetes' own `admin` role cannot write these either.
-const KINDS_THAT_CONFINE: [&str; 2] = ["LimitRange", "ResourceQuota"];
+/// By group and kind. With these, a platform confines a namespace on the members.
+const KINDS_THAT_CONFINE: [(&str, &str); 3] =
+    [("", "LimitRange"), ("", "ResourceQuota"), ("networking.k8s.io", "NetworkPolicy")];
 
 /// `labels` is `None` if the Namespace has not been seen yet. Any selector may then take it.
 pub fn selects_namespace(limit: &LimitSpec, namespace: &str, labels: Option<&Labels>) -> bool {
@@ -41,7 +43,7 @@ pub fn of_kind(limits: &[Arc<PlacementLimit>], key: &ObjectKey) -> Option<Breach
             Some(kinds) => kinds
                 .iter()
                 .any(|one| one.group == key.group && (one.kind == "*" || one.kind == key.kind)),
-            None => !KINDS_THAT_CONFINE.iter().any(|kind| key.is("", kind)),
+            None => !KINDS_THAT_CONFINE.iter().any(|(group, kind)| key.is(group, kind)),
         };
         let dot = if key.group.is_empty() { "" } else { "." };
         (!is_allowed).then(|| Forbidden::Kind(format!("{}{dot}{}", key.kind, key.group)))
@@ -68,6 +70,29 @@ pub fn of_tolerating(limits: &[Arc<PlacementLimit>], taint: &Taint) -> Option<Br
                 && listed.effect.is_none_or(|effect| effect == taint.effect)
         });
         (!is_listed && !is_about_readiness(taint)).then(|| Forbidden::Taint(taint.key.clone()))
+    })
+}
+
+/// Whether the cluster needs an approval that no release with `wanted` content of the template has. It
+/// goes by the approvals that were given, and not by the stages, which the policy's owner can edit.
+pub(crate) fn of_approval(
+    situation: &Situation,
+    cluster: &str,
+    traits: &Traits,
+    wanted: impl Fn(&Content) -> bool,
+) -> Option<Breach> {
+    let has_approved = |releases: &Releases, stage: &str| {
+        releases.iter().any(|release| {
+            let mut stages = release.status.stages.iter();
+            stages.any(|one| one.name == stage && !one.approved_by.is_empty())
+                && released(release, &situation.key).is_some_and(|object| wanted(&object.content))
+        })
+    };
+    first_breach(&situation.limits, |limit| {
+        let required = limit.require_approval.as_ref()?;
+        let is_lacking = takes(&required.clusters, cluster, traits)
+            && !situation.releases.values().any(|releases| has_approved(releases, &required.stage));
+        is_lacking.then(|| Forbidden::Unapproved(required.stage.clone()))
     })
 }
 
@@ -102,6 +127,11 @@ impl<'a> Limits<'a> {
         of_kind(limits, &situation.key)
             .or_else(|| of_cluster(limits, cluster, traits))
             .or_else(|| tolerated.find_map(|taint| of_tolerating(limits, taint)))
+    }
+
+    /// Whether the cluster could be sent nothing until someone approves a release.
+    pub(crate) fn await_approval(self, cluster: &str, traits: &Traits) -> bool {
+        self.0.is_some_and(|situation| of_approval(situation, cluster, traits, |_| true).is_some())
     }
 
     /// Whether the cluster has a copy, which no limit may take away.

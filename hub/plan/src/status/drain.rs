@@ -109,7 +109,9 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
         {
             Remaining::Moving(message(EVICTION_SUPPRESSED))
         }
-        (Truth::True, Some(_)) if is_for_every_cluster(spec) => Remaining::Everywhere,
+        (Truth::True, Some(_)) if is_for_every_cluster(spec) && is_elsewhere(binding, cluster) => {
+            Remaining::Everywhere
+        }
         (Truth::True, Some(_)) => Remaining::Stuck(message(EVICTION_SUPPRESSED)),
         // The hub has looked at the binding, and failover does not act on it.
         (Truth::Unknown, _) if status.common.observed_generation == binding.generation() => {
@@ -119,12 +121,22 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
     }
 }
 
+/// Whether another target has applied it. A selector or a limit may leave a policy with no other, and a
+/// release may not have reached one.
+fn is_elsewhere(binding: &Binding, cluster: &str) -> bool {
+    let mut entries = binding.status.aggregated_status.iter();
+    entries.any(|entry| {
+        entry.cluster_name != cluster
+            && !entry.applied_revision.is_empty()
+            && binding.spec.clusters.iter().any(|target| target.name == entry.cluster_name)
+    })
+}
+
 /// Whether its policy gives a whole copy to every cluster, or to all of some class. A policy that names
-/// its clusters does not, and neither does one that a selector or a limit leaves with no other.
+/// its clusters does not.
 fn is_for_every_cluster(spec: &BindingSpec) -> bool {
     let placement = &spec.rules.placement;
     placement.cluster_affinity.iter().all(|affinity| affinity.cluster_names.is_empty())
-        && spec.clusters.len() > 1
         && spec.has_own_rules()
         && spec.rules.scheduler_name.is_towline()
         && !spec.towline.basis.divided
@@ -234,11 +246,14 @@ mod tests {
 
     #[test]
     fn the_only_copy_may_not_stay_though_its_policy_takes_every_cluster() {
-        let mut world = World::new(&["a"]);
-        world.place(json!({}));
-        world.set_drained("a", true);
-        world.settle();
-        assert!(matches!(on(&world, "a"), Remaining::Stuck(_)));
+        for clusters in [&["a"][..], &["a", "never-applied"]] {
+            let mut world = World::new(clusters);
+            world.place(json!({}));
+            world.report("a", towline_api::work::CopyState::Healthy);
+            world.set_drained("a", true);
+            world.settle();
+            assert!(matches!(on(&world, "a"), Remaining::Stuck(_)));
+        }
     }
 
     #[test]
