@@ -507,7 +507,7 @@ fn the_chart_signs_people_in_and_audits_as_the_sandbox_does() {
 #[test]
 fn an_upgrade_takes_the_first_releases_tokens_from_its_parts_and_a_replacement_keeps_the_ca() {
     let (host, ns) = (&shared().hub, "chart-tokens");
-    // The Secret that the API server mounts, and each pod's annotations.
+    // The name and the data of the Secret that the pods mount.
     let upgrade = || {
         let line = format!(
             "upgrade --install towline {HUB} -n {ns} --take-ownership --set service.type=ClusterIP"
@@ -522,8 +522,8 @@ fn an_upgrade_takes_the_first_releases_tokens_from_its_parts_and_a_replacement_k
         let [name, others @ ..] =
             pods.each_ref().map(|pod| &pod["spec"]["volumes"][0]["secret"]["secretName"]);
         assert_eq!(others, [name; 2]);
-        let mounted = host.get(&at("secrets", ns, name.as_str().unwrap()))["data"].take();
-        (mounted, pods.map(|mut pod| pod["metadata"]["annotations"].take()))
+        let name = name.as_str().unwrap();
+        (name.to_owned(), host.get(&at("secrets", ns, name))["data"].take())
     };
     let text = |data: &Value, key: &str| {
         String::from_utf8(STANDARD.decode(data[key].as_str().unwrap()).unwrap()).unwrap()
@@ -544,18 +544,20 @@ fn an_upgrade_takes_the_first_releases_tokens_from_its_parts_and_a_replacement_k
         "admin.kubeconfig": "e", "controllers.kubeconfig": "f", "hub.kubeconfig": "g",
     }});
     host.apply(&[namespace(ns), object("v1", "Secret", ns, "towline-apiserver", first)]);
-    let (upgraded, annotations) = upgrade();
+    let (first_name, upgraded) = upgrade();
     assert_eq!(text(&upgraded, "tokens.csv"), admin + &parts_tokens(&upgraded));
 
     host.delete(&at("secrets", ns, "towline-apiserver"));
-    let (replaced, new_annotations) = upgrade();
+    let (name, replaced) = upgrade();
     let admin = token_in(&text(&replaced, "admin.kubeconfig")) + ",admin,admin,system:masters\n";
     assert_eq!(text(&replaced, "tokens.csv"), admin + &parts_tokens(&replaced));
     assert_ne!(replaced["hub.kubeconfig"], upgraded["hub.kubeconfig"]);
     assert_eq!(["ca.crt", "tls.crt", "tls.key"].map(|key| text(&replaced, key)), ["a", "b", "c"]);
-    assert!(annotations.iter().zip(&new_annotations).all(|(old, new)| old != new));
-    assert!(host.get(&at("secrets", ns, "towline-apiserver-upgraded")).is_null());
-    assert_eq!(upgrade(), (replaced, new_annotations));
+    assert_eq!(host.get(&at("secrets", ns, "towline-apiserver"))["data"], replaced);
+    // Under a name that was in use, a kubelet would give the new pods the old tokens.
+    assert!(name != first_name && name != "towline-apiserver", "{name}");
+    assert!(host.get(&at("secrets", ns, &first_name)).is_null());
+    assert_eq!(upgrade(), (name, replaced));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 The dedicated API server's credentials, as JSON:
 
   data      what their Secret holds, or is to hold. Empty if that is a Secret of yours that cannot be looked up
-  upgraded  what pods get instead, if that Secret makes the hub an administrator, as the first release's does
+  copy      what pods get instead, if they cannot use that Secret
   mounted   the name of the Secret that pods mount
   checksum  changes with the tokens, so that the pods are replaced
 
@@ -12,13 +12,22 @@ New ones are random, so they are worked out once, and kept in .Values for the ot
 {{- if not .Values.workedOutCredentials }}
   {{- $name := (include "towline-hub.dedicated" . | fromJson).credentialsSecret }}
   {{- $data := (lookup "v1" "Secret" .Release.Namespace $name).data | default dict }}
+  {{- $isReplaced := false }}
   {{- if and (not $data) (not .Values.apiServer.dedicated.credentialsSecret) }}
+    {{- $isReplaced = not (empty (lookup "apps/v1" "Deployment" .Release.Namespace "towline-hub")) }}
     {{- $data = include "towline-hub.newCredentials" . | fromJson }}
   {{- end }}
   {{- $found := dict "data" $data "mounted" $name "checksum" (get $data "tokens.csv" | sha256sum) }}
+  {{- $copyName := printf "towline-apiserver-%s" (trunc 10 $found.checksum) }}
   {{- if and $data (not (hasKey $data "warden.kubeconfig")) }}
-    {{- $_ := set $found "mounted" "towline-apiserver-upgraded" }}
-    {{- $_ = set $found "upgraded" (include "towline-hub.withComponents" (dict "data" $data "namespace" .Release.Namespace) | fromJson) }}
+    {{- /* The first release's Secret makes the hub an administrator, and is immutable. */}}
+    {{- $_ := set $found "copy" (include "towline-hub.withComponents" (dict "data" $data "namespace" .Release.Namespace) | fromJson) }}
+  {{- else if or $isReplaced (lookup "v1" "Secret" .Release.Namespace $copyName) }}
+    {{- /* A kubelet keeps an immutable Secret while any of its pods uses that name, so new pods would get the old tokens. */}}
+    {{- $_ := set $found "copy" $data }}
+  {{- end }}
+  {{- if $found.copy }}
+    {{- $_ := set $found "mounted" $copyName }}
   {{- end }}
   {{- $_ := set .Values "workedOutCredentials" $found }}
 {{- end }}

@@ -11,15 +11,15 @@ metadata:
   labels: {app.kubernetes.io/name: towline-apiserver}
 data: {{- pick $credentials.data "ca.crt" "tls.crt" "tls.key" | toYaml | nindent 2 }}
 {{- end }}
-{{- with $credentials.upgraded }}
+{{- with $credentials.copy }}
 ---
-# The first release's Secret is immutable, so this one holds the tokens that replace its hub's and its controllers'.
+# What the pods mount once the tokens have changed. _credentials.tpl says why.
 apiVersion: v1
 kind: Secret
 metadata:
   name: {{ $credentials.mounted }}
   namespace: {{ $.Release.Namespace }}
   labels: {app.kubernetes.io/name: towline-apiserver}
-data: {{- omit . "admin.kubeconfig" | toYaml | nindent 2 }}
+data: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
