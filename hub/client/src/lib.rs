@@ -6,6 +6,7 @@
 //! - `preview/`: dry-runs a user's files, and reads all that they affect
 //! - [`watch`]: keeps the state of the clusters and bindings up to date
 //! - `reader`: reads what one question needs into a snapshot
+//! - `snapshot_builder`: adds each part of the hub to a snapshot
 //! - `releases`: a policy's releases, and their stored manifests
 //! - [`files`]: parses users' files
 //! - `every_kind`: lists all that `"*"` stands for
@@ -21,6 +22,7 @@ mod objects;
 mod preview;
 mod reader;
 mod releases;
+mod snapshot_builder;
 mod view;
 pub mod watch;
 

@@ -8,7 +8,7 @@ use towline_explain::snapshot::Snapshot;
 use towline_kinds::DEPENDENCY_KINDS;
 
 use crate::kinds::{VersionedKind, is_workload};
-use crate::reader::placed_kinds;
+use crate::snapshot_builder::placed_kinds;
 
 /// The kinds to list, by namespace. An empty namespace means all of them.
 pub(super) fn affected_kinds(

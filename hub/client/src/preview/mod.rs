@@ -17,7 +17,8 @@ use self::affected::affected_kinds;
 use self::input::Inputs;
 use crate::files::Document;
 use crate::kinds::{VersionedKind, key_of};
-use crate::reader::{Reader, SnapshotBuilder};
+use crate::reader::Reader;
+use crate::snapshot_builder::SnapshotBuilder;
 
 const CONCURRENCY: usize = 8;
 
