@@ -1620,11 +1620,12 @@ spec:
                       properties:
                         cluster:
                           type: string
-                        key:
+                        taint:
+                          description: As KEY=VALUE:EFFECT.
                           type: string
                       required:
                       - cluster
-                      - key
+                      - taint
                       type: object
                     type: array
                 type: object

@@ -132,7 +132,7 @@ spec:
               kinds:
                 description: >-
                   The kinds that they may place or override, dependencies included. Absent means
-                  all but ResourceQuota and LimitRange.
+                  all but ResourceQuota, LimitRange, NetworkPolicy, Role and RoleBinding.
                 items:
                   properties:
                     group:

@@ -198,7 +198,8 @@ pub struct RequiredBy {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct ToleratedTaint {
     pub cluster: String,
-    pub key: String,
+    /// As KEY=VALUE:EFFECT.
+    pub taint: String,
 }
 
 /// A change of policy that has not taken effect.

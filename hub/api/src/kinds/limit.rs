@@ -34,7 +34,7 @@ pub struct LimitSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub clusters: Affinity,
     /// The kinds that they may place or override, dependencies included. Absent means all but
-    /// ResourceQuota, LimitRange and NetworkPolicy.
+    /// ResourceQuota, LimitRange, NetworkPolicy, Role and RoleBinding.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 500))]
     pub kinds: Option<Vec<AllowedKind>>,

@@ -331,3 +331,30 @@ fn a_namespaces_override_needs_the_approval_under_a_cluster_wide_policy_too() {
     world.answer_all();
     assert_eq!(world.works(), "a:9 b:4");
 }
+
+#[test]
+fn a_taint_that_was_tolerated_does_not_vouch_for_another_with_its_key() {
+    let mut world = World::new(&["a", "b"]);
+    let mut placement = one_of(&["a", "b"]);
+    placement["clusterTolerations"] = json!([{"operator": "Exists"}]);
+    world.place(placement);
+    taint(&mut world, "a", Effect::NoSchedule);
+    limit(&mut world, json!({"tolerableTaints": [{"key": "gpu", "effect": "NoSchedule"}]}));
+    taint(&mut world, "a", Effect::NoExecute);
+    world.answer_all();
+    assert_eq!(world.works(), "b:4");
+}
+
+#[test]
+fn a_count_of_replicas_needs_no_approval() {
+    let mut world = World::placed_on(&["a", "b"]);
+    limit(&mut world, approval_on_b());
+    world.edit(deployment(5));
+    world.answer_all();
+    assert_eq!(world.works(), "a:5 b:5");
+    let mut edited = deployment(6);
+    edited["spec"]["paused"] = false.into();
+    world.edit(edited);
+    world.answer_all();
+    assert_eq!(world.works(), "a:6 b:5");
+}

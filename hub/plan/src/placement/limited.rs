@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
-use towline_api::object::NamespacedName;
+use towline_api::object::{Manifest, NamespacedName};
 use towline_api::selectors::Affinity;
+use towline_kinds::Share;
 
 use crate::application::needs::{Need, Needs};
 use crate::model::{
     Breach, ClusterCopy, CopySpec, Dependent, Forbidden, Role, Situation, Traits, Wait, WorkChange,
-    WorkChanges, content_mark,
+    WorkChanges, content_mark, kind_rules,
 };
 use crate::render::copies::{Desired, DesiredCopies};
 use crate::select::clusters::takes;
-use crate::select::limits::{Limits, of_approval, of_cluster, of_kind, of_tolerating};
+use crate::select::limits::{
+    Limits, of_approval, of_cluster, of_kind, of_tolerating, records_toleration,
+};
 use crate::select::overrides::{allowed_overrides, overrides_within_reach};
 
 #[derive(Clone, Copy)]
@@ -113,10 +116,10 @@ impl<'a> Limited<'a> {
     fn of_dependents(self, cluster: &str, traits: &Traits) -> Option<Breach> {
         let limits = &self.situation.limits;
         let of_one = |dependent: &&Dependent| {
-            let tolerated = dependent.binding.iter().flat_map(|one| &one.spec.towline.tolerated);
-            let here: Vec<_> = tolerated.filter(|one| one.cluster == cluster).collect();
-            let mut taints =
-                traits.taints.iter().filter(|taint| here.iter().any(|one| one.key == taint.key));
+            let binding = dependent.binding.as_ref();
+            let mut taints = traits.taints.iter().filter(|taint| {
+                binding.is_some_and(|binding| records_toleration(&binding.spec, cluster, taint))
+            });
             of_kind(limits, dependent.copy.key())
                 .or_else(|| taints.find_map(|taint| of_tolerating(limits, taint)))
         };
@@ -144,9 +147,24 @@ impl<'a> Limited<'a> {
         found.map(|policy| policy.reference())
     }
 
+    /// A new count of the template's, or a new share, passes every gate.
+    fn is_only_scaled(self, cluster: &str, next: &CopySpec) -> bool {
+        let Some(stored) = self.situation.kept_copy(cluster) else { return false };
+        let rules = kind_rules(&self.situation.key, &self.binding.towline.interpretation);
+        let mut scaled = stored.spec.manifest.to_value();
+        let share = Share { replicas: next.replicas, completions: None };
+        let but_for_manifest = CopySpec { manifest: stored.spec.manifest.clone(), ..next.clone() };
+        rules.set_share(&mut scaled, stored.spec.replicas, share).is_ok()
+            && Manifest::new(scaled) == next.manifest
+            && stored.spec.recreated == next.recreated
+            && !is_change(Some(stored), &but_for_manifest)
+    }
+
     fn unapproved(self, cluster: &str, next: &CopySpec) -> Option<Breach> {
         let traits = &self.situation.fleet.get(cluster)?.traits;
-        if self.is_placed_cluster_wide(cluster) && self.own_override(cluster, traits).is_none() {
+        if self.is_placed_cluster_wide(cluster) && self.own_override(cluster, traits).is_none()
+            || self.is_only_scaled(cluster, next)
+        {
             return None;
         }
         of_approval(self.situation, cluster, traits, |content| {

@@ -16,8 +16,13 @@ use super::labels::labels_match;
 use crate::model::{Breach, Forbidden, Labels, Releases, Situation, Traits, released};
 
 /// By group and kind. With these, a platform confines a namespace on the members.
-const KINDS_THAT_CONFINE: [(&str, &str); 3] =
-    [("", "LimitRange"), ("", "ResourceQuota"), ("networking.k8s.io", "NetworkPolicy")];
+const KINDS_THAT_CONFINE: [(&str, &str); 5] = [
+    ("", "LimitRange"),
+    ("", "ResourceQuota"),
+    ("networking.k8s.io", "NetworkPolicy"),
+    ("rbac.authorization.k8s.io", "Role"),
+    ("rbac.authorization.k8s.io", "RoleBinding"),
+];
 
 /// `labels` is `None` if the Namespace has not been seen yet. Any selector may then take it.
 pub fn selects_namespace(limit: &LimitSpec, namespace: &str, labels: Option<&Labels>) -> bool {
@@ -73,7 +78,7 @@ pub fn of_tolerating(limits: &[Arc<PlacementLimit>], taint: &Taint) -> Option<Br
     })
 }
 
-/// Whether the cluster needs an approval that no release with `wanted` content of the template has. It
+/// Whether the cluster needs an approval, and is given no approved release with `wanted` content. This
 /// goes by the approvals that were given, and not by the stages, which the policy's owner can edit.
 pub(crate) fn of_approval(
     situation: &Situation,
@@ -82,7 +87,7 @@ pub(crate) fn of_approval(
     wanted: impl Fn(&Content) -> bool,
 ) -> Option<Breach> {
     let has_approved = |releases: &Releases, stage: &str| {
-        releases.iter().any(|release| {
+        releases.release_on(cluster).is_some_and(|release| {
             let mut stages = release.status.stages.iter();
             stages.any(|one| one.name == stage && !one.approved_by.is_empty())
                 && released(release, &situation.key).is_some_and(|object| wanted(&object.content))
@@ -152,9 +157,15 @@ impl<'a> Limits<'a> {
 /// have been.
 fn was_tolerated(situation: &Situation, cluster: &str, taint: &Taint) -> bool {
     let Some(stored) = situation.live_spec() else { return situation.kept_copy(cluster).is_some() };
-    let sought = (cluster, taint.key.as_str());
-    let tolerated = &stored.towline.tolerated;
-    tolerated.binary_search_by(|one| (one.cluster.as_str(), one.key.as_str()).cmp(&sought)).is_ok()
+    records_toleration(stored, cluster, taint)
+}
+
+pub(crate) fn records_toleration(binding: &BindingSpec, cluster: &str, taint: &Taint) -> bool {
+    binding.towline.tolerated.binary_search(&record(cluster, taint)).is_ok()
+}
+
+fn record(cluster: &str, Taint { key, value, effect, .. }: &Taint) -> ToleratedTaint {
+    ToleratedTaint { cluster: cluster.into(), taint: format!("{key}={value}:{effect:?}") }
 }
 
 /// What a binding with these targets records for [`was_tolerated`], in order.
@@ -171,7 +182,7 @@ pub(crate) fn tolerated_taints(
             if placement.cluster_tolerations.iter().any(|own| tolerates(own, taint))
                 && !limits.void_toleration(name, taint)
             {
-                tolerated.insert(ToleratedTaint { cluster: name.clone(), key: taint.key.clone() });
+                tolerated.insert(record(name, taint));
             }
         }
     }

@@ -109,7 +109,11 @@ fn by_binding(copy: &ClusterCopy, binding: &Binding) -> Remaining {
         {
             Remaining::Moving(message(EVICTION_SUPPRESSED))
         }
-        (Truth::True, Some(_)) if is_for_every_cluster(spec) && is_elsewhere(binding, cluster) => {
+        (Truth::True, Some(_))
+            if is_for_every_cluster(spec)
+                && status.outside_limits.is_empty()
+                && is_elsewhere(binding, cluster) =>
+        {
             Remaining::Everywhere
         }
         (Truth::True, Some(_)) => Remaining::Stuck(message(EVICTION_SUPPRESSED)),
@@ -254,6 +258,14 @@ mod tests {
             world.settle();
             assert!(matches!(on(&world, "a"), Remaining::Stuck(_)));
         }
+    }
+
+    #[test]
+    fn a_copy_outside_a_limit_is_not_meant_to_be_there() {
+        let mut world = drained(json!({}));
+        let limit = json!({"clusters": {"exclude": ["a"]}});
+        world.situation.limits = vec![std::sync::Arc::new(object("", "team", limit))];
+        assert!(matches!(on(&world, "a"), Remaining::Stuck(_)));
     }
 
     #[test]

@@ -110,3 +110,22 @@ fn a_helm_hook_does_not_pass_a_required_approval() {
     let has_it = |cluster| hub.works_on(cluster).iter().any(|work| *work.key() == key(&hook));
     assert_eq!((has_it("a"), has_it("b")), (true, false));
 }
+
+#[test]
+fn an_approval_counts_for_an_undo_to_its_release_and_for_no_later_release() {
+    let mut hub = released(&[web()], staged("Halt"));
+    limit(&mut hub, approval_on_b());
+    edit(&mut hub, &[web()], 2);
+    finish(&mut hub);
+    hub.edit_release(|release| release.undo_to = Some(1));
+    hub.release();
+    assert_eq!(version(&hub, &web(), "b"), 1);
+
+    let rollout = json!({"stages": [stage("second", &["b"])]});
+    hub.govern("own", &kinds(), json!({"propagateDeps": true, "towline": {"rollout": rollout}}));
+    hub.edit_release(|release| release.retry = true);
+    hub.release();
+    assert_eq!(hub.latest().spec.number, 3);
+    assert_eq!(version(&hub, &web(), "b"), 1);
+    assert_eq!(hub.reason(&web(), READY), "OutsideLimit");
+}
