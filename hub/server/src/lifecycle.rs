@@ -28,25 +28,16 @@ use crate::{access, gateway};
 
 /// What must be listed before any agent is served.
 const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
-/// What must be listed as well before anything is planned.
-const PLANNED_FROM: [&str; 16] = [
-    crd::PROPAGATION_POLICY.plural,
-    crd::CLUSTER_PROPAGATION_POLICY.plural,
-    crd::OVERRIDE_POLICY.plural,
-    crd::CLUSTER_OVERRIDE_POLICY.plural,
-    crd::CUSTOMIZATION.plural,
-    crd::RESOURCE_BINDING.plural,
-    crd::CLUSTER_RESOURCE_BINDING.plural,
-    crd::RELEASE.plural,
-    crd::CLUSTER_RELEASE.plural,
-    crd::RELEASE_APPROVAL.plural,
-    crd::CLUSTER_RELEASE_APPROVAL.plural,
-    crd::REBALANCER.plural,
-    crd::TAINT_POLICY.plural,
-    STORED_MANIFESTS,
-    "customresourcedefinitions",
-    "namespaces",
-];
+/// The hub's own kinds that no plan reads.
+const NOT_PLANNED_FROM: [&str; 2] = [crd::CLUSTER_REQUEST.plural, crd::ACCESS_REQUEST.plural];
+
+/// What must be listed before anything is planned. A new kind counts unless it is excepted, since a plan
+/// would take its objects to be absent.
+fn planned_from() -> Vec<&'static str> {
+    let own = crd::ALL.iter().map(|kind| kind.plural);
+    let own = own.filter(|plural| !NOT_PLANNED_FROM.contains(plural));
+    own.chain([STORED_MANIFESTS, "customresourcedefinitions", "namespaces"]).collect()
+}
 
 /// What a replica has read or made before it starts.
 struct Prepared {
@@ -90,8 +81,8 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     }
 }
 
-/// A refusal at the first start is for a person to see. An API server that does not answer or that
-/// throttles, and any later failure, is waited out.
+/// A refusal at the first start is for a person to see. An API server that does not answer, throttles
+/// or is still starting, and any later failure, is waited out.
 async fn prepare_with_retries(
     client: &Client,
     options: &Options,
@@ -99,12 +90,16 @@ async fn prepare_with_retries(
 ) -> anyhow::Result<Prepared> {
     let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(10));
     loop {
+        let is_starting = is_first && !rights::are_in_effect(client).await;
         let error = match prepare(client, options).await {
             Ok(prepared) => return Ok(prepared),
             Err(error) => error,
         };
-        let passes =
-            |cause: &ApiError| matches!(cause, ApiError::Unreachable(_)) || cause.is_throttled();
+        let passes = |cause: &ApiError| {
+            matches!(cause, ApiError::Unreachable(_))
+                || cause.is_throttled()
+                || is_starting && cause.code() == Some(403)
+        };
         if is_first && !error.downcast_ref().is_some_and(passes) {
             return Err(error);
         }
@@ -207,8 +202,7 @@ async fn lead(
     wiring.index.update(|index| index.retain_kind(TemplateKind::namespaces()));
     watch_finalized_kinds(wiring).await;
 
-    wiring.trust.until_listed(&SERVED_FROM).await;
-    wiring.trust.until_listed(&PLANNED_FROM).await;
+    wiring.trust.until_listed(&planned_from()).await;
     wiring.replica.until_others_are_known().await;
     wiring.replica.begin_leading();
     tracing::info!(replica = wiring.replica.id, "this replica leads");

@@ -75,6 +75,29 @@ fn the_hub_holds_an_edit_while_a_list_fails_and_delivers_it_afterwards() {
     assert_eq!(fleet.uids(ns), before);
 }
 
+#[test]
+fn a_starting_hub_waits_for_its_api_servers_rbac_and_places_nothing_before_it_has_the_limits() {
+    let (fleet, ns) = (exclusive(), "unlisted-limit");
+    let proxy = FaultyProxy::in_front_of(&fleet.hub);
+    let _diverted = fleet.reconfigured("hub", |config| proxy.divert(config));
+    fleet.stop("hub");
+    let spec = json!({"spec": {"namespaces": [ns], "clusters": {"clusterNames": ["member1"]}}});
+    let limit = object("towline.dev/v1alpha1", "PlacementLimit", "", ns, spec);
+    fleet.hub.apply(&[limit, namespace(ns), config_map(ns, "app"), policy(ns, json!({}))]);
+
+    proxy.forbid_reads();
+    let logged = fleet.log("hub").len();
+    fleet.sandbox.launch("hub").unwrap();
+    fleet.until_logged("hub", logged, "cannot start; trying again");
+    proxy.refuse_lists("placementlimits", 500);
+    proxy.until_refused(3);
+    assert!(fleet.works_for(ns).is_empty());
+
+    proxy.recover();
+    fleet.until_ready(ns, "app-configmap");
+    fleet.until_copies(&at("configmaps", ns, "app"), "/data/colour", json!(["red", null, null]));
+}
+
 /// The agent can still read and write the object by name. What it holds back is Ready, since it would miss a change.
 #[test]
 fn an_agent_whose_list_fails_applies_an_edit_but_is_ready_only_afterwards() {

@@ -110,6 +110,11 @@ impl FaultyProxy {
         self.state.lock().unwrap().fault = Some((format!("/{resource}"), code));
     }
 
+    /// Forbids every read, as an API server does that has yet to read its RBAC.
+    pub(crate) fn forbid_reads(&self) {
+        self.state.lock().unwrap().fault = Some((String::new(), 403));
+    }
+
     pub(crate) fn client(&self) -> Client {
         block_on(async { Client::try_from(kube::Config::new(self.url.parse().unwrap())) }).unwrap()
     }

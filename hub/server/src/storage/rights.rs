@@ -15,6 +15,12 @@ use crate::field_manager::{apply_params, post_params};
 
 const READY_MADE: &str = include_str!("../../../../deploy/charts/towline-hub/files/roles.yaml");
 
+/// An API server that has just started refuses everything until it has read its RBAC, and is ready only then.
+pub(crate) async fn are_in_effect(client: &Client) -> bool {
+    let Ok(request) = http::Request::get("/readyz").body(Vec::new()) else { return false };
+    call(client.request_text(request)).await.is_ok()
+}
+
 /// The hub's rights come in one role, so one of them stands for all.
 pub(crate) async fn until_given(client: &Client) {
     let mut review = SelfSubjectAccessReview::default();
