@@ -46,7 +46,7 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
         let reason = match recorded {
             Some(deleted) => reason_for(copy, &deleted.how),
             None if removal.reason == RemoveReason::TemplateDeleted
-                && may_lack_retention(copy, template) =>
+                && may_lack_retention(situation, copy, template) =>
             {
                 RemoveReason::TemplateDeletedRetainingClaims
             }
@@ -63,15 +63,19 @@ pub(crate) fn deleted(situation: &Situation, template: Option<&Template>) -> Pla
     Plan { binding, works: works.collect(), ..Plan::unchanged(situation, verdict) }
 }
 
-/// Whether the template retains its volume claims, and the member's object may not: an edit was kept
-/// from the copy, by a limit, a failed override or a suspension.
-fn may_lack_retention(copy: &ClusterCopy, template: Option<&Template>) -> bool {
-    template.is_some_and(|template| {
-        let is_held = copy.spec.content_hash != template.content_hash;
-        facts(copy.key()).has_claims_per_replica
-            && !deletes_claims(&template.manifest)
-            && (copy.spec.suspended || is_held && deletes_claims(&copy.spec.manifest))
-    })
+/// Whether the template may retain its volume claims, and the member's object may not: an edit was kept
+/// from the copy, by a limit, a failed override or a suspension. `template` is `None` once it is gone.
+fn may_lack_retention(
+    situation: &Situation,
+    copy: &ClusterCopy,
+    template: Option<&Template>,
+) -> bool {
+    let on_binding = situation.stored_spec().map(|spec| &spec.towline.content_hash);
+    let latest = template.map(|template| &template.content_hash).or(on_binding);
+    let is_held = latest != Some(&copy.spec.content_hash);
+    facts(copy.key()).has_claims_per_replica
+        && template.is_none_or(|template| !deletes_claims(&template.manifest))
+        && (copy.spec.suspended || is_held && deletes_claims(&copy.spec.manifest))
 }
 
 pub(super) fn removal(situation: &Situation, template: Option<&Template>) -> Removal {
@@ -145,8 +149,11 @@ pub(crate) fn recreated(situation: &Situation, template: &Template) -> Option<Pl
     };
     let order = |copy: &ClusterCopy| {
         let preserve = copy.spec.preserve;
-        let removal =
-            Removal { reason: RemoveReason::TemplateDeleted, preserve, only_compares: false };
+        let reason = match may_lack_retention(situation, copy, None) {
+            true => RemoveReason::TemplateDeletedRetainingClaims,
+            false => RemoveReason::TemplateDeleted,
+        };
+        let removal = Removal { reason, preserve, only_compares: false };
         change_to(situation, copy, Some(removal.of(copy)))
     };
     let works: WorkChanges = situation.own_copies().filter(is_held).filter_map(order).collect();

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use towline_api::binding::{BindingSpec, TargetCluster};
 use towline_api::failover::PurgeMode;
+use towline_api::object::LocalReference;
 use towline_api::work::RemoveReason;
 
 use super::order::{Removal, change_to, outlives_scheduling, staying};
@@ -18,6 +19,7 @@ use crate::model::{
 use crate::render::copies::update_for_unhealthy;
 use crate::render::scripts::with_scripts;
 use crate::render::switches::with_switches;
+use crate::select::limits::of_kind;
 
 /// What decides whether the old copies of a template that has a binding may go.
 pub(crate) struct Departure<'a> {
@@ -34,7 +36,6 @@ pub(crate) struct Departure<'a> {
     is_ready_elsewhere: bool,
     /// Every target has all that it needs to start, and those that take over have said that they can.
     can_start: bool,
-    /// A PlacementLimit keeps the copy from a target that takes over.
     is_withheld: bool,
 }
 
@@ -75,8 +76,7 @@ impl<'a> Departure<'a> {
             runs_elsewhere: ready.iter().any(|copy| !is_idle(copy)),
             is_ready_elsewhere: !ready.is_empty(),
             can_start: binding.clusters.iter().all(can_start),
-            is_withheld: (replacements.iter())
-                .any(|name| matches!(waits.get(name), Some(Wait::OutsideLimit(_)))),
+            is_withheld: is_withheld(situation, binding, waits),
         }
     }
 
@@ -169,6 +169,20 @@ impl<'a> Departure<'a> {
         let only_compares = bound.spec.towline.rules.apply_strategy.only_compares();
         Some(Removal { reason, preserve, only_compares }.of(copy))
     }
+}
+
+/// Whether a PlacementLimit keeps the object, or one of its dependencies, from the targets that take over.
+fn is_withheld(
+    situation: &Situation,
+    binding: &BindingSpec,
+    waits: &BTreeMap<String, Wait>,
+) -> bool {
+    let is_forbidden = |dependency: &LocalReference| {
+        of_kind(&situation.limits, &dependency.key(&situation.key.namespace)).is_some()
+    };
+    let mut replacements = binding.towline.replacements.iter();
+    replacements.any(|name| matches!(waits.get(name), Some(Wait::OutsideLimit(_))))
+        || binding.has_namespaced_rules() && situation.dependencies.keys().any(is_forbidden)
 }
 
 /// The first of the leaving copies that must be gone before any target gets a new manifest.

@@ -53,6 +53,20 @@ fn a_dependency_of_a_forbidden_kind_is_not_sent() {
     assert_eq!(hub.reason(&web(), READY), "DependencyNotReady");
 }
 
+#[test]
+fn no_copy_is_purged_for_one_that_can_never_get_its_dependency() {
+    let mut hub = Hub::new(&[web(), config("conf")]);
+    let mut policy = with_dependencies(in_order(&["a", "b"]));
+    policy["failover"] = json!({"cluster": {"purgeMode": "Directly"}});
+    hub.govern("own", &[web()], policy);
+    hub.run();
+    limit(&mut hub, json!({"kinds": [{"group": "apps", "kind": "Deployment"}]}));
+    hub.set_drained("a", true);
+    hub.wait();
+    assert_eq!(hub.situation(&key(&web())).stored_spec().unwrap().clusters[0].name, "b");
+    assert!(!hub.work(&web(), "a").spec.is_removal());
+}
+
 fn approval_on_b() -> Value {
     json!({"requireApproval": {"stage": "second", "clusters": {"clusterNames": ["b"]}}})
 }
