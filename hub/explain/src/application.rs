@@ -9,13 +9,12 @@ use towline_api::binding::Binding;
 use towline_api::object::{ObjectKey, ResourceIdentifier};
 use towline_api::policy::Policy;
 use towline_plan::index::left_out::left_out;
-use towline_plan::model::{Reason, some_of};
+use towline_plan::model::{Reason, policy_title, some_of};
 use towline_plan::select::policies::governing;
 
 use crate::explain::{Awaited, awaited};
 use crate::overview::{Notice, Outlook, State, copies};
 use crate::snapshot::Snapshot;
-use crate::titles::policy_title;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Application {

@@ -9,11 +9,11 @@ use towline_api::object::ResourceIdentifier;
 use towline_api::status::{
     ACTIVATED, Common, DEGRADED, EVICTION_SUPPRESSED, Phase, READY, SCHEDULED, Time, Truth,
 };
-use towline_plan::model::{Labels, Reason, taints};
+use towline_plan::model::{Labels, Reason, policy_title, taints};
 use towline_plan::status::excused::excused_remark;
 use towline_quantity::Resources;
 
-use crate::titles::{policy_title, template_of};
+use crate::titles::template_of;
 
 /// How something stands, worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -1,7 +1,5 @@
 //! Signing in through an OIDC issuer, the ready-made roles, the rights of Towline's own parts, and the audit log.
 
-use std::process::Command;
-
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
 use kube::Api;
 use kube::api::PostParams;
@@ -31,12 +29,6 @@ fn allowed<'a>(user: &Cluster, ns: &str, actions: &[&'a str]) -> Vec<&'a str> {
         block_on(call(api.create(&PostParams::default(), &review))).unwrap().status.unwrap().allowed
     };
     actions.iter().copied().filter(is_allowed).collect()
-}
-
-fn towline(user: &Cluster, line: &str) -> Command {
-    let mut command = Command::new(TOWLINE);
-    command.args(line.split(' ')).env("KUBECONFIG", &user.kubeconfig);
-    command
 }
 
 const VIEWING: &[&str] = &[
@@ -130,13 +122,13 @@ fn each_ready_made_role_does_its_job_and_no_other() {
         release["status"].to_string().contains("Approval")
     });
     let approve = format!("rollout approve pp/all -n {ns}");
-    assert_has(&run_failing(&mut towline(&team, &approve)), "releaseapprovals");
-    run(&mut towline(&approver, &approve));
+    assert_has(&run_failing(&mut team.towline(&approve)), "releaseapprovals");
+    run(&mut approver.towline(&approve));
     viewer.until(&binding(ns, "app-configmap"), is_ready);
-    assert_has(&run(&mut towline(&viewer, &format!("status -n {ns}"))), "app");
+    assert_has(&run(&mut viewer.towline(&format!("status -n {ns}"))), "app");
 
     operator.token(&["--cluster=roles"]);
-    assert_has(&run(&mut towline(&operator, "token list")), "roles");
+    assert_has(&run(&mut operator.towline("token list")), "roles");
 
     // A kind is added to a role as the manual says.
     let [add_kind] = commands_under("sign-in.md", "Add your own kinds");

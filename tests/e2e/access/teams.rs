@@ -9,9 +9,7 @@ use crate::harness::*;
 const NS: &str = "checkout";
 
 fn towline(user: &Cluster, line: &str) -> Command {
-    let mut command = Command::new(TOWLINE);
-    command.args(line.split(' ')).args(["-n", NS]).env("KUBECONFIG", &user.kubeconfig);
-    command
+    user.towline(&format!("{line} -n {NS}"))
 }
 
 fn until_shown(user: &Cluster, line: &str, part: &str) {

@@ -103,6 +103,13 @@ impl Cluster {
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
 
+    /// The `towline` command, with this kubeconfig.
+    pub(crate) fn towline(&self, line: &str) -> Command {
+        let mut command = Command::new(TOWLINE);
+        command.args(line.split(' ')).env("KUBECONFIG", &self.kubeconfig);
+        command
+    }
+
     /// What kubectl printed, as an error if it failed.
     pub(crate) fn try_kubectl(&self, line: &str, input: &str) -> Result<String, String> {
         let mut command = Command::new(&self.kubectl);

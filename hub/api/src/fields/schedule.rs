@@ -12,6 +12,16 @@ pub struct TargetCluster {
     pub replicas: Option<i32>,
 }
 
+/// Such as "east (3)".
+impl std::fmt::Display for TargetCluster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.replicas {
+            Some(replicas) => write!(f, "{} ({replicas})", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
 /// How the clusters were chosen. Each Work has a copy of this, so that a lost binding is rebuilt
 /// without moving anything.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

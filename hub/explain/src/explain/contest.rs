@@ -4,13 +4,12 @@ use serde::Serialize;
 use towline_api::object::NamespacedName;
 use towline_api::policy::Policy;
 use towline_api::selectors::ResourceSelector;
-use towline_plan::model::{Situation, Template};
+use towline_plan::model::{Situation, Template, policy_title};
 use towline_plan::select::exclusions::{exclusion, from_every_policy};
 use towline_plan::select::limits::of_kind;
 use towline_plan::select::policies::{Rank, governing, matching, precedence, rank};
 
 use super::selectors::label_mismatch;
-use crate::titles::policy_title;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Contender {

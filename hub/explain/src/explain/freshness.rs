@@ -1,6 +1,7 @@
 //! Whether a stored status still speaks for what is on the hub now.
 
 use towline_api::binding::{Binding, BindingSpec};
+use towline_plan::application::needs::needs;
 use towline_plan::binding::activation::has_seen_rules;
 use towline_plan::model::{Plan, Reason, Situation, WorkChange};
 use towline_plan::placement::plan;
@@ -88,7 +89,8 @@ fn has_unseen_revision(situation: &Situation, plan: &Plan) -> bool {
 
 /// Whether a target is out of touch with no excuse, or the stored status excuses other clusters.
 fn is_silence_news(situation: &Situation, plan: &Plan, spec: &BindingSpec) -> bool {
-    let excused = excuses(situation, plan, spec, &target_names(situation, spec), None).excused;
+    let excused =
+        excuses(situation, plan, spec, &target_names(spec, &needs(situation)), None).excused;
     let stored = situation.binding.as_ref().map_or(&[][..], |binding| &binding.status.excused);
     let mut targets = spec.clusters.iter().map(|target| target.name.as_str());
     targets.any(|name| !situation.is_in_touch(name) && !excused.contains(name))

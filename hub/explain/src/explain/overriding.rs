@@ -6,11 +6,9 @@ use serde::Serialize;
 use towline_api::overrides::OverridePolicy;
 use towline_diff::{Change, changes};
 use towline_kinds::Share;
-use towline_plan::model::{Situation, Template, kind_rules};
+use towline_plan::model::{Situation, Template, kind_rules, title};
 use towline_plan::render::overrides::apply_overrides;
 use towline_plan::select::overrides::{allowed_overrides, overrides_for};
-
-use crate::titles::title;
 
 /// One rule, and the clusters on which it has the same effect. They are in the order in which they run.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -6,7 +6,7 @@ use serde::Serialize;
 use towline_api::object::{ObjectKey, ResourceIdentifier};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::Policy;
-use towline_plan::model::{Template, Traits};
+use towline_plan::model::{Template, Traits, policy_title, title};
 use towline_plan::select::clusters::{takes, untolerated};
 use towline_plan::select::limits::{of_cluster, of_tolerating};
 use towline_plan::select::policies::{override_rank, rank};
@@ -16,7 +16,7 @@ use super::selectors::{Judgement, judge_placement};
 use crate::overview::{Outlook, Placement};
 use crate::release::{ClusterStage, Staging};
 use crate::snapshot::Snapshot;
-use crate::titles::{identify, policy_title, title};
+use crate::titles::identify;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct PolicyExplanation {

@@ -10,14 +10,16 @@ use towline_api::work::CopyState;
 use towline_diff::{Change, changes};
 use towline_kinds::Share;
 use towline_plan::application::needs::needs;
-use towline_plan::model::{ClusterCopy, CopySpec, Plan, Reason, Role, Situation, Wait, kind_rules};
+use towline_plan::model::{
+    ClusterCopy, CopySpec, Plan, Reason, Role, Situation, Wait, kind_rules, policy_title,
+};
 use towline_plan::placement::plan;
 use towline_plan::status::copy::{CopyStatus, Readiness};
 
 use super::rehearsal::Rehearsal;
 use crate::overview::Notice;
 use crate::release::stage_name;
-use crate::titles::{identify, policy_title};
+use crate::titles::identify;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Outcome {

@@ -8,11 +8,11 @@ use towline_api::content::Content;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::policy::{Policy, Rollout};
 use towline_api::release::{LAST_STAGE, ReleaseState};
+use towline_plan::model::policy_title;
 
 use super::rehearsal::Rehearsal;
 use crate::release::{gates, stage_name};
 use crate::snapshot::Snapshot;
-use crate::titles::policy_title;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct PlannedRelease {

@@ -11,9 +11,7 @@ use towline_api::release::{ChangeKind, Release, ReleasedObject};
 use towline_diff::secret::is_secret;
 use towline_diff::{Change, changes};
 use towline_kinds::{KindRules, Share};
-use towline_plan::model::{Original, StoredManifest};
-
-use crate::titles::title;
+use towline_plan::model::{Original, StoredManifest, title};
 
 /// How many changed values are shown for one object.
 const MAX_CHANGES: usize = 200;

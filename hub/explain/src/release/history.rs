@@ -2,9 +2,7 @@
 
 use towline_api::object::NamespacedName;
 use towline_api::release::Release;
-use towline_plan::model::some_of;
-
-use crate::titles::policy_title;
+use towline_plan::model::{policy_title, some_of};
 
 #[derive(Debug, Clone)]
 pub struct History {

@@ -164,11 +164,7 @@ fn by_age(policy: &Policy, template: &Template, stored: Option<&BindingSpec>) ->
 }
 
 fn listed(clusters: &[TargetCluster]) -> String {
-    let one = |target: &TargetCluster| match target.replicas {
-        Some(replicas) => format!("{} ({replicas})", target.name),
-        None => target.name.clone(),
-    };
-    if clusters.is_empty() { "no cluster".into() } else { some_of(clusters.iter().map(one), ", ") }
+    if clusters.is_empty() { "no cluster".into() } else { some_of(clusters, ", ") }
 }
 
 /// What activating the policy would change.

@@ -33,7 +33,8 @@ pub(super) fn rebalance(
             Verdict::yes(Reason::Rebalanced, "it was scheduled afresh, and nothing has to move")
         }
         Ok(fresh) => {
-            let (from, to) = (shares(&targets.schedule), shares(&fresh));
+            let (from, to) =
+                (some_of(&targets.schedule.clusters, ", "), some_of(&fresh.clusters, ", "));
             let message = format!("it was rescheduled from {from} to {to}");
             let reason = EventReason::Rebalanced;
             moves.events.push(PlannedEvent { reason, message: message.clone(), warning: false });
@@ -70,15 +71,6 @@ fn obstacle(subject: Subject, targets: &Targets, fresh: &Schedule) -> Option<Blo
         let why = format!("nothing moves, because {name} would get more, and it {state}");
         Some(Block::new(Reason::DestinationUnavailable, why))
     })
-}
-
-/// Such as "east (3), west (1)".
-fn shares(schedule: &Schedule) -> String {
-    let share = |TargetCluster { name, replicas }: &TargetCluster| match replicas {
-        Some(replicas) => format!("{name} ({replicas})"),
-        None => name.clone(),
-    };
-    some_of(schedule.clusters.iter().map(share), ", ")
 }
 
 pub(crate) fn outcome(verdict: &Verdict) -> Outcome {

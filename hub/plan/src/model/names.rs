@@ -8,6 +8,15 @@ use towline_api::object::{NamespacedName, ObjectKey};
 
 const MAX_NAME: usize = 253;
 
+/// Such as "ClusterOverridePolicy base". `kind` is that of the namespaced policy.
+pub fn title(kind: &str, policy: &NamespacedName) -> String {
+    format!("{}{kind} {policy}", if policy.namespace.is_empty() { "Cluster" } else { "" })
+}
+
+pub fn policy_title(policy: &NamespacedName) -> String {
+    title("PropagationPolicy", policy)
+}
+
 pub fn execution_namespace(cluster: &str) -> String {
     format!("{EXECUTION_PREFIX}{cluster}")
 }

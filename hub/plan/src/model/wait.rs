@@ -8,6 +8,7 @@ use towline_kinds::RuleError;
 
 use super::breach::Breach;
 use super::configs::ConfigWait;
+use super::names::title;
 use super::reason::Reason;
 use super::sequence::{ArrivalWait, RemovalWait};
 use super::text::some_of;
@@ -102,8 +103,7 @@ pub struct OverrideFailure {
 
 impl fmt::Display for OverrideFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scope = if self.policy.namespace.is_empty() { "Cluster" } else { "" };
-        write!(f, "{scope}OverridePolicy {}, rule {}", self.policy, self.rule)?;
+        write!(f, "{}, rule {}", title("OverridePolicy", &self.policy), self.rule)?;
         if let Some(path) = &self.path {
             write!(f, ", path {path}")?;
         }

@@ -135,8 +135,7 @@ pub fn governing(situation: &Situation) -> Option<(&Policy, &Template)> {
         placed: situation.placed_version(),
         definition: situation.definition.as_deref(),
     };
-    let winner = |policies| winner_among(policies, &situation.versions, &claims, choice);
-    let by_any_policy = winner(situation.policies.iter().collect());
+    let by_any_policy = winner_among(&situation.policies, &situation.versions, &claims, choice);
     // A policy keeps a kind that a limit forbids it only for the sake of the copies that it has, or else
     // to say why nothing is placed.
     let has_own_copies = situation.placed_copies().next().is_some()
@@ -145,13 +144,13 @@ pub fn governing(situation: &Situation) -> Option<(&Policy, &Template)> {
         return by_any_policy;
     }
     let cluster_wide = situation.policies.iter().filter(|policy| policy.namespace().is_empty());
-    winner(cluster_wide.collect()).or(by_any_policy)
+    winner_among(cluster_wide, &situation.versions, &claims, choice).or(by_any_policy)
 }
 
 /// The first of the `claims` whose policy still selects the template keeps it, unless another
 /// policy preempts that one.
 fn winner_among<'a>(
-    policies: Vec<&'a Arc<Policy>>,
+    policies: impl IntoIterator<Item = &'a Arc<Policy>>,
     versions: &'a [Arc<Template>],
     claims: &[&NamespacedName],
     choice: VersionChoice,
@@ -205,7 +204,7 @@ mod tests {
     fn winner(policies: &[Arc<Policy>], template: Value) -> Option<String> {
         let versions = [Arc::new(Template::new(template))];
         let claims = Vec::from_iter(&versions[0].claim);
-        winner_among(policies.iter().collect(), &versions, &claims, VersionChoice::default())
+        winner_among(policies, &versions, &claims, VersionChoice::default())
             .map(|(policy, _)| policy.name().to_owned())
     }
 

@@ -21,7 +21,7 @@ use super::excused::{excused_remark, excuses};
 use super::grouping::{Remark, by_cause};
 use super::limit::within_limits;
 use super::template::{scripted_status, template_status};
-use crate::application::needs::needs;
+use crate::application::needs::{Needs, needs};
 use crate::binding::activation::not_activated;
 use crate::model::{
     ClusterCopy, MAX_NAMED, Plan, Reason, Role, Seal, Situation, Template, Verdict, needs_seal,
@@ -53,7 +53,8 @@ pub fn binding_status(
 ) -> BindingStatusUpdate {
     let spec = plan.binding.as_ref().unwrap_or(&binding.spec);
     let is_terminating = spec.towline.remove || plan.binding.is_none();
-    let names = if is_terminating { BTreeSet::new() } else { target_names(situation, spec) };
+    let needs = &needs(situation);
+    let names = if is_terminating { BTreeSet::new() } else { target_names(spec, needs) };
     let of_target = |name| CopyStatus::of_target(name, situation, plan, write_error);
     let mut targets: Vec<_> = names.iter().copied().map(of_target).collect();
     let excuses = excuses(situation, plan, spec, &names, write_error);
@@ -76,7 +77,7 @@ pub fn binding_status(
 
     let only_compares = only_compares(spec, &targets);
     let mut conditions = Conditions::new(&binding.status.common, binding.generation(), now);
-    set_planned_conditions(&mut conditions, situation, plan, spec);
+    set_planned_conditions(&mut conditions, situation, plan, spec, needs);
     conditions.set(FULLY_APPLIED, fully_applied(judged, excused, only_compares));
     conditions.set(AVAILABLE, available(judged, excused, only_compares));
     conditions.set(DEGRADED, degraded(judged.iter().chain(&leaving)));
@@ -86,7 +87,7 @@ pub fn binding_status(
         }
         checked => conditions.set(DRIFTED, checked),
     }
-    let (within_limits, outside_limits) = within_limits(situation, spec);
+    let (within_limits, outside_limits) = within_limits(situation, spec, needs);
     match situation.limits.is_empty() {
         true => conditions.set_if_present(WITHIN_LIMITS, within_limits),
         false => conditions.set(WITHIN_LIMITS, within_limits),
@@ -152,10 +153,10 @@ pub fn binding_status(
 }
 
 /// Its own clusters, and those where a workload that stays needs it.
-pub fn target_names<'a>(situation: &'a Situation, spec: &'a BindingSpec) -> BTreeSet<&'a str> {
+pub fn target_names<'a>(spec: &'a BindingSpec, needs: &Needs<'a>) -> BTreeSet<&'a str> {
     let own = spec.clusters.iter().map(|target| target.name.as_str());
-    let needed = needs(situation).into_iter().filter(|(_, need)| need.is_lasting);
-    own.chain(needed.map(|(cluster, _)| cluster)).collect()
+    let needed = needs.iter().filter(|(_, need)| need.is_lasting);
+    own.chain(needed.map(|(cluster, _)| *cluster)).collect()
 }
 
 /// Whether the strategy is ReportDiff, by its own rules or by those that all its copies inherit.
@@ -171,6 +172,7 @@ fn set_planned_conditions(
     situation: &Situation,
     plan: &Plan,
     spec: &BindingSpec,
+    needs: &Needs,
 ) {
     let unknown = || plan.scheduled.with(Truth::Unknown);
     conditions.set(SCHEDULED, plan.scheduled.clone());
@@ -186,7 +188,7 @@ fn set_planned_conditions(
         Some(verdict) => conditions.set(EVICTION_SUPPRESSED, verdict.clone()),
         None => conditions.set_if_present(EVICTION_SUPPRESSED, unknown()),
     }
-    match dependents_disagree(situation, spec) {
+    match dependents_disagree(spec, needs) {
         agreed if !agreed.holds() => conditions.set_if_present(DEPENDENTS_DISAGREE, agreed),
         conflict => conditions.set(DEPENDENTS_DISAGREE, conflict),
     }

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use towline_api::binding::BindingSpec;
 
-use crate::application::needs::needs;
-use crate::model::{Reason, Situation, Verdict, some_of};
+use crate::application::needs::Needs;
+use crate::model::{Reason, Verdict, some_of};
 
 /// The DependentsDisagree condition. A dependency with a policy of its own goes by that.
-pub(super) fn dependents_disagree(situation: &Situation, spec: &BindingSpec) -> Verdict {
+pub(super) fn dependents_disagree(spec: &BindingSpec, needs: &Needs) -> Verdict {
     let agree = Verdict::no(Reason::DependentsAgree, "no workloads that need it disagree on it");
     if spec.has_own_rules() || spec.required_by.len() < 2 {
         return agree;
     }
-    let needs = needs(situation);
     let dependents = needs.values().flat_map(|need| &need.dependents);
     let theirs: Vec<_> = dependents.filter_map(|one| Some(&one.binding.as_ref()?.spec)).collect();
 

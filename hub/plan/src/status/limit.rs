@@ -9,15 +9,18 @@ use towline_api::object::ObjectKey;
 use towline_api::status::{MATCHED, WITHIN_LIMITS};
 
 use super::conditions::Conditions;
-use crate::application::needs::needs;
+use crate::application::needs::Needs;
 use crate::model::{Breach, Reason, Situation, Verdict, some_of};
 use crate::placement::limited::Limited;
 
 /// A binding's WithinLimits condition, and the names of the limits that its copies are outside of.
-pub(super) fn within_limits(situation: &Situation, spec: &BindingSpec) -> (Verdict, Vec<String>) {
+pub(super) fn within_limits(
+    situation: &Situation,
+    spec: &BindingSpec,
+    needs: &Needs,
+) -> (Verdict, Vec<String>) {
     let mut clusters = BTreeMap::<Breach, Vec<&str>>::new();
-    let needs = if situation.limits.is_empty() { Default::default() } else { needs(situation) };
-    let outside = Limited::new(situation, spec, &needs).map(Limited::copies_outside);
+    let outside = Limited::new(situation, spec, needs).map(Limited::copies_outside);
     for (cluster, breach) in outside.into_iter().flatten() {
         clusters.entry(breach).or_default().push(cluster);
     }

@@ -6,7 +6,9 @@ use towline_api::object::NamespacedName;
 use towline_api::status::{DEPENDENTS_DISAGREE, EVICTION_SUPPRESSED, SCHEDULED, WITHIN_LIMITS};
 
 use super::grouping::{Remark, by_cause};
-use crate::model::{EventReason, MetadataUpdate, Plan, PlannedEvent, Reason, Situation, some_of};
+use crate::model::{
+    EventReason, MetadataUpdate, Plan, PlannedEvent, Reason, Situation, policy_title, some_of,
+};
 use crate::select::policies::rank;
 
 fn normal(reason: EventReason, message: String) -> PlannedEvent {
@@ -15,11 +17,6 @@ fn normal(reason: EventReason, message: String) -> PlannedEvent {
 
 fn warning(reason: EventReason, message: String) -> PlannedEvent {
     PlannedEvent { reason, message, warning: true }
-}
-
-fn title(policy: &NamespacedName) -> String {
-    let scope = if policy.namespace.is_empty() { "Cluster" } else { "" };
-    format!("{scope}PropagationPolicy {policy}")
 }
 
 /// For when the update of the template's metadata is stored.
@@ -33,10 +30,11 @@ pub fn of_claim(situation: &Situation, update: &MetadataUpdate) -> Vec<PlannedEv
         situation.policy(old).is_some_and(|old| versions.any(|one| rank(old, one).is_some()))
     };
     let preempted = old.filter(still_selects).map(|old| {
-        let message = format!("{} took it over from {}", title(new), title(old));
+        let message = format!("{} took it over from {}", policy_title(new), policy_title(old));
         normal(EventReason::PreemptPolicySucceed, message)
     });
-    let claimed = normal(EventReason::ApplyPolicySucceed, format!("{} claimed it", title(new)));
+    let claimed =
+        normal(EventReason::ApplyPolicySucceed, format!("{} claimed it", policy_title(new)));
     preempted.into_iter().chain([claimed]).collect()
 }
 
@@ -72,9 +70,9 @@ pub fn of_placement(situation: &Situation, plan: &Plan) -> Vec<PlannedEvent> {
 
 /// Under Duplicated, another count of replicas is no other schedule.
 fn targets(spec: &BindingSpec) -> Vec<String> {
-    let describe = |TargetCluster { name, replicas }: &TargetCluster| match replicas {
-        Some(share) if spec.towline.basis.divided => format!("{name} ({share})"),
-        _ => name.clone(),
+    let describe = |target: &TargetCluster| match spec.towline.basis.divided {
+        true => target.to_string(),
+        false => target.name.clone(),
     };
     spec.clusters.iter().map(describe).collect()
 }
