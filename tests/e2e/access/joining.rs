@@ -27,6 +27,15 @@ fn agent(fleet: &Fleet, on: &Cluster, namespace: &str, name: &str, token: &str) 
     command
 }
 
+/// Lets the hub's own API server play one more member. No policy may send it anything, and it can be only
+/// one cluster at a time, whatever a test that failed has left.
+fn exclusive_with_hub_as_member() -> Exclusive {
+    let fleet = exclusive();
+    fleet.hub.kubectl("delete propagationpolicies --all -A");
+    fleet.hub.kubectl("delete clusters third guest replaced --ignore-not-found");
+    fleet
+}
+
 fn flip(token: &str, index: usize) -> String {
     format!(
         "{}{}{}",
@@ -113,10 +122,8 @@ fn a_certificate_of_another_cluster_is_refused_with_a_reason() {
 
 #[test]
 fn a_token_joins_one_cluster_and_deleting_the_cluster_shuts_it_out() {
-    let fleet = exclusive();
+    let fleet = exclusive_with_hub_as_member();
     let (token, cluster) = (fleet.token(&["--label=tier=edge"]), at("clusters", "", "third"));
-    // The hub's own API server plays the third member, so no policy may send it anything.
-    fleet.hub.kubectl("delete propagationpolicies --all -A");
     let third = Running::start(agent(&fleet, &fleet.hub, "third", "third", &token));
     assert_eq!(fleet.hub.until(&cluster, is_ready)["metadata"]["labels"], json!({"tier": "edge"}));
     assert_has(
@@ -145,8 +152,7 @@ fn a_token_joins_one_cluster_and_deleting_the_cluster_shuts_it_out() {
 
 #[test]
 fn a_request_waits_for_an_answer_and_a_revoked_token_is_no_good() {
-    let fleet = exclusive();
-    fleet.hub.kubectl("delete propagationpolicies --all -A");
+    let fleet = exclusive_with_hub_as_member();
     let token = fleet.token(&["--require-approval", "--uses=3", "--label=tier=edge"]);
     let id = token.split('.').nth(1).unwrap();
     let [denied, approved] = ["denied", "approved"].map(|ns| {
@@ -261,18 +267,21 @@ fn an_agent_reads_and_reports_only_its_own_clusters_works() {
     fleet.until_ready("ours", "app-configmap");
 }
 
-/// Replaces a Cluster as a client does that knows only Karmada's fields.
+/// Replaces a Cluster as a client does that knows only Karmada's fields. kubectl first reads its resource
+/// version, so a write of the hub's in between is a conflict, and says nothing of the replacement.
 fn replace_as_karmada(hub: &Cluster, name: &str, fields: Value) -> Result<String, String> {
     let cluster = object("cluster.karmada.io/v1alpha1", "Cluster", "", name, json!({"spec": {}}));
-    hub.try_kubectl("replace --validate=false -f -", &with(cluster, fields).to_string())
+    let replacement = with(cluster, fields).to_string();
+    eventually(|| match hub.try_kubectl("replace --validate=false -f -", &replacement) {
+        Err(refusal) if refusal.contains("the object has been modified") => Err(refusal),
+        answer => Ok(answer),
+    })
 }
 
 #[test]
 fn an_update_that_drops_towlines_fields_keeps_the_agent_and_brings_back_nothing_revoked() {
-    let fleet = exclusive();
+    let fleet = exclusive_with_hub_as_member();
     let (hub, cluster) = (&fleet.hub, at("clusters", "", "replaced"));
-    // The hub's own API server plays the member, so no policy may send it anything.
-    hub.kubectl("delete propagationpolicies --all -A");
     let running = Running::start(agent(&fleet, hub, "replaced", "replaced", &fleet.token(&[])));
     let joined = hub.until(&cluster, is_ready);
     let (id, key) = (&joined["spec"]["id"], &joined["spec"]["towline"]["keyFingerprint"]);
