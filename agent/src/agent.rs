@@ -30,6 +30,8 @@ pub(crate) struct Agent {
     pub(crate) causes: Arc<Causes>,
     /// For the kinds that have scripts, which may be slow. Each may take half of the workers.
     pub(crate) scripted_kinds: Turnstiles,
+    /// A pass holds its object many times over, so few large ones run at once.
+    pub(crate) large_objects: Turnstiles,
     pub(crate) survey: watch::Sender<Survey>,
     /// `None` if the tunnel is off.
     pub(crate) tunnel: Option<Arc<Member>>,
@@ -46,7 +48,7 @@ impl Agent {
         queue: Queue<ObjectId>,
     ) -> Self {
         let leadership = Arc::new(leadership);
-        let desired = Arc::new(DesiredState::default());
+        let desired = Arc::new(DesiredState::new(options.memory_limit));
         let queue = Arc::new(queue);
         let namespace = &options.namespace;
         let store =
@@ -77,6 +79,7 @@ impl Agent {
             storage_classes: Arc::new(storage_classes),
             causes: Arc::new(causes),
             scripted_kinds: Turnstiles::new(4),
+            large_objects: Turnstiles::new(2),
             survey: watch::Sender::default(),
             tunnel: options.has_tunnel().then(|| Arc::new(Member::new(client, options))),
             meter: Arc::default(),

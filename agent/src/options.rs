@@ -36,6 +36,9 @@ pub struct Options {
     /// How long a workload's pods must stay ready before it is healthy
     #[arg(long, env = "TOWLINE_SETTLE_TIME", default_value = "10s", value_name = "DURATION", value_parser = settle_time)]
     pub(crate) settle_time: Duration,
+    /// The memory that the agent may use. It refuses objects once they take half of it
+    #[arg(long, env = "TOWLINE_MEMORY_LIMIT", default_value = "512Mi", value_name = "QUANTITY", value_parser = memory_limit)]
+    pub(crate) memory_limit: usize,
     /// Carry users' requests from the hub to this cluster's API server. It is always off with --confine
     #[arg(long, env = "TOWLINE_TUNNEL", default_value = "true", value_name = "BOOL", action = ArgAction::Set)]
     tunnel: bool,
@@ -58,6 +61,14 @@ fn settle_time(text: &str) -> anyhow::Result<Duration> {
     let time = humantime::parse_duration(text)?;
     ensure!(time <= Duration::from_secs(3600), "expected at most 1h");
     Ok(time)
+}
+
+fn memory_limit(text: &str) -> Result<usize, &'static str> {
+    let bytes = towline_quantity::parse_thousandths(text).map(|thousandths| thousandths / 1000);
+    let bytes = bytes.and_then(|bytes| usize::try_from(bytes).ok());
+    bytes
+        .filter(|bytes| *bytes >= 2 << 20)
+        .ok_or("expected an amount such as 512Mi, of at least 2Mi")
 }
 
 impl Options {

@@ -722,6 +722,9 @@ spec:
                   description: A reference to an object whose kind is known.
                   properties:
                     clusters:
+                      description: >-
+                        Past 1,000 in all, each cluster is listed only under the first binding that
+                        needs the object there.
                       items:
                         properties:
                           name:

@@ -385,10 +385,14 @@ spec:
                     format: int64
                     type: integer
                 type: object
+                x-kubernetes-map-type: atomic
               workload:
                 properties:
                   manifests:
-                    description: Exactly one object.
+                    description: >-
+                      Exactly one object. Of one that is larger than 16 KiB, the hub keeps only the
+                      apiVersion, kind, namespace and name here, and in towline.dev/stored-as the ID of
+                      the Secret towline-manifest-ID.
                     items:
                       type: object
                       x-kubernetes-map-type: atomic
@@ -747,6 +751,7 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -4,19 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
-use towline_kube::api::{ApiError, call, found};
+use towline_kube::api::{ApiError, call};
 use towline_kube::retry::Retry;
 use towline_proto::v1::ObjectId;
 
+use super::buckets::{Buckets, Stored};
 use super::orders::{DesiredState, Dirty};
-use super::store_format::{self, BUCKETS, Record, SECRET_TYPE, bucket_of, head_name};
+use super::store_format::{BUCKETS, SECRET_TYPE, bucket_of, head_name};
 use crate::leader::Leadership;
-use crate::ownership::FIELD_MANAGER;
 
 /// Changes are gathered until there has been none for `QUIET`, and for no longer than `MAX_DELAY`.
 const QUIET: Duration = Duration::from_secs(1);
@@ -40,10 +39,9 @@ async fn with_deadline(write: impl Future<Output = Result<(), ApiError>>) -> Res
 
 pub(crate) struct LocalStore {
     desired: Arc<DesiredState>,
-    secrets: Api<Secret>,
-    member_uid: String,
-    /// For each bucket, the Secrets of its further parts. The lock is held while it is written.
-    parts: [Mutex<Vec<String>>; BUCKETS],
+    buckets: Buckets,
+    /// A bucket's lock is held while it is written.
+    stored: [Mutex<Stored>; BUCKETS],
     stale: [Mutex<Stale>; BUCKETS],
     leadership: Arc<Leadership>,
 }
@@ -60,9 +58,12 @@ impl LocalStore {
             |bucket| if leadership.stale.contains(&bucket) { Stale::Yes } else { Stale::No };
         Self {
             desired,
-            secrets: Api::namespaced(client.clone(), namespace),
-            member_uid: member_uid.into(),
-            parts: Default::default(),
+            buckets: Buckets {
+                secrets: Api::namespaced(client.clone(), namespace),
+                member_uid: member_uid.into(),
+                leadership: leadership.clone(),
+            },
+            stored: Default::default(),
             stale: std::array::from_fn(|bucket| Mutex::new(stale(bucket))),
             leadership,
         }
@@ -71,36 +72,45 @@ impl LocalStore {
     /// Restores the desired state, and returns the buckets that were missing, damaged or stale. Their
     /// objects wait for the hub.
     pub(crate) async fn load(&self) -> Vec<usize> {
-        let params = ListParams::default().fields(&format!("type={SECRET_TYPE}"));
         let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(15));
-        let secrets = loop {
-            match call(self.secrets.list(&params)).await {
-                Ok(secrets) => break secrets.items,
+        loop {
+            match self.try_to_load().await {
+                Ok(lost) => return lost,
                 Err(error) => tracing::warn!(%error, "cannot read the local store; trying again"),
             }
             retry.wait().await;
-        };
-        let mut lost = Vec::new();
-        for (bucket, parts) in self.parts.iter().enumerate() {
-            let prefix = format!("{}-", head_name(bucket));
-            let names = secrets.iter().map(ResourceExt::name_any);
-            parts.lock().await.extend(names.filter(|name| name.starts_with(&prefix)));
-            if let Err(error) = self.load_bucket(bucket, &secrets) {
-                if !secrets.is_empty() {
-                    let secret = head_name(bucket);
-                    tracing::warn!(secret, "ignoring a part of the local store: {error:#}");
-                }
-                lost.push(bucket);
-            }
         }
-        lost
     }
 
-    fn load_bucket(&self, bucket: usize, secrets: &[Secret]) -> anyhow::Result<()> {
+    async fn try_to_load(&self) -> Result<Vec<usize>, ApiError> {
+        let params = ListParams::default().fields(&format!("type={SECRET_TYPE}"));
+        let listed = call(self.buckets.secrets.list_metadata(&params)).await?;
+        let names: Vec<_> = listed.iter().map(ResourceExt::name_any).collect();
+        if names.is_empty() {
+            return Ok((0..BUCKETS).collect());
+        }
+        let mut lost = Vec::new();
+        for (bucket, stored) in self.stored.iter().enumerate() {
+            let (secret, stored) = (head_name(bucket), &mut *stored.lock().await);
+            let prefix = format!("{secret}-");
+            stored.secrets.extend(names.iter().filter(|name| name.starts_with(&prefix)).cloned());
+            match self.load_bucket(bucket, stored).await.map_err(anyhow::Error::downcast) {
+                Ok(()) => {}
+                Err(Ok(api_error)) => return Err(api_error),
+                Err(Err(damage)) => {
+                    tracing::warn!(secret, "ignoring a part of the local store: {damage:#}");
+                    lost.push(bucket);
+                }
+            }
+        }
+        Ok(lost)
+    }
+
+    async fn load_bucket(&self, bucket: usize, stored: &mut Stored) -> anyhow::Result<()> {
         let is_stale = self.leadership.stale.contains(&bucket);
         anyhow::ensure!(!is_stale, "it could not be written when an order was withdrawn");
-        for record in store_format::decode(bucket, &self.member_uid, secrets)? {
-            self.desired.restore(record);
+        if self.buckets.read(bucket, stored, |record| drop(self.desired.restore(record))).await? {
+            self.desired.dirty.mark_bucket(bucket);
         }
         Ok(())
     }
@@ -161,8 +171,8 @@ impl LocalStore {
             return Ok(());
         }
         with_deadline(async {
-            let _writing = self.parts[bucket].lock().await;
-            self.delete(&head_name(bucket)).await
+            let _writing = self.stored[bucket].lock().await;
+            self.buckets.delete(&head_name(bucket)).await
         })
         .await
     }
@@ -194,48 +204,16 @@ impl LocalStore {
     }
 
     async fn flush_bucket(&self, bucket: usize) -> Result<(), ApiError> {
-        let mut parts = self.parts[bucket].lock().await;
+        let mut stored = self.stored[bucket].lock().await;
         if !self.desired.dirty.buckets[bucket].swap(false, Ordering::SeqCst) {
             return Ok(());
         }
         let mut unfinished = Unfinished(Some((&self.desired.dirty, bucket)));
         let held = self.desired.records(|id| bucket_of(id) == bucket);
-        let member_uid = self.member_uid.clone();
-        let encode = move || {
-            let records = held.iter().map(|(order, state)| Record {
-                order: Some((**order).clone()),
-                state: Some(state.stored.clone()),
-            });
-            store_format::encode(bucket, &member_uid, records.collect())
-        };
-        let encoded =
-            tokio::task::spawn_blocking(encode).await.map_err(std::io::Error::from).flatten();
-        let secrets = encoded.map_err(|error| ApiError::Unreadable(error.to_string()))?;
-
-        let params =
-            PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
-        let current: Vec<_> = secrets.iter().map(ResourceExt::name_any).collect();
-        for (secret, name) in secrets.iter().zip(&current) {
-            if *name != head_name(bucket) && !parts.contains(name) {
-                parts.push(name.clone());
-            }
-            self.leadership.confirm().await?;
-            if found(call(self.secrets.replace(name, &params, secret)).await)?.is_none() {
-                call(self.secrets.create(&params, secret)).await?;
-            }
-        }
-        while let Some(stale) = parts.iter().position(|name| !current.contains(name)) {
-            self.delete(&parts[stale]).await?;
-            parts.swap_remove(stale);
-        }
+        self.buckets.write(bucket, &mut stored, held).await?;
         self.unmark_stale(bucket).await?;
         unfinished.0 = None;
         Ok(())
-    }
-
-    async fn delete(&self, name: &str) -> Result<(), ApiError> {
-        self.leadership.confirm().await?;
-        found(call(self.secrets.delete(name, &DeleteParams::default())).await).map(drop)
     }
 }
 

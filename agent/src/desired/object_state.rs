@@ -1,11 +1,16 @@
 //! What the agent remembers of one object, beyond its order.
 
+use serde_json::Value;
 use tokio::time::Instant;
-use towline_proto::ManifestId;
 use towline_proto::v1::{Ending, Finding, PolicyName};
+use towline_proto::{ManifestId, digest};
 
+use super::baseline::PackedBaseline;
 use super::repairs::RepairBackoff;
 use crate::object::{Age, LiveObject};
+
+/// A baseline of up to this size is kept as it is.
+const PLAIN_BYTES: usize = 4 << 10;
 
 /// The part that is kept in the local store. Its tags are part of that format.
 #[derive(Clone, PartialEq, prost::Message)]
@@ -17,9 +22,11 @@ pub struct StoredState {
     /// The manifest that it was written from. Empty if there has been no write.
     #[prost(string, tag = "2")]
     pub(super) manifest_id: String,
-    /// The content of the server's answer to that write, as JSON. Empty if it is not known.
+    /// The content of the server's answer to that write, as JSON. Empty if it is not known, or is packed.
     #[prost(bytes, tag = "3")]
-    pub(crate) baseline: Vec<u8>,
+    pub(super) plain_baseline: Vec<u8>,
+    #[prost(message, optional, tag = "19")]
+    pub(super) packed_baseline: Option<PackedBaseline>,
     /// How the object ended, if it is a Job that has.
     #[prost(message, optional, tag = "4")]
     pub(crate) ending: Option<Ending>,
@@ -88,6 +95,42 @@ impl StoredState {
         self.ending = None;
         self.replicas = None;
         self.was_replaced |= std::mem::take(&mut self.replacing);
+    }
+
+    pub(crate) fn set_baseline(&mut self, content: Value) {
+        let json = content.to_string();
+        let is_large = json.len() > PLAIN_BYTES;
+        self.packed_baseline = is_large.then(|| PackedBaseline::new(&json, content)).flatten();
+        self.plain_baseline =
+            if self.packed_baseline.is_some() { Vec::new() } else { json.as_bytes().into() };
+    }
+
+    pub(crate) fn forget_baseline(&mut self) {
+        (self.plain_baseline, self.packed_baseline) = (Vec::new(), None);
+    }
+
+    /// Format 1 of the local store has every baseline plain.
+    pub(super) fn pack_baseline(&mut self) {
+        if self.plain_baseline.len() > PLAIN_BYTES
+            && let Ok(content) = serde_json::from_slice(&self.plain_baseline)
+        {
+            self.set_baseline(content);
+        }
+    }
+
+    pub(crate) fn baseline_hash(&self) -> String {
+        match &self.packed_baseline {
+            Some(packed) => packed.hash.clone(),
+            None => digest(&self.plain_baseline),
+        }
+    }
+
+    /// `live` and `manifest` are contents, as the baseline is.
+    pub(crate) fn baseline(&self, live: &Value, manifest: &Value) -> Option<Value> {
+        match &self.packed_baseline {
+            Some(packed) => packed.unpack(live, manifest),
+            None => serde_json::from_slice(&self.plain_baseline).ok(),
+        }
     }
 
     /// Whether a wait was already over for this object. `record` is `settled` or `reacted`.
@@ -170,6 +213,8 @@ impl ObjectState {
 
 #[cfg(test)]
 mod tests {
+    use prost::Message;
+    use serde_json::json;
     use towline_proto::v1::Difference;
 
     use super::*;
@@ -232,5 +277,36 @@ mod tests {
             times(drift("/a", "2"), 5),
         ];
         assert_eq!(seen, [Some((1, 1)), Some((1, 1)), Some((1, 3)), None, Some((5, 5))]);
+    }
+
+    fn content(first: &str, second: &str) -> Value {
+        json!({"data": {"first": first.repeat(5000), "list": [second.repeat(5000), 1.5, null]}})
+    }
+
+    #[test]
+    fn a_large_baseline_is_small_and_comes_back_exactly_or_not_at_all() {
+        let (written, mut state) = (content("a", "b"), StoredState::default());
+        state.set_baseline(written.clone());
+        assert!(state.encoded_len() < 200);
+        assert_eq!(state.baseline_hash(), digest(written.to_string().as_bytes()));
+        assert_eq!(
+            state.baseline(&content("drifted", "b"), &content("a", "edited")),
+            Some(written)
+        );
+        assert_eq!(state.baseline(&content("drifted", "b"), &content("edited", "b")), None);
+    }
+
+    #[test]
+    fn a_plain_one_from_format_1_is_packed_and_a_small_one_needs_nothing_else() {
+        let written = content("a", "b");
+        let mut state =
+            StoredState { plain_baseline: written.to_string().into(), ..StoredState::default() };
+        state.pack_baseline();
+        assert!(state.encoded_len() < 200);
+        assert_eq!(state.baseline(&written, &Value::Null), Some(written));
+
+        let small = json!({"data": "x".repeat(1000)});
+        state.set_baseline(small.clone());
+        assert_eq!(state.baseline(&Value::Null, &Value::Null), Some(small));
     }
 }

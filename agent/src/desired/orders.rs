@@ -16,6 +16,7 @@ use towline_proto::v1::{
 use towline_proto::{MAX_HOLDINGS, MAX_ORPHANS_LISTED, ManifestId, chunk};
 
 use super::object_state::ObjectState;
+use super::room::{self, Room};
 use super::store_format::{BUCKETS, Record, bucket_of};
 use crate::object::retention_digest;
 
@@ -25,6 +26,11 @@ enum Source {
     /// It may be behind the hub's.
     LocalStore,
     Hub,
+    /// There was no room for the manifest of the hub's order. The object is left alone.
+    Refused {
+        /// The room that it would take, if it was sent in this connection.
+        size: Option<usize>,
+    },
     /// The hub has no Work for the object. It is left alone.
     Orphan {
         present: bool,
@@ -72,6 +78,10 @@ impl Entry {
     fn is_orphan(&self) -> bool {
         matches!(self.source, Source::Orphan { .. })
     }
+
+    fn is_refused(&self) -> bool {
+        matches!(self.source, Source::Refused { .. })
+    }
 }
 
 /// One object's order and state, as a pass over it begins.
@@ -92,11 +102,35 @@ pub struct Task {
     pub(crate) age: Duration,
 }
 
-#[derive(Default)]
 struct Table {
     entries: BTreeMap<ObjectId, Entry>,
     /// Reports to send. Only the latest of each is kept, so there is never a backlog.
     unsent: BTreeSet<ObjectId>,
+    room: Room,
+}
+
+impl Table {
+    fn insert(&mut self, id: ObjectId, entry: Entry) {
+        self.room.take(&entry.order);
+        if let Some(old) = self.entries.insert(id, entry) {
+            self.room.free(&old.order);
+        }
+    }
+
+    fn remove(&mut self, id: &ObjectId) -> Option<Entry> {
+        self.entries.remove(id).inspect(|old| self.room.free(&old.order))
+    }
+
+    /// Whether this order must be refused. It may take the room of the one that is held.
+    fn refusal(&self, order: &Order, held: Option<&Entry>) -> Option<Source> {
+        if order.manifest.is_empty() {
+            let refused = held.filter(|held| held.is_refused() && order.has_manifest());
+            return refused.map(|held| held.source);
+        }
+        let size = room::size(order);
+        let more = size.saturating_sub(held.map_or(0, |held| room::size(&held.order)));
+        (!self.room.fits(more)).then_some(Source::Refused { size: Some(size) })
+    }
 }
 
 /// Which buckets of the local store are behind the desired state.
@@ -117,7 +151,6 @@ impl Dirty {
     }
 }
 
-#[derive(Default)]
 pub struct DesiredState {
     table: Mutex<Table>,
     reported: Notify,
@@ -138,6 +171,12 @@ fn revokes_repairs(held: &Order, next: &Order) -> bool {
 }
 
 impl DesiredState {
+    pub fn new(memory_limit: usize) -> Self {
+        let room = Room::within(memory_limit);
+        let table = Table { entries: BTreeMap::new(), unsent: BTreeSet::new(), room };
+        Self { table: Mutex::new(table), reported: Notify::new(), dirty: Dirty::default() }
+    }
+
     /// Takes an order from the hub. An error means that the two sides disagree about what is held,
     /// and must sync again.
     pub fn accept(&self, mut order: Order) -> anyhow::Result<ObjectId> {
@@ -148,7 +187,10 @@ impl DesiredState {
             held.is_some() || table.entries.len() < MAX_HOLDINGS,
             "the hub sent more than {MAX_HOLDINGS} objects"
         );
-        if order.has_manifest() {
+        let refusal = table.refusal(&order, held);
+        if refusal.is_some() {
+            order.manifest = Vec::new();
+        } else if order.has_manifest() {
             if let Some(held) = held
                 && order.manifest.is_empty()
             {
@@ -165,7 +207,7 @@ impl DesiredState {
             self.dirty.mark(&id);
         }
         // The hub expects an answer to every order. The new entry has no report, so the next is sent.
-        let mut entry = Entry::new(order, Source::Hub, Arc::default());
+        let mut entry = Entry::new(order, refusal.unwrap_or(Source::Hub), Arc::default());
         if let Some(held) = held {
             entry.state = held.state.clone();
             entry.revokes_repairs =
@@ -174,16 +216,36 @@ impl DesiredState {
                 entry.deletion = held.deletion.clone();
             }
         }
-        table.entries.insert(id.clone(), entry);
+        if entry.is_refused() {
+            let report = Report {
+                id: Some(id.clone()),
+                stamp: entry.order.stamp.clone(),
+                outcome: Outcome::Failed.into(),
+                message: table.room.refusal(),
+                ..Report::default()
+            };
+            entry.report = Some(Box::new(report.sealed()));
+            table.unsent.insert(id.clone());
+            self.reported.notify_one();
+        }
+        table.insert(id.clone(), entry);
         Ok(id)
+    }
+
+    /// Whether a manifest that was refused in this connection would fit now. Only a new sync brings it again.
+    pub(crate) fn has_gained_room(&self) -> bool {
+        let table = self.table.lock();
+        table.entries.values().any(|entry| {
+            matches!(entry.source, Source::Refused { size: Some(size) } if table.room.fits(size))
+        })
     }
 
     /// For an object that the hub has no Work for. Its state is kept, in case the Work is made again.
     pub(crate) fn make_orphan(&self, id: &ObjectId) {
         let table = &mut *self.table.lock();
-        let Some(entry) = table.entries.remove(id) else { return };
+        let Some(entry) = table.remove(id) else { return };
         if entry.report.is_none_or(|report| report.outcome() != Outcome::Removed || report.left) {
-            table.entries.insert(id.clone(), Entry::orphan(id, &entry.order.version, entry.state));
+            table.insert(id.clone(), Entry::orphan(id, &entry.order.version, entry.state));
             self.dirty.mark(id);
         }
     }
@@ -249,7 +311,7 @@ impl DesiredState {
 
     pub fn task(&self, id: &ObjectId) -> Option<Task> {
         let table = self.table.lock();
-        let entry = table.entries.get(id)?;
+        let entry = table.entries.get(id).filter(|entry| !entry.is_refused())?;
         let mut state = (*entry.state).clone();
         if let Some(Deletion { ending: Some(ending) }) = &entry.deletion {
             state.stored.ending = Some(ending.clone());
@@ -348,10 +410,17 @@ impl DesiredState {
     pub(crate) fn inventory(&self) -> Vec<Holding> {
         let table = &mut *self.table.lock();
         table.unsent.clear();
+        for entry in table.entries.values_mut().filter(|entry| entry.is_refused()) {
+            entry.source = Source::Refused { size: None };
+        }
         let holding = |(id, entry): (&ObjectId, &Entry)| Holding {
             id: Some(id.clone()),
             stamp: entry.order.stamp.clone(),
-            manifest_hash: entry.order.manifest_hash.clone(),
+            manifest_hash: if entry.is_refused() {
+                String::new()
+            } else {
+                entry.order.manifest_hash.clone()
+            },
             order_digest: if entry.source == Source::Hub {
                 entry.order.digest.clone()
             } else {
@@ -365,7 +434,7 @@ impl DesiredState {
     pub(crate) async fn next_reports(&self) -> Vec<Report> {
         loop {
             let reports = {
-                let Table { entries, unsent } = &mut *self.table.lock();
+                let Table { entries, unsent, .. } = &mut *self.table.lock();
                 let ids = std::iter::from_fn(|| unsent.pop_first());
                 chunk(&mut ids.filter_map(|id| entries.get(&id)?.report.as_deref().cloned()))
             };
@@ -384,9 +453,9 @@ impl DesiredState {
     ) -> Vec<(Arc<Order>, Arc<ObjectState>)> {
         let table = self.table.lock();
         let record = |(id, entry): (&ObjectId, &Entry)| {
-            let order = if entry.order.has_manifest() || entry.is_orphan() {
+            let order = if !entry.order.manifest.is_empty() || entry.is_orphan() {
                 entry.order.clone()
-            } else if entry.state.stored.outlasts_removal() {
+            } else if entry.is_refused() || entry.state.stored.outlasts_removal() {
                 Arc::new(stub(id, &entry.order.version))
             } else {
                 return None;
@@ -396,81 +465,26 @@ impl DesiredState {
         table.entries.iter().filter(|(id, _)| wanted(id)).filter_map(record).collect()
     }
 
-    /// Takes an order from the local store.
+    /// Takes an order from the local store. One for which there is no room any more waits for the hub.
     pub fn restore(&self, record: Record) -> Option<ObjectId> {
-        let order = record.order?;
-        let stored = record.state.unwrap_or_default();
+        let mut order = record.order?;
+        let mut stored = record.state.unwrap_or_default();
+        stored.pack_baseline();
         let id = order.id.clone()?;
+        let table = &mut *self.table.lock();
+        // A load that has failed half way starts again.
+        table.remove(&id);
+        if !table.room.fits(room::size(&order)) {
+            order = stub(&id, &order.version);
+        }
         let orphan = Source::Orphan { present: false };
         let source = if order.has_manifest() { Source::LocalStore } else { orphan };
         let state = Arc::new(ObjectState { stored, ..ObjectState::default() });
         let entry = Entry { tried: true, ..Entry::new(order, source, state) };
-        self.table.lock().entries.insert(id.clone(), entry);
+        table.insert(id.clone(), entry);
         Some(id)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-
-    use super::*;
-
-    fn order(manifest: &str) -> Order {
-        let (id, intent) = (Some(ObjectId::default()), Intent::Apply.into());
-        Order {
-            id,
-            intent,
-            manifest: manifest.into(),
-            manifest_hash: ManifestId::of(manifest.as_bytes()).to_string(),
-            ..Order::default()
-        }
-    }
-
-    fn saying(message: &str) -> Report {
-        Report { message: message.into(), ..Report::default() }
-    }
-
-    #[test]
-    fn a_manifest_may_be_left_out_only_if_it_is_held() {
-        let desired = DesiredState::default();
-        let bare = |manifest| Order { manifest: Vec::new(), ..order(manifest) };
-        assert!(desired.accept(bare("one")).is_err());
-        let id = desired.accept(order("one")).unwrap();
-        assert!(desired.accept(bare("two")).is_err());
-        desired.accept(bare("one")).unwrap();
-        assert_eq!(desired.task(&id).unwrap().order.manifest, b"one");
-    }
-
-    #[test]
-    fn only_the_latest_report_on_the_latest_order_is_sent() {
-        let desired = DesiredState::default();
-        let id = desired.accept(order("one")).unwrap();
-        let first = desired.task(&id).unwrap().order;
-        assert!(
-            desired.report(&id, &first, saying("a")) && desired.report(&id, &first, saying("b"))
-        );
-        let sent = desired.next_reports().now_or_never().unwrap();
-        assert_eq!(sent.iter().map(|report| &report.message).collect::<Vec<_>>(), ["b"]);
-
-        assert!(!desired.report(&id, &first, saying("b")));
-        desired.accept(order("two")).unwrap();
-        assert!(!desired.report(&id, &first, saying("late")));
-        assert!(desired.next_reports().now_or_never().is_none());
-    }
-
-    #[test]
-    fn an_order_to_remove_is_never_stored() {
-        let desired = DesiredState::default();
-        desired.accept(order("one")).unwrap();
-        assert_eq!(desired.records(|_| true).len(), 1);
-        desired
-            .accept(Order {
-                id: Some(ObjectId::default()),
-                intent: Intent::Delete.into(),
-                ..Order::default()
-            })
-            .unwrap();
-        assert!(desired.records(|_| true).is_empty());
-    }
-}
+mod tests;

@@ -82,6 +82,10 @@ impl Service for WorkSync<'_> {
             return Err(error);
         }
         self.synced.fetch_or(synced, Ordering::Relaxed);
+        anyhow::ensure!(
+            !self.desired.has_gained_room(),
+            "there is room now for an object that was refused, so the agent asks for it again"
+        );
         Ok(())
     }
 

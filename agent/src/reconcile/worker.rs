@@ -19,6 +19,7 @@ use crate::cause::Sighting;
 use crate::desired::Task;
 
 const CONCURRENCY: usize = 8;
+const LARGE_MANIFEST_BYTES: usize = 128 << 10;
 
 /// Runs for ever.
 pub(crate) async fn run_workers(agent: &Arc<Agent>) {
@@ -43,6 +44,13 @@ pub(super) async fn reconcile(agent: Arc<Agent>, id: ObjectId) -> Next {
     if task.order.rules.is_some() {
         match agent.scripted_kinds.enter(format!("{}.{}", id.kind, id.group)).await {
             Ok(turn) => _turn = Some(turn),
+            Err(wait) => return Next::After(wait),
+        }
+    }
+    let mut _room = None;
+    if task.order.manifest.len() > LARGE_MANIFEST_BYTES {
+        match agent.large_objects.enter(String::new()).await {
+            Ok(room) => _room = Some(room),
             Err(wait) => return Next::After(wait),
         }
     }

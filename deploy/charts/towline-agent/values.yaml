@@ -45,6 +45,7 @@ image:
   pullSecrets: []
 logFormat: json
 extraArgs: []
+# The agent refuses objects once they take half of its memory limit.
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 512Mi}

@@ -39,7 +39,7 @@ pub const ORDER: &str = "towline.dev/order";
 pub const POLICY_TAINTS: &str = "towline.dev/policy-taints";
 /// On a WorkloadRebalancer: the results so far. A restore from YAML drops the status, and keeps this.
 pub const REBALANCED: &str = "towline.dev/rebalanced";
-/// The version of a stored format, on the CRDs and Secrets that Towline keeps.
+/// The version of a stored format, on the CRDs and Secrets that Towline keeps, and on a hub replica's Lease.
 pub const FORMAT: &str = "towline.dev/format";
 
 /// On a hub replica's Lease: its name, and the address at which agents reach the hub.

@@ -18,7 +18,7 @@ mod kinds;
 pub mod view;
 
 pub use self::fields::{
-    content, drift, failover, interpretation, object, placement, selectors, status,
+    content, drift, failover, interpretation, manifest, object, placement, selectors, status,
 };
 pub use self::install::{admission, crd};
 pub use self::kinds::{

@@ -24,6 +24,8 @@ use crate::objects::{is_forbidden, is_transient, list};
 use crate::view::{View, noted};
 
 const CONCURRENCY: usize = 8;
+/// How they are named to a user who may not read them.
+const LARGE_MANIFESTS: &str = "secrets in towline-system";
 
 pub fn release_kind(namespace: &str) -> &'static Kind {
     if namespace.is_empty() { &CLUSTER_RELEASE } else { &RELEASE }
@@ -97,6 +99,32 @@ pub(crate) async fn add_manifests(
     Ok(())
 }
 
+/// Adds the manifests that these objects' Works refer to, and those of the objects around them. No plan can be
+/// made without them.
+pub(crate) async fn add_large_manifests(
+    view: &View,
+    snapshot: &mut Snapshot,
+    keys: &[&ObjectKey],
+) -> Result<()> {
+    let works = snapshot.index.works();
+    let around = |key: &&ObjectKey| {
+        works.users_of(key).into_iter().chain(works.dependencies_of(key)).chain([(*key).clone()])
+    };
+    let keys: BTreeSet<_> = keys.iter().flat_map(around).collect();
+    let copies = keys.iter().flat_map(|key| works.of(key));
+    let ids = copies.filter_map(|copy| copy.spec.manifest.refers_to()).map(Into::into).collect();
+    match manifests(view, ids).await {
+        Ok(Manifests { read, .. }) => {
+            for manifest in read.into_values() {
+                snapshot.index.set_manifest(manifest.into());
+            }
+        }
+        Err(error) if is_forbidden(&error) => _ = snapshot.unseen.insert(LARGE_MANIFESTS.into()),
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
 /// Leaves out those that the hub does not have.
 pub async fn manifests(view: &View, ids: BTreeSet<String>) -> Result<Manifests> {
     let secrets = ApiResource::erase::<Secret>(&());
@@ -124,8 +152,11 @@ async fn manifest(
     };
     let data = Some(object.field("data").with_context(reading)?);
     let stored = Secret { metadata: object.metadata.clone(), data, ..Secret::default() };
-    let bytes = secret::bytes(&stored, StoredManifest::FORMAT, StoredManifest::KEY);
-    let decoded = StoredManifest::decode(&id, bytes.with_context(reading)?);
+    // A view's answer is never in parts.
+    let secrets = Api::namespaced(view.client.clone(), SYSTEM_NAMESPACE);
+    let parts = secret::with_further_parts(&secrets, stored).await.with_context(reading)?;
+    let bytes = secret::joined(&parts, StoredManifest::FORMAT, StoredManifest::KEY);
+    let decoded = StoredManifest::decode(&id, &bytes.with_context(reading)?);
     let mut decoded = decoded.map_err(|why| anyhow!(why).context(reading()))?;
     if let Original::Override(policy) = &mut decoded.original {
         Arc::make_mut(policy).spec.whole_id = noted(&object, WHOLE_ID);

@@ -28,7 +28,7 @@ use towline_plan::model::{Definition, Fleet, binding_name, facts, work_name};
 use crate::every_kind::EveryKind;
 use crate::kinds::{Kinds, VersionedKind, api_of, get_object, key_of, to_template};
 use crate::objects::{api, decode, list, list_pages, unless_forbidden};
-use crate::releases::{add_manifests, add_releases, manifests_to_plan};
+use crate::releases::{add_large_manifests, add_manifests, add_releases, manifests_to_plan};
 use crate::view::{View, is_refusal, noted};
 
 /// For more objects than this, one list of all Works costs less than a list for each.
@@ -294,12 +294,14 @@ impl<'a> SnapshotBuilder<'a> {
         add_releases(&self.view, &mut self.snapshot).await
     }
 
-    /// Adds the stored manifests that these objects' plans need. Call it once the releases are read.
+    /// Adds the stored manifests that these objects' plans need. Call it once the releases and Works are read.
     pub(crate) async fn add_manifests(
         &mut self,
         keys: impl Iterator<Item = &ObjectKey>,
     ) -> Result<()> {
-        let ids = keys.flat_map(|key| manifests_to_plan(&self.snapshot, key)).collect();
+        let keys = Vec::from_iter(keys);
+        add_large_manifests(&self.view, &mut self.snapshot, &keys).await?;
+        let ids = keys.iter().flat_map(|key| manifests_to_plan(&self.snapshot, key)).collect();
         add_manifests(&self.view, &mut self.snapshot, ids).await
     }
 

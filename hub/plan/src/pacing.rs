@@ -20,6 +20,11 @@ pub const MOVE_BURST: u32 = 10;
 pub const ROUTINE_WRITES_PER_SECOND: f64 = 10.0;
 pub const ROUTINE_WRITE_BURST: u32 = 50;
 
+/// The same for one generation of one Work. A recovery is routine, and Ready can end only after one. So this
+/// also bounds what an object that flaps costs in writes to its binding, its template and its policy.
+pub const WORK_WRITES_PER_SECOND: f64 = 0.2;
+pub const WORK_WRITE_BURST: u32 = 10;
+
 /// How long a new supporting object waits before it looks again whether its workloads are scheduled.
 pub const WAIT_FOR_WORKLOADS: Duration = Duration::from_millis(100);
 
@@ -54,9 +59,11 @@ pub fn release_debounce(clusters: usize) -> Duration {
         + Duration::from_millis(3) * clusters.min(1500).try_into().unwrap_or(0)
 }
 
-/// How many Events of one reason a template gets at once, and then in each second.
+/// How many Events of one reason a template gets at once, and one of the hub's own objects.
 pub const TEMPLATE_EVENT_BURST: u32 = 10;
-pub const TEMPLATE_EVENT_RATE: f64 = 1.0 / 60.0;
+pub const OWN_EVENT_BURST: u32 = 25;
+/// How many more either gets in each second.
+pub const EVENT_RATE: f64 = 1.0 / 60.0;
 
 /// How long a stored manifest must be unused before it is deleted.
 pub const UNUSED_MANIFEST_GRACE: Duration = Duration::from_secs(15);

@@ -108,9 +108,7 @@ where
 
 /// It passes through the stored form, as it would in the hub.
 pub fn store_copy(stored: Option<&ClusterCopy>, cluster: &str, spec: CopySpec) -> ClusterCopy {
-    let stored = stored.cloned().map(|ClusterCopy { metadata, spec, status }| {
-        Arc::new(Work { metadata, spec: spec.into(), status })
-    });
+    let stored = stored.cloned().map(|copy| Arc::new(Work::from(copy)));
     let work: Arc<Work> = store(stored.as_ref(), &execution_namespace(cluster), spec.into());
     Arc::unwrap_or_clone(work).into()
 }

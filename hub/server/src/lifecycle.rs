@@ -175,18 +175,23 @@ async fn follow_then_lead(
     access_key: Option<Arc<AccessKey>>,
 ) -> anyhow::Result<()> {
     let replica = &wiring.replica;
-    if !replica.try_to_lead().await.unwrap_or(false) {
+    let was_follower = !replica.try_to_lead().await.unwrap_or(false);
+    let mut works = JoinSet::new();
+    works.spawn(wiring.watch_works());
+    if was_follower {
         let mut watches = wiring.spawn_follower_watches();
         tokio::select! {
             () = replica.until_elected() => watches.shutdown().await,
             stopped = first_to_stop(&mut watches) => return stopped,
+            stopped = first_to_stop(&mut works) => return stopped,
         }
-        // A watch may not have brought the old leader's last writes yet. A new list has them.
-        wiring.trust.forget_lists();
+        // These watches may not have brought the old leader's last writes yet. A new list has them.
+        wiring.trust.forget_lists(&[crd::CLUSTER.plural, STORED_MANIFESTS]);
     }
     tokio::select! {
         () = replica.until_deposed() => Ok(()),
-        stopped = lead(wiring, new_caches, access_key) => stopped,
+        stopped = lead(wiring, new_caches, access_key, was_follower) => stopped,
+        stopped = first_to_stop(&mut works) => stopped,
     }
 }
 
@@ -194,6 +199,7 @@ async fn lead(
     wiring: &Wiring,
     new_caches: NewCaches,
     access_key: Option<Arc<AccessKey>>,
+    was_follower: bool,
 ) -> anyhow::Result<()> {
     let mut tasks = wiring.spawn_leader_watches(new_caches);
     // These two do not wait for the long lists.
@@ -203,6 +209,9 @@ async fn lead(
     watch_finalized_kinds(wiring).await;
 
     wiring.trust.until_listed(&planned_from()).await;
+    if was_follower {
+        wiring.works.until_caught_up(&wiring.client).await;
+    }
     wiring.replica.until_others_are_known().await;
     wiring.replica.begin_leading();
     tracing::info!(replica = wiring.replica.id, "this replica leads");

@@ -80,7 +80,7 @@ pub(crate) struct Wiring {
     approvals: Arc<Feeds<Approval>>,
     rebalancers: Arc<Feeds<Rebalancer>>,
     taint_policies: Arc<Feeds<TaintPolicy>>,
-    manifests: Arc<ManifestFeed>,
+    pub(crate) manifests: Arc<ManifestFeed>,
     pub(crate) works: Arc<WorkFeed>,
     pub(crate) clusters: Arc<ClusterFeed>,
     limits: Arc<Limits>,
@@ -135,7 +135,11 @@ impl Wiring {
             approvals: Feeds::new(&index, Index::set_approval, Index::remove_approval),
             rebalancers: Feeds::new(&index, Index::set_rebalancer, Index::remove_rebalancer),
             taint_policies: Feeds::new(&index, Index::set_taint_policy, Index::remove_taint_policy),
-            manifests: Arc::new(ManifestFeed { cache: Default::default(), index: index.clone() }),
+            manifests: Arc::new(ManifestFeed {
+                cache: Default::default(),
+                index: index.clone(),
+                works: works.clone(),
+            }),
             limits: Arc::default(),
             meters: Arc::default(),
             scripts: Arc::new(ScriptRunner::new()),
@@ -180,6 +184,7 @@ impl Wiring {
             replica: self.replica.clone(),
             has: Box::new(move |id| index.read().manifest(id).is_some()),
             record: Box::new(move |update| feed.record(update)),
+            turns: Default::default(),
         })
     }
 
@@ -282,6 +287,7 @@ impl Wiring {
         });
         let unused = Arc::new(UnusedManifests {
             index: self.index.clone(),
+            feed: self.manifests.clone(),
             manifests: self.manifest_store(),
         });
         let rebalancing = Arc::new(Rebalancers {
@@ -392,10 +398,15 @@ impl Wiring {
         }))
     }
 
-    /// The watches that every replica needs to serve agents.
+    /// This one runs on while a follower becomes the leader.
+    pub(crate) fn watch_works(&self) -> impl Future<Output = ()> + use<> {
+        self.works.clone().watch(self.client.clone(), self.trust.clone())
+    }
+
+    /// The other watches that every replica needs to serve agents.
     pub(crate) fn spawn_follower_watches(&self) -> JoinSet<()> {
         let mut watches = JoinSet::new();
-        watches.spawn(self.works.clone().watch(self.trust.clone()));
+        watches.spawn(self.manifests.clone().watch(self.own_secrets(), self.trust.clone()));
         watches.spawn(self.clusters.clone().watch(self.trust.clone()));
         watches
     }
@@ -412,7 +423,6 @@ impl Wiring {
         watches.spawn(self.approvals.clone().watch(self.trust.clone()));
         watches.spawn(self.rebalancers.clone().watch(self.trust.clone()));
         watches.spawn(self.taint_policies.clone().watch(self.trust.clone()));
-        watches.spawn(self.manifests.clone().watch(self.own_secrets(), self.trust.clone()));
         let crds = watch_definitions(self.index.clone(), self.trust.clone(), crds_changed.clone());
         watches.spawn(crds);
         watches.spawn(follow_served_kinds(

@@ -124,6 +124,8 @@ pub struct Cache<V> {
     /// While a list runs: the names known to be as new as the list.
     fresh: Option<BTreeSet<Name>>,
     listed: bool,
+    /// The names whose last write a resumed watch has yet to confirm.
+    doubted: BTreeSet<Name>,
 }
 
 impl<V> Default for Cache<V> {
@@ -135,6 +137,7 @@ impl<V> Default for Cache<V> {
             listing_to: 0,
             fresh: None,
             listed: false,
+            doubted: BTreeSet::new(),
         }
     }
 }
@@ -167,12 +170,34 @@ impl<V> Cache<V> {
     pub fn has_reached(&self, namespace: &str, listed: &[Version], version: &str) -> bool {
         let names: BTreeSet<_> = listed.iter().map(|Version(name, _)| name).collect();
         let listed_at = version.parse().unwrap_or(0);
-        let seen_to = self.watched_to.max(self.listed_to);
+        let seen_to = self.seen_to();
         // One that is missing may have been deleted since or be unreadable, and one too many may be new.
         listed.iter().all(|Version(name, version)| *version <= self.version(name).max(seen_to))
             && self
                 .in_namespace(namespace)
                 .all(|(name, _)| names.contains(name) || self.version(name) > listed_at)
+    }
+
+    /// The newest version that a list or the watch has brought.
+    pub fn seen_to(&self) -> u64 {
+        self.watched_to.max(self.listed_to)
+    }
+
+    /// For a watch that resumes. What only the answer to a write has told may have been undone by a
+    /// restore, so the watch must bring each such object again.
+    pub fn doubt_writes(&mut self) {
+        let seen_to = self.seen_to();
+        for (name, (version, value)) in &mut self.entries {
+            if *version > seen_to || value.is_none() {
+                *version = 0;
+                self.doubted.insert(name.clone());
+            }
+        }
+    }
+
+    /// If it still has any once the watch has caught up, only a list can put it right.
+    pub fn has_doubts(&self) -> bool {
+        !self.doubted.is_empty()
     }
 
     /// Whether the watch has only brought what a write's answer has. The object then need not be
@@ -238,6 +263,7 @@ impl<V> Cache<V> {
     }
 
     fn replace(&mut self, name: Name, version: u64, value: Option<V>) -> Change<V> {
+        self.doubted.remove(&name);
         let new = value.map(Arc::new);
         let old = match &new {
             Some(_) => self.entries.insert(name.clone(), (version, new.clone())),
@@ -248,6 +274,7 @@ impl<V> Cache<V> {
 
     fn end_list(&mut self) -> Vec<Change<V>> {
         self.listed = true;
+        self.doubted.clear();
         self.listed_to = self.listing_to;
         let fresh = self.fresh.take().unwrap_or_default();
         self.entries
@@ -388,5 +415,25 @@ mod tests {
             cache.update(update);
         }
         assert!(cache.has_reached("ns", &[unreadable], "9"));
+    }
+
+    #[test]
+    fn a_resumed_watch_must_confirm_each_write_that_it_had_not_brought() {
+        let at = |name: &str, version| Version(Name::new("", name), version);
+        let mut cache = Cache::default();
+        cache.update(Update::Watched(at("seen", 1), Some(1)));
+        cache.update(Update::Watched(at("deleted", 2), Some(2)));
+        cache.doubt_writes();
+        assert!(!cache.has_doubts());
+
+        cache.update(Update::Written(at("edited", 9), Some(9)));
+        cache.update(Update::Vanished(at("deleted", 2)));
+        cache.doubt_writes();
+        // A restored store has given out an earlier version.
+        cache.update(Update::Watched(at("edited", 3), Some(3)));
+        assert_eq!(cache.get(&Name::new("", "edited")), Some(&Arc::new(3)));
+        assert!(cache.has_doubts());
+        cache.update(Update::Watched(at("deleted", 4), None));
+        assert!(!cache.has_doubts());
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Write {
 
 /// The gateway writes 64-bit numbers as strings.
 fn number(value: &Value) -> anyhow::Result<u64> {
-    value.as_str().and_then(|text| text.parse().ok()).context("etcd gave no revision")
+    value.as_str().and_then(|text| text.parse().ok()).context("etcd gave no number")
 }
 
 impl Etcd {
@@ -35,7 +35,7 @@ impl Etcd {
     }
 
     async fn post(&self, path: &str, body: Value) -> anyhow::Result<Value> {
-        let answer = http(&self.address, &format!("POST /v3/kv/{path}"), &body.to_string()).await?;
+        let answer = http(&self.address, &format!("POST /v3/{path}"), &body.to_string()).await?;
         let answer: Value = serde_json::from_str(&answer)?;
         ensure!(answer["header"].is_object(), "etcd answered {answer}");
         Ok(answer)
@@ -43,18 +43,18 @@ impl Etcd {
 
     /// The revision of the latest write.
     pub(crate) async fn revision(&self) -> anyhow::Result<u64> {
-        number(&self.post("range", json!({"key": "AA=="})).await?["header"]["revision"])
+        number(&self.post("kv/range", json!({"key": "AA=="})).await?["header"]["revision"])
     }
 
     pub(crate) async fn put(&self, key: &str, value: &str) -> anyhow::Result<()> {
         let body = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(value)});
-        self.post("put", body).await.map(drop)
+        self.post("kv/put", body).await.map(drop)
     }
 
     /// Deletes every key that begins with `folder/`.
     pub(crate) async fn clear(&self, folder: &str) -> anyhow::Result<()> {
         let [from, until] = ['/', '0'].map(|last| STANDARD.encode(format!("{folder}{last}")));
-        self.post("deleterange", json!({"key": from, "range_end": until})).await.map(drop)
+        self.post("kv/deleterange", json!({"key": from, "range_end": until})).await.map(drop)
     }
 
     /// Passes on every write from this revision on, in order. It fails rather than skip one.
@@ -83,9 +83,16 @@ impl Etcd {
         bail!("etcd has ended the watch")
     }
 
+    /// The size of what it holds, without history and free pages.
+    pub(crate) async fn live_mebibytes(&self) -> anyhow::Result<f64> {
+        self.compact(self.revision().await?).await?;
+        let status = self.post("maintenance/status", json!({})).await?;
+        Ok(number(&status["dbSizeInUse"])? as f64 / f64::from(1 << 20))
+    }
+
     /// Drops the history, so that no watch or paged list can go on from before this revision.
     pub(crate) async fn compact(&self, revision: u64) -> anyhow::Result<()> {
-        match self.post("compaction", json!({"revision": revision, "physical": true})).await {
+        match self.post("kv/compaction", json!({"revision": revision, "physical": true})).await {
             Err(error) if !error.to_string().contains("has been compacted") => Err(error),
             _ => Ok(()),
         }

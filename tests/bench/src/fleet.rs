@@ -170,14 +170,8 @@ async fn write_works(rig: &Rig, cluster: &str, count: usize) -> anyhow::Result<D
         .iter()
         .find(|work| work["spec"]["workload"]["manifests"][0]["kind"] == "ConfigMap");
     let real = real.context("the cluster has no Work to copy")?;
-    let write = async |number: usize| {
-        let metadata = json!({"namespace": "floor", "name": format!("copy-{number}"), "annotations": real["metadata"]["annotations"]});
-        let copy = json!({"apiVersion": real["apiVersion"], "kind": "Work", "metadata": metadata, "spec": real["spec"]});
-        let mut stored = rig.hub.create(&copy).await?;
-        let mut body = json!({"apiVersion": real["apiVersion"], "kind": "Work", "metadata": stored["metadata"].take(), "status": real["status"]});
-        body["metadata"]["managedFields"] = Value::Null;
-        rig.hub.replace(&(address_of(&copy) + "/status"), &body).await.map(drop)
-    };
+    let write =
+        async |number: usize| rig.hub.copy_work(real, "floor", &format!("copy-{number}")).await;
     rig.hub.create(&namespace("floor")).await?;
     let began = Instant::now();
     futures::stream::iter(0..count).map(Ok).try_for_each_concurrent(CONCURRENCY, write).await?;

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use towline_bench::{Site, fleet, growth, pair, reconnects, soak, tunnel, upgrade};
+use towline_bench::{Site, fleet, growth, heavy, pair, reconnects, shops, soak, tunnel, upgrade};
 use towline_process as process;
 
 /// Measures Towline on a sandbox. Exits 1 if a target is missed
@@ -27,6 +27,10 @@ enum Scenario {
     Pair(pair::Options),
     /// Thousands of agents with simulated members: idle cost, fan-out, fairness and a restart
     Fleet(fleet::Options),
+    /// Whole applications on many simulated members: capacity, a large add-on and restarts
+    Shops(shops::Options),
+    /// An agent's memory and store with large objects
+    Heavy(heavy::Options),
     /// What ten times the objects, policies or clusters cost
     Growth(growth::Options),
     /// Faults under a stream of changes, with the promises checked throughout
@@ -48,6 +52,8 @@ fn main() -> ExitCode {
             match scenario {
                 Scenario::Pair(options) => pair::run(&site, &options).await,
                 Scenario::Fleet(options) => fleet::run(&site, &options).await,
+                Scenario::Shops(options) => shops::run(&site, &options).await,
+                Scenario::Heavy(options) => heavy::run(&site, &options).await,
                 Scenario::Growth(options) => growth::run(&site, &options).await,
                 Scenario::Soak(options) => soak::run(&site, &options).await,
                 Scenario::Reconnects(options) => reconnects::run(&site, &options).await,

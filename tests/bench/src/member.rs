@@ -77,6 +77,17 @@ fn parse(json: &[u8]) -> Value {
     serde_json::from_slice(json).unwrap_or_default()
 }
 
+/// The conditions of a Deployment that has just rolled out.
+fn rolled_out(name: &str) -> Value {
+    let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+    let condition = |kind, reason, message: &str| json!({"type": kind, "status": "True", "reason": reason, "message": message, "lastUpdateTime": now, "lastTransitionTime": now});
+    let progressed = format!("ReplicaSet \"{name}-5d8f7c9b64\" has successfully progressed.");
+    json!([
+        condition("Available", "MinimumReplicasAvailable", "Deployment has minimum availability."),
+        condition("Progressing", "NewReplicaSetAvailable", &progressed),
+    ])
+}
+
 /// The resource, namespace and name in a path.
 fn locate(path: &str) -> [String; 3] {
     let parts: Vec<_> =
@@ -174,7 +185,7 @@ impl State {
         object["metadata"]["managedFields"] = json!([{"manager": "towline", "operation": "Apply"}]);
         if resource == "deployments" {
             let count = &object["spec"]["replicas"];
-            object["status"] = json!({"observedGeneration": 1, "replicas": count, "updatedReplicas": count, "readyReplicas": count, "availableReplicas": count});
+            object["status"] = json!({"observedGeneration": 1, "replicas": count, "updatedReplicas": count, "readyReplicas": count, "availableReplicas": count, "conditions": rolled_out(name_of(&object))});
             object["metadata"]["generation"] = 1.into();
         }
         answer(200, if is_dry { object.to_string().into() } else { self.store(resource, object) })

@@ -7,10 +7,10 @@ use anyhow::Context;
 use futures::{StreamExt, TryStreamExt};
 use http::{Method, Request};
 use kube::Client;
-use serde_json::Value;
+use serde_json::{Value, json};
 use towline_kube::api::{ApiError, call, connect, found};
 
-use crate::objects::{items, name_of, path_of, text};
+use crate::objects::{address_of, items, name_of, path_of, text};
 
 /// How many requests a bulk write has in flight.
 pub(crate) const CONCURRENCY: usize = 16;
@@ -80,6 +80,21 @@ impl Server {
         futures::stream::iter(objects).map(Ok).try_for_each_concurrent(CONCURRENCY, apply).await
     }
 
+    /// Writes a Work under another name, and then its status, as the hub would.
+    pub(crate) async fn copy_work(
+        &self,
+        real: &Value,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(), ApiError> {
+        let metadata = json!({"namespace": namespace, "name": name, "annotations": real["metadata"]["annotations"]});
+        let copy = json!({"apiVersion": real["apiVersion"], "kind": "Work", "metadata": metadata, "spec": real["spec"]});
+        let mut stored = self.create(&copy).await?;
+        let mut body = json!({"apiVersion": real["apiVersion"], "kind": "Work", "metadata": stored["metadata"].take(), "status": real["status"]});
+        body["metadata"]["managedFields"] = Value::Null;
+        self.replace(&(address_of(&copy) + "/status"), &body).await.map(drop)
+    }
+
     pub(crate) async fn text(&self, path: &str, accept: &str) -> anyhow::Result<String> {
         let request = Request::get(path).header("Accept", accept).body(Vec::new())?;
         call(self.0.request_text(request)).await.with_context(|| format!("reading {path}"))
@@ -87,6 +102,14 @@ impl Server {
 
     pub(crate) async fn writes(&self) -> anyhow::Result<Writes> {
         Ok(Writes::parse(&self.text("/metrics", "text/plain").await?))
+    }
+}
+
+impl std::fmt::Display for Writes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let counts =
+            self.0.iter().map(|((resource, code), count)| format!("{count} {resource} ({code})"));
+        f.write_str(&Vec::from_iter(counts).join(", "))
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::objects::{items, name_of, text};
 use crate::server::Server;
 
-const DEADLINE: Duration = Duration::from_secs(900);
+const DEADLINE: Duration = Duration::from_secs(3600);
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]

@@ -15,6 +15,7 @@ mod drift;
 mod events;
 mod immutable;
 mod inert;
+mod large;
 mod lazy;
 mod limits;
 mod matching;

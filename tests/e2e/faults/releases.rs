@@ -124,7 +124,7 @@ fn an_application_passes_three_stages_and_a_half_broken_release_is_rolled_back_w
         .patch(&at("secrets", NS, "payments"), json!({"stringData": {"API_KEY": "second-key"}}));
     fleet.hub.apply(&[service(NS, "added")]);
     fleet.hub.kubectl(&format!("-n {NS} delete service/payments --wait=false"));
-    let _impatient = fleet.start_hub_with(&["--progress-deadline=20s"]);
+    let _impatient = fleet.start_with("hub", &["--progress-deadline=20s"]);
     assert_has(
         &fleet.run_failing(&format!("rollout status pp/till -n {NS}")),
         "rolled back to release 1",

@@ -121,6 +121,28 @@ fn a_replica_that_is_behind_sends_nothing_older(fleet: &Exclusive) {
     ["hub", "hub2"].into_iter().for_each(|hub| fleet.start(hub));
 }
 
+/// Neither a broken watch nor the leader's end makes a replica list the Works again.
+fn a_replica_resumes_and_takes_the_lead_on_the_works_that_it_has(fleet: &Exclusive) {
+    let faulty = FaultyProxy::in_front_of(&fleet.hub);
+    let diverted = fleet.reconfigured("hub", |config| faulty.divert(config));
+    spread(fleet);
+    assert_eq!(roles(fleet).0, "hub2");
+    // Once member1 has this, the follower's watch has an event to resume from.
+    edit_flows(fleet, "8");
+    let lists = fleet.hub.lists_of("works");
+
+    faulty.break_watches("works", 500);
+    fleet.hub.patch(&at("configmaps", NS, "app"), colour("9"));
+    fleet.members[1].until(&at("configmaps", NS, "app"), |copy| copy["data"]["colour"] == "9");
+    faulty.recover();
+    edit_flows(fleet, "9");
+    fleet.stop("hub2");
+    edit_flows(fleet, "10");
+    assert_eq!(fleet.hub.lists_of("works"), lists);
+    assert_eq!(fleet.hub.list("works", "towline-system"), [Value::Null; 0]);
+    drop(diverted);
+}
+
 /// `hub` still hears its agents, but has lost its API server.
 fn a_replica_that_is_cut_off_lets_its_agents_go(fleet: &Exclusive) {
     let faulty = FaultyProxy::in_front_of(&fleet.hub);
@@ -169,11 +191,12 @@ fn either_replica_may_die_pause_or_lag() {
     the_clusters_of_a_dead_replica_go_silent(&fleet);
     fleet.start("hub2");
     a_replica_that_is_cut_off_lets_its_agents_go(&fleet);
+    a_replica_resumes_and_takes_the_lead_on_the_works_that_it_has(&fleet);
 
     assert_eq!(fleet.uids(NS), uids);
     for history in copies {
         let colours: Vec<_> =
             history.all().iter().map(|copy| copy["data"]["colour"].clone()).collect();
-        assert_eq!(colours, ["1", "2", "3", "4", "5", "6", "7"]);
+        assert_eq!(colours, ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"]);
     }
 }

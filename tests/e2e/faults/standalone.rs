@@ -1,5 +1,7 @@
 //! A member keeps itself whole without the hub, and its local store can do no harm.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -207,4 +209,55 @@ fn a_restart_neither_brings_back_nor_claims_what_was_deleted() {
     fleet.start("member1-agent");
     until_settled(&fleet, ns);
     assert!(member.get(&deleted).is_null());
+}
+
+#[test]
+fn large_objects_are_stored_in_chunks_and_one_past_the_agents_limit_is_refused_until_it_fits() {
+    let (fleet, ns) = (exclusive(), "chunks");
+    let member = &fleet.members[2];
+    let large = |name: &str| {
+        let data = json!({"data": {"value": STANDARD.encode(noise(450 << 10))}});
+        object("v1", "ConfigMap", ns, name, data)
+    };
+    let [first, second] = ["first", "second"].map(large);
+    fleet.hub.apply(&[namespace(ns), policy(ns, on(&["member3"]))]);
+    fleet.hub.create(&first);
+    fleet.until_ready(ns, "first-configmap");
+
+    // It repairs from its chunks, and an edit of small objects rewrites none of the large one's.
+    let large_secrets = || {
+        fleet.stop("member3-agent");
+        let is_large = |secret: &Value| secret["data"]["data"].as_str().unwrap().len() > 500 << 10;
+        let versions = store(member).into_iter().filter(is_large);
+        Vec::from_iter(versions.map(|secret| secret["metadata"]["resourceVersion"].clone()))
+    };
+    let before = large_secrets();
+    assert_eq!(before.len(), 1);
+    fleet.start("member3-agent");
+    let small: Vec<_> = (0..16).map(|number| config_map(ns, &format!("small-{number}"))).collect();
+    fleet.hub.apply(&small);
+    (0..16).for_each(|number| drop(fleet.until_ready(ns, &format!("small-{number}-configmap"))));
+    assert_eq!(large_secrets(), before);
+    fleet.stop("hub");
+    member.delete(&ref_to("configmaps", &first));
+    fleet.start("member3-agent");
+    assert!(member.until_present(&ref_to("configmaps", &first))["data"] == first["data"]);
+    fleet.start("hub");
+
+    // Room for what it holds, and for half of another large object.
+    let works = fleet.hub.list("works", "karmada-es-member3");
+    let size =
+        |work: &Value| work["spec"]["workload"]["manifests"][0].to_string().len() + (8 << 10);
+    let limit = 2 * (works.iter().map(size).sum::<usize>() + (900 << 10));
+    fleet.stop("member3-agent");
+    let _limited =
+        fleet.start_with("member3-agent", &[&format!("--memory-limit={}", limit.max(2 << 20))]);
+    fleet.hub.create(&second);
+    fleet.hub.until(&binding(ns, "second-configmap"), |binding| {
+        message(binding, "Ready").contains("the agent has no room for this object")
+    });
+    assert!(member.get(&ref_to("configmaps", &second)).is_null());
+    fleet.hub.delete(&ref_to("configmaps", &first));
+    fleet.until_ready(ns, "second-configmap");
+    fleet.hub.kubectl(&format!("-n {ns} delete configmaps --all"));
 }

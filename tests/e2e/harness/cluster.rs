@@ -172,6 +172,22 @@ impl Cluster {
         std::mem::take(list["items"].as_array_mut().unwrap())
     }
 
+    /// For an object that kubectl would make too large.
+    #[track_caller]
+    pub(crate) fn create(&self, object: &Value) {
+        let resource = format!("{}s", object["kind"].as_str().unwrap().to_lowercase());
+        let collection = ref_to(&resource, object).collection;
+        self.request(Method::POST, &collection, "application/json", Some(object)).unwrap();
+    }
+
+    /// How many lists of this resource in all namespaces the server has answered.
+    pub(crate) fn lists_of(&self, resource: &str) -> u64 {
+        let parts = [&format!(r#",resource="{resource}""#), r#"scope="cluster""#, r#"verb="LIST""#];
+        let series =
+            self.requests().into_iter().filter(|line| parts.iter().all(|part| line.contains(part)));
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+
     /// A merge patch, or a JSON patch if it is a list, by the field manager `tester`.
     #[track_caller]
     pub(crate) fn patch(&self, object: &Ref, patch: Value) -> Value {

@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -18,22 +19,32 @@ pub(crate) struct Exclusive {
     _turn: Box<dyn Any>,
 }
 
+/// What earlier tests have left makes each restart and each outage slower. Past this many Works, a new fleet costs less.
+const MAX_LEFT_WORKS: usize = 40;
+
 /// A fleet that one test at a time has to itself. Processes that the last test left stopped are started first.
 pub(crate) fn exclusive() -> Exclusive {
-    static FIRST: LazyLock<Arc<Fleet>> =
-        LazyLock::new(|| Fleet::up("exclusive", 1, &HEARTBEATS).into());
-    static SECOND: LazyLock<Arc<Fleet>> =
-        LazyLock::new(|| Fleet::up("exclusive2", 1, &HEARTBEATS).into());
+    static FIRST: Mutex<Option<Arc<Fleet>>> = Mutex::new(None);
+    static SECOND: Mutex<Option<Arc<Fleet>>> = Mutex::new(None);
     static TURN: Semaphore = Semaphore::const_new(1);
+    static STARTS: AtomicUsize = AtomicUsize::new(1);
     // These tests outlast the shared fleet's. Once no other test wants its turn, a second fleet takes it.
-    let (fleet, turn) = block_on(async {
+    let (kept, turn) = block_on(async {
         tokio::select! {
             turn = TURN.acquire() => (&FIRST, turn.unwrap()),
             turn = spare_shared_turn() => (&SECOND, turn),
         }
     });
+    let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_usable = |fleet: &Arc<Fleet>| {
+        block_on(fleet.sandbox.start("hub-apiserver")).unwrap();
+        fleet.hub.list("works", "").len() <= MAX_LEFT_WORKS
+    };
+    let fleet = kept.take().filter(is_usable).unwrap_or_else(|| {
+        let name = format!("exclusive{}", STARTS.fetch_add(1, Ordering::Relaxed));
+        Fleet::up(&name, 1, &HEARTBEATS).into()
+    });
     for process in [
-        "hub-apiserver",
         "member1-apiserver",
         "member2-apiserver",
         "hub-warden",
@@ -44,7 +55,8 @@ pub(crate) fn exclusive() -> Exclusive {
     ] {
         block_on(fleet.sandbox.start(process)).unwrap();
     }
-    Exclusive { fleet: Arc::clone(fleet), _turn: Box::new(turn) }
+    *kept = Some(fleet.clone());
+    Exclusive { fleet, _turn: Box::new(turn) }
 }
 
 /// A new fleet, for a test that needs an empty one, or leaves one beyond repair.
@@ -115,10 +127,10 @@ impl Exclusive {
         Undo(move || set(false))
     }
 
-    /// Starts the stopped hub with more arguments. It is stopped again when the result is dropped.
-    pub(crate) fn start_hub_with(&self, args: &[&str]) -> impl Drop + use<'_> {
-        block_on(self.sandbox.start_with("hub", args)).unwrap();
-        Undo(|| self.stop("hub"))
+    /// Starts a stopped process with more arguments. It is stopped again when the result is dropped.
+    pub(crate) fn start_with(&self, process: &'static str, args: &[&str]) -> impl Drop + use<'_> {
+        block_on(self.sandbox.start_with(process, args)).unwrap();
+        Undo(|| self.stop(process))
     }
 
     /// Cordons a member until the result is dropped.

@@ -5,7 +5,7 @@ use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use prost::Message;
 use serde_json::{Value, json};
 use towline_agent::desired::DesiredState;
-use towline_agent::desired::store_format::{decode, encode};
+use towline_agent::desired::store_format::{Piece, decode, encode, further_parts};
 use towline_agent::drift::{
     Managers, OwnFields, Sides, content, finding, keep_defaults, take_live_values, without_clashes,
 };
@@ -27,14 +27,15 @@ pub(crate) fn store(bytes: &mut Unstructured) -> Result<()> {
     };
     let checksum = digest(&packed);
     let fields = [("data", packed), ("parts", parts.into()), ("checksum", checksum.into())];
-    let mut secrets = encode(0, "member", Vec::new()).unwrap();
+    let mut secrets = encode("store", &Piece::default()).unwrap();
     secrets[0].data = Some(fields.map(|(key, value)| (key.into(), ByteString(value))).into());
-    let Ok(records) = decode(0, "member", &secrets) else { return Ok(()) };
-    let written = encode(0, "member", records.clone()).unwrap();
-    assert_eq!(decode(0, "member", &written).unwrap(), records);
+    drop(further_parts(&secrets[0]));
+    let Ok(piece) = decode("member", &secrets[0], Vec::new()) else { return Ok(()) };
+    let written = encode("store", &piece).unwrap();
+    assert_eq!(decode("member", &written[0], Vec::new()).unwrap(), piece);
 
-    let desired = DesiredState::default();
-    for id in records.into_iter().filter_map(|record| desired.restore(record)) {
+    let desired = DesiredState::new(1 << 20);
+    for id in piece.records.into_iter().filter_map(|record| desired.restore(record)) {
         read_order(&desired, &id);
     }
     Ok(())
@@ -42,7 +43,7 @@ pub(crate) fn store(bytes: &mut Unstructured) -> Result<()> {
 
 pub(crate) fn orders(bytes: &mut Unstructured) -> Result<()> {
     let manifest = object(bytes)?;
-    let key = towline_api::object::Manifest::new(manifest.clone()).key().clone();
+    let key = towline_api::manifest::Manifest::new(manifest.clone()).key().clone();
     let order = Order {
         id: Some(ObjectId {
             group: key.group,
@@ -57,7 +58,7 @@ pub(crate) fn orders(bytes: &mut Unstructured) -> Result<()> {
     };
     let first = Orders { orders: vec![order], ..Orders::default() }.encode_to_vec();
     let chunk = Orders::decode(&[&first, rest(bytes)?].concat()[..]).unwrap_or_default();
-    let desired = DesiredState::default();
+    let desired = DesiredState::new(1 << 20);
     for mut order in chunk.orders {
         order.manifest_hash = ManifestId::of(&order.manifest).to_string();
         if let Ok(id) = desired.accept(order) {

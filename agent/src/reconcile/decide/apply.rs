@@ -253,7 +253,7 @@ fn when_own(input: &Input, state: &mut ObjectState, live: &LiveObject) -> Result
         // An earlier run wrote it, and left no baseline.
         stored.uid.clone_from(&live.uid);
         stored.set_applied(&wanted);
-        stored.baseline = Vec::new();
+        stored.forget_baseline();
     }
     // The manifest that it was to be replaced for has been withdrawn in time.
     stored.replacing &= live.finalizers.is_some();

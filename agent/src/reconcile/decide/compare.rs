@@ -54,8 +54,7 @@ pub(super) fn compare(
     }
     let mut no_longer_ignored = live.ignored.clone();
     no_longer_ignored.retain(|path| !input.ignored().contains(path));
-    let is_at_baseline =
-        owner == Owner::Agent && digest(&state.stored.baseline) == live.content_hash;
+    let is_at_baseline = owner == Owner::Agent && state.stored.baseline_hash() == live.content_hash;
     if is_at_baseline && !strategy.full_comparison && no_longer_ignored.is_empty() {
         state.set_finding(None, input.now.seconds);
         state.comparison = Some(comparison);
@@ -70,7 +69,7 @@ pub(super) fn compare(
     let mut baseline = None;
     let mut restored = current.clone();
     if owner == Owner::Agent {
-        baseline = stored_baseline(state);
+        baseline = state.stored.baseline(&current, &manifest);
         restored = without_key_edits(input, state, object, &current, &manifest);
     }
     if let Some(baseline) = &mut baseline {
@@ -161,16 +160,12 @@ fn proposal(answer: &Result<Value, ApiError>) -> Result<Option<Value>, Failure> 
     }
 }
 
-fn stored_baseline(state: &ObjectState) -> Option<Value> {
-    serde_json::from_slice(&state.stored.baseline).ok()
-}
-
 /// Adds to the baseline the list items that others have added to an object without drift, so that
 /// none is later taken for one of the agent's with its key edited.
 fn learn_additions(input: &Input, state: &mut ObjectState, mut current: Value, baseline: &Value) {
     take_live_values(&mut current, baseline, input.ignored());
     if count_items(&current) != count_items(baseline) {
-        state.stored.baseline = current.to_string().into();
+        state.stored.set_baseline(current);
     }
 }
 
@@ -182,7 +177,7 @@ pub(super) fn without_key_edits(
     current: &Value,
     manifest: &Value,
 ) -> Value {
-    let baseline = stored_baseline(state);
+    let baseline = state.stored.baseline(current, manifest);
     let reference = baseline.as_ref().unwrap_or(manifest);
     let mut restored = Managers::of(object).without_key_edits(current, reference, manifest);
     take_live_values(&mut restored, current, &input.spared(manifest));

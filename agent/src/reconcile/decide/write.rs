@@ -167,7 +167,7 @@ pub(crate) fn record_write(
     written: &LiveObject,
     repairs: Option<Finding>,
 ) {
-    state.stored.baseline = content(answer).to_string().as_bytes().into();
+    state.stored.set_baseline(content(answer));
     state.stored.uid.clone_from(&written.uid);
     state.stored.set_applied(&input.order.manifest_id());
     state.stored.retention = retention_digest(input.order);

@@ -67,6 +67,9 @@ spec:
             - name: HTTPS_PROXY
               valueFrom:
                 secretKeyRef: {name: {{ quote $secret }}, key: proxy, optional: true}
+            - name: TOWLINE_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - {name: metrics, containerPort: 8080}
           livenessProbe:

@@ -183,6 +183,8 @@ impl Builder<'_> {
             format!("--listen-peer-urls={peer}"),
             format!("--initial-advertise-peer-urls={peer}"),
             format!("--initial-cluster=default={peer}"),
+            // As in the chart.
+            "--quota-backend-bytes=8589934592".into(),
         ];
         let program = self.programs.usual.program("etcd")?;
         self.add(name, program, args, Readiness::EtcdHealthy(address.clone()));

@@ -4,6 +4,7 @@ pub mod content;
 pub mod drift;
 pub mod failover;
 pub mod interpretation;
+pub mod manifest;
 pub mod object;
 pub mod placement;
 pub(crate) mod rebalance;

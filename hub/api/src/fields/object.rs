@@ -1,14 +1,10 @@
 //! The metadata, spec and status that every kind has, and ways to refer to other objects.
 
-use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
 
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// An object of one of the hub's kinds. A kind and its cluster-scoped variant share one type.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -178,88 +174,4 @@ pub fn is_kube_namespace(name: &str) -> bool {
 /// Splits `apps/v1` into group and version. The core group is empty.
 pub fn split_api_version(api_version: &str) -> (&str, &str) {
     api_version.split_once('/').unwrap_or(("", api_version))
-}
-
-/// A whole Kubernetes object, kept as compact JSON with sorted keys: small, and cheap to clone and
-/// to compare.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Manifest(Arc<Contents>);
-
-#[derive(PartialEq, Eq)]
-struct Contents {
-    json: Box<str>,
-    api_version: String,
-    key: ObjectKey,
-}
-
-impl Manifest {
-    pub fn new(mut object: Value) -> Self {
-        object.sort_all_objects();
-        let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        let api_version = text("/apiVersion");
-        let namespace = text("/metadata/namespace");
-        let key = ObjectKey::new(api_version, text("/kind"), namespace, text("/metadata/name"));
-        let json = object.to_string().into();
-        Self(Arc::new(Contents { json, api_version: api_version.into(), key }))
-    }
-
-    pub fn key(&self) -> &ObjectKey {
-        &self.0.key
-    }
-
-    pub fn api_version(&self) -> &str {
-        &self.0.api_version
-    }
-
-    /// Only its API version, kind, namespace and name.
-    pub fn without_content(&self) -> Self {
-        let ObjectKey { kind, namespace, name, .. } = self.key();
-        let metadata = serde_json::json!({"namespace": namespace, "name": name});
-        Self::new(
-            serde_json::json!({"apiVersion": self.api_version(), "kind": kind, "metadata": metadata}),
-        )
-    }
-
-    pub fn json(&self) -> &str {
-        &self.0.json
-    }
-
-    pub fn to_value(&self) -> Value {
-        serde_json::from_str(self.json()).unwrap_or_default()
-    }
-}
-
-/// Shows no content, which may be a Secret's.
-impl fmt::Debug for Manifest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Manifest({})", self.key())
-    }
-}
-
-impl Serialize for Manifest {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<&RawValue>(self.json())
-            .map_err(serde::ser::Error::custom)?
-            .serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Manifest {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(Self::new)
-    }
-}
-
-impl JsonSchema for Manifest {
-    fn schema_name() -> Cow<'static, str> {
-        "Manifest".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        any_object(generator)
-    }
-}
-
-pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "x-kubernetes-map-type": "atomic"})
 }

@@ -20,7 +20,7 @@ use crate::kinds::taint_policy::{TaintPolicySpec, TaintPolicyStatus};
 use crate::kinds::work::{WorkSpec, WorkStatus};
 
 /// The version of the stored objects' format. A hub refuses CRDs that a newer format installed.
-/// Version 2 added sealed hashes, held removals and releases, which a hub of version 1 would misread.
+/// Version 2 added sealed hashes, held removals, releases and references to large manifests, which a hub of version 1 would misread.
 pub const FORMAT_VERSION: u32 = 2;
 
 pub struct Kind {

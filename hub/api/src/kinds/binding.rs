@@ -11,7 +11,8 @@ use crate::fields::content::{Deleted, History};
 use crate::fields::drift::{PlacementStatus, TakeOver};
 use crate::fields::failover::{EvictionTask, Home};
 use crate::fields::interpretation::{DependencyLookup, Interpretation};
-use crate::fields::object::{NamespacedName, Object, ObjectKey, any_object};
+use crate::fields::manifest::any_object;
+use crate::fields::object::{NamespacedName, Object, ObjectKey};
 use crate::fields::rebalance::Rebalance;
 pub use crate::fields::schedule::{Basis, TargetCluster};
 use crate::fields::status::{Common, Health, Phase, Time};
@@ -191,6 +192,7 @@ pub struct ReplicaRequirements {
 pub struct RequiredBy {
     #[serde(flatten)]
     pub binding: NamespacedName,
+    /// Past 1,000 in all, each cluster is listed only under the first binding that needs the object there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<TargetCluster>,
 }

@@ -8,8 +8,9 @@ use crate::attributes::is_default;
 use crate::fields::content::Recreated;
 use crate::fields::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
 use crate::fields::interpretation::Script;
+use crate::fields::manifest::{Manifest, any_object};
 use crate::fields::object::{
-    LocalReference, Manifest, NamespacedName, Object, ObjectKey, ResourceIdentifier, any_object,
+    LocalReference, NamespacedName, Object, ObjectKey, ResourceIdentifier,
 };
 use crate::fields::schedule::Basis;
 use crate::fields::status::{Common, Health, Time};
@@ -40,13 +41,15 @@ pub struct WorkSpec {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Workload {
-    /// Exactly one object.
+    /// Exactly one object. Of one that is larger than 16 KiB, the hub keeps only the apiVersion, kind,
+    /// namespace and name here, and in towline.dev/stored-as the ID of the Secret towline-manifest-ID.
     pub manifests: [Manifest; 1],
 }
 
 /// Towline's own fields.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct WorkExtras {
     /// The binding's revision that this Work was made from. A Secret's binding shows it sealed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -196,8 +199,10 @@ impl RemoveReason {
     }
 }
 
+// It has one writer. As an atomic whole, it takes one entry in managedFields, and not one for each field.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct WorkStatus {
     #[serde(flatten)]
     pub common: Common,

@@ -100,13 +100,14 @@ fn container(options: &Options) -> Value {
     let secret = [("TOWLINE_TOKEN", "token"), ("HTTPS_PROXY", "proxy")].map(|(name, key)| {
         json!({"name": name, "valueFrom": {"secretKeyRef": {"name": NAME, "key": key, "optional": true}}})
     });
+    let memory_limit = json!({"name": "TOWLINE_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory", "divisor": "1"}}});
     let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}, "timeoutSeconds": 5});
     json!({
         "name": "agent",
         "image": options.image.clone().unwrap_or_else(agent_image),
         "imagePullPolicy": "IfNotPresent",
         "args": ["--metrics-listen=[::]:8080", "--log-format=json"],
-        "env": plain.chain(secret).collect::<Vec<_>>(),
+        "env": plain.chain(secret).chain([memory_limit]).collect::<Vec<_>>(),
         "ports": [{"name": "metrics", "containerPort": 8080}],
         "livenessProbe": probe("/healthz"),
         "readinessProbe": probe("/readyz"),

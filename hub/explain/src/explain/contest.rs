@@ -4,6 +4,7 @@ use serde::Serialize;
 use towline_api::object::NamespacedName;
 use towline_api::policy::Policy;
 use towline_api::selectors::ResourceSelector;
+use towline_plan::index::Index;
 use towline_plan::model::{Situation, Template, policy_title};
 use towline_plan::select::exclusions::{exclusion, from_every_policy};
 use towline_plan::select::limits::of_kind;
@@ -30,7 +31,11 @@ fn by(rank: Rank) -> &'static str {
 }
 
 /// `bound` is the policy that the binding names, which the user may not be allowed to read.
-pub(super) fn contest(situation: &Situation, bound: Option<&NamespacedName>) -> Vec<Contender> {
+pub(super) fn contest(
+    index: &Index,
+    situation: &Situation,
+    bound: Option<&NamespacedName>,
+) -> Vec<Contender> {
     let is_read =
         |name: &NamespacedName| situation.policies.iter().any(|policy| policy.reference() == *name);
     let (Some(template), true) = (situation.template(), bound.is_none_or(is_read)) else {
@@ -61,7 +66,11 @@ pub(super) fn contest(situation: &Situation, bound: Option<&NamespacedName>) -> 
         let selects = best(policy).is_some();
         Contender { policy: policy_title(&policy.reference()), selects, governs, why }
     };
-    let mut all: Vec<_> = situation.policies.iter().map(|policy| contender(policy)).collect();
+    let mut all: Vec<_> = index
+        .policies()
+        .reaching(&situation.key.namespace)
+        .map(|policy| contender(policy))
+        .collect();
     all.sort_by_key(|contender| (!contender.governs, !contender.selects, contender.policy.clone()));
     all
 }

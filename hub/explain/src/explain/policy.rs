@@ -94,7 +94,7 @@ pub fn explain_policy(snapshot: &Snapshot, policy: &Policy) -> PolicyExplanation
         {
             return Some(format!("its binding names {}", policy_title(holder)));
         }
-        let contenders = contest(&snapshot.situation(key), None);
+        let contenders = contest(&snapshot.index, &snapshot.situation(key), None);
         let own = contenders.into_iter().find(|contender| contender.policy == name)?;
         (!own.governs).then_some(own.why)
     };

@@ -125,7 +125,11 @@ pub fn explain(snapshot: &Snapshot, key: &ObjectKey) -> Option<Explanation> {
         template: identify(key, api_version),
         notices,
         revision: spec.map(|spec| spec.towline.revision.clone()).unwrap_or_default(),
-        policies: contest(&situation, spec.and_then(|spec| spec.towline.policy.as_ref())),
+        policies: contest(
+            &snapshot.index,
+            &situation,
+            spec.and_then(|spec| spec.towline.policy.as_ref()),
+        ),
         replicas: account.rule,
         overrides: overrides.unwrap_or_default(),
         unseen: snapshot.unseen.clone(),

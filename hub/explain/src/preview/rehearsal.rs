@@ -168,7 +168,7 @@ fn store_plan(index: &mut Index, situation: &Situation, plan: Plan) {
             let name = index.works().free_name(&cluster, key);
             let metadata = next_generation(stored.map(|copy| &copy.metadata), name);
             let status = stored.map(|copy| copy.status.clone()).unwrap_or_default();
-            index.set_work(ClusterCopy { metadata, spec: *spec, status }.into());
+            index.set_work(ClusterCopy { metadata, spec: *spec, status, stored_as: None }.into());
         } else if let Some(copy) = stored {
             index.remove_work(copy);
         }

@@ -21,6 +21,8 @@ use crate::model::{
 use crate::select::overrides::missing_overrides;
 
 const MAX_LISTED: usize = 100;
+/// Past this many clusters in all its entries, `requiredBy` lists each only once.
+const MAX_REPEATED: usize = 1000;
 
 /// Why one cluster needs the object.
 #[derive(Default)]
@@ -227,12 +229,39 @@ pub(crate) fn required_by(situation: &Situation, needs: &Needs) -> Vec<RequiredB
                 Some(binding) => binding.name().into(),
                 None => binding_name(dependent.copy.key(), |_| false),
             };
-            by_binding.entry(name).or_default().push(target(cluster, None));
+            by_binding.entry(name).or_default().push(*cluster);
         }
     }
-    let entry = |(name, clusters)| RequiredBy {
-        binding: NamespacedName { namespace: situation.key.namespace.clone(), name },
-        clusters,
+    listed(&situation.key.namespace, by_binding)
+}
+
+fn listed(namespace: &str, by_binding: BTreeMap<String, Vec<&str>>) -> Vec<RequiredBy> {
+    let may_repeat =
+        by_binding.values().take(MAX_LISTED).map(Vec::len).sum::<usize>() <= MAX_REPEATED;
+    let mut seen = BTreeSet::new();
+    let entry = |(name, mut clusters): (String, Vec<_>)| {
+        clusters.retain(|cluster| may_repeat || seen.insert(*cluster));
+        RequiredBy {
+            binding: NamespacedName { namespace: namespace.into(), name },
+            clusters: clusters.into_iter().map(|cluster| target(cluster, None)).collect(),
+        }
     };
     by_binding.into_iter().take(MAX_LISTED).map(entry).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_workloads_on_many_clusters_list_each_cluster_once() {
+        let names: Vec<_> = (0..310).map(|number| format!("shop-{number}")).collect();
+        let counts = |workloads: usize| -> Vec<_> {
+            let on = |first: usize| names[first..first + 300].iter().map(String::as_str).collect();
+            let by_binding = (0..workloads).map(|number| (number.to_string(), on(number)));
+            listed("shop", by_binding.collect()).iter().map(|one| one.clusters.len()).collect()
+        };
+        assert_eq!(counts(3), [300, 300, 300]);
+        assert_eq!(counts(4), [300, 1, 1, 1]);
+    }
 }

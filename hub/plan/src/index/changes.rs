@@ -46,7 +46,7 @@ impl Index {
     }
 
     pub fn set_work(&mut self, work: Arc<ClusterCopy>) -> Affected {
-        self.replace_work(work.reference(), Some(work))
+        self.replace_work(work.reference(), Some(self.with_its_manifest(work)))
     }
 
     pub fn remove_work(&mut self, work: &ClusterCopy) -> Affected {

@@ -6,7 +6,8 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use towline_api::object::{Manifest, NamespacedName, ObjectKey};
+use towline_api::manifest::Manifest;
+use towline_api::object::{NamespacedName, ObjectKey};
 
 pub(super) type Name = Arc<NamespacedName>;
 

@@ -27,6 +27,7 @@ impl Index {
         new: Option<Arc<Policy>>,
     ) -> Affected {
         let change = &self.policies.replace(name, new);
+        self.candidates.note(change);
         let mut affected = Affected::from(Task::PolicyStatus(NamespacedName::clone(&change.name)));
         if !change.touches(|policy| (&policy.spec, policy.is_deleting(), &policy.status.first_seen))
         {
@@ -174,6 +175,11 @@ impl Index {
             dependencies.map(|other| TemplateKind::new("v1", &other.kind)).chain([own]).collect()
         }));
         affected.tasks.extend(change.both().last().cloned().map(Task::WorkStatus));
+        if change.old.as_ref().is_some_and(|old| old.stored_as.is_some())
+            && change.touches(|work| &work.stored_as)
+        {
+            affected.tasks.push(Task::UnusedManifests);
+        }
 
         let is_for_another_object = change.touches(ClusterCopy::key);
         let is_supply_changed = change.touches(|work| (work.key(), ApplyState::of(work)));
@@ -412,7 +418,7 @@ impl Index {
         affected: &mut Affected,
     ) {
         for template in templates {
-            for policy in self.policies.reaching(&template.key().namespace) {
+            for policy in self.policies_near(template) {
                 // A policy's status also tells of what it matches and cannot place.
                 let mut selectors = policy.spec.resource_selectors.iter();
                 if matching(policy, template).next().is_some()

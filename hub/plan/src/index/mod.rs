@@ -7,6 +7,7 @@ mod add_on_parts;
 mod affected;
 mod backends;
 mod bindings;
+mod candidates;
 mod changes;
 mod collections;
 mod consequences;
@@ -46,6 +47,7 @@ use towline_api::taint_policy::TaintPolicy;
 use self::add_on_parts::AddOnParts;
 pub use self::affected::{Affected, Sweep, Task, WatchChange};
 pub use self::bindings::Bindings;
+use self::candidates::Candidates;
 pub use self::collections::{ByName, SharedKey};
 use self::history::{AllReleases, Manifests};
 use self::seekers::Seekers;
@@ -85,6 +87,7 @@ pub struct Index {
     /// Of the hub's own kinds and the CRDs.
     freshness: Freshness,
     policies: ByName<Policy>,
+    candidates: Candidates,
     overrides: ByName<OverridePolicy>,
     limits: ByName<PlacementLimit>,
     rules: ByName<Customization>,

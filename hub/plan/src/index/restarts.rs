@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use towline_api::binding::Binding;
-use towline_api::object::{LocalReference, Manifest, ObjectKey};
+use towline_api::manifest::Manifest;
+use towline_api::object::{LocalReference, ObjectKey};
 
 use super::affected::Affected;
 use super::templates::TemplateKind;
@@ -34,7 +35,7 @@ impl Index {
         let template = self.templates.versions(key).next();
         let binding = self.bindings.of(key).filter(|binding| !binding.spec.towline.remove);
         let is_selected = |template: &Arc<Template>| {
-            let mut policies = self.policies.reaching(&key.namespace);
+            let mut policies = self.policies_near(template);
             template.can_be_sent()
                 && policies.any(|policy| !policy.is_deleting() && rank(policy, template).is_some())
         };

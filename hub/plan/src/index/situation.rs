@@ -20,14 +20,13 @@ impl Index {
         };
         let works = self.works.by_cluster(key);
         let namespace = self.templates.namespace(&key.namespace);
-        let mut situation = self.with_template(Situation {
+        let mut situation = Situation {
             key: key.clone(),
             stale,
             definition: self.definition(key),
             rules: self.has_all_rules.then(|| self.rules_for(&key.group, &key.kind)),
             looked_up: self.look_up(key, &works),
             dependency_hazard: self.dependency_hazard(key, &works),
-            policies: self.policies.reaching(&key.namespace).cloned().collect(),
             overrides: self.overrides.reaching(&key.namespace).cloned().collect(),
             limits: self.limits_on(&key.namespace),
             binding: self.bindings.of(key).cloned(),
@@ -40,7 +39,9 @@ impl Index {
             hub_server: self.hub_server.clone(),
             clock,
             ..Situation::default()
-        })?;
+        };
+        situation.policies = self.policies_for(&situation);
+        let mut situation = self.with_template(situation)?;
         self.add_releases(&mut situation);
         (situation.configs, situation.readers) = (self.configs(&situation), self.readers(key));
         if key.is_namespace() {

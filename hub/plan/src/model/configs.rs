@@ -6,7 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use towline_api::binding::Binding;
-use towline_api::object::{LocalReference, Manifest, ObjectKey};
+use towline_api::manifest::Manifest;
+use towline_api::object::{LocalReference, ObjectKey};
 
 use super::copy::ClusterCopy;
 use super::names::hash_of;

@@ -10,14 +10,14 @@ use towline_api::content::Recreated;
 use towline_api::drift::{ApplyStrategy, WHOLE_OBJECT};
 use towline_api::interpretation::Script;
 use towline_api::keys::{CLUSTER_POLICY_NAME, EXECUTION_PREFIX, POLICY_NAME, POLICY_NAMESPACE};
-use towline_api::object::{LocalReference, Manifest, NamespacedName, ObjectKey, ObjectMeta};
+use towline_api::manifest::Manifest;
+use towline_api::object::{LocalReference, NamespacedName, ObjectKey, ObjectMeta};
 use towline_api::status::{READY, Truth};
 use towline_api::work::{
     ConfigMark, CopyState, HeldRemoval, ManifestStatus, RemoveReason, Report, WorkStatus,
 };
 
 use super::kind::interpreter;
-use super::names::short_hash;
 use super::reason::Reason;
 use super::revision::Revision;
 use super::verdict::stored_reason;
@@ -176,6 +176,8 @@ pub struct ClusterCopy {
     pub metadata: ObjectMeta,
     pub spec: CopySpec,
     pub status: WorkStatus,
+    /// The id of its manifest, if that is stored apart from the Work.
+    pub stored_as: Option<String>,
 }
 
 impl ClusterCopy {
@@ -219,6 +221,11 @@ impl ClusterCopy {
     /// The identity of the object on the member.
     pub fn key(&self) -> &ObjectKey {
         self.spec.manifest.key()
+    }
+
+    /// Whether its manifest is stored apart and was not found, so that `spec` has only the reference.
+    pub fn lacks_manifest(&self) -> bool {
+        self.spec.manifest.refers_to().is_some()
     }
 
     pub fn only_compares(&self) -> bool {
@@ -340,5 +347,5 @@ impl ClusterCopy {
 
 /// How `status.lastHealthy` names a manifest. It is stored, so it can never change.
 pub(crate) fn last_healthy_key(manifest: &Manifest) -> String {
-    short_hash(&[manifest.json()])
+    manifest.refers_to().unwrap_or_else(|| manifest.id()).chars().take(16).collect()
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use towline_api::object::{LocalReference, Manifest, ObjectKey, split_api_version};
+use towline_api::manifest::Manifest;
+use towline_api::object::{LocalReference, ObjectKey, split_api_version};
 use towline_kinds::{Dependency, Facts, Interpreter, Needed, Which};
 
 /// How much is known of a kind's templates.

@@ -57,7 +57,7 @@ pub struct Situation {
     pub dependency_hazard: Option<Hazard>,
     /// Why the hub's API server has just refused the status that a script summed up for the template.
     pub status_refusal: Option<String>,
-    /// The policies of its namespace, and the cluster-wide ones.
+    /// The policies that may select it, and those that it or a binding here names. There may be others.
     pub policies: Vec<Arc<Policy>>,
     pub overrides: Vec<Arc<OverridePolicy>>,
     /// The limits that select its namespace, in order of name.

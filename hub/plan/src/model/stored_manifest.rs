@@ -1,12 +1,15 @@
-//! A template or an override policy as it once was, which a release or a rollout can go back to.
+//! A template or an override policy as it once was, which a release or a rollout can go back to, or the
+//! manifest of a Work that is too large to repeat for each cluster.
 //!
-//! Each is stored once, in a Secret of the hub's own namespace. `Content` refers to it by its id.
+//! Each is stored once, in a Secret of the hub's own namespace. `Content` or the Work refers to it by its id.
 
 use std::io::Read;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use towline_api::object::{Manifest, NamespacedName, ObjectMeta};
+use serde_json::value::RawValue;
+use towline_api::manifest::Manifest;
+use towline_api::object::{NamespacedName, ObjectMeta};
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_kinds::{KindRules, RuleError, Share};
 
@@ -32,6 +35,8 @@ pub struct StoredManifest {
 pub enum Original {
     Template(StoredTemplate),
     Override(Arc<OverridePolicy>),
+    /// As it is sent to a cluster.
+    Copy(Manifest),
 }
 
 /// The fields are `Template`'s.
@@ -52,6 +57,7 @@ pub struct StoredTemplate {
 enum Encoded {
     Template { digest: String, template: StoredTemplate },
     Override { digest: String, name: NamespacedName, spec: Box<OverrideSpec> },
+    Copy(Box<RawValue>),
 }
 
 impl StoredManifest {
@@ -61,6 +67,11 @@ impl StoredManifest {
     pub const FORMAT: &str = "1";
     /// The Secret's one key.
     pub const KEY: &str = "manifest.json.zst";
+
+    pub fn of_copy(manifest: Manifest) -> Self {
+        let id = manifest.id().to_owned();
+        Self { digest: id.clone(), id, original: Original::Copy(manifest) }
+    }
 
     pub fn encode(&self) -> std::io::Result<Vec<u8>> {
         let digest = self.digest.clone();
@@ -73,6 +84,9 @@ impl StoredManifest {
                 name: policy.reference(),
                 spec: policy.spec.clone().into(),
             },
+            Original::Copy(manifest) => {
+                Encoded::Copy(RawValue::from_string(manifest.json().into())?)
+            }
         };
         zstd::encode_all(&serde_json::to_vec(&encoded)?[..], 0)
     }
@@ -89,6 +103,13 @@ impl StoredManifest {
             Encoded::Template { digest, template } => (digest, Original::Template(template)),
             Encoded::Override { digest, name, spec } => {
                 (digest, Original::of_override(name, *spec))
+            }
+            Encoded::Copy(json) => {
+                let manifest = Manifest::from_json(json.get()).ok().filter(|one| one.id() == id);
+                (
+                    id.into(),
+                    Original::Copy(manifest.ok_or("it is not the manifest that its name says")?),
+                )
             }
         };
         Ok(Self { id: id.into(), digest, original })
@@ -207,6 +228,16 @@ mod tests {
             let written = decoded(json).unwrap().encode().unwrap();
             assert_eq!(String::from_utf8(zstd::decode_all(&written[..]).unwrap()).unwrap(), json);
         }
+    }
+
+    #[test]
+    fn a_copys_manifest_opens_only_under_its_own_id() {
+        let json =
+            r#"{"copy":{"apiVersion":"v1","kind":"Secret","metadata":{"name":"key"},"n":0.10}}"#;
+        assert_eq!(decoded(json).unwrap_err(), "it is not the manifest that its name says");
+        let id = long_hash(&[&json[8..json.len() - 1]]);
+        let bytes = zstd::encode_all(json.as_bytes(), 0).unwrap();
+        assert_eq!(StoredManifest::decode(&id, &bytes).unwrap().encode().unwrap(), bytes);
     }
 
     #[test]

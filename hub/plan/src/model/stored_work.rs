@@ -1,14 +1,46 @@
 //! The adapter between a copy and the Work that stores it.
 
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 use towline_api::work::{Work, WorkExtras, WorkSpec, Workload};
 
 use super::copy::{ClusterCopy, CopySpec, Order, Role};
 use super::revision::Revision;
+use super::stored_manifest::StoredManifest;
+
+/// A manifest of up to this size stays in its Work, where users' scripts read it.
+const MAX_INLINE_BYTES: usize = 16 << 10;
 
 impl From<Work> for ClusterCopy {
     fn from(work: Work) -> Self {
-        Self { metadata: work.metadata, spec: work.spec.into(), status: work.status }
+        let spec = CopySpec::from(work.spec);
+        let stored_as = spec.manifest.refers_to().map(Into::into);
+        Self { metadata: work.metadata, spec, status: work.status, stored_as }
+    }
+}
+
+/// As it is stored.
+impl From<ClusterCopy> for Work {
+    fn from(ClusterCopy { metadata, mut spec, status, stored_as }: ClusterCopy) -> Self {
+        if stored_as.is_some() && spec.manifest.refers_to().is_none() {
+            spec.manifest = spec.manifest.reference();
+        }
+        Self { metadata, spec: spec.into(), status }
+    }
+}
+
+impl CopySpec {
+    pub(crate) fn has_large_manifest(&self) -> bool {
+        self.manifest.json().len() > MAX_INLINE_BYTES && self.manifest.refers_to().is_none()
+    }
+
+    /// The Work to write, and the manifest that must be stored before it, if it refers to one.
+    pub fn into_stored(mut self) -> (WorkSpec, Option<StoredManifest>) {
+        let mut apart = None;
+        if self.has_large_manifest() {
+            let reference = self.manifest.reference();
+            apart = Some(StoredManifest::of_copy(std::mem::replace(&mut self.manifest, reference)));
+        }
+        (self.into(), apart)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
-use towline_api::object::{Manifest, NamespacedName};
+use towline_api::manifest::Manifest;
+use towline_api::object::NamespacedName;
 use towline_api::selectors::Affinity;
 use towline_kinds::Share;
 

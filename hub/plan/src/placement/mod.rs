@@ -4,6 +4,7 @@ mod arrival;
 mod default_account;
 mod hold;
 pub mod interpreting;
+pub mod large;
 pub(crate) mod limited;
 pub mod policy_name;
 mod restore;
@@ -49,10 +50,15 @@ pub fn plan(situation: &Situation) -> Plan {
         let message = format!("the hub changes nothing until it can read its own objects: {why}");
         return Plan::unchanged(situation, Verdict::unknown(Reason::ViewStale, message));
     }
-    if needs_seal(&situation.key) {
-        return sealed(situation, in_sequence(&opened(situation)));
+    let plan = if needs_seal(&situation.key) {
+        sealed(situation, in_sequence(&opened(situation)))
+    } else {
+        in_sequence(situation)
+    };
+    match large::first_without_manifest(situation) {
+        Some(lacking) => large::without_manifest(situation, lacking, &plan),
+        None => plan,
     }
-    in_sequence(situation)
 }
 
 /// The template's own plan, as far as purges and the other objects of its policy allow it.

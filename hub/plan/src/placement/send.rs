@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use towline_api::binding::BindingSpec;
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 use towline_api::work::RemoveReason;
 use towline_kinds::{RuleError, Share};
 

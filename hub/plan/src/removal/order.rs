@@ -3,7 +3,8 @@
 use serde_json::json;
 use towline_api::content::Deletion;
 use towline_api::drift::ApplyType;
-use towline_api::object::{Manifest, ObjectKey, ResourceIdentifier};
+use towline_api::manifest::Manifest;
+use towline_api::object::{ObjectKey, ResourceIdentifier};
 use towline_api::work::RemoveReason;
 use towline_kinds::Dependents;
 

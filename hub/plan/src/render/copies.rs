@@ -8,7 +8,7 @@ use towline_api::content::Deletion;
 use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::failover::{EvictionTask, PurgeMode};
 use towline_api::keys::SKIP_NAMESPACE;
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 use towline_api::overrides::OverridePolicy;
 use towline_kinds::Share;
 

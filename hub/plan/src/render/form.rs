@@ -5,7 +5,7 @@
 //! them for good: a member refuses to take them off a Pod or a claim, and an Ingress would be left without a class.
 
 use serde_json::Value;
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 
 use crate::model::{ClusterCopy, Revision, Situation, Template, interpreter};
 

@@ -7,7 +7,8 @@ use serde_json::Value;
 use towline_api::binding::BindingSpec;
 use towline_api::drift::{ApplyStrategy, TakeOver};
 use towline_api::keys::{CONFLICT_RESOLUTION, RETAIN_REPLICAS};
-use towline_api::object::{LocalReference, Manifest};
+use towline_api::manifest::Manifest;
+use towline_api::object::LocalReference;
 use towline_api::overrides::OverridePolicy;
 use towline_kinds::{KindRules, Share, callers};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use towline_api::binding::BindingSpec;
 use towline_api::content::{Content, Recreated};
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 use towline_api::overrides::OverridePolicy;
 use towline_kinds::{KindRules, Share};
 

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 use towline_api::binding::{BindingSpec, JobShare, TargetCluster};
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 use towline_api::status::Health;
 use towline_api::work::CopyState;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use towline_api::binding::Binding;
 use towline_api::failover::{EvictionTask, FailoverMode};
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 use towline_api::status::EVICTION_SUPPRESSED;
 use towline_kinds::Hazard;
 

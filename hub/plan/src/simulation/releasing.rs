@@ -90,7 +90,7 @@ impl Hub {
     pub(super) fn restart(&mut self) {
         self.drafts.clear();
         self.clock.awake_for = Default::default();
-        for id in self.stored.unused_manifests() {
+        for id in self.stored.unused_manifests(self.stored.manifest_ids()) {
             let manifest = self.stored.manifest(&id).unwrap().clone();
             self.stored.remove_manifest(&manifest);
         }

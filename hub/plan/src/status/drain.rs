@@ -158,7 +158,8 @@ pub fn is_over<'a>(left: impl Iterator<Item = &'a Remaining> + Clone) -> bool {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use towline_api::object::{LocalReference, Manifest};
+    use towline_api::manifest::Manifest;
+    use towline_api::object::LocalReference;
 
     use super::*;
     use crate::testing::{World, object};

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use towline_api::cluster::Cluster;
+use towline_api::object::ObjectKey;
 use towline_api::status::Phase;
 
-use crate::model::Member;
+use crate::model::{ClusterCopy, Member};
 use crate::status::cluster::{Agent, Contact};
 
 /// For how many grace periods a replica remembers what a cluster had used of one when it left.
 const REMEMBERED_PERIODS: u32 = 10;
-/// While agents queue to connect, a cluster that has not reconnected is not marked unreachable. This
-/// caps that delay, in grace periods.
-const LONGEST_QUEUEING: u32 = 10;
+/// While other agents queue to connect, a cluster that has not been heard may be among them. It stays Ready
+/// for at most this many grace periods.
+const LONGEST_UNHEARD: u32 = 3;
+/// The same for a cluster whose agent keeps dialling, and is turned away.
+const LONGEST_TURNED_AWAY: u32 = 10;
 
 /// Counts against a Ready cluster only the time in which the hub could have heard it. A hub that was
 /// paused, or too busy to let the agent in, must not blame the cluster.
@@ -34,11 +37,33 @@ pub fn grace_left(contact: &Contact, grace: Duration) -> Option<Duration> {
     used.into_iter().filter_map(|used| grace.checked_sub(used)).min()
 }
 
-/// Whether a cluster that has not been healthy on this replica may only be waiting for its turn.
-/// After a restart or a takeover, a large fleet needs longer to reconnect than its grace period.
-pub fn may_be_queueing(agent: Option<&Agent>, unhealthy_for: Duration, grace: Duration) -> bool {
+/// How long ago a busy hub last kept agents waiting.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Queueing {
+    /// Any agent. `None` also once this cluster has been healthy on this replica.
+    pub others: Option<Duration>,
+    /// This cluster's own.
+    pub own: Option<Duration>,
+}
+
+/// For how long the cluster could have connected. After a restart or a takeover, a large fleet needs longer
+/// to reconnect than its grace period.
+pub fn time_to_connect(
+    queueing: Queueing,
+    agent: Option<&Agent>,
+    unhealthy_for: Duration,
+    grace: Duration,
+) -> Duration {
     let is_failing = agent.is_some_and(|agent| matches!(agent.api_server, Some(Err(_))));
-    !is_failing && unhealthy_for < grace * LONGEST_QUEUEING
+    // The last of these periods counts in any case.
+    let at_most = |periods: u32| {
+        move |since: Duration| since.max(unhealthy_for.saturating_sub(grace * (periods - 1)))
+    };
+    let excuses = [
+        queueing.others.map(at_most(LONGEST_UNHEARD)),
+        queueing.own.map(at_most(LONGEST_TURNED_AWAY)),
+    ];
+    excuses.into_iter().flatten().min().filter(|_| !is_failing).unwrap_or(Duration::MAX)
 }
 
 /// How much of its grace period a cluster has used already, when it returns to a replica that it left
@@ -50,6 +75,24 @@ pub fn grace_carried_over(used: Duration, away_for: Duration, grace: Duration) -
 /// Whether the Cluster's record says that its reports count.
 pub fn is_in_touch(cluster: Option<&Cluster>) -> bool {
     cluster.and_then(Member::of).is_some_and(|member| member.is_ready())
+}
+
+/// Whether a replica may send from its cache without asking the API server if that is behind. Another replica
+/// may have sent the agent later orders, and older ones would roll an object back, or bring a deleted one back.
+///
+/// It may if the agent holds an order from a hub for just these Works, and none of a later generation.
+/// `held` gives that order's Work by its UID and generation, and `holdings` counts the agent's orders.
+pub fn is_up_to_agent<'a>(
+    mut works: impl ExactSizeIterator<Item = &'a ClusterCopy>,
+    holdings: usize,
+    held: impl Fn(&ObjectKey) -> Option<(&'a str, i64)>,
+) -> bool {
+    works.len() == holdings
+        && works.all(|work| {
+            held(work.key()).is_some_and(|(uid, generation)| {
+                uid == work.uid() && generation <= work.generation()
+            })
+        })
 }
 
 /// What becomes of a Work's report when its agent connects.
@@ -90,6 +133,21 @@ mod tests {
         assert_eq!(left(&cluster), None);
         cluster.status.common.phase = Phase::Ready;
         assert_eq!(left(&cluster), Some(35 * SECOND));
+    }
+
+    #[test]
+    fn endless_queueing_excuses_a_dead_cluster_for_three_periods_and_one_that_dials_for_ten() {
+        let (grace, now) = (40 * SECOND, Some(Duration::ZERO));
+        let ready_for = |queueing, agent: Option<&Agent>| {
+            (0..).find(|n| {
+                time_to_connect(queueing, agent, *n * SECOND, grace).min(*n * SECOND) >= grace
+            })
+        };
+        assert_eq!(ready_for(Queueing::default(), None), Some(40));
+        assert_eq!(ready_for(Queueing { others: now, own: None }, None), Some(120));
+        assert_eq!(ready_for(Queueing { others: now, own: now }, None), Some(400));
+        let failing = Agent { api_server: Some(Err("down".into())), ..Agent::default() };
+        assert_eq!(ready_for(Queueing { others: now, own: now }, Some(&failing)), Some(40));
     }
 
     #[test]

@@ -219,7 +219,8 @@ fn last_healthy(copy: &ClusterCopy, status: &WorkStatus, now: Timestamp) -> Opti
 }
 
 /// Whether a new status can wait its turn: it ends no Ready, and it is neither the first word on a
-/// generation, nor the first time that a manifest is healthy, nor the end of a removal.
+/// generation, nor the first time that a manifest is healthy, nor the end of a removal. Whatever else
+/// an agent has changed is routine, whichever digest it gives that.
 pub fn is_routine(copy: &ClusterCopy, new: &WorkStatus) -> bool {
     let (Some(old_report), Some(new_report)) = (copy.current_report(), &new.report) else {
         return false;
@@ -227,8 +228,13 @@ pub fn is_routine(copy: &ClusterCopy, new: &WorkStatus) -> bool {
     let ends_ready = copy.status.common.phase == Phase::Ready && new.common.phase != Phase::Ready;
     let last_healthy =
         |status: &WorkStatus| status.last_healthy.as_ref().map(|last| last.manifest_hash.clone());
-    old_report.digest != new_report.digest
-        && new_report.state != CopyState::Removed
+    let is_agents_news = old_report != new_report
+        || copy.status.manifest_statuses != new.manifest_statuses
+        || copy.status.last_repair != new.last_repair;
+    let ends_removal =
+        copy.spec.is_removal() && !copy.is_removed() && new_report.state == CopyState::Removed;
+    is_agents_news
+        && !ends_removal
         && !ends_ready
         && last_healthy(&copy.status) == last_healthy(new)
 }
@@ -425,11 +431,15 @@ mod tests {
             (Healthy, true),
             (Unhealthy, false),
             (Healthy, true),
+            (Removed, false),
+            (Removed, true),
+            (Failed, true),
+            (Removed, true),
         ];
         for (number, (state, routine)) in history.into_iter().enumerate() {
             let mut news = news(&work, state);
             if let ReportUpdate::Reported(told) = &mut news {
-                told.report.digest = number.to_string();
+                told.report.message = number.to_string();
             }
             let next = after(&work, WorkFacts { update: Some(&news), ..WorkFacts::default() });
             assert_eq!(is_routine(&work, &next.status), routine, "report {number}");
@@ -438,6 +448,14 @@ mod tests {
         let silent =
             after(&work, WorkFacts { cluster_not_ready: Some("silent"), ..WorkFacts::default() });
         assert!(!is_routine(&work, &silent.status) && !is_routine(&silent, &work.status));
+
+        work.spec.order = crate::model::Order::Remove(None);
+        for (state, routine) in [(Removing, true), (Removed, false)] {
+            let news = news(&work, state);
+            let next = after(&work, WorkFacts { update: Some(&news), ..WorkFacts::default() });
+            assert_eq!(is_routine(&work, &next.status), routine, "{state:?}");
+            work = next;
+        }
     }
 
     #[test]

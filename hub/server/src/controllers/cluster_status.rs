@@ -67,7 +67,7 @@ impl ClusterStatus {
 
     async fn judge(&self, cluster: &Cluster, contact: Contact) -> Next {
         let listening_for =
-            self.clock.listening_for().min(self.links.time_since_queueing(cluster.name()));
+            self.clock.listening_for().min(self.links.time_to_connect(cluster.name()));
         let contact = discount_silence(cluster, contact, listening_for);
         if let Err(error) = self.write(cluster, &contact).await {
             return retry(cluster.name(), &error);

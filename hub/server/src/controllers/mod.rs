@@ -10,6 +10,7 @@ pub(crate) mod placement;
 pub(crate) mod policy_status;
 pub(crate) mod rebalancers;
 pub(crate) mod releases;
+mod routine_writes;
 pub(crate) mod rule_status;
 pub(crate) mod scripts;
 pub(crate) mod sweep;

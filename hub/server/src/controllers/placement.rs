@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::Client;
+use kube::core::Status;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use towline_api::binding::Binding;
 use towline_api::keys;
@@ -21,6 +22,7 @@ use towline_plan::model::{
     earliest,
 };
 use towline_plan::pacing;
+use towline_plan::placement::large::{held_manifests, oversized_works};
 use towline_plan::placement::plan;
 use towline_plan::placement::policy_name::{misnamed_works, named_policy};
 use towline_plan::removal::confirmation::{
@@ -36,6 +38,9 @@ use crate::queues::CONCURRENCY;
 use crate::storage::manifests::ManifestStore;
 use crate::storage::store::{self, Store, new_metadata};
 use crate::watch::SharedIndex;
+
+/// No API server takes a larger request, and an order must fit in one message.
+const MAX_MANIFEST_BYTES: usize = 3 << 20;
 
 pub(crate) struct Placement {
     pub(crate) client: Client,
@@ -118,9 +123,11 @@ impl Placement {
         {
             return Ok(Next::Retry);
         }
+        plan.manifests.extend(held_manifests(situation));
         // A manifest that cannot be stored costs the way back, and must not hold up a failover too.
         let stored = self.manifests.store_missing(&plan.manifests).await;
         plan.works.extend(misnamed_works(situation, &plan));
+        plan.works.extend(oversized_works(situation, &plan));
         Ok(match self.carry_out(situation, &plan, turn).await? {
             Progress::Complete => {
                 stored.map(|()| plan.wake_after.map_or(Next::Done, Next::After))?
@@ -288,6 +295,16 @@ impl Placement {
         let own = metadata.annotations.get_or_insert_default();
         own.retain(|key, _| !keys::CLAIM.contains(&key.as_str()));
         own.extend(annotations.clone());
-        self.works.save(&metadata, &CopySpec::clone(spec).into()).await.map(drop)
+        let bytes = spec.manifest.json().len();
+        if bytes > MAX_MANIFEST_BYTES {
+            let why =
+                format!("its manifest has {bytes} bytes as JSON, and a member takes at most 3 MiB");
+            return Err(ApiError::Refused(
+                Status::failure(&why, "RequestEntityTooLarge").with_code(413).boxed(),
+            ));
+        }
+        let (spec, apart) = CopySpec::clone(spec).into_stored();
+        self.manifests.store_missing(apart.map(Arc::new).as_slice()).await?;
+        self.works.save(&metadata, &spec).await.map(drop)
     }
 }

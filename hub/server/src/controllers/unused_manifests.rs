@@ -1,4 +1,4 @@
-//! Deletes the stored manifests that no binding and no release refers to.
+//! Deletes the stored manifests that no binding, release or Work refers to.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use towline_plan::pacing::UNUSED_MANIFEST_GRACE;
 
 use super::timers::retry;
 use crate::storage::manifests::ManifestStore;
-use crate::watch::SharedIndex;
+use crate::watch::{ManifestFeed, SharedIndex};
 
 pub(crate) struct UnusedManifests {
     pub(crate) index: Arc<SharedIndex>,
+    pub(crate) feed: Arc<ManifestFeed>,
     pub(crate) manifests: Arc<ManifestStore>,
 }
 
@@ -25,20 +26,22 @@ impl UnusedManifests {
         if before.is_empty() {
             return Next::Done;
         }
-        for id in before.intersection(&self.unused()) {
-            if let Err(error) = self.manifests.delete(id).await {
-                return retry(id, &error);
+        for name in before.intersection(&self.unused()) {
+            if let Err(error) = self.manifests.delete(name).await {
+                return retry(name, &error);
             }
         }
         Next::Done
     }
 
+    /// The names of their Secrets.
     fn unused(&self) -> BTreeSet<String> {
+        let mut secrets = self.feed.secrets();
         let index = self.index.read();
-        if index.freshness() == Freshness::Current {
-            index.unused_manifests()
-        } else {
-            BTreeSet::new()
+        if index.freshness() != Freshness::Current {
+            return BTreeSet::new();
         }
+        let unused = index.unused_manifests(secrets.keys().cloned().collect());
+        unused.iter().filter_map(|id| secrets.remove(id)).flatten().collect()
     }
 }

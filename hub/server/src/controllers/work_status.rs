@@ -1,20 +1,16 @@
 //! Stores an agent's latest report on a Work, and deletes a Work whose removal it has confirmed.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tokio::time::Instant;
 use towline_api::keys::EXECUTION_PREFIX;
 use towline_api::object::{NamespacedName, ObjectKey};
 use towline_api::status::Phase;
 use towline_api::work;
 use towline_kube::api::ApiError;
 use towline_kube::queue::Next;
-use towline_kube::rate_limit::RateLimiter;
 use towline_plan::model::{ClusterCopy, why_not_ready};
 use towline_plan::pacing;
 use towline_plan::placement::work_deletion::{
@@ -23,6 +19,7 @@ use towline_plan::placement::work_deletion::{
 use towline_plan::status::drift::repair_event;
 use towline_plan::status::work::{WorkFacts, work_status};
 
+use super::routine_writes::RoutineWrites;
 use super::timers::{Timers, retry};
 use crate::ha::{HubClock, Replica};
 use crate::links::Links;
@@ -142,7 +139,7 @@ impl WorkStatus {
         if self.links.has_stale_report(work) {
             return None;
         }
-        let wait = self.routine_writes.wait(&work.reference()).min(longest);
+        let wait = self.routine_writes.wait(&work.reference(), work.generation()).min(longest);
         (!wait.is_zero()).then_some(wait)
     }
 
@@ -157,65 +154,5 @@ impl WorkStatus {
                 self.works.events.publish(&**binding, event);
             }
         }
-    }
-}
-
-/// The rate limit on each cluster's routine status writes.
-pub(crate) struct RoutineWrites {
-    /// By the namespace of a cluster's Works.
-    limiter: RateLimiter<String>,
-    /// A Work that must wait keeps the turn that it reserved, so none is overtaken for ever.
-    turns: Mutex<HashMap<NamespacedName, Instant>>,
-}
-
-impl Default for RoutineWrites {
-    fn default() -> Self {
-        let limiter =
-            RateLimiter::new(pacing::ROUTINE_WRITES_PER_SECOND, pacing::ROUTINE_WRITE_BURST);
-        Self { limiter, turns: Mutex::default() }
-    }
-}
-
-impl RoutineWrites {
-    /// How long this Work must still wait. If that is no time, its turn is used up.
-    fn wait(&self, work: &NamespacedName) -> Duration {
-        let mut turns = self.turns.lock();
-        let turn = turns.remove(work).unwrap_or_else(|| self.limiter.reserve(&work.namespace));
-        let wait = turn.duration_since(Instant::now());
-        if !wait.is_zero() {
-            turns.insert(work.clone(), turn);
-        }
-        wait
-    }
-
-    /// For a Work that has gone, or is another replica's to write.
-    fn forget(&self, work: &NamespacedName) {
-        self.turns.lock().remove(work);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn after_a_burst_a_clusters_works_wait_in_turn_and_no_other_clusters_do() {
-        let spacing = Duration::from_millis(100);
-        let named = |namespace: &str, name: &str| NamespacedName {
-            namespace: namespace.into(),
-            name: name.into(),
-        };
-        let [a, b, other] = [named("east", "a"), named("east", "b"), named("west", "a")];
-        let writes = RoutineWrites::default();
-        assert!((0..pacing::ROUTINE_WRITE_BURST).all(|_| writes.wait(&a).is_zero()));
-        assert_eq!([&a, &b, &a].map(|work| writes.wait(work)), [1, 2, 1].map(|n| spacing * n));
-        assert!(writes.wait(&other).is_zero());
-        tokio::time::advance(spacing).await;
-        assert_eq!([&a, &a, &b].map(|work| writes.wait(work)), [0, 2, 1].map(|n| spacing * n));
-
-        for work in [a, b, other] {
-            writes.forget(&work);
-        }
-        assert!(writes.turns.lock().is_empty());
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::Status;
 use towline_api::cluster::{Cluster, ClusterStatus, LinkHolder};
@@ -44,31 +44,16 @@ impl Claims {
     pub(crate) async fn claim(
         &self,
         caller: &Caller,
-        assignment: &mut watch::Receiver<Assignment>,
+        assignment: &watch::Receiver<Assignment>,
     ) -> Result<LinkHolder, Status> {
-        if self.running.available_permits() == 0 {
-            self.links.note_queueing();
-        }
-        let permit = timeout(TURN_DEADLINE, self.running.acquire()).await;
-        let _permit =
-            permit.map_err(|_| Status::unavailable("many agents are connecting at once"))?;
-        let unavailable = |error: ApiError| {
-            if error.is_throttled() {
-                self.links.note_throttled(&caller.cluster);
-            }
-            unavailable(error)
-        };
+        let _turn = self.turn(&caller.cluster).await?;
+        let unavailable = |error| self.turn_away(&caller.cluster, error);
         let replica = &self.clusters.replica.id;
-        let mut has_caught_up = false;
         for _ in 0..MAX_CONFLICTS {
             let cluster = assignment.borrow().cluster.clone();
             admit(caller, cluster.as_deref()).map_err(Status::permission_denied)?;
             let Some(cluster) = cluster else { continue };
             let before = cluster.status.link.clone().unwrap_or_default();
-            if before.replica != *replica && !has_caught_up {
-                self.catch_up(&caller.cluster, assignment).await.map_err(unavailable)?;
-                has_caught_up = true;
-            }
             let holder =
                 LinkHolder { replica: replica.clone(), epoch: before.epoch.saturating_add(1) };
             let status = ClusterStatus {
@@ -87,20 +72,39 @@ impl Claims {
         Err(Status::unavailable("the Cluster keeps changing"))
     }
 
-    /// Another replica may have sent the agent what this one's watch has yet to bring. Sending from such
-    /// a cache would roll an object back, or bring a deleted one back.
-    async fn catch_up(
+    async fn turn(&self, cluster: &str) -> Result<SemaphorePermit<'_>, Status> {
+        if self.running.available_permits() == 0 {
+            self.links.note_queueing();
+        }
+        let permit = timeout(TURN_DEADLINE, self.running.acquire()).await;
+        permit.ok().and_then(Result::ok).ok_or_else(|| {
+            self.links.note_turned_away(cluster);
+            Status::unavailable("many agents are connecting at once")
+        })
+    }
+
+    fn turn_away(&self, cluster: &str, error: ApiError) -> Status {
+        if error.is_throttled() {
+            self.links.note_turned_away(cluster);
+        }
+        unavailable(error)
+    }
+
+    /// Waits until this replica's cache has all that another replica may have sent the agent.
+    pub(crate) async fn catch_up(
         &self,
         cluster: &str,
-        assignment: &mut watch::Receiver<Assignment>,
-    ) -> Result<(), ApiError> {
-        let (listed, version) = list_works(&self.clusters.client, cluster).await?;
+        mut assignment: watch::Receiver<Assignment>,
+    ) -> Result<(), Status> {
+        let _turn = self.turn(cluster).await?;
+        let listed = list_works(&self.clusters.client, cluster).await;
+        let (listed, version) = listed.map_err(|error| self.turn_away(cluster, error))?;
         let deadline = Instant::now() + CATCH_UP_DEADLINE;
         let mut may_change = true;
         while !self.works.has_reached(cluster, &listed, &version) {
             if !may_change || Instant::now() > deadline {
                 let why = "this replica's watch on Works is behind";
-                return Err(ApiError::Unreachable(why.into()));
+                return Err(unavailable(ApiError::Unreachable(why.into())));
             }
             may_change = matches!(timeout_at(deadline, assignment.changed()).await, Ok(Ok(())));
         }

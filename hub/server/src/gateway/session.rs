@@ -127,8 +127,8 @@ impl Sessions {
             ..Agent::default()
         };
         self.replica.fence().map_err(|_| api_server_unavailable())?;
-        let mut assignment = self.assignments.subscribe(&caller.cluster);
-        let holder = self.claims.claim(&caller, &mut assignment).await?;
+        let assignment = self.assignments.subscribe(&caller.cluster);
+        let holder = self.claims.claim(&caller, &assignment).await?;
         let span = tracing::info_span!("link", cluster = caller.cluster, epoch = holder.epoch);
         let (link, ended) = self.take_link(&assignment, caller, holder, agent)?;
         let (tunnel, requests) = Tunnel::new(has(CAPABILITY_TUNNEL));
@@ -150,6 +150,7 @@ impl Sessions {
                 runs_scripts: has(CAPABILITY_SCRIPTS),
                 annotates_policy: has(CAPABILITY_POLICY_ANNOTATIONS),
                 state: Default::default(),
+                inventory_ended: Default::default(),
             },
             survey: Survey {
                 link: link.clone(),
@@ -231,6 +232,7 @@ impl Session {
     ) {
         let why = tokio::select! {
             Err(why) = self.receive(inbound) => why,
+            Err(why) = self.work_sync.start(&self.sessions.claims) => why,
             Err(why) = self.send(&outbound, requests) => why,
             why = self.renewal.until_refused() => why,
             () = self.sessions.replica.until_cut_off() => api_server_unavailable(),

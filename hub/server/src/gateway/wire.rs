@@ -79,6 +79,8 @@ pub struct Holding {
     pub order_digest: String,
     pub manifest_hash: String,
     pub report_digest: String,
+    /// `None` for an order from the agent's local store, which may be older than one that it has carried out.
+    pub stamp: Option<v1::Stamp>,
 }
 
 pub fn holding(holding: v1::Holding) -> Result<(ObjectKey, Holding), Status> {
@@ -86,7 +88,8 @@ pub fn holding(holding: v1::Holding) -> Result<(ObjectKey, Holding), Status> {
     let manifest_hash = digest(holding.manifest_hash)?;
     let key = key(holding.id)?;
     let report_digest = digest(holding.report_digest)?;
-    Ok((key, Holding { order_digest, manifest_hash, report_digest }))
+    let stamp = holding.stamp.filter(|_| !order_digest.is_empty());
+    Ok((key, Holding { order_digest, manifest_hash, report_digest, stamp }))
 }
 
 fn stamp(work: &ClusterCopy) -> v1::Stamp {

@@ -23,7 +23,8 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use towline_api::cluster::Cluster;
-use towline_api::keys::{ACCESS_ADDRESS, ADVERTISE, REPLICA, SYSTEM_NAMESPACE};
+use towline_api::crd::FORMAT_VERSION;
+use towline_api::keys::{ACCESS_ADDRESS, ADVERTISE, FORMAT, REPLICA, SYSTEM_NAMESPACE};
 use towline_kube::api::{ApiError, call, call_within, found};
 use towline_kube::cache::{Cache, Name, Update};
 use towline_kube::watch::Watcher;
@@ -130,11 +131,12 @@ impl Replica {
                 found(call(self.leases.delete(&lease.name_any(), &DeleteParams::default())).await)?;
             }
         }
-        let addresses = [
+        let notes = [
+            (FORMAT, Some(FORMAT_VERSION.to_string())),
             (ADVERTISE, options.advertised()),
             (ACCESS_ADDRESS, options.access_address().map(|address| address.to_string())),
         ];
-        let known = addresses.into_iter().filter_map(|(key, address)| Some((key.into(), address?)));
+        let known = notes.into_iter().filter_map(|(key, note)| Some((key.into(), note?)));
         let metadata = ObjectMeta {
             name: Some(self.id.clone()),
             labels: Some([(REPLICA.into(), name)].into()),
@@ -332,14 +334,21 @@ impl Replica {
     }
 
     /// Takes the lead if nobody alive has it. It reads past the cache.
+    ///
+    /// It leaves the lead to a replica of an earlier format, which would misread what this one writes, and
+    /// pass that on to its agents.
     pub(crate) async fn try_to_lead(&self) -> Result<bool, ApiError> {
         let stored = found(call(self.leases.get(LEADER)).await)?.unwrap_or_default();
         let before = stored.spec.unwrap_or_default();
         let other =
             before.holder_identity.filter(|holder| !holder.is_empty() && *holder != self.id);
-        if let Some(other) = other
-            && found(call(self.leases.get_metadata(&other)).await)?.is_some()
-        {
+        let replicas =
+            call(self.leases.list_metadata(&ListParams::default().labels(REPLICA))).await?;
+        let goes_first = |replica: &ObjectMeta| {
+            let format = replica.annotations.as_ref().and_then(|all| all.get(FORMAT)?.parse().ok());
+            replica.name == other || format.unwrap_or(1) < FORMAT_VERSION
+        };
+        if replicas.iter().any(|replica| goes_first(&replica.metadata)) {
             return Ok(false);
         }
         let transitions = before.lease_transitions.map_or(0, |count| count.saturating_add(1));

@@ -27,7 +27,7 @@ impl Assignment {
         self.works.get(key)
     }
 
-    pub(crate) fn works(&self) -> impl Iterator<Item = &Arc<ClusterCopy>> {
+    pub(crate) fn works(&self) -> impl ExactSizeIterator<Item = &Arc<ClusterCopy>> {
         self.works.values()
     }
 

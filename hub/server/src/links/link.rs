@@ -20,8 +20,8 @@ pub(crate) struct Link {
     heard_at: Instant,
     pub(super) healthy_at: Instant,
     pub(super) has_been_healthy: bool,
-    /// When its agent was last turned away because the hub's API server throttles.
-    pub(super) throttled_at: Option<Instant>,
+    /// When its agent was last turned away because the hub or its API server was busy.
+    pub(super) turned_away_at: Option<Instant>,
     /// `None` until an agent has connected to this replica.
     pub(crate) agent: Option<Agent>,
     pub(crate) reports: PendingReports,
@@ -75,7 +75,7 @@ impl Link {
             heard_at: now,
             healthy_at: now.checked_sub(grace_used).unwrap_or(now),
             has_been_healthy: false,
-            throttled_at: None,
+            turned_away_at: None,
             agent: None,
             reports: PendingReports::default(),
         }

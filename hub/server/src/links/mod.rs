@@ -3,15 +3,15 @@
 //!
 //! None of it needs to outlive the process.
 
-mod api_lists;
 mod assignment;
 mod link;
+mod pool;
 mod registry;
 mod reports;
 mod tunnel;
 
-pub(crate) use self::api_lists::ApiLists;
 pub(crate) use self::assignment::{Assignment, Assignments};
 pub(crate) use self::link::{Link, Offer, Resend, superseded};
+pub(crate) use self::pool::{ApiLists, Pool};
 pub(crate) use self::registry::{LinkHandle, Links};
 pub(crate) use self::tunnel::{Call, Ticket, Tunnel};

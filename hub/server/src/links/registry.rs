@@ -13,7 +13,7 @@ use towline_api::status::READY;
 use towline_plan::join::{Caller, admit};
 use towline_plan::model::ClusterCopy;
 use towline_plan::status::cluster::{Agent, Contact};
-use towline_plan::status::liveness::{grace_carried_over, may_be_queueing};
+use towline_plan::status::liveness::{Queueing, grace_carried_over, time_to_connect};
 use towline_plan::status::work::ReportUpdate;
 
 use super::link::{Link, OpenSession, Resend, superseded};
@@ -186,24 +186,21 @@ impl Links {
         *self.last_queueing.lock() = Some(Instant::now());
     }
 
-    /// The cluster's agent has dialled, and was turned away because the hub's API server throttles.
-    pub(crate) fn note_throttled(&self, cluster: &str) {
+    /// The cluster's agent has dialled, and was turned away because the hub or its API server is busy.
+    pub(crate) fn note_turned_away(&self, cluster: &str) {
         if let Some(link) = self.links.lock().get_mut(cluster) {
-            link.throttled_at = Some(Instant::now());
+            link.turned_away_at = Some(Instant::now());
         }
     }
 
-    /// For how long the cluster could have connected without queueing or being throttled. There is no
-    /// limit for one that cannot have been held up by either.
-    pub(crate) fn time_since_queueing(&self, cluster: &str) -> Duration {
+    /// For how long the cluster could have connected. There is no limit for one that cannot have been held up.
+    pub(crate) fn time_to_connect(&self, cluster: &str) -> Duration {
         let links = self.links.lock();
-        let held_up = links.get(cluster).and_then(|link| {
-            let queued = self.last_queueing.lock().filter(|_| !link.has_been_healthy);
-            let may_wait =
-                may_be_queueing(link.agent.as_ref(), link.healthy_at.elapsed(), self.grace);
-            queued.max(link.throttled_at).filter(|_| may_wait)
-        });
-        held_up.map_or(Duration::MAX, |at| at.elapsed())
+        let Some(link) = links.get(cluster) else { return Duration::MAX };
+        let queued = self.last_queueing.lock().filter(|_| !link.has_been_healthy);
+        let [others, own] = [queued, link.turned_away_at].map(|at| at.map(|at| at.elapsed()));
+        let queueing = Queueing { others, own };
+        time_to_connect(queueing, link.agent.as_ref(), link.healthy_at.elapsed(), self.grace)
     }
 }
 
@@ -236,12 +233,12 @@ mod tests {
             LinkHolder::default(),
             failing,
         );
-        assert_eq!(links.time_since_queueing("waiting"), Duration::MAX);
-        for waiting in [Duration::from_secs(199), Duration::from_secs(199), Duration::MAX] {
+        assert_eq!(links.time_to_connect("waiting"), Duration::MAX);
+        for waiting in [30, 30, 30, 40].map(Duration::from_secs) {
             links.note_queueing();
-            tokio::time::advance(Duration::from_secs(199)).await;
+            tokio::time::advance(Duration::from_secs(30)).await;
             assert_eq!(
-                ["waiting", "inside", "failing"].map(|name| links.time_since_queueing(name)),
+                ["waiting", "inside", "failing"].map(|name| links.time_to_connect(name)),
                 [waiting, Duration::MAX, Duration::MAX]
             );
         }

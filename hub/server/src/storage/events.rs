@@ -18,7 +18,9 @@ use towline_kube::api::call;
 use towline_kube::queue::{Backlog, give_way_until};
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::model::{EventReason, PlannedEvent, Template};
-use towline_plan::pacing::{LONGEST_EVENT_DELAY, TEMPLATE_EVENT_BURST, TEMPLATE_EVENT_RATE};
+use towline_plan::pacing::{
+    EVENT_RATE, LONGEST_EVENT_DELAY, OWN_EVENT_BURST, TEMPLATE_EVENT_BURST,
+};
 
 use super::kinds::Stored;
 use crate::field_manager::post_params;
@@ -31,6 +33,7 @@ pub(crate) struct Events {
     dropped: AtomicU64,
     /// By UID and reason, so that one failure which repeats hides no other.
     per_template: RateLimiter<(String, EventReason)>,
+    per_own_object: RateLimiter<(String, EventReason)>,
 }
 
 pub(crate) struct EventWriter(mpsc::Receiver<Pending>);
@@ -43,8 +46,10 @@ struct Pending {
 
 pub(crate) fn channel() -> (Events, EventWriter) {
     let (sender, receiver) = mpsc::channel(CAPACITY);
-    let per_template = RateLimiter::new(TEMPLATE_EVENT_RATE, TEMPLATE_EVENT_BURST);
-    (Events { sender, dropped: AtomicU64::new(0), per_template }, EventWriter(receiver))
+    let per_template = RateLimiter::new(EVENT_RATE, TEMPLATE_EVENT_BURST);
+    let per_own_object = RateLimiter::new(EVENT_RATE, OWN_EVENT_BURST);
+    let events = Events { sender, dropped: AtomicU64::new(0), per_template, per_own_object };
+    (events, EventWriter(receiver))
 }
 
 impl Events {
@@ -58,6 +63,10 @@ impl Events {
 
     pub(crate) fn publish<T: Stored>(&self, object: &T, event: PlannedEvent) {
         let metadata = object.metadata();
+        let uid = metadata.uid.clone().unwrap_or_default();
+        if self.per_own_object.take(&(uid, event.reason), 1).is_err() {
+            return;
+        }
         let kind = T::kind_in(metadata.namespace.as_deref().unwrap_or_default());
         let about = ObjectReference {
             api_version: Some(kind.api_version()),
@@ -160,5 +169,12 @@ mod tests {
         assert_eq!(publish("two", EventReason::SyncFailed, 1), 12);
         tokio::time::advance(std::time::Duration::from_secs(61)).await;
         assert_eq!(publish("one", EventReason::SyncFailed, 50), 13);
+
+        let event =
+            PlannedEvent { reason: EventReason::SyncFailed, message: String::new(), warning: true };
+        for _ in 0..50 {
+            events.publish(&towline_api::cluster::Cluster::default(), event.clone());
+        }
+        assert_eq!(events.waiting(), 13 + 25);
     }
 }

@@ -5,5 +5,6 @@ pub(crate) mod finalized_kinds;
 pub(crate) mod install;
 pub(crate) mod kinds;
 pub(crate) mod manifests;
+pub(crate) mod marker;
 pub(crate) mod rights;
 pub(crate) mod store;

@@ -115,6 +115,7 @@ impl State {
             _ => {
                 object["metadata"] = body["metadata"].clone();
                 object["spec"] = body["spec"].clone();
+                object["data"] = body["data"].clone();
             }
         }
         (200, self.store(&id, object))
@@ -147,6 +148,10 @@ impl ApiServer {
         let mut object = state.objects.get(id).cloned().unwrap_or_default();
         merge(&mut object, patch);
         state.store(id, object)
+    }
+
+    pub(super) fn remove_all(&self, resource: &str) {
+        self.0.lock().objects.retain(|id, _| !id.starts_with(resource));
     }
 
     pub(super) fn all(&self, resource: &str) -> Vec<Value> {

@@ -1,6 +1,7 @@
 //! The controllers and Work sync, wired as in a real hub, against an API server in this process.
 
 mod api_server;
+mod large;
 mod placement;
 mod work_sync;
 
@@ -84,7 +85,8 @@ impl Hub {
         let authorities = Authorities::of(Authority::generate(Duration::from_secs(60)).unwrap());
         let (wiring, _, new_caches) = Wiring::new(&client, &options, replica, authorities);
         wiring.finalized_kinds.load().await.unwrap();
-        let watches = wiring.spawn_leader_watches(new_caches);
+        let mut watches = wiring.spawn_leader_watches(new_caches);
+        watches.spawn(wiring.watch_works());
         wiring.index.update(|index| index.retain_kind(TemplateKind::namespaces()));
         // The clock is paused, so this ends as soon as every watch has listed and is idle.
         tokio::time::sleep(Duration::from_millis(1)).await;

@@ -3,7 +3,7 @@
 //! A *feed* takes one kind's watch events, and the answers to the hub's own writes, through a cache
 //! that puts the two in order.
 //!
-//! Locks are taken in this order: `Trust`, `Feeds` or a `TemplateCache`, the index, `ClusterFeed`,
+//! Locks are taken in this order: `Trust`, `Feeds`, `ManifestFeed` or a `TemplateCache`, the index, `ClusterFeed`,
 //! `WorkFeed`, an assignment, `Links`.
 
 mod clusters;

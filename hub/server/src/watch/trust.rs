@@ -2,12 +2,14 @@
 //!
 //! Two watches keep no order between them, and each finds out by itself that etcd was restored. A plan
 //! made from one cache of before and one of after could undo the restore and then delete. So when one
-//! of these watches fails, all of them list again, and nothing is planned until they have.
+//! of these watches fails, all of them list again, and nothing is planned until they have. One that may resume
+//! shows instead that the server still has its history.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use kube::api::ApiResource;
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
@@ -15,6 +17,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use towline_api::crd::WORK;
+use towline_kube::api::ApiError;
 use towline_kube::raw::Raw;
 use towline_kube::watch::Watcher;
 use towline_plan::index::Freshness;
@@ -24,6 +27,9 @@ use crate::links::Assignments;
 
 /// By resource.
 type Watches = BTreeMap<String, Freshness>;
+
+/// Called as a watch resumes. The future ends once the watch has caught up, and says whether its cache is right.
+pub(super) type OnResume<'a> = &'a (dyn Fn() -> BoxFuture<'a, bool> + Sync);
 
 pub(crate) struct Trust {
     client: Client,
@@ -72,9 +78,9 @@ impl Trust {
         self.listed.send_if_modified(|listed| listed.insert(resource.into()));
     }
 
-    /// Makes `until_listed` wait for new lists.
-    pub(crate) fn forget_lists(&self) {
-        self.listed.send_modify(BTreeSet::clear);
+    /// Makes `until_listed` wait for new lists of these resources.
+    pub(crate) fn forget_lists(&self, resources: &[&str]) {
+        self.listed.send_modify(|listed| listed.retain(|name| !resources.contains(&name.as_str())));
     }
 
     pub(crate) async fn until_listed(&self, resources: &[&str]) {
@@ -91,7 +97,7 @@ impl Trust {
         on_failure: impl Fn(),
     ) {
         let api = Api::<Raw>::all_with(self.client.clone(), resource);
-        self.watch_some(&resource.plural, api, Config::default(), on_event, on_failure).await;
+        self.watch_some(&resource.plural, api, Config::default(), on_event, on_failure, None).await;
     }
 
     /// The same for the objects that `config` selects, which are known by the name `resource`.
@@ -102,6 +108,7 @@ impl Trust {
         config: Config,
         mut on_event: impl FnMut(Event<K>),
         on_failure: impl Fn(),
+        on_resume: Option<OnResume<'_>>,
     ) where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
@@ -111,21 +118,32 @@ impl Trust {
         loop {
             restarts.mark_unchanged();
             let this_list = restarts.clone();
+            let set_current = || {
+                self.set_unless_restarted(resource, Freshness::Current, &this_list);
+                self.note_listed(resource);
+            };
             let record = |event| {
                 let is_listed = matches!(event, Event::InitDone);
                 on_event(event);
                 if is_listed {
-                    self.set_unless_restarted(resource, Freshness::Current, &this_list);
-                    self.note_listed(resource);
+                    set_current();
+                }
+            };
+            let run = async {
+                match on_resume.filter(|_| watcher.can_resume()) {
+                    Some(on_resume) => {
+                        resume(&mut watcher, &api, record, on_resume, set_current).await
+                    }
+                    None => watcher.until_error(api.clone(), record).await,
                 }
             };
             let error = tokio::select! {
                 biased;
                 _ = restarts.changed() => continue,
-                error = watcher.until_error(api.clone(), record) => error,
+                error = run => error,
             };
             on_failure();
-            tracing::warn!(resource, %error, "a watch failed; listing again");
+            tracing::warn!(resource, %error, "a watch failed; starting it again");
             self.restart_all(resource);
             if watcher.is_lasting(&error) {
                 let why =
@@ -169,4 +187,30 @@ impl Trust {
             index.set_freshness(overall(&watches))
         });
     }
+}
+
+/// Runs until the first error. If the cache turns out to be wrong, the watcher's next start is a list.
+async fn resume<K: Resource + Clone + DeserializeOwned>(
+    watcher: &mut Watcher,
+    api: &Api<K>,
+    on_event: impl FnMut(Event<K>),
+    on_resume: OnResume<'_>,
+    set_current: impl Fn(),
+) -> ApiError {
+    let resumed = match watcher.resume(api).await {
+        Ok(resumed) => resumed,
+        Err(error) => return error,
+    };
+    let is_right = on_resume();
+    let until_wrong = async {
+        if is_right.await {
+            set_current();
+            std::future::pending().await
+        }
+    };
+    tokio::select! {
+        error = watcher.go_on(api, resumed, on_event) => return error,
+        () = until_wrong => watcher.forget_position(),
+    }
+    ApiError::Unreachable("it has lost writes that it had confirmed".into())
 }

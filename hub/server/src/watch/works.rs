@@ -1,20 +1,32 @@
 //! The feed of Works. It passes each change to the index, and to its cluster's assignment and session.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use kube::runtime::watcher::Event;
+use futures::FutureExt;
+use kube::runtime::watcher::{Config, Event};
+use kube::{Api, Client};
 use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
 use towline_api::crd::WORK;
 use towline_api::keys::EXECUTION_PREFIX;
+use towline_api::manifest::Manifest;
+use towline_api::object::ObjectKey;
 use towline_kube::cache::{Cache, Change, Update, Version};
 use towline_kube::raw::Raw;
+use towline_kube::retry::Retry;
 use towline_plan::index::Index;
 use towline_plan::model::{ClusterCopy, execution_namespace};
 
 use super::shared_index::{SharedIndex, apply};
 use super::trust::Trust;
-use crate::links::{Assignments, Links};
+use crate::links::{Assignments, Links, Pool};
 use crate::storage::kinds::Stored;
+use crate::storage::marker::write_marker;
+
+/// A list may have stepped over a marker, so after this long another is written.
+const MARKER_PATIENCE: Duration = Duration::from_secs(5);
+const MARKER_CHECK: Duration = Duration::from_millis(10);
 
 pub(crate) struct WorkFeed {
     /// Locked after the index, so that a session which reads it does not wait for the planner.
@@ -22,6 +34,7 @@ pub(crate) struct WorkFeed {
     index: Arc<SharedIndex>,
     assignments: Arc<Assignments>,
     links: Arc<Links>,
+    manifests: Pool<Manifest>,
 }
 
 impl WorkFeed {
@@ -30,19 +43,56 @@ impl WorkFeed {
         assignments: Arc<Assignments>,
         links: Arc<Links>,
     ) -> Self {
-        Self { cache: Mutex::default(), index, assignments, links }
+        Self { cache: Mutex::default(), index, assignments, links, manifests: Pool::default() }
     }
 
-    pub(crate) async fn watch(self: Arc<Self>, trust: Arc<Trust>) {
+    /// There may be far too many Works to list again, so this watch resumes where it can.
+    pub(crate) async fn watch(self: Arc<Self>, client: Client, trust: Arc<Trust>) {
         let on_event = |event: Event<Raw>| {
             if !self.cache.lock().take_echo(&event) {
                 self.record(Update::from_event(event, ClusterCopy::decode_or_skip));
             }
         };
-        trust.watch(&WORK.resource(), on_event, || {}).await;
+        let on_resume = || {
+            self.cache.lock().doubt_writes();
+            self.until_caught_up(&client).map(|()| !self.cache.lock().has_doubts()).boxed()
+        };
+        let api = Api::all_with(client.clone(), &WORK.resource());
+        trust
+            .watch_some(WORK.plural, api, Config::default(), on_event, || {}, Some(&on_resume))
+            .await;
     }
 
-    pub(crate) fn record(&self, update: Update<ClusterCopy>) {
+    /// Waits until the watch has brought every write that was made before this call.
+    pub(crate) async fn until_caught_up(&self, client: &Client) {
+        let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(5));
+        let mut wanted = u64::MAX;
+        loop {
+            match write_marker(client).await {
+                // A later one has a lower version only after a restore.
+                Ok(version) => wanted = wanted.min(version),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot tell how far the watch on Works has come; trying again");
+                    retry.wait().await;
+                    continue;
+                }
+            }
+            let reached = async {
+                while self.cache.lock().seen_to() < wanted {
+                    sleep(MARKER_CHECK).await;
+                }
+            };
+            if timeout(MARKER_PATIENCE, reached).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn record(&self, mut update: Update<ClusterCopy>) {
+        if let Some(work) = update.value_mut() {
+            work.spec.manifest = self.manifests.share(work.spec.manifest.clone());
+            work.status.manifest_statuses.shrink_to_fit();
+        }
         let cluster = update.name().and_then(|name| name.namespace.strip_prefix(EXECUTION_PREFIX));
         let cluster = cluster.map(str::to_owned);
         self.index.update(|index| {
@@ -80,6 +130,16 @@ impl WorkFeed {
             }
         } else if change.touches(ClusterCopy::current_report) {
             self.links.stored_report_changed(latest);
+        }
+    }
+
+    /// For the Works that had come before the manifest that they refer to.
+    pub(super) fn publish_manifest(&self, index: &Index, key: &ObjectKey, id: &str) {
+        for work in index.works().of(key).filter(|work| work.stored_as.as_deref() == Some(id)) {
+            let deliverable = index.works().deliverable(work.cluster(), key).cloned();
+            self.assignments
+                .update(work.cluster(), |assignment| assignment.set_work(key, deliverable));
+            self.links.offer(work);
         }
     }
 

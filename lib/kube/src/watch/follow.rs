@@ -34,18 +34,38 @@ const SPACING: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_millis(1500);
 
 /// The last event about an object.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 struct LastEvent {
     version: u64,
     digest: u64,
 }
 
-struct Follower<'a, K> {
-    api: &'a Api<K>,
-    params: WatchParams,
+/// How far a watch has come.
+#[derive(Debug, Default)]
+pub(super) struct Position {
     /// Of the last event or bookmark.
     version: String,
     last_event: Option<LastEvent>,
+}
+
+impl Position {
+    pub(super) fn at(version: String) -> Self {
+        Self { version, last_event: None }
+    }
+
+    pub(super) fn has_event(&self) -> bool {
+        self.last_event.is_some()
+    }
+
+    pub(super) fn forget_event(&mut self) {
+        self.last_event = None;
+    }
+}
+
+pub(super) struct Follower<'a, K> {
+    api: &'a Api<K>,
+    params: WatchParams,
+    position: &'a mut Position,
 }
 
 /// Passes on each change after a resource version, until the first error. It lists nothing, and tells
@@ -62,17 +82,26 @@ pub async fn changes<K>(
 where
     K: Resource + Clone + DeserializeOwned,
 {
-    let params = params.clone().timeout(LENGTH.as_secs() as u32);
-    let Err(error) = Follower { api, params, version, last_event: None }.run(on_change).await;
+    let Err(error) =
+        Follower::new(api, params, &mut Position::at(version)).run(None, on_change).await;
     error
 }
 
-impl<K: Resource + Clone + DeserializeOwned> Follower<'_, K> {
-    async fn run(
+impl<'a, K: Resource + Clone + DeserializeOwned> Follower<'a, K> {
+    pub(super) fn new(api: &'a Api<K>, params: &WatchParams, position: &'a mut Position) -> Self {
+        Self { api, params: params.clone().timeout(LENGTH.as_secs() as u32), position }
+    }
+
+    /// Starts with the request that is `open`, if one is.
+    pub(super) async fn run(
         mut self,
+        open: Option<OpenRequest>,
         mut on_change: impl FnMut(WatchEvent<K>),
     ) -> Result<Infallible, ApiError> {
-        let mut request = self.open(&self.version).await?;
+        let mut request = match open {
+            Some(request) => request,
+            None => self.open(&self.position.version).await?,
+        };
         loop {
             let opened = Instant::now();
             let end = loop {
@@ -96,16 +125,20 @@ impl<K: Resource + Clone + DeserializeOwned> Follower<'_, K> {
         let version = match &event {
             WatchEvent::Error(status) => return Err(ApiError::Refused(status.clone())),
             WatchEvent::Bookmark(mark) => {
-                self.version.clone_from(&mark.metadata.resource_version);
+                self.position.version.clone_from(&mark.metadata.resource_version);
                 return Ok(None);
             }
             WatchEvent::Added(object)
             | WatchEvent::Modified(object)
             | WatchEvent::Deleted(object) => object.meta().resource_version.clone(),
         };
-        self.version = required(version)?;
-        self.last_event =
-            self.version.parse().ok().map(|version| LastEvent { version, digest: digest(line) });
+        self.position.version = required(version)?;
+        self.position.last_event = self
+            .position
+            .version
+            .parse()
+            .ok()
+            .map(|version| LastEvent { version, digest: digest(line) });
         Ok(Some(event))
     }
 
@@ -117,7 +150,7 @@ impl<K: Resource + Clone + DeserializeOwned> Follower<'_, K> {
         }
         if end.rules_out_restore() {
             let sent = Instant::now();
-            let request = self.open(&self.version).await?;
+            let request = self.open(&self.position.version).await?;
             if sent.elapsed() < SLOWEST_ANSWER {
                 return Ok(request);
             }
@@ -127,9 +160,10 @@ impl<K: Resource + Clone + DeserializeOwned> Follower<'_, K> {
 
     /// Watches from just before the last event, which must come again unchanged. This spares a busy
     /// kind a new list when its reader has fallen behind, which is when a list would hurt most.
-    async fn resume_by_repeat(&self) -> Result<OpenRequest, ApiError> {
+    pub(super) async fn resume_by_repeat(&self) -> Result<OpenRequest, ApiError> {
         // Version 0 would ask for the present state.
-        let last = self.last_event.filter(|last| last.version > 1).ok_or_else(interrupted)?;
+        let last =
+            self.position.last_event.filter(|last| last.version > 1).ok_or_else(interrupted)?;
         let mut request = self.open(&(last.version - 1).to_string()).await?;
         match timeout(REPEAT_DEADLINE, request.next()).await {
             Ok(Ok(Next::Line(line))) if digest(&line) == last.digest => Ok(request),

@@ -1,6 +1,7 @@
 //! List-and-watch that tells its caller when it fails and when it has recovered.
 
 mod follow;
+mod page;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -9,13 +10,15 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::core::{ListMeta, Request};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::follow::changes;
-use self::follow::required;
+use self::follow::{Follower, Position, required};
+use self::request::OpenRequest;
 use crate::api::{ApiError, call};
 use crate::retry::Retry;
 use crate::throttle::{LONGEST_WAIT, with_patience};
@@ -32,8 +35,8 @@ const HEALTHY_LIFE: Duration = Duration::from_secs(30);
 
 /// Runs one watch after another, and keeps track of how they fail.
 ///
-/// Each starts with a fresh list. Resuming after a failure would be cheaper, but cannot follow an etcd
-/// that was restored. See [`changes`] for what counts as a failure.
+/// Each starts with a fresh list, unless the caller asks to [`resume`](Self::resume). See [`changes`] for
+/// what counts as a failure.
 #[derive(Debug)]
 pub struct Watcher {
     /// Only its selectors are used.
@@ -43,7 +46,12 @@ pub struct Watcher {
     asked_pause: Duration,
     refused_since: Option<Instant>,
     first_page_deadline: Duration,
+    /// How far the last watch came.
+    position: Position,
 }
+
+/// A watch that goes on from where the last one ended.
+pub struct Resumed(OpenRequest);
 
 impl Watcher {
     pub fn new(config: watcher::Config) -> Self {
@@ -53,20 +61,12 @@ impl Watcher {
             asked_pause: Duration::ZERO,
             refused_since: None,
             first_page_deadline: PAGE_DEADLINE,
+            position: Position::default(),
         }
     }
 
-    /// Passes on events until the first error.
-    pub async fn until_error<K>(&mut self, api: Api<K>, on_event: impl FnMut(Event<K>)) -> ApiError
-    where
-        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-    {
-        let error = self.list_and_watch(api, on_event).await;
-        self.asked_pause = error.retry_after();
-        error
-    }
-
-    async fn list_and_watch<K>(
+    /// Lists, and then passes on events until the first error.
+    pub async fn until_error<K>(
         &mut self,
         api: Api<K>,
         mut on_event: impl FnMut(Event<K>),
@@ -74,19 +74,82 @@ impl Watcher {
     where
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
+        self.forget_position();
         on_event(Event::Init);
-        let version = match self.list(&api, |object| on_event(Event::InitApply(object))).await {
-            Ok(version) => version,
-            Err(error) => return error,
-        };
+        match self.list(&api, |object| on_event(Event::InitApply(object))).await {
+            Ok(version) => self.position = Position::at(version),
+            Err(error) => return self.note(error),
+        }
         on_event(Event::InitDone);
+        self.watch(&api, None, on_event).await
+    }
 
-        let listed_at = Instant::now();
-        let params = WatchParams {
+    /// Whether there has been an event for the server to repeat.
+    pub fn can_resume(&self) -> bool {
+        self.position.has_event()
+    }
+
+    pub fn forget_position(&mut self) {
+        self.position = Position::default();
+    }
+
+    /// Asks the server to repeat the last event. If it does, its history up to there is the one that was
+    /// seen, and no list is needed. If it cannot, the error has the code 410.
+    ///
+    /// What the caller knows from its own writes may be later than that event, and undone by a restore.
+    pub async fn resume<K>(&mut self, api: &Api<K>) -> Result<Resumed, ApiError>
+    where
+        K: Resource + Clone + DeserializeOwned,
+    {
+        let (params, deadline) = (self.params(), self.first_page_deadline);
+        let follower = Follower::new(api, &params, &mut self.position);
+        let answer = timeout(deadline, follower.resume_by_repeat()).await.unwrap_or_else(|_| {
+            self.first_page_deadline = PAGE_DEADLINE.min(deadline * 2);
+            Err(ApiError::Unreachable("the watch timed out".into()))
+        });
+        // One event is good for one try that is answered, or a fault just after it would repeat for ever.
+        if answer.as_ref().map_or_else(|error| error.code() == Some(410), |_| true) {
+            self.position.forget_event();
+        }
+        answer.map(Resumed).map_err(|error| self.note(error))
+    }
+
+    /// Passes on the events of a resumed watch until the first error.
+    pub async fn go_on<K>(
+        &mut self,
+        api: &Api<K>,
+        Resumed(request): Resumed,
+        on_event: impl FnMut(Event<K>),
+    ) -> ApiError
+    where
+        K: Resource + Clone + DeserializeOwned,
+    {
+        self.watch(api, Some(request), on_event).await
+    }
+
+    fn params(&self) -> WatchParams {
+        WatchParams {
             label_selector: self.config.label_selector.clone(),
             field_selector: self.config.field_selector.clone(),
             ..WatchParams::default()
-        };
+        }
+    }
+
+    fn note(&mut self, error: ApiError) -> ApiError {
+        self.asked_pause = error.retry_after();
+        error
+    }
+
+    async fn watch<K>(
+        &mut self,
+        api: &Api<K>,
+        open: Option<OpenRequest>,
+        mut on_event: impl FnMut(Event<K>),
+    ) -> ApiError
+    where
+        K: Resource + Clone + DeserializeOwned,
+    {
+        let began = Instant::now();
         let pass_on = |event| match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                 on_event(Event::Apply(object))
@@ -94,15 +157,16 @@ impl Watcher {
             WatchEvent::Deleted(object) => on_event(Event::Delete(object)),
             WatchEvent::Bookmark(_) | WatchEvent::Error(_) => {}
         };
-        let error = changes(&api, &params, version, pass_on).await;
-        if listed_at.elapsed() >= HEALTHY_LIFE {
+        let params = self.params();
+        let Err(error) = Follower::new(api, &params, &mut self.position).run(open, pass_on).await;
+        if began.elapsed() >= HEALTHY_LIFE {
             self.start_afresh();
         }
         self.first_page_deadline = match error {
             ApiError::Unreachable(_) => DEADLINE_AFTER_SILENCE,
             _ => PAGE_DEADLINE,
         };
-        error
+        self.note(error)
     }
 
     /// Passes on every object, and returns the list's resource version.
@@ -112,7 +176,7 @@ impl Watcher {
         mut on_object: impl FnMut(K),
     ) -> Result<String, ApiError>
     where
-        K: Clone + DeserializeOwned + Debug,
+        K: Resource + Clone + DeserializeOwned,
     {
         let mut params = ListParams {
             label_selector: self.config.label_selector.clone(),
@@ -123,18 +187,15 @@ impl Watcher {
         // The caller hears at once that the first page is throttled. Later ones are worth waiting for.
         let (mut deadline, mut patience) = (self.first_page_deadline, Duration::ZERO);
         loop {
-            let Ok(page) = timeout(deadline, with_patience(patience, api.list(&params))).await
-            else {
+            let page = with_patience(patience, list_page(api, &params, &mut on_object));
+            let Ok(page) = timeout(deadline, page).await else {
                 self.first_page_deadline = PAGE_DEADLINE.min(deadline * 2);
                 return Err(ApiError::Unreachable("the list timed out".into()));
             };
             let page = page?;
-            for object in page.items {
-                on_object(object);
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            params.continue_token = page.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return required(page.metadata.resource_version);
+                return required(page.resource_version);
             }
             (deadline, patience) = (PAGE_DEADLINE, LONGEST_WAIT);
         }
@@ -176,6 +237,22 @@ impl Default for Watcher {
     fn default() -> Self {
         Self::new(watcher::Config::default())
     }
+}
+
+async fn list_page<K>(
+    api: &Api<K>,
+    params: &ListParams,
+    on_object: impl FnMut(K),
+) -> Result<ListMeta, ApiError>
+where
+    K: Resource + Clone + DeserializeOwned,
+{
+    let collection = Request::new(api.resource_url());
+    let request =
+        if K::metadata_api() { collection.list_metadata(params) } else { collection.list(params) };
+    let client = api.clone().into_client();
+    let body = client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
+    page::read(std::pin::pin!(body), on_object).await
 }
 
 /// Names each object that changes from now on, until the first error. It begins with `None`, which

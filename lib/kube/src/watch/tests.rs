@@ -52,7 +52,7 @@ async fn perform(step: Step) -> Option<io::Result<Frame<Bytes>>> {
 }
 
 /// Runs a watcher until the script is used up. Returns each request, edit and failure with its second.
-async fn transcript(script: &[&[Step]]) -> Vec<String> {
+async fn transcript(script: &[&[Step]], resumes: bool) -> Vec<String> {
     let began = Instant::now();
     let lines = Arc::new(Mutex::new(Vec::new()));
     let written = lines.clone();
@@ -86,7 +86,14 @@ async fn transcript(script: &[&[Step]]) -> Vec<String> {
                 note(format!("edit {}", data.unwrap()["key"]));
             }
         };
-        let error = watcher.until_error(api.clone(), on_event).await;
+        let error = if resumes && watcher.can_resume() {
+            match watcher.resume(&api).await {
+                Ok(resumed) => watcher.go_on(&api, resumed, on_event).await,
+                Err(error) => error,
+            }
+        } else {
+            watcher.until_error(api.clone(), on_event).await
+        };
         note(match error {
             ApiError::Unreachable(why) => why.split(':').next().unwrap().into(),
             other => format!("error {}", other.code().unwrap()),
@@ -97,7 +104,7 @@ async fn transcript(script: &[&[Step]]) -> Vec<String> {
 
 /// The same, after a list at version 10 and the request to watch from there.
 async fn after_list(script: &[&[Step]]) -> Vec<String> {
-    let mut lines = transcript(&[&[&[List(10)][..]], script].concat()).await;
+    let mut lines = transcript(&[&[&[List(10)][..]], script].concat(), false).await;
     assert_eq!(lines.drain(..2).collect::<Vec<_>>(), ["0 list", "0 watch from 10"]);
     lines
 }
@@ -213,4 +220,28 @@ async fn a_throttled_watch_pauses_as_asked_and_is_not_resumed_across_the_pause()
         watcher.pause().await;
     }
     assert_eq!(*requests.lock(), [(0, false), (4, false), (4, true), (9, false)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broken_watch_resumes_if_the_server_repeats_its_last_event_and_else_lists() {
+    let (list, broken): (&[Step], &[Step]) = (&[List(10)], &[Edit(15, "a"), Break]);
+    let began =
+        ["0 list", "0 watch from 10", "0 edit a", "0 the watch broke off", "0 watch from 14"];
+    let after = async |answers: &[&[Step]]| {
+        let mut lines = transcript(&[&[list, broken], answers].concat(), true).await;
+        assert_eq!(lines.drain(..began.len()).collect::<Vec<_>>(), began);
+        lines
+    };
+    assert_eq!(
+        after(&[&[Edit(15, "a"), Edit(16, "b"), Break], &[Edit(16, "b"), Break]]).await,
+        ["0 edit b", "0 the watch broke off", "0 watch from 15", "0 the watch broke off"]
+    );
+    // A connection that has gone dark proves nothing.
+    assert_eq!(
+        after(&[&[Delay(99)], &[Edit(15, "a"), Break]]).await,
+        ["3 the watch timed out", "3 watch from 14", "3 the watch broke off"]
+    );
+    let relisted = ["0 list", "0 watch from 10", "0 the watch broke off"];
+    assert_eq!(after(&[&[Edit(15, "restored")], list, &[Break]]).await[1..], relisted);
+    assert_eq!(after(&[&[Edit(15, "a"), Break], list, &[Break]]).await[1..], relisted);
 }

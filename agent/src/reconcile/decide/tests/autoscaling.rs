@@ -67,7 +67,7 @@ fn a_custom_resource_has_its_count_where_it_was_scaled() {
 fn the_manifests_count_holds_again_once_the_autoscaler_has_gone() {
     let noted = json!({"metadata": {"annotations": {IGNORED_ANNOTATION: r#"["/spec/replicas"]"#}}});
     let mut case = scaled(1, 3, ORDINARY).edited(noted);
-    case.task.state.stored.baseline = content(case.member.as_ref().unwrap()).to_string().into();
+    case.task.state.stored.set_baseline(content(case.member.as_ref().unwrap()));
     assert_eq!(case.run(), "Applied");
     assert!(case.report().autoscaled);
     (case.observed, case.autoscaler) = (Observed::default(), None);

@@ -64,7 +64,7 @@ impl Case {
         let stored = &mut self.task.state.stored;
         stored.uid = "ours".into();
         stored.set_applied(&ManifestId::of(manifest.to_string().as_bytes()));
-        stored.baseline = content(&object).to_string().into();
+        stored.set_baseline(content(&object));
         self.task.tried = true;
         self.member_has(Some(object))
     }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use towline_api::overrides::Operator;
 
-use towline_api::object::Manifest;
+use towline_api::manifest::Manifest;
 
 use super::image::override_image;
 use super::patch::patch;

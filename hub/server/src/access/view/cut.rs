@@ -11,7 +11,8 @@ use towline_api::crd::OVERRIDE_POLICY;
 use towline_api::customization::Customization;
 use towline_api::keys::{HEALTH, ORDER, SUPPORTING};
 use towline_api::limit::{LimitSpec, PlacementLimit};
-use towline_api::object::{Manifest, ObjectMeta, ResourceIdentifier};
+use towline_api::manifest::Manifest;
+use towline_api::object::{ObjectMeta, ResourceIdentifier};
 use towline_api::overrides::{OverridePolicy, OverrideSpec};
 use towline_api::policy::{Policy, PolicyStatus};
 use towline_api::release::Release;
@@ -70,6 +71,7 @@ impl Item {
             Self::Manifest(stored) => match &stored.original {
                 Original::Template(template) => [kind_of(&template.manifest)].into(),
                 Original::Override(policy) => of_override(policy),
+                Original::Copy(manifest) => [kind_of(manifest)].into(),
             },
             _ => BTreeSet::new(),
         }
@@ -354,6 +356,13 @@ fn manifest(mut stored: StoredManifest, audience: &Audience) -> Option<Value> {
             }
             lacking
         }
+        // Its id is a hash of its content, so even that it exists would confirm a guess.
+        Original::Copy(copy)
+            if copy.key().home() != audience.namespace || lacking_for(copy, audience).is_some() =>
+        {
+            return None;
+        }
+        Original::Copy(_) => None,
         Original::Override(policy) => {
             let mut cut = override_policy(policy, audience)?;
             if !policy.namespace().is_empty()

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use towline_api::crd;
 use towline_api::keys::SYSTEM_NAMESPACE;
 use towline_api::object::Object;
-use towline_api::work::Work;
 use towline_kube::api::{ApiError, call};
 use towline_kube::raw::Raw;
+use towline_kube::secret::with_further_parts;
 use towline_plan::model::ClusterCopy;
 
 use super::cut::Item;
@@ -70,7 +70,23 @@ impl Stored {
         self.version = page.metadata.resource_version.unwrap_or_default();
         let token = page.metadata.continue_.filter(|token| !token.is_empty());
         self.next = token.map(|token| params.continue_token(&token));
-        Ok(Some(page.items.into_iter().filter_map(|object| item(self.resource, object)).collect()))
+        let mut items = Vec::new();
+        for object in page.items {
+            items.extend(match self.resource {
+                Resource::Manifests => self.manifest(&object).await?,
+                resource => item(resource, object),
+            });
+        }
+        Ok(Some(items))
+    }
+
+    /// This takes only a Secret that has a stored manifest's name and content.
+    async fn manifest(&self, object: &Raw) -> Result<Option<Item>, ApiError> {
+        let first = object.to_value().ok().and_then(|json| serde_json::from_value(json).ok());
+        let Some(first) = first else { return Ok(None) };
+        let secrets = Api::namespaced(self.api.clone().into_client(), SYSTEM_NAMESPACE);
+        let parts = with_further_parts(&secrets, first).await?;
+        Ok(decode_or_skip(&Vec::from_iter(&parts)).map(|stored| Item::Manifest(stored.into())))
     }
 }
 
@@ -95,11 +111,8 @@ pub(super) fn item(resource: Resource, object: Raw) -> Option<Item> {
         Resource::Rules => typed(&object).map(Item::Rule),
         Resource::Namespaces => object.to_value().ok().map(Item::Namespace),
         Resource::Definitions => object.to_value().ok().map(Item::Definition),
-        // This takes only a Secret that has a stored manifest's name and content.
-        Resource::Manifests => {
-            let secret = serde_json::from_value(object.to_value().ok()?).ok()?;
-            decode_or_skip(secret).map(|stored| Item::Manifest(stored.into()))
-        }
+        // Only `Stored::manifest` reads these.
+        Resource::Manifests => None,
     }
 }
 
@@ -170,9 +183,12 @@ impl Listing {
         let page = match &mut self.source {
             Source::Stored(stored) => stored.page().await?,
             Source::Cached(works) if works.len() == 0 => None,
-            Source::Cached(works) => {
-                Some(works.take(PAGE_SIZE).map(|copy| work_item(&copy)).collect())
-            }
+            Source::Cached(works) => Some(
+                works
+                    .take(PAGE_SIZE)
+                    .map(|copy| Item::Work(Box::new(ClusterCopy::clone(&copy).into())))
+                    .collect(),
+            ),
         };
         let Some(page) = page else { return Ok(None) };
         let mut text = String::new();
@@ -185,11 +201,6 @@ impl Listing {
         }
         Ok(Some(text))
     }
-}
-
-fn work_item(copy: &ClusterCopy) -> Item {
-    let ClusterCopy { metadata, spec, status } = copy.clone();
-    Item::Work(Box::new(Work { metadata, spec: spec.into(), status }))
 }
 
 async fn learn_overrides(inquiry: &mut Inquiry) -> Result<(), ApiError> {

@@ -223,10 +223,11 @@ fn a_stored_manifest_is_cut_as_its_original_would_be() {
         let secret = shown(Item::Manifest(stored.into()), reads_secrets);
         let withheld = secret["metadata"]["annotations"][WITHHELD].clone();
         let decoded =
-            crate::storage::manifests::decode_or_skip(serde_json::from_value(secret).ok()?)?;
+            crate::storage::manifests::decode_or_skip(&[&serde_json::from_value(secret).ok()?])?;
         let content = match decoded.original {
             Original::Template(template) => json!([template, decoded.digest]),
             Original::Override(policy) => json!(policy.spec),
+            Original::Copy(manifest) => json!(manifest),
         };
         Some((content.to_string().contains("hunter2"), withheld))
     };

@@ -8,17 +8,18 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tonic::Status;
 use towline_api::object::ObjectKey;
 use towline_plan::model::ClusterCopy;
 use towline_plan::removal::order::needs_careful_agent;
-use towline_plan::status::liveness::{Resync, is_in_touch, resync};
+use towline_plan::status::liveness::{Resync, is_in_touch, is_up_to_agent, resync};
 use towline_plan::status::work::ReportUpdate;
 use towline_proto::v1::{Inventory, Order, Orders, Reports};
 use towline_proto::{CHUNK_BYTES, MAX_HOLDINGS};
 
+use crate::gateway::claim::Claims;
 use crate::gateway::limits::{Limit, Limits};
 use crate::gateway::meters::Meters;
 use crate::gateway::wire::{self, Holding};
@@ -41,6 +42,7 @@ pub(crate) struct WorkSync {
     pub(crate) runs_scripts: bool,
     pub(crate) annotates_policy: bool,
     pub(crate) state: Mutex<SyncState>,
+    pub(crate) inventory_ended: Notify,
 }
 
 #[derive(Default)]
@@ -53,11 +55,13 @@ pub(crate) struct SyncState {
     held: HashMap<ObjectKey, Held>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(Default, PartialEq, PartialOrd)]
 enum Stage {
     /// No order is sent before the inventory is whole.
     #[default]
     ReceivingInventory,
+    /// Nor before the cache is known to be as new as the inventory.
+    CatchingUp,
     SendingDifferences,
     /// The agent has been told that it has had every order.
     Synced,
@@ -89,10 +93,20 @@ impl WorkSync {
             let (key, holding) = wire::holding(holding)?;
             state.inventory.insert(key, holding);
         }
-        if !chunk.last {
-            return Ok(());
+        if chunk.last {
+            state.stage = Stage::CatchingUp;
+            self.inventory_ended.notify_one();
         }
+        Ok(())
+    }
 
+    /// Waits for the inventory and, if need be, for the cache. Then orders begin to flow.
+    pub(crate) async fn start(&self, claims: &Claims) -> Result<(), Status> {
+        self.inventory_ended.notified().await;
+        if !self.is_up_to_agent() {
+            claims.catch_up(&self.link.cluster, self.assignment.clone()).await?;
+        }
+        let state = &mut *self.state.lock();
         let inventory = std::mem::take(&mut state.inventory);
         let assignment = self.assignment.borrow();
         self.link.with(|link| self.compare(link, &assignment, &inventory));
@@ -104,6 +118,15 @@ impl WorkSync {
         self.link.offered.notify_one();
         self.queues.clusters.add(self.link.cluster.clone());
         Ok(())
+    }
+
+    fn is_up_to_agent(&self) -> bool {
+        let (state, assignment) = (self.state.lock(), self.assignment.borrow());
+        let held = |key: &ObjectKey| {
+            let stamp = state.inventory.get(key)?.stamp.as_ref()?;
+            Some((stamp.work_uid.as_str(), stamp.generation))
+        };
+        is_up_to_agent(assignment.works().map(Arc::as_ref), state.inventory.len(), held)
     }
 
     /// Offers every object that either side has.
@@ -170,7 +193,7 @@ impl WorkSync {
         let state = &mut *self.state.lock();
         let mut chunk = Orders::default();
         let mut bytes = 0;
-        while state.stage != Stage::ReceivingInventory && bytes < CHUNK_BYTES {
+        while state.stage >= Stage::SendingDifferences && bytes < CHUNK_BYTES {
             let Some((key, offer)) = self.link.with(Link::next_offer).flatten() else {
                 chunk.synced = state.stage == Stage::SendingDifferences;
                 state.stage = Stage::Synced;
@@ -185,6 +208,10 @@ impl WorkSync {
                 }
                 continue;
             };
+            // The agent keeps what it has. The Work is offered again when its manifest arrives.
+            if work.lacks_manifest() && !work.spec.is_removal() {
+                continue;
+            }
             if self.would_misread(&work) {
                 self.report(&work, ReportUpdate::awaiting_upgrade(&work));
             } else if let Some(order) =
