@@ -471,7 +471,7 @@ fn a_job_is_awaited_until_it_ends_unless_it_is_suspended() {
         world.place(on(&["a"]));
         world.answer_all();
         let copy = Arc::make_mut(world.situation.copies.get_mut("a").unwrap());
-        copy.status.manifest_statuses[0].status = Some(status);
+        copy.observed_mut().status = Some(status.into());
         let found = awaited(&snapshot(&world), &world.situation.key).unwrap();
         let Explanation { outlook, notices, .. } = found.explanation;
         assert_eq!((outlook.state, outlook.message.as_str()), (state, message));

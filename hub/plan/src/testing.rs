@@ -81,8 +81,10 @@ pub fn news(work: &ClusterCopy, state: CopyState) -> ReportUpdate {
     let report =
         Report { work_uid, generation: work.generation(), digest: String::new(), state, message };
     let has_pod = work.key().is("batch", "Job") && state == CopyState::Healthy;
-    let seen =
-        ManifestStatus { status: has_pod.then(|| json!({"active": 1})), ..Default::default() };
+    let seen = ManifestStatus {
+        status: has_pod.then(|| json!({"active": 1}).into()),
+        ..Default::default()
+    };
     ReportUpdate::Reported(Box::new(AgentReport { report, observed: seen, repair: None }))
 }
 
@@ -111,6 +113,12 @@ pub fn store_copy(stored: Option<&ClusterCopy>, cluster: &str, spec: CopySpec) -
     let stored = stored.cloned().map(|copy| Arc::new(Work::from(copy)));
     let work: Arc<Work> = store(stored.as_ref(), &execution_namespace(cluster), spec.into());
     Arc::unwrap_or_clone(work).into()
+}
+
+impl ClusterCopy {
+    pub fn observed_mut(&mut self) -> &mut ManifestStatus {
+        Arc::make_mut(&mut self.status.manifest_statuses[0])
+    }
 }
 
 #[derive(Debug, Clone)]

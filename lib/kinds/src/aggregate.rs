@@ -39,7 +39,7 @@ pub struct Statuses<'a> {
 pub struct ClusterStatus<'a> {
     pub cluster: &'a str,
     /// The last status that it reported, for any revision. Null if there is none.
-    pub status: &'a Value,
+    pub status: Value,
     pub reachable: bool,
     pub answer: Answer,
     /// The copy is Ready and Available at the current revision.

@@ -71,7 +71,7 @@ pub(crate) fn custom_status(statuses: &Statuses, phases: Option<Phases>) -> Valu
     let is_done = statuses.is_done();
     let shown = worst_cluster(statuses);
     let mut status = match shown {
-        Some(cluster) => without(cluster.status, &[]),
+        Some(cluster) => without(&cluster.status, &[]),
         // The stored fields stay, since the schema may require them or fill them in again.
         None if !is_done && statuses.stored.is_object() => without(statuses.stored, &[]),
         None => json!({}),
@@ -111,8 +111,8 @@ fn worst_cluster<'a>(statuses: &'a Statuses) -> Option<&'a ClusterStatus<'a>> {
 /// Whether the present revision has failed, in words that no tool takes for success once the
 /// generation is current. A tool reports the failure only then.
 fn shows_present_failure(statuses: &Statuses, shown: &ClusterStatus, own: Option<Phases>) -> bool {
-    let says_so = condition_is(shown.status, "Stalled", "True")
-        || condition_is(shown.status, "Ready", "False")
+    let says_so = condition_is(&shown.status, "Stalled", "True")
+        || condition_is(&shown.status, "Ready", "False")
         || own.is_some() && shown.status["phase"].as_str().is_some_and(is_failed_phase);
     statuses.all_sent && shown.stalled && shown.answer == Answer::Applied && says_so
 }

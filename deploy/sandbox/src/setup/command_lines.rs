@@ -183,7 +183,8 @@ impl Builder<'_> {
             format!("--listen-peer-urls={peer}"),
             format!("--initial-advertise-peer-urls={peer}"),
             format!("--initial-cluster=default={peer}"),
-            // As in the chart.
+            // As the chart's has them. This older etcd would keep ten times as many writes in memory.
+            "--snapshot-count=10000".into(),
             "--quota-backend-bytes=8589934592".into(),
         ];
         let program = self.programs.usual.program("etcd")?;

@@ -1,6 +1,7 @@
 //! The status that every kind shares.
 
 use std::fmt;
+use std::sync::Arc;
 
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -84,7 +85,7 @@ pub struct Common<P: Default = Phase> {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     #[schemars(transform = atomic_items)]
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<Arc<Condition>>,
 }
 
 /// Marks each condition as atomic. The API server then records one manager for each condition, and not
@@ -97,7 +98,7 @@ fn atomic_items(list: &mut schemars::Schema) {
 
 impl<P: Default> Common<P> {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == kind)
+        self.conditions.iter().find(|condition| condition.type_ == kind).map(Arc::as_ref)
     }
 
     /// A condition's status for this generation. A condition from another generation counts as Unknown.

@@ -1,14 +1,15 @@
 //! Work: one object for one cluster.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::attributes::is_default;
 use crate::fields::content::Recreated;
 use crate::fields::drift::{ApplyStrategy, Details, Diffs, Drifts, Repair};
 use crate::fields::interpretation::Script;
-use crate::fields::manifest::{Manifest, any_object};
+use crate::fields::manifest::{Json, Manifest, any_object};
 use crate::fields::object::{
     LocalReference, NamespacedName, Object, ObjectKey, ResourceIdentifier,
 };
@@ -208,7 +209,7 @@ pub struct WorkStatus {
     pub common: Common,
     /// The object as the agent last saw it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub manifest_statuses: Vec<ManifestStatus>,
+    pub manifest_statuses: Vec<Arc<ManifestStatus>>,
     /// The revision that was last applied.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub applied_revision: String,
@@ -249,7 +250,7 @@ pub struct ManifestStatus {
     /// The object's status on the member.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
-    pub status: Option<Value>,
+    pub status: Option<Json>,
     /// The object has a status, but it is larger than 32 KiB or nested more than 32 deep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub status_omitted: bool,
@@ -271,6 +272,13 @@ pub struct ManifestStatus {
     /// What is wrong with the workload's pods, if the agent has found that. The report's message begins with it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
+}
+
+impl ManifestStatus {
+    /// Null if the object had none.
+    pub fn status(&self) -> serde_json::Value {
+        self.status.as_ref().map(Json::to_value).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -39,7 +39,7 @@ pub struct Held {
 
 pub fn explain_cluster(snapshot: &Snapshot, cluster: &Cluster) -> ClusterExplanation {
     let name = cluster.name();
-    let conditions = cluster.status.common.conditions.iter();
+    let conditions = cluster.status.common.conditions.iter().map(|condition| &**condition);
     let orphans = cluster.status.orphans.as_ref();
     let mut holds = Vec::new();
     for binding in snapshot.bindings() {

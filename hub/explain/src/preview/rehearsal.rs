@@ -166,9 +166,12 @@ fn store_plan(index: &mut Index, situation: &Situation, plan: Plan) {
         let stored = situation.copy(&cluster);
         if let WorkChange::Write(spec) = change {
             let name = index.works().free_name(&cluster, key);
-            let metadata = next_generation(stored.map(|copy| &copy.metadata), name);
+            let metadata =
+                next_generation(stored.map(|copy| copy.metadata.whole()).as_ref(), name).into();
             let status = stored.map(|copy| copy.status.clone()).unwrap_or_default();
-            index.set_work(ClusterCopy { metadata, spec: *spec, status, stored_as: None }.into());
+            index.set_work(
+                ClusterCopy { metadata, spec: spec.into(), status, stored_as: None }.into(),
+            );
         } else if let Some(copy) = stored {
             index.remove_work(copy);
         }
@@ -210,7 +213,7 @@ fn answered(copy: &ClusterCopy) -> ClusterCopy {
         message: String::new(),
     };
     let running = json!({"active": 1, "readyReplicas": copy.spec.replicas});
-    let observed = ManifestStatus { status: Some(running), ..ManifestStatus::default() };
+    let observed = ManifestStatus { status: Some(running.into()), ..ManifestStatus::default() };
     let update = ReportUpdate::Reported(Box::new(AgentReport { report, observed, repair: None }));
     let facts = WorkFacts { update: Some(&update), ..WorkFacts::default() };
     // The report is so old that any minReadySeconds has passed.

@@ -186,7 +186,7 @@ pub(crate) fn shortfall(
 /// Whether it can be healthy and yet show nothing about its cluster: a paused Job, or a claim that
 /// waits for its first pod.
 pub(crate) fn is_idle(copy: &ClusterCopy) -> bool {
-    is_paused(copy) || interpreter(copy.key()).lacks_volume(copy.observed_status())
+    is_paused(copy) || interpreter(copy.key()).lacks_volume(&copy.observed_status())
 }
 
 /// A paused Job is as its user wants it, but shows nothing about its cluster.

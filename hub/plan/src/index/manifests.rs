@@ -50,7 +50,7 @@ impl Index {
         let whole = stored.or(held.map(|before| &before.spec.manifest));
         // Otherwise whoever wrote the reference would get another object's content.
         if let Some(whole) = whole.filter(|whole| whole.key() == work.key()) {
-            Arc::make_mut(&mut work).spec.manifest = whole.clone();
+            Arc::make_mut(&mut work).spec_mut().manifest = whole.clone();
         }
         work
     }

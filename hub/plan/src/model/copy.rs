@@ -3,6 +3,8 @@
 //! A copy is stored as a Work. [`stored_work`](super::stored_work) maps between the two, so no
 //! decision depends on the Work's fields.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 use towline_api::binding::Basis;
@@ -11,7 +13,7 @@ use towline_api::drift::{ApplyStrategy, WHOLE_OBJECT};
 use towline_api::interpretation::Script;
 use towline_api::keys::{CLUSTER_POLICY_NAME, EXECUTION_PREFIX, POLICY_NAME, POLICY_NAMESPACE};
 use towline_api::manifest::Manifest;
-use towline_api::object::{LocalReference, NamespacedName, ObjectKey, ObjectMeta};
+use towline_api::object::{LocalReference, NamespacedName, ObjectKey};
 use towline_api::status::{READY, Truth};
 use towline_api::work::{
     ConfigMark, CopyState, HeldRemoval, ManifestStatus, RemoveReason, Report, WorkStatus,
@@ -21,6 +23,7 @@ use super::kind::interpreter;
 use super::reason::Reason;
 use super::revision::Revision;
 use super::verdict::stored_reason;
+use super::work_metadata::WorkMetadata;
 
 /// Why the object is on the cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -172,15 +175,19 @@ impl CopySpec {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ClusterCopy {
-    /// The Work's.
-    pub metadata: ObjectMeta,
-    pub spec: CopySpec,
+    pub metadata: WorkMetadata,
+    pub spec: Arc<CopySpec>,
     pub status: WorkStatus,
     /// The id of its manifest, if that is stored apart from the Work.
     pub stored_as: Option<String>,
 }
 
 impl ClusterCopy {
+    /// No other copy that shared the spec sees the change.
+    pub fn spec_mut(&mut self) -> &mut CopySpec {
+        Arc::make_mut(&mut self.spec)
+    }
+
     /// The namespace and name of the Work.
     pub fn reference(&self) -> NamespacedName {
         NamespacedName { namespace: self.namespace().into(), name: self.name().into() }
@@ -209,7 +216,7 @@ impl ClusterCopy {
 
     /// The policy that the Work's annotations name.
     pub fn named_policy(&self) -> Option<NamespacedName> {
-        let annotation = |key: &str| self.metadata.annotations.as_ref()?.get(key).cloned();
+        let annotation = |key: &str| self.metadata.rest.annotations.as_ref()?.get(key).cloned();
         Some(match annotation(POLICY_NAME) {
             Some(name) => NamespacedName { namespace: annotation(POLICY_NAMESPACE)?, name },
             None => {
@@ -253,12 +260,12 @@ impl ClusterCopy {
 
     /// The object as the agent last saw it, at whichever generation.
     pub fn observed(&self) -> Option<&ManifestStatus> {
-        self.status.manifest_statuses.first()
+        self.status.manifest_statuses.first().map(Arc::as_ref)
     }
 
     /// The object's own status at that time. Null if it had none.
-    pub fn observed_status(&self) -> &Value {
-        self.observed().and_then(|observed| observed.status.as_ref()).unwrap_or(&Value::Null)
+    pub fn observed_status(&self) -> Value {
+        self.observed().map(ManifestStatus::status).unwrap_or_default()
     }
 
     /// What a condition of the Work says of its current generation.
@@ -307,7 +314,7 @@ impl ClusterCopy {
     /// Whether pods of an earlier revision may run. A partition or `OnDelete` keeps some while it is healthy.
     pub(crate) fn may_have_old_pods(&self) -> bool {
         self.state() != Some(CopyState::Healthy)
-            || interpreter(self.key()).old_pods(self.observed_status()) > 0
+            || interpreter(self.key()).old_pods(&self.observed_status()) > 0
     }
 
     /// Whether the agent has carried out the order to remove the object.

@@ -30,6 +30,7 @@ mod text;
 mod user_content;
 mod verdict;
 mod wait;
+mod work_metadata;
 
 pub(crate) use self::added_taints::*;
 pub use self::bookkeeping::*;
@@ -60,3 +61,4 @@ pub use self::text::*;
 pub(crate) use self::user_content::*;
 pub use self::verdict::*;
 pub use self::wait::*;
+pub use self::work_metadata::*;

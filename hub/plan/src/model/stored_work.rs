@@ -1,5 +1,7 @@
 //! The adapter between a copy and the Work that stores it.
 
+use std::sync::Arc;
+
 use towline_api::manifest::Manifest;
 use towline_api::work::{Work, WorkExtras, WorkSpec, Workload};
 
@@ -14,17 +16,18 @@ impl From<Work> for ClusterCopy {
     fn from(work: Work) -> Self {
         let spec = CopySpec::from(work.spec);
         let stored_as = spec.manifest.refers_to().map(Into::into);
-        Self { metadata: work.metadata, spec, status: work.status, stored_as }
+        Self { metadata: work.metadata.into(), spec: spec.into(), status: work.status, stored_as }
     }
 }
 
 /// As it is stored.
 impl From<ClusterCopy> for Work {
-    fn from(ClusterCopy { metadata, mut spec, status, stored_as }: ClusterCopy) -> Self {
+    fn from(ClusterCopy { metadata, spec, status, stored_as }: ClusterCopy) -> Self {
+        let mut spec = Arc::unwrap_or_clone(spec);
         if stored_as.is_some() && spec.manifest.refers_to().is_none() {
             spec.manifest = spec.manifest.reference();
         }
-        Self { metadata, spec: spec.into(), status }
+        Self { metadata: metadata.whole(), spec: spec.into(), status }
     }
 }
 

@@ -21,7 +21,7 @@ pub(super) fn undo_edits(situation: &Situation, template: &Template) -> Option<W
             let spec = CopySpec {
                 manifest: template.manifest.clone(),
                 content_hash: template.content_hash.clone(),
-                ..copy.spec.clone()
+                ..CopySpec::clone(&copy.spec)
             };
             works.insert(copy.cluster().into(), WorkChange::Write(Box::new(spec)));
         }

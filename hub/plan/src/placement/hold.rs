@@ -31,7 +31,7 @@ pub(super) fn held(situation: &Situation, mut binding: BindingSpec, why: Verdict
             let suspended = copy.spec.suspended || rules.suspension.covers(copy.cluster());
             let preserve = copy.spec.preserve || rules.preserves();
             if (suspended, preserve) != (copy.spec.suspended, copy.spec.preserve) {
-                let spec = CopySpec { suspended, preserve, ..copy.spec.clone() };
+                let spec = CopySpec { suspended, preserve, ..CopySpec::clone(&copy.spec) };
                 works.insert(copy.cluster().into(), WorkChange::Write(Box::new(spec)));
             }
         }

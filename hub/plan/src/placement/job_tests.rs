@@ -40,9 +40,10 @@ fn shares(world: &World) -> String {
 fn complete(world: &mut World, cluster: &str) -> Value {
     world.report(cluster, CopyState::Healthy);
     let copy = Arc::make_mut(world.situation.copies.get_mut(cluster).unwrap());
-    let observed = &mut copy.status.manifest_statuses[0];
+    let observed = copy.observed_mut();
     let conditions = json!([{"type": "Complete", "status": "True"}]);
-    observed.status = Some(json!({"succeeded": 3, "startTime": "1", "conditions": conditions}));
+    observed.status =
+        Some(json!({"succeeded": 3, "startTime": "1", "conditions": conditions}).into());
     observed.ended = true;
     observed.health = CopyState::Healthy.health();
     let (_, status) = world.sum_up().template_status.unwrap();

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use towline_api::manifest::Manifest;
 
 use crate::model::{
-    ClusterCopy, Plan, Reason, Situation, StoredManifest, Verdict, WorkChange, WorkChanges,
+    ClusterCopy, CopySpec, Plan, Reason, Situation, StoredManifest, Verdict, WorkChange,
+    WorkChanges,
 };
 
 /// A copy whose content the plan would read, and of which there is only a reference.
@@ -65,6 +66,8 @@ pub fn oversized_works(situation: &Situation, plan: &Plan) -> WorkChanges {
             && !plan.works.contains_key(copy.cluster())
     });
     oversized
-        .map(|copy| (copy.cluster().into(), WorkChange::Write(Box::new(copy.spec.clone()))))
+        .map(|copy| {
+            (copy.cluster().into(), WorkChange::Write(Box::new(CopySpec::clone(&copy.spec))))
+        })
         .collect()
 }

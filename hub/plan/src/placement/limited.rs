@@ -80,7 +80,7 @@ impl<'a> Limited<'a> {
             waits.insert(cluster.clone(), Wait::OutsideLimit(breach));
             let Some(stored) = stored else { return false };
             **next = unchanged(&stored.spec, next);
-            **next != stored.spec
+            **next != *stored.spec
         });
     }
 

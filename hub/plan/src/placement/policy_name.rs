@@ -5,7 +5,7 @@
 
 use towline_api::object::NamespacedName;
 
-use crate::model::{Plan, Situation, WorkChange, WorkChanges};
+use crate::model::{CopySpec, Plan, Situation, WorkChange, WorkChanges};
 
 /// The policy that the Works should name. One that was deleted is named until another takes over.
 pub fn named_policy(plan: &Plan) -> Option<&NamespacedName> {
@@ -24,6 +24,8 @@ pub fn misnamed_works(situation: &Situation, plan: &Plan) -> WorkChanges {
             && situation.fleet.contains_key(copy.cluster())
     });
     misnamed
-        .map(|copy| (copy.cluster().into(), WorkChange::Write(Box::new(copy.spec.clone()))))
+        .map(|copy| {
+            (copy.cluster().into(), WorkChange::Write(Box::new(CopySpec::clone(&copy.spec))))
+        })
         .collect()
 }

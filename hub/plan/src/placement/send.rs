@@ -47,7 +47,7 @@ impl Sender<'_> {
             spec.serves_orphan = orphans.contains(cluster.as_str());
             // A Work that is reported removed is made anew, so that what it needs learns of its return.
             let is_due = situation.copy(&cluster).is_none_or(|stored| {
-                stored.spec != spec && !must_finish_removal(&stored.spec) && !stored.is_removed()
+                *stored.spec != spec && !must_finish_removal(&stored.spec) && !stored.is_removed()
             });
             if is_due {
                 works.insert(cluster, WorkChange::Write(Box::new(spec)));
@@ -163,7 +163,7 @@ impl Sender<'_> {
     }
 
     fn as_it_is(&self, copy: &ClusterCopy) -> CopySpec {
-        let mut spec = copy.spec.clone();
+        let mut spec = CopySpec::clone(&copy.spec);
         if let Some(binding) = self.binding {
             note_served(&mut spec, binding, self.needs.get(copy.cluster()));
         }

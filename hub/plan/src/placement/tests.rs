@@ -304,7 +304,7 @@ fn a_job_made_again_is_removed_first() {
 #[test]
 fn a_work_that_a_person_wrote_is_not_a_bindings_to_remove() {
     let mut world = World::placed_on(&["a", "b"]);
-    let spec = &mut Arc::make_mut(world.situation.copies.get_mut("b").unwrap()).spec;
+    let spec = Arc::make_mut(world.situation.copies.get_mut("b").unwrap()).spec_mut();
     *spec = default_spec(spec.manifest.clone(), Role::HandWritten);
     world.place(on(&["a"]));
     delete_template(&mut world);

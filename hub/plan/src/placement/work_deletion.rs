@@ -79,7 +79,7 @@ mod tests {
         assert_eq!(decide(&ordered, &removed.status, None), at_once);
         assert_eq!(decide(&ordered, &ordered.status, Some("reserved")), at_once);
 
-        ordered.spec.order = Order::Keep;
+        ordered.spec_mut().order = Order::Keep;
         assert_eq!(decide(&ordered, &removed.status, None), WorkDeletion::NotYet);
     }
 
@@ -88,7 +88,7 @@ mod tests {
         let (mut ordered, mut removed) = ordered_and_removed();
         let config = ObjectKey::new("v1", "ConfigMap", "shop", "conf");
         for work in [&mut ordered, &mut removed] {
-            work.spec.dependencies = [LocalReference::to(&config)].into();
+            work.spec_mut().dependencies = [LocalReference::to(&config)].into();
         }
         assert_eq!(decide(&ordered, &removed.status, None), WorkDeletion::NotYet);
         assert_eq!(decide(&removed, &removed.status, None), WorkDeletion::Once([config].into()));

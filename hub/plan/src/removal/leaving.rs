@@ -233,7 +233,7 @@ mod tests {
     fn report_claim(world: &mut World, cluster: &str, phase: &str) {
         world.report(cluster, CopyState::Healthy);
         let copy = Arc::make_mut(world.situation.copies.get_mut(cluster).unwrap());
-        copy.status.manifest_statuses[0].status = Some(json!({"phase": phase}));
+        copy.observed_mut().status = Some(json!({"phase": phase}).into());
         world.settle();
     }
 

@@ -29,7 +29,7 @@ impl Removal {
 
     /// The copy's spec, with this order.
     pub(crate) fn of(self, copy: &ClusterCopy) -> CopySpec {
-        let mut spec = copy.spec.clone();
+        let mut spec = CopySpec::clone(&copy.spec);
         spec.order = Order::Remove(Some(self.reason));
         spec.preserve = self.preserve;
         if self.only_compares {
@@ -60,7 +60,7 @@ pub(super) fn reason_for(copy: &ClusterCopy, deletion: &Deletion) -> RemoveReaso
 
 /// The copy with the manifest that it has, and with any order to remove it withdrawn.
 pub(crate) fn staying(copy: &ClusterCopy) -> CopySpec {
-    CopySpec { order: Order::Keep, ..copy.spec.clone() }
+    CopySpec { order: Order::Keep, ..CopySpec::clone(&copy.spec) }
 }
 
 /// The change that brings a copy which is no target's to `next`, if one is due.
@@ -70,7 +70,7 @@ pub(crate) fn change_to(
     next: Option<CopySpec>,
 ) -> Option<(String, WorkChange)> {
     let change = if situation.fleet.contains_key(copy.cluster()) {
-        WorkChange::Write(Box::new(next.filter(|next| *next != copy.spec)?))
+        WorkChange::Write(Box::new(next.filter(|next| *next != *copy.spec)?))
     } else {
         // A cluster that left the fleet keeps its workloads. If it joins again they are orphans, and
         // no Work is left to be ordered removed.

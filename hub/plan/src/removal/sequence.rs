@@ -43,7 +43,7 @@ pub(crate) fn after_predecessors(situation: &Situation, mut plan: Plan) -> Plan 
             continue;
         }
         let cluster = copy.cluster();
-        let planned = match plan.works.get(cluster) {
+        let planned: &CopySpec = match plan.works.get(cluster) {
             Some(WorkChange::Write(spec)) => spec,
             Some(WorkChange::Delete) => continue,
             None => &copy.spec,
@@ -53,7 +53,7 @@ pub(crate) fn after_predecessors(situation: &Situation, mut plan: Plan) -> Plan 
         }
         let Step { spec, wait, wake_after } = step(situation, copy, planned.clone());
         plan.works.remove(cluster);
-        if spec != copy.spec {
+        if spec != *copy.spec {
             plan.works.insert(cluster.into(), WorkChange::Write(Box::new(spec)));
         }
         plan.waits.extend(wait.map(|wait| (cluster.into(), Wait::Removal(wait))));
@@ -69,7 +69,7 @@ fn step(situation: &Situation, copy: &ClusterCopy, planned: CopySpec) -> Step {
         Some(held) if is_deleted && planned.held_removal.is_some() || ends_template => CopySpec {
             order: Order::Remove(Some(held.reason)),
             held_removal: None,
-            ..copy.spec.clone()
+            ..CopySpec::clone(&copy.spec)
         },
         _ if ends_template => planned,
         // Any held removal ends here: the template is back, and its copy may stay.
@@ -96,7 +96,7 @@ fn for_move(situation: &Situation, copy: &ClusterCopy, order: CopySpec) -> Step 
     if situation.sequence.policy.is_none() || !can_wait(&order) || is_urgent {
         return order.into();
     }
-    let staying = CopySpec { held_removal: None, policy: None, ..copy.spec.clone() };
+    let staying = CopySpec { held_removal: None, policy: None, ..CopySpec::clone(&copy.spec) };
     match situation.sequence.predecessors.get(copy.cluster()) {
         // Only this plan takes the copy off its cluster. The next one knows what else is there.
         None => staying.into(),

@@ -181,7 +181,7 @@ fn for_binding(
         replicas: share.replicas,
         ..spec_of(rendered, role, strategy)
     };
-    spec = with_earlier_dependencies(spec, stored.map(|old| &old.spec), binding);
+    spec = with_earlier_dependencies(spec, stored.map(|old| &*old.spec), binding);
     spec = with_switches(situation, spec, binding, cluster, need);
     if facts(&situation.key).has_claims_per_replica
         && stored.map_or(extras.keeps_claims, |old| must_keep_claims(&old.spec, &spec, binding))

@@ -53,8 +53,8 @@ pub(crate) fn restart_of_leaving(
     binding: &BindingSpec,
     copy: &ClusterCopy,
 ) -> Option<(String, WorkChange)> {
-    let (spec, _) = restarted(situation, binding, copy.cluster(), copy.spec.clone());
-    (spec != copy.spec && situation.fleet.contains_key(copy.cluster()))
+    let (spec, _) = restarted(situation, binding, copy.cluster(), CopySpec::clone(&copy.spec));
+    (spec != *copy.spec && situation.fleet.contains_key(copy.cluster()))
         .then(|| (copy.cluster().into(), WorkChange::Write(Box::new(spec))))
 }
 

@@ -61,7 +61,7 @@ pub(crate) fn with_changed_scripts(situation: &Situation, mut plan: Plan) -> Pla
         {
             continue;
         }
-        let spec = with_scripts(situation, cluster, copy.spec.clone());
+        let spec = with_scripts(situation, cluster, CopySpec::clone(&copy.spec));
         if spec.scripts != copy.spec.scripts {
             plan.works.insert(cluster.into(), WorkChange::Write(Box::new(spec)));
         }

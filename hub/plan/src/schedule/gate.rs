@@ -69,7 +69,7 @@ pub fn awaits_order(binding: &Binding) -> bool {
 /// Whether it is a Job or a bare Pod that has run to its end.
 pub(crate) fn has_ended(copy: &ClusterCopy) -> bool {
     copy.observed().is_some_and(|observed| observed.ended)
-        || interpreter(copy.key()).has_succeeded(copy.observed_status())
+        || interpreter(copy.key()).has_succeeded(&copy.observed_status())
 }
 
 fn hazard(subject: Subject, manifest: &Manifest) -> Option<Hazard> {
@@ -136,7 +136,7 @@ pub(crate) fn may_move(subject: Subject, cluster: &str, trigger: Trigger) -> Per
 fn may_stop(copy: Option<&ClusterCopy>) -> Permission {
     match copy {
         Some(copy) if has_ended(copy) => Permission::Blocked(Block::job_ended()),
-        Some(copy) if interpreter(copy.key()).runs_a_job(copy.observed_status()) => {
+        Some(copy) if interpreter(copy.key()).runs_a_job(&copy.observed_status()) => {
             Permission::Blocked(Block::new(Reason::JobRunning, "the Job is left to finish there"))
         }
         _ => Permission::StopFirst,

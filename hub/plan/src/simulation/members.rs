@@ -68,7 +68,8 @@ impl Member {
         let has_pods = object["spec"]["replicas"].is_number();
         let is_broken = self.is_broken || object["spec"]["broken"] == true;
         if !is_broken {
-            seen.status = Some(json!({"active": 1, "readyReplicas": object["spec"]["replicas"]}));
+            seen.status =
+                Some(json!({"active": 1, "readyReplicas": object["spec"]["replicas"]}).into());
             self.claims.extend(has_claims(key).then(|| key.clone()));
         }
         if self.objects.insert(key.clone(), object).is_none() {

@@ -401,8 +401,8 @@ mod tests {
         assert_eq!(status.aggregated_status[199].cluster_name, "c299");
 
         for work in world.situation.copies.values_mut() {
-            std::sync::Arc::make_mut(work).status.manifest_statuses[0].status =
-                Some(json!({"x": "y".repeat(30_000)}));
+            std::sync::Arc::make_mut(work).observed_mut().status =
+                Some(json!({"x": "y".repeat(30_000)}).into());
         }
         let status = world.status();
         assert!(serde_json::to_vec(&status.aggregated_status).unwrap().len() <= MAX_ENTRY_BYTES);

@@ -1,5 +1,7 @@
 //! Whether a binding's status may be written now, beside the spec that is stored.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use towline_api::binding::{Binding, BindingStatus};
 use towline_api::status::{Phase, READY, Truth};
@@ -46,6 +48,7 @@ pub fn beside_stored_spec(
     };
     status.common.phase = Phase::Progressing;
     if let Some(ready) = status.common.conditions.iter_mut().find(|found| found.type_ == READY) {
+        let ready = Arc::make_mut(ready);
         ready.status = unready;
         ready.reason = Reason::AppliedFailed.to_string();
         ready.message = format!("the hub cannot store the current revision: {error}");

@@ -80,7 +80,7 @@ fn restated(mut status: ClusterStatus, generation: i64) -> ClusterStatus {
     status.common.observed_generation = generation;
     for condition in &mut status.common.conditions {
         if [READY, CONNECTED, API_SERVER_HEALTHY].contains(&condition.type_.as_str()) {
-            condition.observed_generation = Some(generation);
+            Arc::make_mut(condition).observed_generation = Some(generation);
         }
     }
     status

@@ -3,6 +3,7 @@
 
 use serde::Serialize;
 use towline_api::binding::{BindingStatus, ClusterEntry, Summary};
+use towline_api::manifest::Json;
 use towline_api::status::{APPLIED, AVAILABLE, Health, Phase, Truth};
 
 use super::copy::{CopyStatus, Readiness};
@@ -98,7 +99,7 @@ pub(super) fn entry(copy: &CopyStatus) -> ClusterEntry {
             Truth::False => Health::Unhealthy,
             Truth::Unknown => Health::Unknown,
         },
-        status: copy.observed().and_then(|observed| observed.status.clone()),
+        status: copy.observed().and_then(|observed| observed.status.as_ref().map(Json::to_value)),
         applied_revision: applied_revision.unwrap_or_default(),
     }
 }

@@ -1,5 +1,7 @@
 //! Writing conditions and the phase, and the Event that tells of a change in them.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use towline_api::status::{
     ACTS_ON_HUB, API_SERVER_HEALTHY, APPLIED, CONNECTED, Common, Condition, DEGRADED, DRIFTED,
@@ -34,9 +36,9 @@ impl<P: Clone + Default> Conditions<P> {
                 if old.status == condition.status {
                     condition.last_transition_time = old.last_transition_time.clone();
                 }
-                *old = condition;
+                *old = condition.into();
             }
-            None => self.status.conditions.push(condition),
+            None => self.status.conditions.push(condition.into()),
         }
     }
 
@@ -50,7 +52,7 @@ impl<P: Clone + Default> Conditions<P> {
     /// Says that every condition still holds for this generation.
     pub(crate) fn renewed(mut self) -> Common<P> {
         for condition in &mut self.status.conditions {
-            condition.observed_generation = Some(self.status.observed_generation);
+            Arc::make_mut(condition).observed_generation = Some(self.status.observed_generation);
         }
         self.status
     }
@@ -86,7 +88,7 @@ pub fn change_event<P: Default + PartialEq + std::fmt::Debug>(
         changes.push(format!("Phase changed from {:?} to {:?}", old.phase, new.phase));
     }
     let mut warning = false;
-    for Condition { type_, status, .. } in &new.conditions {
+    for Condition { type_, status, .. } in new.conditions.iter().map(Arc::as_ref) {
         let before = old.condition(type_).map_or("Unknown", |old| &old.status);
         if before != status {
             changes.push(format!("{type_} changed from {before} to {status}"));

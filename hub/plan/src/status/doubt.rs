@@ -16,7 +16,7 @@ pub(super) fn doubt(copy: &ClusterCopy, status: &WorkStatus, is_in_touch: bool) 
         last_healthy.is_none_or(|last| last.manifest_hash != last_healthy_key(&copy.spec.manifest))
     };
     let differs = status.manifest_statuses.first().is_some_and(|observed| {
-        let ManifestStatus { drift_details, diff_details, .. } = observed;
+        let ManifestStatus { drift_details, diff_details, .. } = &**observed;
         drift_details.is_some() || diff_details.is_some()
     });
     match report.map(|report| report.state) {

@@ -203,7 +203,7 @@ mod tests {
     fn a_drain_does_not_wait_for_what_only_a_silent_agent_could_let_go() {
         let world = World::placed_on(&["a"]);
         let mut copy = world.situation.copy("a").unwrap().clone();
-        copy.spec.role = Role::Required;
+        copy.spec_mut().role = Role::Required;
         let mut cluster: Cluster = object("", "a", json!({}));
         let binding = world.situation.binding.as_deref();
         assert_eq!(remaining(&copy, binding, &cluster), None);
@@ -280,9 +280,9 @@ mod tests {
             let metadata = json!({"namespace": "shop", "name": user});
             let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
             let mut copy = workload.clone();
-            copy.spec.manifest = Manifest::new(manifest);
-            copy.spec.role = Role::Required;
-            copy.spec.required_by =
+            copy.spec_mut().manifest = Manifest::new(manifest);
+            copy.spec_mut().role = Role::Required;
+            copy.spec_mut().required_by =
                 vec![LocalReference { name: user.into(), ..LocalReference::to(workload.key()) }];
             copies.push(copy);
             let resource = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": user});

@@ -1,7 +1,8 @@
 //! What a Work says about itself, given its agent's report and its cluster's health.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
-use serde_json::Value;
 use towline_api::drift::Repair;
 use towline_api::keys::HEALTH;
 use towline_api::status::{
@@ -98,7 +99,7 @@ pub fn work_status(copy: &ClusterCopy, facts: WorkFacts, now: Timestamp) -> Work
     };
     let ready = match report {
         Some((state, message)) if !is_removing => {
-            let observed = status.manifest_statuses.first();
+            let observed = status.manifest_statuses.first().map(Arc::as_ref);
             let answer =
                 Answer { state, message, observed, cluster_not_ready: facts.cluster_not_ready };
             answer.set_conditions(&mut conditions, copy)
@@ -138,7 +139,7 @@ fn with_update(copy: &ClusterCopy, update: Option<&ReportUpdate>) -> WorkStatus 
                 status.applied_revision = copy.spec.revision.clone().into();
             }
             status.report = Some(new.report.clone());
-            status.manifest_statuses = vec![with_ending(copy, new)];
+            status.manifest_statuses = vec![with_ending(copy, new).into()];
             status.last_repair = new.repair.clone().or(status.last_repair);
         }
         Some(ReportUpdate::Withdrawn) => status.report = None,
@@ -151,7 +152,7 @@ fn with_update(copy: &ClusterCopy, update: Option<&ReportUpdate>) -> WorkStatus 
     {
         report.state = state;
         report.message = message;
-        observed.health = state.health();
+        Arc::make_mut(observed).health = state.health();
     }
     status
 }
@@ -178,7 +179,7 @@ fn why_not_healthy(copy: &ClusterCopy, observed: &ManifestStatus) -> Option<(Cop
         return None;
     }
     let kind = interpreter(copy.key());
-    let status = observed.status.as_ref().unwrap_or(&Value::Null);
+    let status = &observed.status();
     // A reflected status is in a user's own terms. The agent reports none if the object has none.
     if has_script(&copy.spec.scripts, Function::ReflectStatus)
         && !(status.is_null() && copy.spec.needs_status)
@@ -404,7 +405,7 @@ mod tests {
     #[test]
     fn a_job_stays_ended_until_a_report_says_how_it_runs() {
         let mut work = work();
-        work.status.manifest_statuses[0].ended = true;
+        work.observed_mut().ended = true;
         let health = work.status.manifest_statuses[0].health;
         for (state, stays_ended) in [
             (CopyState::Suspended, true),
@@ -449,7 +450,7 @@ mod tests {
             after(&work, WorkFacts { cluster_not_ready: Some("silent"), ..WorkFacts::default() });
         assert!(!is_routine(&work, &silent.status) && !is_routine(&silent, &work.status));
 
-        work.spec.order = crate::model::Order::Remove(None);
+        work.spec_mut().order = crate::model::Order::Remove(None);
         for (state, routine) in [(Removing, true), (Removed, false)] {
             let news = news(&work, state);
             let next = after(&work, WorkFacts { update: Some(&news), ..WorkFacts::default() });

@@ -66,14 +66,14 @@ impl Hub {
     fn report(&mut self, which: usize, kind: &str, status: &str, reason: &str) {
         let conditions = &mut Arc::make_mut(&mut self.clusters[which]).status.common.conditions;
         conditions.retain(|old| old.type_ != kind);
-        conditions.push(Condition {
+        conditions.push(Arc::new(Condition {
             type_: kind.into(),
             status: status.into(),
             reason: reason.into(),
             message: String::new(),
             observed_generation: None,
             last_transition_time: whole_seconds(at(0)),
-        });
+        }));
     }
 
     /// Sets a condition on a.

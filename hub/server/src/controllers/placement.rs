@@ -289,7 +289,7 @@ impl Placement {
             (WorkChange::Delete, None) => return Ok(()),
         };
         let mut metadata = match stored {
-            Some(stored) => stored.metadata.clone(),
+            Some(stored) => stored.metadata.whole(),
             None => new_metadata(self.index.read().works().free_name(cluster, &situation.key)),
         };
         let own = metadata.annotations.get_or_insert_default();

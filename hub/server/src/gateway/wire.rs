@@ -179,7 +179,7 @@ fn ending(work: &ClusterCopy) -> Option<v1::Ending> {
         towline_api::status::Health::Healthy => (Health::Healthy, ""),
         _ => (Health::Failed, "the Job failed"),
     };
-    let status = seen.status.as_ref().map(|status| status.to_string().into()).unwrap_or_default();
+    let status = seen.status.as_ref().map(|status| status.text().into()).unwrap_or_default();
     Some(v1::Ending { health: health.into(), message: message.into(), status })
 }
 
@@ -299,7 +299,7 @@ pub fn report_update(
         cause: tidy(&report.cause),
         left: report.left && state == CopyState::Removed,
         status_omitted: report.status_omitted || bytes > 0 && status.is_none(),
-        status,
+        status: status.map(Into::into),
         health: state.health(),
     };
     let stored = Report {

@@ -12,6 +12,6 @@ mod tunnel;
 
 pub(crate) use self::assignment::{Assignment, Assignments};
 pub(crate) use self::link::{Link, Offer, Resend, superseded};
-pub(crate) use self::pool::{ApiLists, Pool};
+pub(crate) use self::pool::{ApiLists, WorkParts};
 pub(crate) use self::registry::{LinkHandle, Links};
 pub(crate) use self::tunnel::{Call, Ticket, Tunnel};

@@ -1,5 +1,7 @@
 //! The CRD behind each of the hub's own types, and how its objects are decoded.
 
+use std::borrow::Cow;
+
 use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,7 +29,7 @@ pub(crate) trait Decode: Sized {
     type Status: Serialize + DeserializeOwned + Default + PartialEq + HasCommon;
 
     fn from_stored(stored: Object<Self::Spec, Self::Status>) -> Self;
-    fn metadata(&self) -> &ObjectMeta;
+    fn metadata(&self) -> Cow<'_, ObjectMeta>;
     fn status(&self) -> &Self::Status;
 
     /// A status that cannot be read is written anew.
@@ -52,8 +54,8 @@ where
         stored
     }
 
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
+    fn metadata(&self) -> Cow<'_, ObjectMeta> {
+        Cow::Borrowed(&self.metadata)
     }
 
     fn status(&self) -> &Status {
@@ -69,8 +71,8 @@ impl Decode for ClusterCopy {
         stored.into()
     }
 
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
+    fn metadata(&self) -> Cow<'_, ObjectMeta> {
+        Cow::Owned(self.metadata.whole())
     }
 
     fn status(&self) -> &WorkStatus {

@@ -60,7 +60,7 @@ impl<T: Stored> Store<T> {
         if status == object.status() {
             return Ok(());
         }
-        self.write(object.metadata(), None, Some(status)).await?;
+        self.write(&object.metadata(), None, Some(status)).await?;
         if let Some(event) = change_event(object.status().common(), status.common()) {
             self.events.publish(object, event);
         }
@@ -94,7 +94,7 @@ impl<T: Stored> Store<T> {
     }
 
     pub(crate) async fn delete(&self, object: &T) -> Result<(), ApiError> {
-        let metadata = object.metadata();
+        let metadata = &object.metadata();
         let Name { namespace, name } = Name::of(metadata);
         if metadata.deletion_timestamp.is_none() {
             let guard = DeleteParams::default().preconditions(Preconditions {

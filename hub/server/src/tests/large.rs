@@ -170,12 +170,15 @@ async fn a_reference_to_another_objects_manifest_gets_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn equal_manifests_are_one_in_memory() {
+async fn what_works_have_alike_is_one_in_memory() {
     for server in [placed_shop().await, large_shop(&noise(1, 20 << 10)).await] {
         let hub = Hub::leading(&server).await;
         let index = hub.wiring.index.read();
         let [a, b] = ["a", "b"]
             .map(|cluster| index.works().on(cluster, &web()).unwrap().spec.manifest.json());
         assert!(std::ptr::eq(a, b));
+        let [a, b] =
+            ["a", "b"].map(|cluster| &index.works().on(cluster, &web()).unwrap().metadata.rest);
+        assert!(std::sync::Arc::ptr_eq(a, b));
     }
 }

@@ -201,7 +201,7 @@ async fn a_work_that_is_lost_is_no_order() {
     let hub = Hub::leading(&placed_shop().await).await;
     let sync = connect(&hub).await;
     let order = first_order(&hub, &sync).await;
-    let version = Version::new(Name::of(&work(&hub).metadata), Some("999"));
+    let version = Version::new(Name::of(&work(&hub).metadata.whole()), Some("999"));
     hub.wiring.works.record(Update::Watched(version, None));
     let unknown = order.id.into_iter().collect();
     assert_eq!(next_orders(&sync).await, Some(Orders { unknown, ..Orders::default() }));
@@ -232,8 +232,10 @@ async fn no_order_is_sent_until_the_watch_has_brought_what_another_replica_may_h
         let sync = connect(&hub).await;
         let late_event = async {
             assert_eq!(next_orders(&sync).await, None);
-            let version =
-                Version::new(Name::of(&newer.metadata), newer.metadata.resource_version.as_deref());
+            let version = Version::new(
+                Name::of(&newer.metadata.whole()),
+                newer.metadata.resource_version.as_deref(),
+            );
             hub.wiring.works.record(Update::Watched(version, Some(newer.clone())));
         };
         let both = async { tokio::join!(list(&hub, &sync, edit(held)), late_event) };

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use towline_api::crd::WORK;
 use towline_api::keys::EXECUTION_PREFIX;
-use towline_api::manifest::Manifest;
 use towline_api::object::ObjectKey;
 use towline_kube::cache::{Cache, Change, Update, Version};
 use towline_kube::raw::Raw;
@@ -20,7 +19,7 @@ use towline_plan::model::{ClusterCopy, execution_namespace};
 
 use super::shared_index::{SharedIndex, apply};
 use super::trust::Trust;
-use crate::links::{Assignments, Links, Pool};
+use crate::links::{Assignments, Links, WorkParts};
 use crate::storage::kinds::Stored;
 use crate::storage::marker::write_marker;
 
@@ -34,7 +33,7 @@ pub(crate) struct WorkFeed {
     index: Arc<SharedIndex>,
     assignments: Arc<Assignments>,
     links: Arc<Links>,
-    manifests: Pool<Manifest>,
+    parts: WorkParts,
 }
 
 impl WorkFeed {
@@ -43,7 +42,7 @@ impl WorkFeed {
         assignments: Arc<Assignments>,
         links: Arc<Links>,
     ) -> Self {
-        Self { cache: Mutex::default(), index, assignments, links, manifests: Pool::default() }
+        Self { cache: Mutex::default(), index, assignments, links, parts: WorkParts::default() }
     }
 
     /// There may be far too many Works to list again, so this watch resumes where it can.
@@ -90,8 +89,7 @@ impl WorkFeed {
 
     pub(crate) fn record(&self, mut update: Update<ClusterCopy>) {
         if let Some(work) = update.value_mut() {
-            work.spec.manifest = self.manifests.share(work.spec.manifest.clone());
-            work.status.manifest_statuses.shrink_to_fit();
+            self.parts.share(work);
         }
         let cluster = update.name().and_then(|name| name.namespace.strip_prefix(EXECUTION_PREFIX));
         let cluster = cluster.map(str::to_owned);

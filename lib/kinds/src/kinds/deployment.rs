@@ -54,7 +54,7 @@ impl Interpreter for Deployment {
             status["unavailableReplicas"] = 0.into();
         }
         let is_available = statuses.all(|cluster| {
-            cluster.reachable && health::condition_is(cluster.status, "Available", "True")
+            cluster.reachable && health::condition_is(&cluster.status, "Available", "True")
         });
         let available = if is_done || is_available {
             statuses.condition("Available", "True", "MinimumReplicasAvailable", "")

@@ -93,8 +93,9 @@ impl Interpreter for Job {
         status["startTime"] = start.into();
 
         let mut answered = clusters.iter().filter(|cluster| cluster.answer != Answer::Missing);
-        let failed = answered.find(|cluster| condition_is(cluster.status, "Failed", "True"));
-        let all_complete = statuses.all(|cluster| condition_is(cluster.status, "Complete", "True"));
+        let failed = answered.find(|cluster| condition_is(&cluster.status, "Failed", "True"));
+        let all_complete =
+            statuses.all(|cluster| condition_is(&cluster.status, "Complete", "True"));
         if let Some(failed) = failed {
             let message = format!("{}: {}", failed.cluster, failed.message);
             let condition = |name| statuses.condition(name, "True", "JobFailed", &message);

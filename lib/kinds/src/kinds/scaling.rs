@@ -27,8 +27,8 @@ impl Interpreter for HorizontalPodAutoscaler {
             return status;
         }
         let mut shown = statuses.clusters.iter().find(|cluster| {
-            condition_is(cluster.status, "AbleToScale", "False")
-                || condition_is(cluster.status, "ScalingActive", "False")
+            condition_is(&cluster.status, "AbleToScale", "False")
+                || condition_is(&cluster.status, "ScalingActive", "False")
         });
         if shown.is_none() && statuses.is_done() {
             shown = statuses.clusters.first();
@@ -55,7 +55,7 @@ impl Interpreter for PodDisruptionBudget {
         // A merge patch removes a key only by setting it to null.
         let stored = disrupted_pods(statuses.stored).map(|(pod, _)| (pod.clone(), Value::Null));
         let reported = statuses.clusters.iter().flat_map(|cluster| {
-            let pods = disrupted_pods(cluster.status);
+            let pods = disrupted_pods(&cluster.status);
             pods.map(|(pod, time)| (format!("{}/{pod}", cluster.cluster), time.clone()))
         });
         status["disruptedPods"] = stored.chain(reported.take(MAX_MERGED)).collect();

@@ -57,7 +57,7 @@ impl Interpreter for StatefulSet {
 
     fn aggregate_status(&self, statuses: &Statuses) -> Value {
         let mut status = statuses.replica_status(&["updatedReplicas", "currentReplicas"]);
-        let old = statuses.clusters.iter().map(|cluster| self.old_pods(cluster.status));
+        let old = statuses.clusters.iter().map(|cluster| self.old_pods(&cluster.status));
         let old = if statuses.divided { old.sum() } else { old.max().unwrap_or(0) };
         if statuses.is_done() && old > 0 {
             // kubectl waits until no more are old than the template's own partition allows. An override

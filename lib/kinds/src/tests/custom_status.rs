@@ -35,7 +35,7 @@ impl Fleet {
     fn patch(&self, stored: &Value, now: &str) -> Value {
         let clusters = self.members.iter().map(|(state, status)| ClusterStatus {
             cluster: "member",
-            status,
+            status: status.clone(),
             reachable: *state != State::Unreachable,
             answer: match state {
                 State::Waiting | State::Unreachable => Answer::Missing,

@@ -315,7 +315,7 @@ fn a_copy_that_the_first_release_reprinted_stays_until_the_next_revision() {
     world.situation.overrides = vec![policy("shop", "p", spec)];
     world.place(crate::testing::on(&["a"]));
     let reprinted = Manifest::new(file("a: 7\nmode: 420\n"));
-    Arc::make_mut(world.situation.copies.get_mut("a").unwrap()).spec.manifest = reprinted;
+    Arc::make_mut(world.situation.copies.get_mut("a").unwrap()).spec_mut().manifest = reprinted;
     assert!(!world.step());
     world.edit(file("a: 2\nmode: 0644\n"));
     world.settle();

@@ -232,7 +232,7 @@ fn as_first_released() -> World {
     set_zone(&mut world, "b", "1");
     world.binding().towline.basis.counts_groups = false;
     for copy in world.situation.copies.values_mut() {
-        Arc::make_mut(copy).spec.basis.counts_groups = false;
+        Arc::make_mut(copy).spec_mut().basis.counts_groups = false;
     }
     world
 }

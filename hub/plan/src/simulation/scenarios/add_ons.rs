@@ -286,7 +286,7 @@ fn a_template_that_comes_back_ends_the_hold() {
         hub.apply(&again);
         hub.settle();
         let spec = hub.work(&again, "a").spec;
-        assert_eq!((spec.is_removal(), spec.held_removal), (is_removed_first, None));
+        assert_eq!((spec.is_removal(), &spec.held_removal), (is_removed_first, &None));
         hub.wait();
         assert_eq!(hub.holders(&again), "a:1");
     }

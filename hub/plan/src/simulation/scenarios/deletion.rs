@@ -120,7 +120,7 @@ fn what_kubernetes_makes_is_released_even_if_it_was_ordered_deleted() {
 fn a_work_that_a_person_wrote_is_not_overwritten() {
     let mut hub = Hub::running(&[config("conf")], placing(on(&["a"])));
     let mut work = hub.work(&config("conf"), "a");
-    work.spec = default_spec(work.spec.manifest, Role::HandWritten);
+    work.spec = default_spec(work.spec.manifest.clone(), Role::HandWritten).into();
     hub.stored.set_work(work.clone().into());
     hub.run();
     assert_eq!(hub.work(&config("conf"), "a").spec, work.spec);

@@ -107,7 +107,7 @@ fn a_share_counts_as_taken_over_only_when_its_replicas_run() {
     hub.settle();
     hub.act("b");
     let mut work = hub.work(&web(), "b");
-    work.status.manifest_statuses[0].status = Some(json!({"readyReplicas": 2}));
+    work.observed_mut().status = Some(json!({"readyReplicas": 2}).into());
     hub.stored.set_work(work.into());
     hub.settle();
     assert!(!hub.work(&web(), "a").spec.is_removal());
@@ -128,7 +128,7 @@ fn a_status_that_reports_failure_counts() {
         (json!({"phase": "Running"}), false),
     ] {
         let mut work = work.clone();
-        work.status.manifest_statuses[0].status = Some(status);
+        work.observed_mut().status = Some(status.into());
         let judged = crate::status::work::work_status(&work, Default::default(), hub.clock.now);
         assert_eq!(judged.common.is_true(READY, work.generation()), !has_failed);
     }

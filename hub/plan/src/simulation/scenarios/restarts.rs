@@ -153,7 +153,7 @@ fn every_shop(mut test: impl FnMut(Shop, &str)) {
 #[test]
 fn new_data_restarts_the_pods_once_it_is_applied_and_nothing_else_does() {
     every_shop(|mut shop, case| {
-        let revision = shop.hub.work(&web(), "a").spec.revision;
+        let revision = shop.hub.work(&web(), "a").spec.revision.clone();
         assert_eq!(shop.change(&[conf("2")]), ["v1 2 1"; 3], "{case}");
         assert_eq!(shop.change(&[secret("2")]), ["v1 2 2"; 3], "{case}");
         assert_eq!(shop.hub.work(&web(), "a").spec.revision, revision);

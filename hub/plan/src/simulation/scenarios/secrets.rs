@@ -75,8 +75,8 @@ fn an_upgrade_a_lost_key_and_a_restore_are_no_edits() {
         let work = hub.work(&secret(""), "a").spec;
         lose_key(hub);
         hub.edit_binding(key, |spec| {
-            spec.towline.content_hash = work.content_hash;
-            spec.towline.revision = work.revision.into();
+            spec.towline.content_hash = work.content_hash.clone();
+            spec.towline.revision = work.revision.clone().into();
         });
     };
     let restore = |hub: &mut Hub| hub.edit_template(key, |template| template.uid = "new".into());

@@ -187,7 +187,7 @@ fn a_job_that_has_ended_holds_no_group_back() {
     let all = [workload("web"), in_group(super::job())];
     let mut hub = running_each(&all, [TOGETHER; 2].map(rules));
     let mut ended = hub.work(&all[1], "a");
-    ended.status.manifest_statuses[0].ended = true;
+    ended.observed_mut().ended = true;
     hub.stored.set_work(ended.into());
     hub.set_silent("a", true);
     hub.wait();

@@ -264,9 +264,9 @@ fn with_b_dark(kind: [&str; 2], spec: Value, is_divided: bool, lit: Value, dark:
     for (cluster, status) in [("a", &lit), ("b", &dark), ("c", &lit)] {
         world.report(cluster, Healthy);
         let copy = Arc::make_mut(world.situation.copies.get_mut(cluster).unwrap());
-        let observed = &mut copy.status.manifest_statuses[0];
+        let observed = copy.observed_mut();
         observed.ended = status["conditions"][0]["type"] == "Complete";
-        observed.status = Some(status.clone());
+        observed.status = Some(status.clone().into());
     }
     world.set_silent("b", true);
     world

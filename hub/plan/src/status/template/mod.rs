@@ -130,7 +130,7 @@ fn cluster_status<'a>(target: &'a CopyStatus) -> ClusterStatus<'a> {
     let kept = target.stored.filter(|copy| !copy.spec.is_removal());
     ClusterStatus {
         cluster: target.cluster,
-        status: kept.map_or(&Value::Null, ClusterCopy::observed_status),
+        status: kept.map(ClusterCopy::observed_status).unwrap_or_default(),
         reachable,
         answer: match state {
             None => Answer::Missing,

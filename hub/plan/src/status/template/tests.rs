@@ -15,8 +15,8 @@ fn placed(api_version: &str, kind: &str, spec: Value, placement: Value) -> World
 
 fn report(world: &mut World, cluster: &str, state: CopyState, status: Value) {
     world.report(cluster, state);
-    Arc::make_mut(world.situation.copies.get_mut(cluster).unwrap()).status.manifest_statuses[0]
-        .status = Some(status);
+    Arc::make_mut(world.situation.copies.get_mut(cluster).unwrap()).observed_mut().status =
+        Some(status.into());
 }
 
 /// Stores the patch, checks that no other is due, and returns the status.

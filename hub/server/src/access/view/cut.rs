@@ -315,7 +315,8 @@ fn release(whole: Release, audience: &Audience) -> Option<Release> {
         return None;
     }
     let status = &mut cut.status;
-    let of_conditions = status.common.conditions.iter_mut().map(|condition| &mut condition.message);
+    let of_conditions =
+        status.common.conditions.iter_mut().map(|condition| &mut Arc::make_mut(condition).message);
     let of_stages = status.stages.iter_mut().map(|stage| &mut stage.message);
     for message in of_conditions.chain(of_stages).chain([&mut status.failure]) {
         if names_another_namespace(&whole, message, namespace) {
