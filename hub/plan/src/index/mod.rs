@@ -16,6 +16,7 @@ pub mod left_out;
 mod limits;
 mod manifests;
 mod moves;
+mod near_policies;
 mod peers;
 pub mod policy_selection;
 mod policy_situation;

@@ -19,10 +19,15 @@ use tokio::task::JoinSet;
 use self::checks::{Checks, PROBE};
 use self::fill::{ABSENT, PRESENT};
 pub use self::recording::{Recording, first_loss};
+use crate::objects::{is_ready, on, policy};
 use crate::rig::{Rig, eventually};
+use crate::shop::large_config_map;
+use crate::timing::until_placed;
 use crate::{Report, Site, operator};
 
 const TIMERS: [&str; 2] = ["--heartbeat-interval=1s", "--heartbeat-grace=10s"];
+/// The name and namespace of an object whose Works change their form, while its copies must not change.
+const LARGE: &str = "large";
 /// By member and name: removals that would cost a claim or pods, if they were plain deletions.
 const DELICATE: [(&str, &str); 3] =
     [(ABSENT, "archive"), ("member1", "moved"), ("member1", "orphaned")];
@@ -68,12 +73,16 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
         Recording::take(&rig, &token).await?.write(folder)?;
         return Ok(Report::new(format!("Recorded in {}", folder.display())));
     }
+    let large = large_config_map(LARGE, LARGE, 600 << 10);
+    until_placed(&rig, std::slice::from_ref(&large), &[policy(&large, on(&PRESENT))]).await?;
     let report = Report::new(format!("Upgrade from {}", options.from.display()));
     let mut checks = Checks::begin(&rig, report).await?;
+    checks.allow(LARGE, &[]);
 
     switch(&link, &site.towline)?;
     restart(&rig, "hub-warden").await?;
     restart(&rig, "hub").await?;
+    large_manifest_is_stored_apart(&rig).await?;
     checks.after("The hub is upgraded").await?;
 
     switch(&link, &options.from)?;
@@ -94,6 +103,22 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     checks.policies_are_named().await?;
     checks.after("The agents are upgraded").await?;
     checks.finish(&token).await
+}
+
+async fn large_manifest_is_stored_apart(rig: &Rig) -> anyhow::Result<()> {
+    eventually("the large manifest to leave its Works", async || {
+        for member in PRESENT {
+            let work = fill::work(rig, member, LARGE).await?.context("the Work is gone")?;
+            let bytes = work.to_string().len();
+            ensure!(
+                bytes < 4096 && is_ready(&work),
+                "{bytes} bytes, and {}",
+                work["status"]["phase"]
+            );
+        }
+        Ok(())
+    })
+    .await
 }
 
 /// Starts today's hub and agents on what an earlier release has stored.
