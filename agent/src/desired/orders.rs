@@ -47,6 +47,8 @@ struct Deletion {
 struct Entry {
     order: Arc<Order>,
     source: Source,
+    /// What it takes of the room. A refused edit keeps what it had, so that it can be undone.
+    size: usize,
     since: Instant,
     state: Arc<ObjectState>,
     tried: bool,
@@ -60,6 +62,7 @@ struct Entry {
 impl Entry {
     fn new(order: Order, source: Source, state: Arc<ObjectState>) -> Self {
         Self {
+            size: room::size(&order),
             order: Arc::new(order),
             source,
             since: Instant::now(),
@@ -111,14 +114,14 @@ struct Table {
 
 impl Table {
     fn insert(&mut self, id: ObjectId, entry: Entry) {
-        self.room.take(&entry.order);
+        self.room.take(entry.size);
         if let Some(old) = self.entries.insert(id, entry) {
-            self.room.free(&old.order);
+            self.room.free(old.size);
         }
     }
 
     fn remove(&mut self, id: &ObjectId) -> Option<Entry> {
-        self.entries.remove(id).inspect(|old| self.room.free(&old.order))
+        self.entries.remove(id).inspect(|old| self.room.free(old.size))
     }
 
     /// Whether this order must be refused. It may take the room of the one that is held.
@@ -128,7 +131,7 @@ impl Table {
             return refused.map(|held| held.source);
         }
         let size = room::size(order);
-        let more = size.saturating_sub(held.map_or(0, |held| room::size(&held.order)));
+        let more = size.saturating_sub(held.map_or(0, |held| held.size));
         (!self.room.fits(more)).then_some(Source::Refused { size: Some(size) })
     }
 }
@@ -217,6 +220,7 @@ impl DesiredState {
             }
         }
         if entry.is_refused() {
+            entry.size = held.map_or(0, |held| held.size);
             let report = Report {
                 id: Some(id.clone()),
                 stamp: entry.order.stamp.clone(),
@@ -236,7 +240,7 @@ impl DesiredState {
     pub(crate) fn has_gained_room(&self) -> bool {
         let table = self.table.lock();
         table.entries.values().any(|entry| {
-            matches!(entry.source, Source::Refused { size: Some(size) } if table.room.fits(size))
+            matches!(entry.source, Source::Refused { size: Some(size) } if table.room.fits(size.saturating_sub(entry.size)))
         })
     }
 

@@ -25,12 +25,12 @@ impl Room {
         self.taken + size <= self.limit
     }
 
-    pub(super) fn take(&mut self, order: &Order) {
-        self.taken += size(order);
+    pub(super) fn take(&mut self, size: usize) {
+        self.taken += size;
     }
 
-    pub(super) fn free(&mut self, order: &Order) {
-        self.taken -= size(order);
+    pub(super) fn free(&mut self, size: usize) {
+        self.taken -= size;
     }
 
     pub(super) fn refusal(&self) -> String {

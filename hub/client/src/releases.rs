@@ -19,6 +19,7 @@ use towline_kube::api::ApiError;
 use towline_kube::raw::Raw;
 use towline_kube::secret;
 use towline_plan::model::{Original, StoredManifest, released};
+use towline_plan::placement::plan;
 
 use crate::objects::{is_forbidden, is_transient, list};
 use crate::view::{View, noted};
@@ -119,10 +120,26 @@ pub(crate) async fn add_large_manifests(
                 snapshot.index.set_manifest(manifest.into());
             }
         }
-        Err(error) if is_forbidden(&error) => _ = snapshot.unseen.insert(LARGE_MANIFESTS.into()),
+        Err(error) if is_forbidden(&error) => render_manifests(snapshot, &keys),
         Err(error) => return Err(error),
     }
     Ok(())
+}
+
+/// For a user who may not read them. Most are just what their templates render to.
+fn render_manifests(snapshot: &mut Snapshot, keys: &BTreeSet<ObjectKey>) {
+    let lacks_any =
+        |snapshot: &Snapshot, key| snapshot.index.works().of(key).any(|copy| copy.lacks_manifest());
+    for key in keys {
+        if lacks_any(snapshot, key) {
+            for manifest in plan(&snapshot.situation(key)).manifests {
+                snapshot.index.set_manifest(manifest);
+            }
+        }
+    }
+    if keys.iter().any(|key| lacks_any(snapshot, key)) {
+        snapshot.unseen.insert(LARGE_MANIFESTS.into());
+    }
 }
 
 /// Leaves out those that the hub does not have.

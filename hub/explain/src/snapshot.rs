@@ -87,7 +87,7 @@ impl Snapshot {
     }
 
     /// As a hub would have it that has just started: no timer has run, which by itself changes nothing.
-    pub(crate) fn situation(&self, key: &ObjectKey) -> Situation {
+    pub fn situation(&self, key: &ObjectKey) -> Situation {
         let clock = Clock { now: self.now, ..Clock::default() };
         // A partial index lists no kind, so it always has an answer.
         self.index.situation(key, clock).unwrap_or_default()

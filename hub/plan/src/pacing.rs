@@ -20,10 +20,14 @@ pub const MOVE_BURST: u32 = 10;
 pub const ROUTINE_WRITES_PER_SECOND: f64 = 10.0;
 pub const ROUTINE_WRITE_BURST: u32 = 50;
 
-/// The same for one generation of one Work. A recovery is routine, and Ready can end only after one. So this
-/// also bounds what an object that flaps costs in writes to its binding, its template and its policy.
-pub const WORK_WRITES_PER_SECOND: f64 = 0.2;
-pub const WORK_WRITE_BURST: u32 = 10;
+/// The same for one generation of one Work. Each write is passed on to its binding and its template.
+pub const WORK_WRITES_PER_SECOND: f64 = 1.0;
+pub const WORK_WRITE_BURST: u32 = 20;
+
+/// The same for those of them that make it Ready again. Ready can end only after one, so this bounds what
+/// an object that flaps costs, and delays no end of Ready.
+pub const RECOVERIES_PER_SECOND: f64 = 0.2;
+pub const RECOVERY_BURST: u32 = 10;
 
 /// How long a new supporting object waits before it looks again whether its workloads are scheduled.
 pub const WAIT_FOR_WORKLOADS: Duration = Duration::from_millis(100);

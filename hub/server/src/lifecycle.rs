@@ -190,13 +190,14 @@ async fn follow_then_lead(
     }
     tokio::select! {
         () = replica.until_deposed() => Ok(()),
-        stopped = lead(wiring, new_caches, access_key, was_follower) => stopped,
-        stopped = first_to_stop(&mut works) => stopped,
+        stopped = lead(wiring, works, new_caches, access_key, was_follower) => stopped,
     }
 }
 
+/// `works` has the watch on Works.
 async fn lead(
     wiring: &Wiring,
+    mut works: JoinSet<()>,
     new_caches: NewCaches,
     access_key: Option<Arc<AccessKey>>,
     was_follower: bool,
@@ -209,8 +210,11 @@ async fn lead(
     watch_finalized_kinds(wiring).await;
 
     wiring.trust.until_listed(&planned_from()).await;
-    if was_follower {
-        wiring.works.until_caught_up(&wiring.client).await;
+    if was_follower && !wiring.works.catch_up(&wiring.client).await {
+        works.shutdown().await;
+        wiring.trust.forget_lists(&[crd::WORK.plural]);
+        works.spawn(wiring.watch_works());
+        wiring.trust.until_listed(&[crd::WORK.plural]).await;
     }
     wiring.replica.until_others_are_known().await;
     wiring.replica.begin_leading();
@@ -219,6 +223,7 @@ async fn lead(
     tasks.spawn(wiring.ca_rotation().run());
     tokio::select! {
         () = keep_probing(wiring) => Ok(()),
+        stopped = first_to_stop(&mut works) => stopped,
         stopped = first_to_stop(&mut tasks) => stopped,
     }
 }

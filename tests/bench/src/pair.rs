@@ -19,6 +19,8 @@ const AGENTS: [&str; 2] = ["member1-agent", "member2-agent"];
 const FLOORS: usize = 3;
 /// Each on another object, because an agent spaces out the repairs of one.
 const DRIFTS: usize = 20;
+/// The changes of status take turns among this many objects, because the hub spaces out those of one.
+const CHANGING: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -107,8 +109,8 @@ async fn burst(rig: &Rig, count: usize, report: &mut Report) -> anyhow::Result<(
     let spent: Vec<_> = spent
         .map(|((process, after), before)| format!("{process} {:.1?}", after - before))
         .collect();
-    report.ratio("All on both members", delivered - began, floors.median(), Some(5.0));
-    report.ratio("... and all reported applied", applied - began, floors.median(), Some(8.0));
+    report.ratio("All on both members", delivered - began, floors.median(), Some(4.0));
+    report.ratio("... and all reported applied", applied - began, floors.median(), Some(7.0));
     report.note("CPU time until then", spent.join(", "));
 
     rig.settle().await?;
@@ -126,7 +128,7 @@ async fn burst(rig: &Rig, count: usize, report: &mut Report) -> anyhow::Result<(
         "%",
     );
     let [first, second] = AGENTS.map(|agent| rig.usage(agent));
-    report.at_most("Agent memory", first?.mebibytes.max(second?.mebibytes), 30.0, " MiB");
+    report.at_most("Agent memory", first?.mebibytes.max(second?.mebibytes), 24.0, " MiB");
     report.at_most("Hub memory", rig.usage("hub")?.mebibytes, 80.0, " MiB");
     Ok(())
 }
@@ -220,10 +222,11 @@ async fn drift(rig: &Rig, is_left: bool) -> anyhow::Result<Samples> {
 async fn status(rig: &Rig, count: usize) -> anyhow::Result<Samples> {
     // They would overwrite the status that is written here.
     rig.sandbox.kill("member1-controllers")?;
-    let objects = [deployment("status", "app", "all")];
-    let (bindings, address) =
-        (place(rig, &objects, json!({})).await?, address_of(&objects[0]) + "/status");
+    let objects: Vec<_> =
+        (0..CHANGING).map(|number| deployment("status", &format!("app-{number}"), "all")).collect();
+    let bindings = place(rig, &objects, json!({})).await?;
     let write = async |round: usize| {
+        let address = address_of(&objects[round % CHANGING]) + "/status";
         Ok(rig.members[0].patch(&address, &json!({"status": {"replicas": round}})).await?)
     };
     sample(count, &bindings, write, |seen, round| {

@@ -35,7 +35,7 @@ fn a_config_map_of_any_legal_size_is_placed_stored_once_and_repaired() {
     fleet.members[0].patch(&page, json!({"data": {"page": "drifted"}}));
     fleet.members[0].until(&page, |copy| copy["data"] == html["data"]);
 
-    // One who may read Works and no Secrets is told so, and is not told that the manifest is lost.
+    // One who may read Works and no Secrets gets the manifest from its template.
     let role = json!({"rules": [{"apiGroups": ["work.karmada.io", "policy.karmada.io", "cluster.karmada.io", "towline.dev"], "resources": ["*"], "verbs": ["get", "list"]}]});
     let grant = json!({"roleRef": {"kind": "ClusterRole", "name": ns}, "subjects": [{"kind": "User", "name": ns}]});
     let rbac =
@@ -43,8 +43,11 @@ fn a_config_map_of_any_legal_size_is_placed_stored_once_and_repaired() {
     hub.apply(&[rbac("ClusterRole", role), rbac("ClusterRoleBinding", grant)]);
     let reader = Cluster::at(&fleet.sandbox, hub.as_reader_of(ns, &["configmaps"]));
     let explained = run(&mut reader.towline(&format!("explain configmap/html -n {ns}")));
-    assert_has(&explained, "secrets in towline-system");
-    assert!(!explained.contains("ManifestMissing"), "{explained}");
+    assert_has(&explained, "member2");
+    assert!(
+        !explained.contains("ManifestMissing") && !explained.contains("towline-system"),
+        "{explained}"
+    );
 
     let blob = secret_of(&fleet.work("member1", "ConfigMap", ns, "binary"));
     let second_part = format!("{}-1", hub.get(&blob)["metadata"]["name"].as_str().unwrap());

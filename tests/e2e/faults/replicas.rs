@@ -143,6 +143,22 @@ fn a_replica_resumes_and_takes_the_lead_on_the_works_that_it_has(fleet: &Exclusi
     drop(diverted);
 }
 
+fn a_replica_whose_marker_is_refused_lists_and_leads(fleet: &Exclusive) {
+    ["hub", "hub2"].into_iter().for_each(|hub| fleet.start(hub));
+    let fields = json!({"metadata": {"finalizers": ["example.com/kept"]}, "spec": {"workload": {"manifests": [{}]}}});
+    fleet.hub.apply(&[object(
+        "work.karmada.io/v1alpha1",
+        "Work",
+        "towline-system",
+        "towline-marker",
+        fields,
+    )]);
+    let (leader, follower) = roles(fleet);
+    fleet.stop(leader);
+    edit_flows(fleet, "11");
+    assert_has(&fleet.log(follower), "cannot write a marker");
+}
+
 /// `hub` still hears its agents, but has lost its API server.
 fn a_replica_that_is_cut_off_lets_its_agents_go(fleet: &Exclusive) {
     let faulty = FaultyProxy::in_front_of(&fleet.hub);
@@ -192,11 +208,12 @@ fn either_replica_may_die_pause_or_lag() {
     fleet.start("hub2");
     a_replica_that_is_cut_off_lets_its_agents_go(&fleet);
     a_replica_resumes_and_takes_the_lead_on_the_works_that_it_has(&fleet);
+    a_replica_whose_marker_is_refused_lists_and_leads(&fleet);
 
     assert_eq!(fleet.uids(NS), uids);
     for history in copies {
         let colours: Vec<_> =
             history.all().iter().map(|copy| copy["data"]["colour"].clone()).collect();
-        assert_eq!(colours, ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10"]);
+        assert_eq!(colours, ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11"]);
     }
 }

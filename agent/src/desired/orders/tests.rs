@@ -101,3 +101,14 @@ fn a_store_that_has_outgrown_a_lowered_limit_is_read_only_as_far_as_it_fits() {
     let is_left_alone = ["a", "b", "c"].map(|name| desired.task(&restored(name)).unwrap().orphan);
     assert_eq!(is_left_alone, [false, false, true]);
 }
+
+#[test]
+fn a_refused_edit_keeps_its_room_so_that_it_can_be_undone() {
+    let desired = DesiredState::new(1 << 20);
+    let [a, _] = ["a", "b"].map(|name| desired.accept(large(name)).unwrap());
+    desired.accept(Order { id: Some(a.clone()), ..large("doubled") }).unwrap();
+    let newcomer = desired.accept(large("c")).unwrap();
+    assert!(desired.task(&a).is_none() && desired.task(&newcomer).is_none());
+    desired.accept(large("a")).unwrap();
+    assert!(desired.task(&a).is_some() && !desired.has_gained_room());
+}

@@ -206,7 +206,8 @@ impl Index {
             if is_respecified {
                 affected.add_templates(self.held_deletions_in(&key.namespace));
             }
-            if is_respecified || has_ended || self.plan_follows_reports(key) {
+            if is_respecified || has_ended || work.is_oversized() || self.plan_follows_reports(key)
+            {
                 affected.tasks.push(Task::Placement(key.clone()));
             }
             affected.tasks.push(Task::BindingStatus(key.clone()));

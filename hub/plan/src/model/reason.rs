@@ -187,7 +187,7 @@ reasons! {
         RolledBack: "The release failed or was undone, and the clusters have an earlier one. The templates are as they were written."
             => "Mend or revert the templates, which makes a new release, or run `towline rollout retry`.";
         ManifestMissing: "A stored manifest that a Work, a release or a revision refers to is gone, or you may not read it. The cluster keeps what it has."
-            => "Restore the Secret towline-manifest-ID in towline-system, or let a newer release reach the cluster. If the message names a Work, you can delete that instead: the hub makes it anew.";
+            => "Restore the Secret towline-manifest-ID in towline-system, or let a newer release reach the cluster. If the message names a Work, deleting that ends the wait too. Its copy is then an orphan, until the cluster is next sent the object or you prune it.";
         Superseded: "A newer release came before this one had ended, or is about to.";
         Released: "The release has passed every stage.";
         ApprovalCounted: "The release has recorded an approval of this stage.";

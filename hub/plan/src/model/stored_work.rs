@@ -31,8 +31,15 @@ impl From<ClusterCopy> for Work {
     }
 }
 
+impl ClusterCopy {
+    /// Whether the Work holds a large manifest itself, as in format 1. Any write of it is a new generation.
+    pub(crate) fn is_oversized(&self) -> bool {
+        self.stored_as.is_none() && self.spec.has_large_manifest()
+    }
+}
+
 impl CopySpec {
-    pub(crate) fn has_large_manifest(&self) -> bool {
+    fn has_large_manifest(&self) -> bool {
         self.manifest.json().len() > MAX_INLINE_BYTES && self.manifest.refers_to().is_none()
     }
 

@@ -22,7 +22,7 @@ pub(super) fn first_without_manifest(situation: &Situation) -> Option<&ClusterCo
 /// manifest that one stands for, it is stored again, which ends the wait.
 pub(super) fn without_manifest(situation: &Situation, lacking: &ClusterCopy, trial: &Plan) -> Plan {
     let message = format!(
-        "the manifest of Work {} is missing: the Secret {}{} is gone or damaged",
+        "the manifest of Work {} cannot be read from the Secret {}{}",
         lacking.reference(),
         StoredManifest::NAME_PREFIX,
         lacking.stored_as.as_deref().unwrap_or_default()
@@ -58,8 +58,7 @@ fn distinct<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> Vec<Arc<Stored
 /// it. That is a new generation, which only an agent that is in touch and content answers at once.
 pub fn oversized_works(situation: &Situation, plan: &Plan) -> WorkChanges {
     let oversized = situation.own_copies().filter(|copy| {
-        copy.stored_as.is_none()
-            && copy.spec.has_large_manifest()
+        copy.is_oversized()
             && copy.is_ready()
             && situation.is_in_touch(copy.cluster())
             && situation.stale.is_none()

@@ -20,6 +20,8 @@ pub fn misnamed_works(situation: &Situation, plan: &Plan) -> WorkChanges {
     let misnamed = situation.own_copies().filter(|copy| {
         copy.named_policy().as_ref() != named_policy(plan)
             && !copy.spec.is_removal()
+            // It gets the name when it gives up its manifest.
+            && !copy.is_oversized()
             && !plan.works.contains_key(copy.cluster())
             && situation.fleet.contains_key(copy.cluster())
     });

@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use towline_api::object::NamespacedName;
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::pacing::{
-    ROUTINE_WRITE_BURST, ROUTINE_WRITES_PER_SECOND, WORK_WRITE_BURST, WORK_WRITES_PER_SECOND,
+    RECOVERIES_PER_SECOND, RECOVERY_BURST, ROUTINE_WRITE_BURST, ROUTINE_WRITES_PER_SECOND,
+    WORK_WRITE_BURST, WORK_WRITES_PER_SECOND,
 };
 
 pub(crate) struct RoutineWrites {
@@ -16,6 +17,7 @@ pub(crate) struct RoutineWrites {
     per_cluster: RateLimiter<String>,
     /// By name and generation, so that an edit does not wait for what came before it.
     per_work: RateLimiter<(NamespacedName, i64)>,
+    recoveries: RateLimiter<(NamespacedName, i64)>,
     /// A Work that must wait keeps the turn that its generation reserved, so none is overtaken for ever.
     turns: Mutex<HashMap<NamespacedName, (i64, Instant)>>,
 }
@@ -25,6 +27,7 @@ impl Default for RoutineWrites {
         Self {
             per_cluster: RateLimiter::new(ROUTINE_WRITES_PER_SECOND, ROUTINE_WRITE_BURST),
             per_work: RateLimiter::new(WORK_WRITES_PER_SECOND, WORK_WRITE_BURST),
+            recoveries: RateLimiter::new(RECOVERIES_PER_SECOND, RECOVERY_BURST),
             turns: Mutex::default(),
         }
     }
@@ -44,6 +47,19 @@ impl RoutineWrites {
         let wait = turn.duration_since(Instant::now());
         if !wait.is_zero() {
             turns.insert(work.clone(), (generation, turn));
+        }
+        wait
+    }
+
+    /// The same for a write that makes it Ready again.
+    pub(super) fn wait_to_recover(&self, work: &NamespacedName, generation: i64) -> Duration {
+        let key = (work.clone(), generation);
+        if let Err(wait) = self.recoveries.take(&key, 1) {
+            return wait;
+        }
+        let wait = self.wait(work, generation);
+        if !wait.is_zero() {
+            self.recoveries.refund(&key);
         }
         wait
     }
@@ -84,8 +100,11 @@ mod tests {
     async fn a_work_that_flaps_waits_alone_and_only_until_it_is_edited() {
         let (writes, flapping) = (RoutineWrites::default(), named("east", "a"));
         assert!((0..WORK_WRITE_BURST).all(|_| writes.wait(&flapping, 1).is_zero()));
-        assert_eq!(writes.wait(&flapping, 1), Duration::from_secs(5));
+        assert_eq!(writes.wait(&flapping, 1), Duration::from_secs(1));
         assert!(writes.wait(&named("east", "b"), 1).is_zero());
+
+        assert!((0..RECOVERY_BURST).all(|_| writes.wait_to_recover(&flapping, 2).is_zero()));
+        assert_eq!(writes.wait_to_recover(&flapping, 2), Duration::from_secs(5));
         assert!(writes.wait(&flapping, 2).is_zero());
     }
 }

@@ -139,7 +139,13 @@ impl WorkStatus {
         if self.links.has_stale_report(work) {
             return None;
         }
-        let wait = self.routine_writes.wait(&work.reference(), work.generation()).min(longest);
+        let (writes, name) = (&self.routine_writes, work.reference());
+        let wait = if status.common.phase == Phase::Ready && !work.is_ready() {
+            writes.wait_to_recover(&name, work.generation())
+        } else {
+            writes.wait(&name, work.generation())
+        };
+        let wait = wait.min(longest);
         (!wait.is_zero()).then_some(wait)
     }
 

@@ -131,7 +131,8 @@ async fn a_work_of_format_1_gives_up_its_large_manifest_once_it_is_ready_and_sen
     for cluster in ["a", "b"] {
         let mut manifests = json!([whole.spec.manifest]);
         let id = format!("works/karmada-es-{cluster}/{}", whole.name());
-        server.put(&id, json!({"spec": {"workload": {"manifests": manifests.take()}}}));
+        let spec = json!({"workload": {"manifests": manifests.take()}});
+        server.put(&id, json!({"metadata": {"annotations": null}, "spec": spec}));
     }
     server.remove_all("secrets");
     let hub = Hub::leading(&server).await;

@@ -212,5 +212,5 @@ async fn resume<K: Resource + Clone + DeserializeOwned>(
         error = watcher.go_on(api, resumed, on_event) => return error,
         () = until_wrong => watcher.forget_position(),
     }
-    ApiError::Unreachable("it has lost writes that it had confirmed".into())
+    ApiError::Unreachable("it has not confirmed the hub's own writes".into())
 }

@@ -25,6 +25,7 @@ use crate::storage::marker::write_marker;
 
 /// A list may have stepped over a marker, so after this long another is written.
 const MARKER_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_MARKER_FAILURES: usize = 4;
 const MARKER_CHECK: Duration = Duration::from_millis(10);
 
 pub(crate) struct WorkFeed {
@@ -54,7 +55,7 @@ impl WorkFeed {
         };
         let on_resume = || {
             self.cache.lock().doubt_writes();
-            self.until_caught_up(&client).map(|()| !self.cache.lock().has_doubts()).boxed()
+            self.catch_up(&client).map(|has| has && !self.cache.lock().has_doubts()).boxed()
         };
         let api = Api::all_with(client.clone(), &WORK.resource());
         trust
@@ -62,16 +63,18 @@ impl WorkFeed {
             .await;
     }
 
-    /// Waits until the watch has brought every write that was made before this call.
-    pub(crate) async fn until_caught_up(&self, client: &Client) {
-        let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(5));
-        let mut wanted = u64::MAX;
-        loop {
+    /// Waits until the watch has brought every write that was made before this call. False if no marker can be
+    /// written, as when an admission policy refuses it. Only a list can show that then.
+    pub(crate) async fn catch_up(&self, client: &Client) -> bool {
+        let mut retry = Retry::new(Duration::from_millis(100), Duration::from_secs(1));
+        let (mut wanted, mut failures) = (u64::MAX, 0);
+        while failures < MAX_MARKER_FAILURES {
             match write_marker(client).await {
                 // A later one has a lower version only after a restore.
                 Ok(version) => wanted = wanted.min(version),
                 Err(error) => {
-                    tracing::warn!(%error, "cannot tell how far the watch on Works has come; trying again");
+                    tracing::warn!(%error, "cannot write a marker among the Works");
+                    failures += 1;
                     retry.wait().await;
                     continue;
                 }
@@ -82,9 +85,10 @@ impl WorkFeed {
                 }
             };
             if timeout(MARKER_PATIENCE, reached).await.is_ok() {
-                return;
+                return true;
             }
         }
+        false
     }
 
     pub(crate) fn record(&self, mut update: Update<ClusterCopy>) {
