@@ -239,8 +239,11 @@ impl DesiredState {
     /// Whether a manifest that was refused in this connection would fit now. Only a new sync brings it again.
     pub(crate) fn has_gained_room(&self) -> bool {
         let table = self.table.lock();
-        table.entries.values().any(|entry| {
-            matches!(entry.source, Source::Refused { size: Some(size) } if table.room.fits(size.saturating_sub(entry.size)))
+        table.entries.values().any(|entry| match entry.source {
+            Source::Refused { size: Some(size) } => {
+                table.room.fits(size.saturating_sub(entry.size))
+            }
+            _ => false,
         })
     }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -18,7 +17,7 @@ const STORED_AS: &str = "towline.dev/stored-as";
 
 /// A whole Kubernetes object, kept as compact JSON with sorted keys: small, and cheap to clone and
 /// to compare.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Manifest(Arc<Contents>);
 
 /// All else follows from the JSON.
@@ -37,12 +36,6 @@ impl PartialEq for Contents {
 }
 
 impl Eq for Contents {}
-
-impl Hash for Contents {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.json.hash(state);
-    }
-}
 
 impl Manifest {
     pub fn new(mut object: Value) -> Self {
@@ -156,7 +149,7 @@ pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "x-kubernetes-map-type": "atomic"})
 }
 
-/// Any JSON, kept as compact text with sorted keys. That takes a fifth of the memory of a parsed value.
+/// Any JSON, kept as compact text with sorted keys, which takes less memory than a parsed value.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Json(Box<str>);
 

@@ -47,6 +47,9 @@ pub(super) struct Candidates(HashMap<(String, Clue), BTreeSet<Name>>);
 
 impl Candidates {
     pub(super) fn note(&mut self, change: &Change<Policy>) {
+        if !change.touches(|policy| &policy.spec.resource_selectors) {
+            return;
+        }
         let keys = |policy: &Option<Arc<Policy>>| -> Vec<_> {
             let selectors = policy.iter().flat_map(|policy| &policy.spec.resource_selectors);
             selectors.map(|selector| (change.name.namespace.clone(), Clue::of(selector))).collect()
