@@ -1,13 +1,13 @@
 //! The policies, by what a template must have for them to select it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use towline_api::object::NamespacedName;
 use towline_api::policy::Policy;
 use towline_api::selectors::ResourceSelector;
 
-use super::collections::{Change, Name};
+use super::collections::{Change, ReverseIndex};
 use crate::model::Template;
 
 /// One thing that a template must have for a selector to match it.
@@ -43,32 +43,23 @@ impl Clue {
 
 /// The policies by their namespace and the clue of each of their selectors.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Candidates(HashMap<(String, Clue), BTreeSet<Name>>);
+pub(super) struct Candidates(ReverseIndex<(String, Clue)>);
 
 impl Candidates {
     pub(super) fn note(&mut self, change: &Change<Policy>) {
         if !change.touches(|policy| &policy.spec.resource_selectors) {
             return;
         }
-        let keys = |policy: &Option<Arc<Policy>>| -> Vec<_> {
-            let selectors = policy.iter().flat_map(|policy| &policy.spec.resource_selectors);
+        self.0.refile(change, |policy| {
+            let selectors = policy.spec.resource_selectors.iter();
             selectors.map(|selector| (change.name.namespace.clone(), Clue::of(selector))).collect()
-        };
-        for key in keys(&change.old) {
-            let names = self.0.get_mut(&key);
-            if names.is_some_and(|names| names.remove(&change.name) && names.is_empty()) {
-                self.0.remove(&key);
-            }
-        }
-        for key in keys(&change.new) {
-            self.0.entry(key).or_default().insert(change.name.clone());
-        }
+        });
     }
 
     pub(super) fn of(&self, template: &Template) -> BTreeSet<&NamespacedName> {
         let scopes = [template.key().namespace.as_str(), ""];
         let keys = Clue::in_template(template)
-            .flat_map(|clue| scopes.map(|scope| (scope.into(), clue.clone())));
-        keys.filter_map(|key| self.0.get(&key)).flatten().map(Arc::as_ref).collect()
+            .flat_map(|clue| scopes.map(|scope| (scope.to_owned(), clue.clone())));
+        keys.flat_map(|key| self.0.all(&key)).map(Arc::as_ref).collect()
     }
 }

@@ -4,6 +4,7 @@
 use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use towline_api::manifest::Manifest;
@@ -86,13 +87,19 @@ impl<T> ByName<T> {
     }
 }
 
-/// From a template's key to the names of the bindings or Works that refer to it.
-#[derive(Debug, Clone, Default)]
-pub(super) struct ReverseIndex(HashMap<ObjectKey, BTreeSet<Name>>);
+/// From a key, such as a template's, to the names of the objects that refer to it.
+#[derive(Debug, Clone)]
+pub(super) struct ReverseIndex<K = ObjectKey>(HashMap<K, BTreeSet<Name>>);
 
-impl ReverseIndex {
+impl<K> Default for ReverseIndex<K> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<K: Eq + Hash> ReverseIndex<K> {
     /// Files the changed object under the keys of its new value, instead of those of its old one.
-    pub(super) fn refile<T>(&mut self, change: &Change<T>, keys: impl Fn(&T) -> Vec<ObjectKey>) {
+    pub(super) fn refile<T>(&mut self, change: &Change<T>, keys: impl Fn(&T) -> Vec<K>) {
         for key in change.old.as_deref().into_iter().flat_map(&keys) {
             let Some(names) = self.0.get_mut(&key) else { continue };
             names.remove(&change.name);
@@ -105,23 +112,23 @@ impl ReverseIndex {
         }
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
         self.0.keys()
     }
 
-    pub(super) fn count(&self, key: &ObjectKey) -> usize {
+    pub(super) fn count(&self, key: &K) -> usize {
         self.0.get(key).map_or(0, BTreeSet::len)
     }
 
-    pub(super) fn all<'a>(&'a self, key: &ObjectKey) -> impl Iterator<Item = &'a Name> + use<'a> {
+    pub(super) fn all<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a Name> + use<'a, K> {
         self.0.get(key).into_iter().flatten()
     }
 
     pub(super) fn in_namespace<'a>(
         &'a self,
-        key: &ObjectKey,
+        key: &K,
         namespace: &str,
-    ) -> impl Iterator<Item = &'a Name> + use<'a> {
+    ) -> impl Iterator<Item = &'a Name> + use<'a, K> {
         let first = first_name_in(namespace);
         let from_first = self.0.get(key).map(|names| names.range::<NamespacedName, _>(&first..));
         from_first.into_iter().flatten().take_while(move |name| name.namespace == first.namespace)
