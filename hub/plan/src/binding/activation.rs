@@ -13,7 +13,7 @@ use towline_api::policy::{OwnRules, Policy, Rules};
 use towline_api::status::{ACTIVATED, SCHEDULED, Truth};
 
 use crate::model::{
-    Reason, Revision, Situation, Template, Verdict, activate_command, hash_of, some_of,
+    Reason, Revision, Schedule, Situation, Template, Verdict, activate_command, hash_of, some_of,
 };
 use crate::schedule::request::Request;
 use crate::schedule::scheduler::schedule;
@@ -167,6 +167,24 @@ fn listed(clusters: &[TargetCluster]) -> String {
     if clusters.is_empty() { "no cluster".into() } else { some_of(clusters, ", ") }
 }
 
+/// What the scheduler would choose under the policy's present rules. `holders` is as in [`Request`].
+pub(super) fn schedule_under(
+    situation: &Situation,
+    policy: &Policy,
+    template: &Template,
+    spec: &BindingSpec,
+    holders: BTreeSet<&str>,
+) -> Result<Schedule, Verdict> {
+    let rules = &policy.spec.rules;
+    let previous = situation.previous_schedule(template);
+    let barred = barred_under(situation, template, spec, rules);
+    let mut request = Request::new(&rules.placement, template, &situation.fleet, &previous)
+        .within(Limits::new(situation, !policy.namespace().is_empty()));
+    request.barred = &barred;
+    request.holders = holders;
+    schedule(&request).map(|scheduled| scheduled.schedule)
+}
+
 /// What activating the policy would change.
 pub(super) fn pending_change(
     situation: &Situation,
@@ -174,13 +192,8 @@ pub(super) fn pending_change(
     template: &Template,
     spec: &BindingSpec,
 ) -> String {
-    let previous = situation.previous_schedule(template);
-    let barred = barred_under(situation, template, spec, &policy.spec.rules);
-    let mut request =
-        Request::new(&policy.spec.rules.placement, template, &situation.fleet, &previous)
-            .within(Limits::new(situation, !policy.namespace().is_empty()));
-    request.barred = &barred;
-    let moves = match schedule(&request).map(|next| next.schedule.clusters) {
+    let next = schedule_under(situation, policy, template, spec, BTreeSet::new());
+    let moves = match next.map(|next| next.clusters) {
         Ok(next) if next == spec.clusters => "it stays on its clusters".into(),
         Ok(next) => format!("it moves from {} to {}", listed(&spec.clusters), listed(&next)),
         Err(why) => format!("it cannot be scheduled: {}", why.message),

@@ -3,15 +3,12 @@
 use towline_api::binding::{Basis, BindingSpec, Handover, TargetCluster};
 use towline_api::policy::Policy;
 
-use super::activation::{is_activated, rules_hash};
+use super::activation::{is_activated, rules_hash, schedule_under};
 use crate::model::{Revision, Schedule, Situation, Template};
 use crate::schedule::gate::{Trigger, all_may_move, may_run_twice};
 use crate::schedule::request::Request;
-use crate::schedule::scheduler::schedule;
 use crate::schedule::subject::Subject;
 use crate::schedule::support::clusters_to_follow;
-use crate::schedule::workload_affinity::barred_under;
-use crate::select::limits::Limits;
 
 /// What the binding must remember, now that `governing` has the template, or no policy has.
 pub(super) fn handover(
@@ -93,14 +90,10 @@ pub(super) fn must_wait(
     let next = match clusters_to_follow(situation, rules) {
         Some(clusters) => Schedule { clusters, ..Schedule::default() },
         None => {
-            let barred = barred_under(situation, template, binding, rules);
-            let mut request = Request::new(&rules.placement, template, &situation.fleet, &previous);
-            request.limits = Limits::new(situation, !policy.namespace().is_empty());
-            request.barred = &barred;
-            request.holders = situation.holders();
+            let next = schedule_under(situation, policy, template, binding, situation.holders());
             // A placement that fits no cluster now would take the copies away as soon as one fits.
-            let Ok(scheduled) = schedule(&request) else { return true };
-            scheduled.schedule
+            let Ok(next) = next else { return true };
+            next
         }
     };
     previous.loses_in(&next) || previous.gains_in(&next) && !may_run_twice(as_it_is)
