@@ -7,7 +7,7 @@ use towline_api::cluster::{
 };
 use towline_api::status::{APPROVED, READY, RequestPhase, Time, Truth};
 
-use crate::model::{Labels, Reason, Verdict, is_label, short_hash};
+use crate::model::{Labels, Reason, Verdict, is_label, is_label_value, short_hash};
 use crate::status::conditions::Conditions;
 
 /// What the hub stores of a join token.
@@ -156,16 +156,12 @@ pub fn check_cluster_name(name: &str) -> Result<(), String> {
 
 /// Kubernetes' rule for a label. A token with a bad one would fail only when it is used.
 pub fn check_label(key: &str, value: &str) -> Result<(), String> {
-    let is_word = |text: &str| {
-        let inner = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        text.len() <= 63 && text.chars().all(inner) && text.trim_matches(['-', '_', '.']) == text
-    };
     let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
     let valid = prefix.len() <= 253
         && prefix.split('.').all(is_label)
         && !name.is_empty()
-        && is_word(name)
-        && is_word(value);
+        && is_label_value(name)
+        && is_label_value(value);
     if valid { Ok(()) } else { Err("not a valid Kubernetes label".into()) }
 }
 

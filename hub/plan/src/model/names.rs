@@ -63,6 +63,12 @@ pub fn is_label(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
 }
 
+/// Kubernetes' rule for the value of a label, which may be empty.
+pub(crate) fn is_label_value(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    text.len() <= 63 && text.chars().all(allowed) && text.trim_matches(['-', '_', '.']) == text
+}
+
 /// The annotations that record a claim.
 pub fn claim_annotations(policy: Option<&NamespacedName>) -> BTreeMap<String, String> {
     naming(policy, [keys::POLICY_NAMESPACE, keys::POLICY_NAME, keys::CLUSTER_POLICY_NAME])

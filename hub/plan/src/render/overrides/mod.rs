@@ -17,7 +17,7 @@ use towline_kinds::grants;
 pub(super) use self::overriders::Scalars;
 use self::overriders::{Failure, run_overriders};
 pub(super) use self::site::{Site, Variable};
-use crate::model::{OverrideFailure, Template, Traits, prune_metadata};
+use crate::model::{OverrideFailure, Template, Traits, is_label_value, prune_metadata};
 use crate::select::clusters::takes;
 use crate::select::overrides::{Scope, overrides_in_scope};
 
@@ -117,13 +117,8 @@ fn run_rule(
 
 /// Admission cannot check a label's value before its placeholders are filled.
 fn check_labels(before: &Value, after: &Value) -> Result<(), Failure> {
-    let is_valid = |value: &str| {
-        value.len() <= 63
-            && value.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-            && value.trim_matches(['.', '_', '-']) == value
-    };
     for (key, value) in after.as_object().into_iter().flatten() {
-        if before[key] != *value && value.as_str().is_some_and(|value| !is_valid(value)) {
+        if before[key] != *value && value.as_str().is_some_and(|value| !is_label_value(value)) {
             let why = format!("on this cluster, the value of {key} is not valid in a label");
             return Err(Failure::at("/metadata/labels", why));
         }
