@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use towline_api::binding::MoveCause;
 use towline_api::cluster::{Effect, Taint};
-use towline_api::keys::{NOT_READY, UNREACHABLE};
 use towline_api::status::AVAILABLE;
 use towline_api::work::CopyState;
 
-use crate::model::{Member, seconds};
+use crate::model::{Member, is_health_taint, seconds};
 use crate::schedule::subject::Subject;
 use crate::select::clusters::tolerates;
 
@@ -74,7 +73,7 @@ fn by_taint<'a>(
             (kind, toleration, lasted)
         }
         // The hub's own taints are NoSchedule, but policies tolerate them as NoExecute, as in Karmada.
-        Effect::NoSchedule if [NOT_READY, UNREACHABLE].contains(&taint.key.as_str()) => {
+        Effect::NoSchedule if is_health_taint(taint) => {
             let evicting = Taint::new(&taint.key, Effect::NoExecute);
             let toleration = toleration(subject, &evicting, clock.toleration);
             (MoveCause::ClusterNotReady, toleration, clock.lasted(member))
