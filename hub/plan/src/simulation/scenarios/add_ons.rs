@@ -10,6 +10,7 @@ use towline_api::status::{READY, Time};
 use towline_api::work::RemoveReason;
 
 use super::delete;
+use super::releases::broken;
 use crate::index::Task;
 use crate::placement::plan;
 use crate::removal::preconditions::preconditions;
@@ -42,11 +43,6 @@ fn operator() -> Value {
     let mut operator = manifest("apps/v1", "Deployment", "operator", pods(1, "conf"));
     operator["spec"]["template"]["metadata"] = json!({"labels": {"app": "operator"}});
     operator
-}
-
-fn broken(mut workload: Value) -> Value {
-    workload["spec"]["broken"] = true.into();
-    workload
 }
 
 fn crd() -> Value {
@@ -294,11 +290,7 @@ fn a_template_that_comes_back_ends_the_hold() {
 
 #[test]
 fn a_cluster_that_is_dropped_or_purged_is_left_in_the_same_order() {
-    let purge = |hub: &mut Hub| {
-        let mut fleet = hub.stored.fleet().clone();
-        traits(Arc::make_mut(&mut fleet), "a").purged = true;
-        hub.stored.set_fleet(fleet);
-    };
+    let purge = |hub: &mut Hub| hub.edit_fleet(|fleet| traits(fleet, "a").purged = true);
     type Change = fn(&mut Hub);
     let changes: [(&[&str], Change); 4] = [
         (&["a", "b"], |hub| place(hub, on(&["b"]))),
