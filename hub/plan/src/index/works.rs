@@ -124,7 +124,7 @@ impl Works {
         serving.chain(listed.flatten()).collect()
     }
 
-    /// The same for one Work and its cluster.
+    /// The same for one Work and its cluster, without its configs.
     pub(super) fn dependencies_of_work(&self, work: &ClusterCopy) -> BTreeSet<ObjectKey> {
         let serving = self.by_served_workload.in_namespace(work.key(), work.namespace());
         self.named(serving).map(|other| other.key().clone()).chain(dependency_keys(work)).collect()

@@ -127,7 +127,7 @@ pub(crate) fn is_health_taint(taint: &Taint) -> bool {
     taint.effect == Effect::NoSchedule && [NOT_READY, UNREACHABLE].contains(&taint.key.as_str())
 }
 
-/// The taints that users gave the cluster, and the one that its Ready condition calls for.
+/// The taints that users and policies gave the cluster, and the one that its Ready condition calls for.
 pub fn taints(cluster: &Cluster) -> Vec<Taint> {
     let ready = cluster.status.common.condition(READY);
     let by_health = match ready.map(|ready| ready.status.as_str()) {

@@ -20,7 +20,8 @@ use super::wait::{OverrideFailure, Wait};
 pub struct Plan {
     /// What the template's metadata should say, if that differs from what it does.
     pub metadata: Option<MetadataUpdate>,
-    /// The manifests that the binding refers to. Those that are not stored must be, before it.
+    /// The manifests that the binding refers to, or that a Work lacks. Those that are not stored must
+    /// be, before the binding.
     pub manifests: Vec<Arc<StoredManifest>>,
     /// What the binding should say. `None` if there should be no binding.
     pub binding: Option<BindingSpec>,

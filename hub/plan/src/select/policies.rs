@@ -99,7 +99,7 @@ fn closest(selectors: &[ResourceSelector], template: &Template, labels: &Labels)
     selectors.iter().filter_map(|selector| rank_of(selector, template, labels)).max()
 }
 
-/// The same for an override policy, given the labels that the template has by its turn.
+/// As [`rank`] for an override policy, given the labels that the template has by its turn.
 pub fn override_rank(
     policy: &OverridePolicy,
     template: &Template,
