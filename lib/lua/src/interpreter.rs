@@ -12,14 +12,6 @@ use crate::json::{Origins, Reader, Shape, Writer};
 use crate::module::Module;
 use crate::{library, source};
 
-pub(crate) fn check(source: &str, limits: Limits) -> Result<(), Failure> {
-    let interpreter = Interpreter::new(limits)?;
-    interpreter.attempt(|lua| {
-        interpreter.budget.enforce(lua)?;
-        source::compile(lua, source).map(drop)
-    })
-}
-
 pub(crate) struct Interpreter {
     budget: Rc<Budget>,
     origins: Rc<Origins>,

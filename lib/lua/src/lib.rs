@@ -28,11 +28,6 @@ use crate::interpreter::Interpreter;
 pub use crate::module::{Function, Module};
 use crate::overruns::{Call, Overruns};
 
-/// Only compiles. Runs nothing.
-pub fn check(source: &str) -> Result<(), Error> {
-    interpreter::check(source, Limits::DEFAULT).map_err(|failure| failure.error)
-}
-
 pub struct Script<'a> {
     pub source: &'a str,
     /// The script reaches this by `require`, and as a global of the same name.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 pub use self::quantity::{format as format_thousandths, parse as parse_thousandths};
 
-pub const PODS: &str = "pods";
+const PODS: &str = "pods";
 /// A change in an amount is notable once it is more than one part in this many, which is 2%.
 const NOTABLE_PARTS: i128 = 50;
 

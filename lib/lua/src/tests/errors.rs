@@ -1,12 +1,14 @@
 use serde_json::json;
 
 use super::{HOST, error, results};
-use crate::{Script, check};
+use crate::Script;
 
 #[test]
-fn checking_compiles_and_runs_nothing() {
-    assert_eq!(check("error('ran') while true do end"), Ok(()));
-    let refusal = |source: &str| check(source).unwrap_err().to_string();
+fn a_source_that_does_not_compile_is_refused() {
+    let refusal = |source: &str| {
+        let script = Script { source, module: &HOST };
+        script.defines("F").unwrap_err().to_string()
+    };
     assert_eq!(refusal("x = 1\nx = = 2"), "line 2: unexpected symbol near '='");
     assert_eq!(refusal("\x1bLuaR"), "attempt to load a binary chunk (mode is 't')");
     assert_eq!(refusal(&" ".repeat(200_000)), "the script is longer than 64 KiB");
