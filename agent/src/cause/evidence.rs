@@ -6,10 +6,11 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
+use towline_kinds::json::text;
 
 use super::finding::{Cause, Trouble};
 use super::pod::{Pod, controller_of};
-use super::warning::{Complaint, Warning, text};
+use super::warning::{Complaint, Warning};
 
 /// Of each kind, in one namespace.
 const MAX_KEPT: usize = 4000;

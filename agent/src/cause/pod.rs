@@ -2,11 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use towline_kinds::json::items;
+use towline_kinds::json::{items, text};
 
 use super::finding::{Cause, Trouble};
 use super::shapes;
-use super::warning::{Complaint, Probe, Warning, text, time};
+use super::warning::{Complaint, Probe, Warning, time};
 
 /// A container that was restarted is out of its crash loop once it has been ready for this long.
 const RECOVERED_WHEN_READY: SignedDuration = SignedDuration::from_secs(30);

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::Instant;
+use towline_kinds::json::{retain, text};
 use towline_proto::tidy;
 use towline_proto::v1::{Health, ObjectId, Outcome, Report};
 
 use super::evidence::{Findings, Workload};
 use super::finding::Cause;
-use super::warning::text;
 use crate::desired::StoredCause;
 use crate::object::interpreter;
 
@@ -159,7 +159,7 @@ fn says_the_same(one: &Report, other: &Report) -> bool {
         let mut status: Value = serde_json::from_slice(&report.status).unwrap_or_default();
         if let Some(Value::Array(conditions)) = status.get_mut("conditions") {
             for condition in conditions.iter_mut() {
-                towline_kinds::json::retain(condition, "", |field| !field.ends_with("Time"));
+                retain(condition, "", |field| !field.ends_with("Time"));
             }
             // The Deployment controller moves a condition to the end when it changes it.
             conditions.sort_by_key(|condition| condition["type"].to_string());

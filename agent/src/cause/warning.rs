@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
+use towline_kinds::json::text;
 
 use super::finding::{Cause, Trouble};
 use super::shapes;
@@ -37,10 +38,6 @@ pub(super) struct Warning {
     pub(super) container: String,
     pub(super) last_seen: Timestamp,
     pub(super) complaint: Complaint,
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 pub(super) fn time(value: &Value) -> Option<Timestamp> {

@@ -6,6 +6,11 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
+/// Empty if it is no string.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 pub(crate) fn int32(value: &Value) -> Option<i32> {
     value.as_i64()?.try_into().ok()
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use towline_quantity::{Quantities, Resources, format_thousandths};
 
-use super::kube_module::quantity;
+use super::kube_module::{nth, quantity};
 use crate::health::Health;
 use crate::json::int32;
 
@@ -31,10 +31,6 @@ pub enum Which {
     Name(String),
     /// A label selector.
     Labels(Value),
-}
-
-fn nth(results: &[Value], index: usize) -> &Value {
-    results.get(index).unwrap_or(&Value::Null)
 }
 
 fn type_name(value: &Value) -> &'static str {

@@ -28,8 +28,9 @@ pub(super) fn quantity(value: &Value) -> Result<i128, String> {
     parse_thousandths(&text).ok_or_else(|| "a value that is no quantity of zero or more".into())
 }
 
-fn argument(arguments: &[Value], index: usize) -> &Value {
-    arguments.get(index).unwrap_or(&Value::Null)
+/// An argument or a result. One that is missing is nil, as in Lua.
+pub(super) fn nth(values: &[Value], index: usize) -> &Value {
+    values.get(index).unwrap_or(&Value::Null)
 }
 
 fn resource_add(quantities: &[Value]) -> Result<Value, String> {
@@ -41,11 +42,11 @@ fn resource_add(quantities: &[Value]) -> Result<Value, String> {
 }
 
 fn get_resource_quantity(arguments: &[Value]) -> Result<Value, String> {
-    Ok((quantity(argument(arguments, 0))? as f64 / 1000.0).into())
+    Ok((quantity(nth(arguments, 0))? as f64 / 1000.0).into())
 }
 
 fn pod_spec(arguments: &[Value]) -> Result<&Value, String> {
-    let template = argument(arguments, 0);
+    let template = nth(arguments, 0);
     if template.is_object() { Ok(&template["spec"]) } else { Err("it needs a pod template".into()) }
 }
 
@@ -74,7 +75,7 @@ fn accurate_pod_requirements(arguments: &[Value]) -> Result<Value, String> {
 }
 
 fn get_pod_dependencies(arguments: &[Value]) -> Result<Value, String> {
-    let namespace = argument(arguments, 1).as_str().unwrap_or("default");
+    let namespace = nth(arguments, 1).as_str().unwrap_or("default");
     let found = dependencies(&Value::Null, pod_spec(arguments)?).into_iter().map(|found| {
         json!({"apiVersion": "v1", "kind": found.kind, "namespace": namespace, "name": found.name})
     });

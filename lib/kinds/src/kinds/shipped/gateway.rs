@@ -6,7 +6,7 @@ use super::rule::{Rule, STATEFUL, SUPPORTING, passive};
 use crate::conventions::{must_be_true, true_if_reported, worded, worst};
 use crate::generation::{is_outdated, leftover_test};
 use crate::health::{Health, condition, fails_on, wait_for};
-use crate::json::items;
+use crate::json::{items, text};
 
 const GROUP: &str = "gateway.networking.k8s.io";
 /// The reasons for which a condition is False on the way to success.
@@ -36,10 +36,6 @@ pub(super) const RULES: &[Rule] = &[
 
 fn accepted(part: &Value) -> Health {
     must_be_true(part, "Accepted", &PASSING)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn gateway(status: &Value) -> Health {
