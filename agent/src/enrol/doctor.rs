@@ -161,7 +161,6 @@ fn compare_clocks(ours: i64, hubs: i64) -> Result<String, Fault> {
     }
 }
 
-/// Asks about the agent's ServiceAccount where there is one, and else about whoever is running this.
 /// Throttling says nothing about the question, so it is no "no".
 fn is_answered<T>(answer: Result<T, ApiError>) -> Result<bool, Fault> {
     match answer {
@@ -170,6 +169,7 @@ fn is_answered<T>(answer: Result<T, ApiError>) -> Result<bool, Fault> {
     }
 }
 
+/// Asks about the agent's ServiceAccount where there is one, and else about whoever is running this.
 async fn check_rights(client: &Client, options: &Options) -> Result<(), Fault> {
     let own = options.namespace.as_str();
     let accounts = Api::<ServiceAccount>::namespaced(client.clone(), own);

@@ -28,7 +28,7 @@ pub(super) struct LeaseState {
     pub(super) holder: String,
     pub(super) challenged: bool,
     pub(super) challenger_has_hub: bool,
-    /// The buckets of the local store that hold an object which has been removed.
+    /// The buckets of the local store that may hold an order which has since been withdrawn.
     pub(super) stale: Vec<usize>,
 }
 

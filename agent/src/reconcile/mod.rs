@@ -1,4 +1,5 @@
-//! Carries out orders, one pass over one object at a time. Only `worker` and `execute/` do I/O.
+//! Carries out orders, one pass over one object at a time. Only `worker`, `execute/` and
+//! `unbound_claim` do I/O.
 
 mod conclude;
 mod decide;

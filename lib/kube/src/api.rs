@@ -1,4 +1,4 @@
-//! Clients, calls with a deadline, and errors that read well in a status.
+//! Calls with a deadline, errors that read well in a status, and looking up a served kind.
 
 use std::time::Duration;
 

@@ -45,8 +45,8 @@ pub fn text<'a>(secret: &'a Secret, format: &str, key: &str) -> anyhow::Result<&
     str::from_utf8(bytes(secret, format, key)?).with_context(|| format!("its {key} is not text"))
 }
 
-/// A value of any size, as the Secrets `NAME`, `NAME-1` and so on. They come in the order in which to
-/// write them, so that `NAME` exists only if all do.
+/// A value as the Secrets `NAME`, `NAME-1` and so on, of which at most `MAX_PARTS` are read back. They
+/// come in the order in which to write them, so that `NAME` exists only if all do.
 pub fn in_parts(
     name: &str,
     secret_type: &str,
