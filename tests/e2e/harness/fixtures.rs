@@ -207,6 +207,11 @@ pub(crate) fn tolerating(seconds: u64, spec: Value) -> Value {
     with(spec, json!({"placement": {"clusterTolerations": [toleration]}}))
 }
 
+/// A join token of the right form, which no hub has issued.
+pub(crate) fn made_up_token() -> String {
+    towline_proto::Token::new([1; 6], [2; 24], "3".repeat(64)).reveal()
+}
+
 /// What the first release stored. `tests/upgrade` recorded it, with that release's program.
 pub(crate) fn recording() -> Recording {
     Recording::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/released/8da96e9"))
