@@ -99,7 +99,7 @@ fn webhooks_and_admission_policies_act_on_the_member_alone() {
 
 #[test]
 fn no_template_is_stamped_on_another_or_checked_against_it() {
-    let (fleet, ns) = (shared(), "unstamped");
+    let (fleet, ns) = (shared(), "unchecked");
     let hub = &fleet.hub;
     let default = |key: &str| json!({"metadata": {"annotations": {key: "true"}}});
     let class = with(
