@@ -15,10 +15,9 @@ const NS: &str = "shop";
 /// The certificate that the first replica serves with now.
 fn hub_certificate(fleet: &Fleet) -> Vec<u8> {
     use rustls::pki_types::pem::PemObject;
-    let ca: k8s_openapi::ByteString =
-        serde_json::from_value(identity_of(&fleet.members[0])["data"]["ca.crt"].take()).unwrap();
+    let ca = file_in(&identity_of(&fleet.members[0]), "ca.crt");
     let mut roots = rustls::RootCertStore::empty();
-    roots.add(PemObject::from_pem_slice(&ca.0).unwrap()).unwrap();
+    roots.add(PemObject::from_pem_slice(&ca).unwrap()).unwrap();
     let config = rustls::ClientConfig::builder_with_provider(
         rustls::crypto::aws_lc_rs::default_provider().into(),
     );
@@ -36,9 +35,8 @@ fn hub_certificate(fleet: &Fleet) -> Vec<u8> {
 
 /// The Cluster's status will not do: it lags if the agent stopped between renewing and connecting again.
 fn stored_expiry(member: &Cluster) -> jiff::Timestamp {
-    let stored: k8s_openapi::ByteString =
-        serde_json::from_value(identity_of(member)["data"]["tls.crt"].take()).unwrap();
-    let (_, pem) = x509_parser::pem::parse_x509_pem(&stored.0).unwrap();
+    let stored = file_in(&identity_of(member), "tls.crt");
+    let (_, pem) = x509_parser::pem::parse_x509_pem(&stored).unwrap();
     let second = pem.parse_x509().unwrap().validity().not_after.timestamp();
     jiff::Timestamp::from_second(second).unwrap()
 }

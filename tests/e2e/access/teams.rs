@@ -20,8 +20,7 @@ fn until_shown(user: &Cluster, line: &str, part: &str) {
 }
 
 fn until_images(fleet: &Fleet, expected: Value) {
-    let image = "/spec/template/spec/containers/0/image";
-    fleet.until_copies(&at("deployments", NS, "checkout"), image, expected);
+    fleet.until_copies(&at("deployments", NS, "checkout"), IMAGE, expected);
 }
 
 #[test]

@@ -107,11 +107,7 @@ fn forged_headers_change_nothing(fleet: &Fleet, ada: &Cluster) {
     assert_has(&run(&mut curl), r#""code":401"#);
     // An agent's certificate is no better than none.
     let identity = identity_of(&fleet.members[0]);
-    let pem = ["tls.crt", "tls.key"].map(|field| {
-        serde_json::from_value::<k8s_openapi::ByteString>(identity["data"][field].clone())
-            .unwrap()
-            .0
-    });
+    let pem = ["tls.crt", "tls.key"].map(|name| file_in(&identity, name));
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, pem.concat()).unwrap();
     assert_has(&run(curl.arg("--cert").arg(file.path())), r#""code":401"#);

@@ -6,11 +6,6 @@ use crate::harness::*;
 
 const SUPPRESSED: &str = "EvictionSuppressed";
 
-/// Its pods read the ConfigMap of this name.
-fn reading(workload: Value, config: &str) -> Value {
-    with_container(workload, json!({"envFrom": [{"configMapRef": {"name": config}}]}))
-}
-
 fn governing(ns: &str, objects: &[Value], spec: Value) -> Value {
     policy(ns, with(selecting(objects), spec))
 }

@@ -12,7 +12,7 @@ fn mutate(request: &Value) -> Result<Value, String> {
     if request["name"] == "mutated" {
         let containers =
             request["object"]["spec"]["template"]["spec"]["containers"].as_array().unwrap();
-        patch.push(json!({"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "mirror.example.com/app:v1"}));
+        patch.push(json!({"op": "replace", "path": IMAGE, "value": "mirror.example.com/app:v1"}));
         if containers.len() == 1 {
             patch.push(json!({"op": "add", "path": "/spec/template/spec/containers/-", "value": {"name": "sidecar", "image": "proxy"}}));
         }

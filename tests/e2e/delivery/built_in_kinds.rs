@@ -11,23 +11,23 @@ fn until_message(fleet: &Fleet, ns: &str, name: &str, part: &str) {
 #[test]
 fn a_partition_that_is_reached_is_ready_and_its_old_pods_keep_what_they_need() {
     let (fleet, ns) = (shared(), "partition");
-    let reading = |name| {
+    let canary = |name| {
         let spec = json!({"updateStrategy": {"rollingUpdate": {"partition": 2}}});
         let set = with(deployment(ns, "canary", 3), json!({"kind": "StatefulSet", "spec": spec}));
-        [with_container(set, json!({"envFrom": [{"configMapRef": {"name": name}}]}))]
+        [reading(set, name)]
     };
     let spec =
-        with(with(selecting(&reading("old")), on(&["member1"])), json!({"propagateDeps": true}));
+        with(with(selecting(&canary("old")), on(&["member1"])), json!({"propagateDeps": true}));
     fleet.hub.apply(&[
         namespace(ns),
         config_map(ns, "old"),
         config_map(ns, "new"),
         policy(ns, spec),
     ]);
-    fleet.hub.apply(&reading("old"));
+    fleet.hub.apply(&canary("old"));
     fleet.until_ready(ns, "canary-statefulset");
 
-    fleet.hub.apply(&reading("new"));
+    fleet.hub.apply(&canary("new"));
     fleet.hub.kubectl("-n partition rollout status sts/canary --timeout=80s");
     fleet.until_ready(ns, "canary-statefulset");
     for cluster in [&fleet.hub, &fleet.members[0]] {

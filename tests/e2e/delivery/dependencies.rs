@@ -29,10 +29,7 @@ fn the_examples_dependencies_are_attached_shared_and_released() {
     fleet.hub.apply(&[secret(ns, "storage", "hunter0")]);
     until_on(&storage, [true, true, false]);
 
-    let viewer = [with_container(
-        deployment(ns, "viewer", 1),
-        json!({"envFrom": [{"configMapRef": {"name": "settings"}}]}),
-    )];
+    let viewer = [reading(deployment(ns, "viewer", 1), "settings")];
     let spec =
         with(with(selecting(&viewer), on(&["member2", "member3"])), json!({"propagateDeps": true}));
     fleet.hub.apply(&[viewer[0].clone(), policy(ns, spec)]);

@@ -15,10 +15,7 @@ fn describing_a_template_tells_of_its_policies_its_schedule_and_its_failures() {
             is_told.then_some(()).ok_or(described)
         });
     };
-    let workload = |name| {
-        let shared = json!({"envFrom": [{"configMapRef": {"name": "shared"}}]});
-        with_container(deployment(ns, name, 1), shared)
-    };
+    let workload = |name| reading(deployment(ns, name, 1), "shared");
     let policy_for = |name: &str, workload: &str, spec| {
         let selector = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": workload});
         let own = json!({"resourceSelectors": [selector], "propagateDeps": true});

@@ -4,8 +4,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
-
 /// Overrides one value of one object, on every cluster.
 fn changing(ns: &str, target: &Value, path: &str, value: Value) -> Value {
     let overriders = json!({"plaintext": [{"path": path, "operator": "add", "value": value}]});

@@ -12,10 +12,7 @@ fn lazy(cluster: &str, window: &str) -> Value {
 }
 
 fn app(ns: &str) -> Value {
-    with_container(
-        deployment(ns, "app", 1),
-        json!({"envFrom": [{"configMapRef": {"name": "app"}}]}),
-    )
+    reading(deployment(ns, "app", 1), "app")
 }
 
 /// The policy `all`, for the Deployment alone.

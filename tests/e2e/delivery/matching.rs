@@ -4,10 +4,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn named(name: &str, policy: Value) -> Value {
-    with(policy, json!({"metadata": {"name": name}}))
-}
-
 fn claimed_by(name: &str) -> impl Fn(&Value) -> bool {
     move |binding| binding["spec"]["towline"]["policy"]["name"] == name && is_ready(binding)
 }

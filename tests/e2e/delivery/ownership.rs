@@ -61,7 +61,7 @@ fn a_takeover_leaves_nothing_of_what_was_installed_but_keeps_what_is_the_members
         member.try_kubectl(&format!("{command} --validate=false -f -"), &old.to_string()).unwrap();
         let additions = json!([
             {"op": "add", "path": "/metadata/labels/own", "value": "1"},
-            {"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "patched"},
+            {"op": "replace", "path": IMAGE, "value": "patched"},
         ]);
         member.patch(&at("deployments", ns, name), additions);
         templates.push(deployment(ns, name, 0));

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const CONFIG_HASH: &str = "/spec/template/metadata/annotations/towline.dev~1config-hash";
 
 fn one_at_a_time() -> Value {
@@ -67,13 +66,7 @@ fn a_broken_image_stops_at_one_cluster_across_a_restart_and_a_revert_heals_it() 
 #[test]
 fn an_override_and_a_dependency_wait_with_their_workload() {
     let (fleet, ns) = (shared(), "together");
-    let (settings, app) = (
-        at("configmaps", ns, "app"),
-        [with_container(
-            deployment(ns, "app", 1),
-            json!({"envFrom": [{"configMapRef": {"name": "app"}}]}),
-        )],
-    );
+    let (settings, app) = (at("configmaps", ns, "app"), [reading(deployment(ns, "app", 1), "app")]);
     fleet.hub.apply(&[
         namespace(ns),
         config_map(ns, "app"),

@@ -197,9 +197,8 @@ fn an_argo_rollout_is_divided_sent_with_its_settings_and_not_ready_while_degrade
     // The CRD travels with the Rollout, and the first member to serve it must not get every replica.
     let crd = [definition_with_status("argoproj.io", "Rollout")];
     fleet.hub.install(crd[0].clone());
-    let uses_settings = json!({"envFrom": [{"configMapRef": {"name": "settings"}}]});
     let kind = json!({"apiVersion": "argoproj.io/v1", "kind": "Rollout"});
-    let web = [with(with_container(deployment(ns, "web", 6), uses_settings), kind)];
+    let web = [with(reading(deployment(ns, "web", 6), "settings"), kind)];
     let placing =
         policy(ns, with(selecting(&web), with(divided(), json!({"propagateDeps": true}))));
     fleet.hub.apply(&[namespace(ns), config_map(ns, "settings"), web[0].clone(), placing]);

@@ -23,7 +23,7 @@ fn the_example_is_done_when_the_members_are_and_no_sooner() {
         [1, 1, 1]
     );
 
-    let broken = replacing("member3", "/spec/template/spec/containers/0/image", "broken".into());
+    let broken = replacing("member3", IMAGE, "broken".into());
     fleet
         .hub
         .apply(&[override_policy(ns, with(broken, selecting(&[deployment(ns, "viewer", 0)])))]);

@@ -316,11 +316,7 @@ fn an_unhealthy_application_moves_once_and_does_not_tour_the_fleet() {
         fleet.hub.apply(&[policy(ns, spec(clusters, purge))]);
     }
     for ns in [moved, kept, alone] {
-        let image = replacing(
-            "member1",
-            "/spec/template/spec/containers/0/image",
-            "example.com/broken".into(),
-        );
+        let image = replacing("member1", IMAGE, "example.com/broken".into());
         fleet.hub.apply(&[override_policy(ns, image)]);
     }
     fleet.hub.patch(&app(broken), set_image("example.com/broken"));

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 const NS: &str = "shops";
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const STAGES: &str = "/spec/towline/rollout/stages";
 
 fn set_in_policy(fleet: &Fleet, path: &str, value: &str) {

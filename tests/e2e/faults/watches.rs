@@ -125,10 +125,6 @@ impl Store<'_> {
     }
 }
 
-fn version_of(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
-}
-
 /// Moves etcd on, by writes that Towline does not act on, and returns the version that it reached.
 fn write_until(cluster: &Cluster, version: u64) -> u64 {
     let unwatched = at("serviceaccounts", "kube-public", "default");

@@ -17,6 +17,11 @@ pub(crate) fn identity_of(member: &Cluster) -> Value {
     member.get(&at("secrets", "towline-system", "towline-agent-identity"))
 }
 
+/// One file of an agent's identity, such as `tls.crt`.
+pub(crate) fn file_in(identity: &Value, name: &str) -> Vec<u8> {
+    serde_json::from_value::<k8s_openapi::ByteString>(identity["data"][name].clone()).unwrap().0
+}
+
 #[derive(Clone)]
 pub(crate) struct Caller {
     gateway: String,
@@ -37,11 +42,7 @@ impl Caller {
     /// With the key and certificate of this member's agent.
     pub(crate) fn posing_as(fleet: &Fleet, member: usize) -> Self {
         let secret = identity_of(&fleet.members[member]);
-        let field = |name: &str| {
-            serde_json::from_value::<k8s_openapi::ByteString>(secret["data"][name].clone())
-                .unwrap()
-                .0
-        };
+        let field = |name: &str| file_in(&secret, name);
         let hello = Hello {
             cluster: ALL[member].into(),
             member_uid: fleet.members[member].version(&at("namespaces", "", "kube-system")).0,

@@ -7,6 +7,9 @@ use towline_bench::upgrade::Recording;
 
 use super::paths::{Ref, at};
 
+/// The JSON pointer to the image of a workload's first container.
+pub(crate) const IMAGE: &str = "/spec/template/spec/containers/0/image";
+
 /// An object with the given top-level fields. The namespace may be empty.
 pub(crate) fn object(api_version: &str, kind: &str, ns: &str, name: &str, fields: Value) -> Value {
     let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
@@ -27,6 +30,10 @@ pub(crate) fn with(mut base: Value, more: Value) -> Value {
         }
         other => other,
     }
+}
+
+pub(crate) fn named(name: &str, object: Value) -> Value {
+    with(object, json!({"metadata": {"name": name}}))
 }
 
 pub(crate) fn hub_only(object: Value) -> Value {
@@ -109,7 +116,7 @@ pub(crate) fn colour(colour: &str) -> Value {
 }
 
 pub(crate) fn set_image(image: &str) -> Value {
-    json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": image}])
+    json!([{"op": "replace", "path": IMAGE, "value": image}])
 }
 
 /// A namespaced CRD of any shape, served at `v1`.
@@ -179,6 +186,11 @@ pub(crate) fn with_container(mut workload: Value, fields: Value) -> Value {
     let container = &mut workload["spec"]["template"]["spec"]["containers"][0];
     *container = with(container.take(), fields);
     workload
+}
+
+/// Its pods read the ConfigMap of this name.
+pub(crate) fn reading(workload: Value, config: &str) -> Value {
+    with_container(workload, json!({"envFrom": [{"configMapRef": {"name": config}}]}))
 }
 
 pub(crate) fn scale(replicas: i32) -> Value {
@@ -252,6 +264,10 @@ pub(crate) fn reason_is(kind: &str, reason: &str) -> impl Fn(&Value) -> bool {
 
 pub(crate) fn message<'a>(object: &'a Value, kind: &str) -> &'a str {
     condition(object, kind)["message"].as_str().unwrap_or_default()
+}
+
+pub(crate) fn version_of(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
 }
 
 pub(crate) fn without_managed_fields(mut object: Value) -> Value {

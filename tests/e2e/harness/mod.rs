@@ -25,7 +25,7 @@ mod webhook;
 
 pub(crate) use self::barrier::until_settled;
 pub(crate) use self::browser::{Browser, Console};
-pub(crate) use self::caller::{Caller, Link, identity_of};
+pub(crate) use self::caller::{Caller, Link, file_in, identity_of};
 pub(crate) use self::cluster::{Cluster, History};
 pub(crate) use self::exclusive::{
     Exclusive, HEARTBEATS, exclusive, replicated, throwaway, throwaway_with_long_timers,

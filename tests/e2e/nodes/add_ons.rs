@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use towline_images::Image;
 
 use crate::harness::*;
@@ -51,9 +51,10 @@ pub(super) fn the_manual_installs_upgrades_and_removes_a_chart(fleet: &RealFleet
         member.until_event(NS, "lantern-after", "Job completed");
     }
     let ready = of_operator.until(|operator| operator["status"]["readyReplicas"] == 1);
+    // A member's kinds share one etcd, so their versions can be compared.
     for history in [&of_webhook, &of_api] {
         assert!(
-            revision(&history.all()[0]) > revision(ready.last().unwrap()),
+            version_of(&history.all()[0]) > version_of(ready.last().unwrap()),
             "it came before its server"
         );
     }
@@ -88,9 +89,4 @@ pub(super) fn the_manual_installs_upgrades_and_removes_a_chart(fleet: &RealFleet
     let [grant] = commands_under("security.md", "Give rights on the hub");
     run(&mut fleet.shell(hub, &grant));
     eventually(|| hub.try_kubectl("-n shop get deployments --as=jo --as-group=shop-team", ""));
-}
-
-/// The members' kinds share one etcd, so these can be compared.
-fn revision(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
 }

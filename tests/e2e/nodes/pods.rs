@@ -7,8 +7,6 @@ use towline_images::Packing;
 
 use crate::harness::*;
 
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
-
 #[test]
 fn an_add_on_serves_pods_that_fail_are_never_ready_and_the_nodes_leave_nothing() {
     let fleet = with_real_nodes("real nodes", 2, 1);

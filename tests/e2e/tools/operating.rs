@@ -15,8 +15,7 @@ fn a_cluster_is_cordoned_drained_and_removed() {
     fleet.place_app(pinned, &["member1"]);
     let before = fleet.uids(pinned);
     let everywhere = "everywhere";
-    let reads = json!({"envFrom": [{"configMapRef": {"name": "conf"}}]});
-    let logger = [with_container(deployment(everywhere, "logger", 1), reads)];
+    let logger = [reading(deployment(everywhere, "logger", 1), "conf")];
     let spec = with(selecting(&logger), json!({"propagateDeps": true}));
     fleet.hub.apply(&[
         namespace(everywhere),

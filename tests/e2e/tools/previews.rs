@@ -157,10 +157,7 @@ fn what_preview_predicts_is_what_then_happens() {
             json!({"metadata": {"labels": labels}}),
         )
     };
-    let (image, rolling) = (
-        "/spec/template/spec/containers/0/image",
-        json!({"towline": {"rollout": {"maxUnavailable": 1}}}),
-    );
+    let rolling = json!({"towline": {"rollout": {"maxUnavailable": 1}}});
     let first = [
         namespace(NS),
         config_map(NS, "settings"),
@@ -185,7 +182,7 @@ fn what_preview_predicts_is_what_then_happens() {
             "An override",
             &[override_policy(
                 NS,
-                with(selecting(&first[4..5]), replacing("member3", image, json!("mirror/app:v2"))),
+                with(selecting(&first[4..5]), replacing("member3", IMAGE, json!("mirror/app:v2"))),
             )],
         ),
         foresee(fleet, "A Lazy policy", &[lazy]),

@@ -44,10 +44,6 @@ fn transcript(fleet: &Fleet, lines: &[&str]) -> String {
     all
 }
 
-fn named(name: &str, policy: Value) -> Value {
-    with(policy, json!({"metadata": {"name": name}}))
-}
-
 fn stock(fleet: &Fleet) {
     for (cluster, env) in ALL.into_iter().zip(["prod", "prod", "dev"]) {
         fleet

@@ -83,10 +83,6 @@ fn view(namespace: &str, resource: &str) -> String {
     )
 }
 
-fn renamed(object: Value, name: &str) -> Value {
-    with(object, json!({"metadata": {"name": name}}))
-}
-
 fn in_cart(object: Value) -> Value {
     with(object, json!({"metadata": {"labels": {"app": "cart"}}}))
 }
@@ -119,7 +115,7 @@ fn stock(fleet: &Fleet) {
         cluster_policy("both-teams", with(staged.clone(), json!({"resourceSelectors": services}))),
         object("towline.dev/v1alpha1", "PlacementLimit", "", "both-teams", json!({"spec": limit})),
         policy(OWN, keeping),
-        renamed(policy(OWN, with(staged, selecting(&released))), "staged"),
+        named("staged", policy(OWN, with(staged, selecting(&released)))),
     ]);
     // More than the commands read one by one.
     let pages = (0..20).map(|number| in_cart(config_map(OWN, &format!("page{number}"))));
