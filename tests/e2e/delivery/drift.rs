@@ -200,8 +200,7 @@ fn a_list_item_whose_key_was_edited_is_put_back_once() {
     let mut app = deployment(ns, "app", 0);
     app["spec"]["template"]["spec"]["containers"][0]["ports"] =
         json!([{"name": "http", "containerPort": 80}]);
-    let service = object("v1", "Service", ns, "app", json!({"spec": {"ports": [{"port": 80}]}}));
-    fleet.send(ns, &[app, service], json!({}));
+    fleet.send(ns, &[app, service(ns, "app")], json!({}));
     for (resource, kind, list, key, value) in [
         (
             "deployments",

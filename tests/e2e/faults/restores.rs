@@ -194,10 +194,11 @@ fn an_older_snapshot_a_yaml_backup_and_an_empty_hub_delete_nothing() {
     wipe(&fleet);
     let logged = fleet.log("member1-agent").len();
     fleet.start("hub");
-    eventually(|| match fleet.log("member1-agent").split_off(logged) {
-        log if log.contains("the hub's CA is not the one that this agent joined") => Ok(()),
-        log => Err(log),
-    });
+    fleet.until_logged(
+        "member1-agent",
+        logged,
+        "the hub's CA is not the one that this agent joined",
+    );
     // With the old one and its Clusters, it is trusted, and knows of no Work.
     fleet.stop("hub");
     fleet.hub.delete(&ref_to("secrets", &ca));

@@ -124,25 +124,19 @@ impl Fleet {
 
     /// Runs `towline` against the hub.
     pub(crate) fn towline(&self, args: &[&str]) -> Output {
-        self.command(args.iter().copied()).output().unwrap()
+        Command::new(TOWLINE).args(args).env("KUBECONFIG", &self.hub.kubeconfig).output().unwrap()
     }
 
     /// What `towline` printed for this command line, which must succeed.
     #[track_caller]
     pub(crate) fn run(&self, line: &str) -> String {
-        run(&mut self.command(line.split(' ')))
+        run(&mut self.hub.towline(line))
     }
 
     /// The same for a command line that must fail.
     #[track_caller]
     pub(crate) fn run_failing(&self, line: &str) -> String {
-        run_failing(&mut self.command(line.split(' ')))
-    }
-
-    fn command<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Command {
-        let mut command = Command::new(TOWLINE);
-        command.args(args).env("KUBECONFIG", &self.hub.kubeconfig);
-        command
+        run_failing(&mut self.hub.towline(line))
     }
 
     #[track_caller]

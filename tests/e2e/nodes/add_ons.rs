@@ -74,7 +74,7 @@ pub(super) fn the_manual_installs_upgrades_and_removes_a_chart(fleet: &RealFleet
     }
 
     // The shop's image is not on these nodes.
-    let cart = Image { name: "example.com/cart:v1".into(), ..busybox_image(BUSYBOX) };
+    let cart = busybox_image("example.com/cart:v1");
     for member in ["member1", "member2"] {
         fleet.load(member, std::slice::from_ref(&cart));
     }

@@ -67,13 +67,7 @@ fn the_hub_and_the_agent_work_with_only_the_rights_that_they_are_given() {
     let team = at("namespaces", "", "team");
     let (before, takeover) = (member.get(&team), json!({"conflictResolution": "Overwrite"}));
     let taking = with(selecting(&[namespace("team")]), takeover);
-    hub.apply(&[object(
-        "policy.karmada.io/v1alpha1",
-        "ClusterPropagationPolicy",
-        "",
-        "team",
-        json!({"spec": with(taking, on(&["member1"]))}),
-    )]);
+    hub.apply(&[cluster_policy("team", with(taking, on(&["member1"])))]);
     hub.until(&at("clusterpropagationpolicies", "", "team"), is_ready);
     assert_eq!(member.get(&team), before);
 

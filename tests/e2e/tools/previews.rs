@@ -1,7 +1,6 @@
 //! What `towline preview` predicts is what then happens.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -12,9 +11,7 @@ const KINDS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("ConfigMap", "configmaps"), ("Secret", "secrets")];
 
 fn preview(fleet: &Fleet, objects: &[Value], format: &str) -> Result<String, String> {
-    let mut command = Command::new(TOWLINE);
-    command.args(["preview", "-f", "-", "-o", format]).env("KUBECONFIG", &fleet.hub.kubeconfig);
-    run_with_input(&mut command, &list_of(objects))
+    run_with_input(&mut fleet.hub.towline(&format!("preview -f - -o {format}")), &list_of(objects))
 }
 
 /// The members' objects, by kind, name and cluster.

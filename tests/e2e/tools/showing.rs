@@ -15,12 +15,7 @@ const HOSTILE: &str = "\u{1b}[2Jtwo\nlines\u{9b}\u{202e}";
 fn transcript(fleet: &Fleet, lines: &[&str]) -> String {
     let mut all = String::new();
     for line in lines {
-        let mut command = Command::new(TOWLINE);
-        command
-            .args(line.split(' '))
-            .env("KUBECONFIG", &fleet.hub.kubeconfig)
-            .current_dir(fleet.sandbox.dir());
-        let output = command.output().unwrap();
+        let output = fleet.hub.towline(line).current_dir(fleet.sandbox.dir()).output().unwrap();
         all += &format!(
             "$ towline {line}\n{}[exit {}]\n\n",
             text(&output),
@@ -200,9 +195,7 @@ fn with_rights_in_one_namespace(fleet: &Fleet) {
 }
 
 fn a_patch_undoes_the_drift_and_a_watch_sees_that(fleet: &Fleet) {
-    let mut watch = Command::new(TOWLINE);
-    watch.args(["status", "-A", "-w"]).env("KUBECONFIG", &fleet.hub.kubeconfig);
-    let watch = Running::start(watch);
+    let watch = Running::start(fleet.hub.towline("status -A -w"));
     watch.until_logged("Next: ");
     for (cluster, member) in ALL.iter().zip(&fleet.members) {
         let patch = fleet
@@ -247,9 +240,7 @@ fn wait_is_not_fooled_by_an_old_ready(fleet: &Exclusive) {
     assert_has(&fleet.run("status -A"), "no replica of the hub is running");
 
     fleet.hub.apply(&[config_map(NS, "un.bound")]);
-    let mut waiting = Command::new(TOWLINE);
-    waiting.args(["wait", "cm", "un.bound", "-n", NS]).env("KUBECONFIG", &fleet.hub.kubeconfig);
-    let waiting = Running::start(waiting);
+    let waiting = Running::start(fleet.hub.towline(&format!("wait cm un.bound -n {NS}")));
     waiting.until_logged("the hub has not acted");
     fleet.start("hub");
     assert_has(&waiting.until_logged("ConfigMap shop/un.bound is Ready"), "member3   Ready");

@@ -265,11 +265,7 @@ fn the_console_follows_the_clusters(team: &User) {
         })
     };
     until_region("north");
-    let mut watch = Command::new(TOWLINE);
-    watch
-        .args(["status", "-n", OWN, "--watch", "-o", "json"])
-        .env("KUBECONFIG", &team.api.kubeconfig);
-    let watch = Running::start(watch);
+    let watch = Running::start(team.api.towline(&format!("status -n {OWN} --watch -o json")));
     watch.until_logged("north");
     // The first change may come with the watch's list. The second is an event.
     for region in ["south", "west-coast"] {
