@@ -1,4 +1,4 @@
-//! Unchanged kubectl through the hub, against pods that really run. The tests that install a hub call these.
+//! Unchanged kubectl through the hub, against pods that really run. The tests in `install` and `pods` call these.
 
 use std::process::{Command, Stdio};
 
