@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::selectors::Affinity;
-use crate::attributes::{DURATION, is_default};
+use crate::attributes::{DNS_LABEL, DURATION, is_default};
 
 /// Sends a change to a few clusters at a time, in order of name, and stops if it does not become Ready
 /// on them.
@@ -64,7 +64,7 @@ pub enum OnFailure {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stage {
-    #[schemars(length(max = 63), regex(pattern = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
     pub name: String,
     /// Its clusters, as in clusterAffinity. Absent means all that no earlier stage selects.
     #[serde(default, skip_serializing_if = "is_default")]

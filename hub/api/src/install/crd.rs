@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::schema::schema;
 use super::unsupported;
+use crate::attributes::DNS_LABEL;
 use crate::kinds::access::{AccessSpec, AccessStatus};
 use crate::kinds::binding::{BindingSpec, BindingStatus};
 use crate::kinds::cluster::{
@@ -175,7 +176,7 @@ pub const CLUSTER: Kind = Kind {
         schema["properties"]["metadata"]["properties"]["name"] = json!({
             "type": "string",
             "maxLength": cluster::MAX_NAME_LENGTH,
-            "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$",
+            "pattern": DNS_LABEL,
         });
         schema["x-kubernetes-validations"] = cluster::membership_rules();
         schema

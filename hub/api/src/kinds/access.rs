@@ -5,7 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::attributes::DURATION;
+use super::cluster::MAX_NAME_LENGTH;
+use crate::attributes::{DNS_LABEL, DURATION};
 use crate::fields::object::Object;
 use crate::fields::status::{Common, RequestPhase, Time};
 
@@ -43,7 +44,7 @@ pub struct AccessSpec {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterReference {
-    #[schemars(regex(pattern = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"), length(max = 48))]
+    #[schemars(regex(pattern = DNS_LABEL), length(max = MAX_NAME_LENGTH))]
     pub name: String,
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Effect;
-use crate::attributes::is_default;
+use crate::attributes::{DNS_LABEL, is_default};
 use crate::fields::object::Object;
 use crate::fields::selectors::{Affinity, LabelSelector};
 use crate::fields::status::Common;
@@ -77,7 +77,7 @@ pub struct TolerableTaint {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RequiredApproval {
     /// The name of the stage that must have been approved.
-    #[schemars(length(max = 63), regex(pattern = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(max = 63), regex(pattern = DNS_LABEL))]
     pub stage: String,
     /// The clusters, as in clusterAffinity. Absent means all.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -4,7 +4,7 @@ pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::attributes::is_default;
+use crate::attributes::{DURATION, is_default};
 use crate::fields::drift::ApplyStrategy;
 use crate::fields::failover::{Failover, OwnFailover};
 use crate::fields::object::Object;
@@ -87,10 +87,7 @@ pub struct PolicyExtras {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Window(
-    #[schemars(regex(pattern = r"^([0-9]{1,6}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$"), length(min = 2))]
-    pub String,
-);
+pub struct Window(#[schemars(regex(pattern = DURATION), length(min = 2))] pub String);
 
 impl Default for Window {
     fn default() -> Self {
