@@ -152,8 +152,6 @@ async fn has_hub_caught_up(
         let kind = if is_cluster_wide { &CLUSTER_PROPAGATION_POLICY } else { &PROPAGATION_POLICY };
         policies.extend(hub::get(client, kind, &policy.namespace, &policy.name).await?);
     }
-    let is_observed =
-        |policy: &Policy| policy.status.common.observed_generation == policy.generation();
     let is_judged = |binding: &Binding| {
         let Some(reference) = &binding.spec.towline.policy else { return true };
         match policies.iter().find(|policy| policy.reference() == *reference) {
@@ -162,5 +160,5 @@ async fn has_hub_caught_up(
             None => binding.status.common.truth(SCHEDULED, binding.generation()) != Truth::True,
         }
     };
-    Ok(policies.iter().all(is_observed) && bindings.iter().all(is_judged))
+    Ok(policies.iter().all(Policy::is_observed) && bindings.iter().all(is_judged))
 }

@@ -178,7 +178,5 @@ pub(crate) fn is_going(snapshot: &Snapshot, key: &ObjectKey) -> bool {
 
 /// After `--cascade=orphan`, a binding may stay only to remember where the pods were left.
 fn is_only_a_record(binding: &Binding) -> bool {
-    binding.spec.towline.orphaned
-        && binding.status.common.observed_generation == binding.generation()
-        && copies(binding).is_empty()
+    binding.spec.towline.orphaned && binding.is_observed() && copies(binding).is_empty()
 }

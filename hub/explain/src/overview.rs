@@ -155,7 +155,7 @@ impl Placement {
             template: template_of(binding),
             policy: binding.spec.towline.policy.as_ref().map(policy_title),
             outlook: Outlook::of(&binding.status.common, binding.generation()),
-            ready: if is_judged(binding) { summary.ready } else { 0 },
+            ready: if binding.is_observed() { summary.ready } else { 0 },
             targets: summary.targets,
             notices: notices(binding),
         }
@@ -166,10 +166,6 @@ impl Placement {
         let ResourceIdentifier { namespace, name, kind, .. } = self.template.clone();
         (self.outlook.state, self.notices.is_empty(), namespace, name, kind)
     }
-}
-
-fn is_judged(binding: &Binding) -> bool {
-    binding.status.common.observed_generation == binding.generation()
 }
 
 /// One cluster's copy of a template.
@@ -188,7 +184,7 @@ pub struct CopyOverview {
 /// By cluster. A status lists only the worst clusters of many, and counts the rest.
 pub fn copies(binding: &Binding) -> BTreeMap<&str, CopyOverview> {
     let Binding { spec, status, .. } = binding;
-    let listed = if is_judged(binding) { &status.aggregated_status[..] } else { &[] };
+    let listed = if binding.is_observed() { &status.aggregated_status[..] } else { &[] };
     let state_of = |entry: &ClusterEntry| match entry.phase {
         Phase::Ready => State::Ready,
         _ => State::of(&entry.reason).unwrap_or(State::Progressing),
@@ -196,7 +192,7 @@ pub fn copies(binding: &Binding) -> BTreeMap<&str, CopyOverview> {
     // The clusters that are not listed are Ready if the list has all that the counts call not Ready.
     let is_troubled = |state: &State| !matches!(state, State::Ready | State::Leaving);
     let troubled = listed.iter().map(state_of).filter(is_troubled).count();
-    let rest_is_ready = is_judged(binding)
+    let rest_is_ready = binding.is_observed()
         && status.summary.as_ref().is_some_and(|summary| {
             summary.omitted > 0 && usize::try_from(summary.targets - summary.ready) == Ok(troubled)
         });

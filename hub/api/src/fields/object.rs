@@ -6,6 +6,8 @@ pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::status::HasCommon;
+
 /// An object of one of the hub's kinds. A kind and its cluster-scoped variant share one type.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Object<Spec, Status> {
@@ -39,6 +41,13 @@ impl<Spec, Status> Object<Spec, Status> {
 
     pub fn reference(&self) -> NamespacedName {
         NamespacedName { namespace: self.namespace().into(), name: self.name().into() }
+    }
+}
+
+impl<Spec, Status: HasCommon> Object<Spec, Status> {
+    /// Whether its status is for its spec as it is now.
+    pub fn is_observed(&self) -> bool {
+        self.status.common().observed_generation == self.generation()
     }
 }
 

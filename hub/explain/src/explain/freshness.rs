@@ -19,9 +19,7 @@ pub(super) fn is_current(binding: &Binding, situation: &Situation, plan: Option<
         Some(plan) => plan.binding.as_ref().is_some_and(|planned| promise_the_same(planned, spec)),
         None => is_current_as_far_as_read(spec, situation),
     };
-    is_spec_current
-        && status.common.observed_generation == binding.generation()
-        && status.revision == spec.towline.revision
+    is_spec_current && binding.is_observed() && status.revision == spec.towline.revision
 }
 
 fn promise_the_same(one: &BindingSpec, other: &BindingSpec) -> bool {
@@ -53,7 +51,7 @@ fn is_current_as_far_as_read(spec: &BindingSpec, situation: &Situation) -> bool 
     let mut overrides = situation.overrides.iter();
     has_template
         && policy.is_none_or(|policy| has_seen_rules(spec, policy))
-        && overrides.all(|policy| policy.status.common.observed_generation == policy.generation())
+        && overrides.all(|policy| policy.is_observed())
 }
 
 /// Whether the hub has yet to act on something that will end Ready, and that no revision shows: a

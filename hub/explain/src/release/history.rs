@@ -39,7 +39,7 @@ impl History {
 
     /// Whether the hub has acted on the latest release as it is now, if there is one.
     pub fn is_observed(&self) -> bool {
-        self.latest().is_none_or(is_observed)
+        self.latest().is_none_or(Release::is_observed)
     }
 
     /// The release with this number, or else the latest.
@@ -56,9 +56,4 @@ impl History {
             format!("{title} has no release {number}; it has {kept}")
         })
     }
-}
-
-/// Whether its status is for its spec as it is now.
-pub(crate) fn is_observed(release: &Release) -> bool {
-    release.status.common.observed_generation == release.generation()
 }

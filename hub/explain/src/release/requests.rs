@@ -6,7 +6,7 @@ use towline_api::release::{LAST_STAGE, Release, ReleaseState, StageState, StageS
 use towline_api::status::READY;
 use towline_plan::model::{short_hash, some_of};
 
-use super::history::{History, is_observed};
+use super::history::History;
 
 /// Leaves room for a stage's name and a hash within the 253 characters of an object's name.
 const MAX_NAME_PREFIX: usize = 160;
@@ -65,7 +65,7 @@ fn undo_target(history: &History, latest: &Release, asked: Option<u32>) -> Resul
 }
 
 fn check_observed(release: &Release) -> Result<(), String> {
-    if is_observed(release) {
+    if release.is_observed() {
         return Ok(());
     }
     Err(format!(

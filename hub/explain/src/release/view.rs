@@ -5,7 +5,7 @@ use towline_api::policy::{Rollout, Stage};
 use towline_api::release::{Change, Release, ReleaseState, StageStatus};
 use towline_api::status::Time;
 
-use super::history::{History, is_observed};
+use super::history::History;
 use crate::overview::Outlook;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -66,7 +66,7 @@ impl ReleaseView {
             number: spec.number,
             created: metadata.creation_timestamp.clone(),
             state: status.state,
-            observed: is_observed(release),
+            observed: release.is_observed(),
             reason: outlook.reason,
             message: outlook.message,
             next: outlook.next.filter(|_| is_latest),
