@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use towline_api::binding::Binding;
 use towline_api::cluster::Cluster;
 use towline_api::crd;
-use towline_api::drift::Difference;
+use towline_api::drift::{Difference, WHOLE_OBJECT};
 use towline_client::{self as hub, Reader, View, is_any_of};
 use towline_explain::differences::{Differences, Group, differences, has_differences};
 use towline_explain::explain::explain;
@@ -24,7 +24,6 @@ use crate::terminal::page::{BOLD, DIM, GREEN, Page, RED, plain, styled};
 use crate::terminal::phrases::{counted, explain_command, names, warn_if_hub_is_stopped};
 use crate::terminal::{self, Output, escape_json, say, warn};
 
-const WHOLE_OBJECT: &str = "/";
 const MAX_WARNINGS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

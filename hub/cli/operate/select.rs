@@ -148,8 +148,7 @@ async fn has_hub_caught_up(
     let mut policies = Vec::from_iter(named);
     let governing = bindings.iter().filter_map(|binding| binding.spec.towline.policy.as_ref());
     for policy in governing.collect::<HashSet<_>>() {
-        let is_cluster_wide = policy.namespace.is_empty();
-        let kind = if is_cluster_wide { &CLUSTER_PROPAGATION_POLICY } else { &PROPAGATION_POLICY };
+        let kind = hub::policy_kind(&policy.namespace);
         policies.extend(hub::get(client, kind, &policy.namespace, &policy.name).await?);
     }
     let is_judged = |binding: &Binding| {

@@ -117,12 +117,7 @@ impl Follower<'_> {
                 changed_at = Instant::now();
                 let mut page = Page::default();
                 page.text(&printed);
-                // With JSON or YAML, standard output is for a program.
-                if self.options.output.is_text() {
-                    page.print();
-                } else {
-                    page.print_to_stderr();
-                }
+                self.options.output.print_progress(page);
             }
             sleep((changed_at.elapsed() / 10).clamp(MIN_PAUSE, MAX_PAUSE)).await;
             match self.look().await {

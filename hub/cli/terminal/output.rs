@@ -63,6 +63,15 @@ impl Output {
         self.show(result, write)
     }
 
+    /// Prints what comes before the result. With JSON or YAML, standard output is for a program.
+    pub(crate) fn print_progress(self, page: Page) {
+        if self.is_text() {
+            page.print();
+        } else {
+            page.print_to_stderr();
+        }
+    }
+
     pub(crate) fn list<T: Serialize, const N: usize>(
         self,
         items: &[T],

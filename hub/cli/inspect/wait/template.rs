@@ -91,12 +91,7 @@ impl Waiter<'_> {
         let mut page = Page::default();
         write_copies(&mut page, &Vec::from_iter(&rows));
         self.printed.extend(rows);
-        // With JSON or YAML, standard output is for a program.
-        if self.output.is_text() {
-            page.print();
-        } else {
-            page.print_to_stderr();
-        }
+        self.output.print_progress(page);
         Ok(latest)
     }
 
