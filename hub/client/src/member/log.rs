@@ -13,7 +13,7 @@ use super::pods::pod_api;
 use super::tunnel::{Member, ask};
 
 /// The rest of a longer line is counted, and dropped.
-pub const MAX_LINE_BYTES: usize = 256 * 1024;
+const MAX_LINE_BYTES: usize = 256 * 1024;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct LogLine {
@@ -49,7 +49,7 @@ pub async fn log(
     Ok(lines(body))
 }
 
-pub(super) fn lines(body: impl AsyncBufRead + Send + 'static) -> LogLines {
+fn lines(body: impl AsyncBufRead + Send + 'static) -> LogLines {
     let lines = stream::try_unfold(Box::pin(body), |mut body| async move {
         io::Result::Ok(read_line(&mut body).await?.map(|line| (line, body)))
     });

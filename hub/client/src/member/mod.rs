@@ -21,7 +21,7 @@ mod pods;
 mod tunnel;
 
 pub use self::events::{MemberEvent, events};
-pub use self::log::{LogLine, LogLines, MAX_LINE_BYTES, log};
+pub use self::log::{LogLine, LogLines, log};
 pub use self::ownership::has_pods;
 pub use self::placed::clusters_of;
 pub use self::pods::{Pods, pods};

@@ -13,7 +13,8 @@ pub use self::history::History;
 pub use self::requests::{Request, approval_name, edit, stage_to_approve};
 pub(crate) use self::staging::stage_name;
 pub use self::staging::{ClusterStage, Staging};
-pub use self::view::{ReleaseView, StageView, gates};
+pub(crate) use self::view::gates;
+pub use self::view::{ReleaseView, StageView};
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -90,7 +90,7 @@ impl ReleaseView {
 }
 
 /// What a release waits for in this stage, in the order in which it meets them.
-pub fn gates(stage: &Stage) -> Vec<String> {
+pub(crate) fn gates(stage: &Stage) -> Vec<String> {
     let mut gates = Vec::new();
     if stage.approval {
         gates.push("approval".into());

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::answer::{Answer, Column, Found, Row, Wanted};
 
 /// Says which cluster a printed object is from. It is stored nowhere.
-pub const CLUSTER_ANNOTATION: &str = "towline.dev/from-cluster";
+const CLUSTER_ANNOTATION: &str = "towline.dev/from-cluster";
 
 #[derive(Debug, Default)]
 pub struct Listing {

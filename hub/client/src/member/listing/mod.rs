@@ -12,4 +12,4 @@ mod merge;
 
 pub use self::answer::{Form, Query, Wanted};
 pub use self::fetch::list;
-pub use self::merge::{CLUSTER_ANNOTATION, Listing, Section, Unanswered};
+pub use self::merge::{Listing, Section, Unanswered};
