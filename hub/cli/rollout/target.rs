@@ -42,11 +42,6 @@ impl<'a> Target<'a> {
         );
         let mut target = Self { client, key, policy: None };
         target.policy = unless_forbidden(target.read_policy().await)?;
-        let releases = hub::release_kind(&target.key.namespace);
-        ensure!(
-            kinds.get(&releases.api_version(), releases.kind).is_some(),
-            "this hub does not know releases; upgrade it"
-        );
         Ok(target)
     }
 
