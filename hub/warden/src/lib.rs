@@ -9,13 +9,15 @@
 //! - `listener`: the port on which the API server asks
 //! - `authorizer`: watches RBAC objects, and answers one review
 //! - `chores/`: mutes admission policies, refuses versions that need a webhook, and finishes Namespaces
-//! - `install`: the warden's own objects, the roles, and the labels for a store of format 1
+//! - `install/`: the warden's own objects, the roles, and the labels for a store of format 1
 //! - `rbac/`: what the hub's own RBAC objects grant. It is pure
+//! - `dynamic`: reaches a kind by its name, and applies JSON
 //! - `mirror`: the objects of one kind, from a watch
 //! - `own`: which objects are meant for the hub
 
 mod authorizer;
 mod chores;
+mod dynamic;
 mod install;
 mod listener;
 mod mirror;

@@ -12,7 +12,7 @@ use towline_api::admission::{enforced, rule};
 use towline_kube::api::{call, found};
 use towline_kube::raw::Raw;
 
-use crate::install::objects::{api_of, apply, resource_of};
+use crate::dynamic::{api_of, apply, resource_of};
 use crate::mirror::{Mirror, Objects};
 use crate::own::is_hubs_own;
 

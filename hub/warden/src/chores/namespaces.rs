@@ -14,7 +14,7 @@ use towline_kube::api::{call, found};
 use towline_kube::discovery::{Discovered, discover_all};
 
 use super::conversion::Converted;
-use crate::install::objects::api_of;
+use crate::dynamic::api_of;
 use crate::mirror::{Mirror, Objects};
 use crate::own::is_hubs_own;
 

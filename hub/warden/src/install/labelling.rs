@@ -10,7 +10,7 @@ use towline_api::crd;
 use towline_api::keys::{FINALIZER, HUB_ONLY, HUB_ONLY_LABELLED, SYSTEM_NAMESPACE};
 use towline_kube::api::{call, found};
 
-use super::objects::{api_of, resource_of};
+use crate::dynamic::{api_of, resource_of};
 use crate::own::{is_hubs_own, label, patch_params};
 
 const KINDS: [(&str, &str); 6] = [

@@ -8,6 +8,7 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBindin
 use kube::{Api, Client, ResourceExt};
 
 pub(crate) use self::roles::Roles;
+use crate::dynamic::apply;
 use crate::mirror::Mirror;
 
 /// The roles come first, because one of them gives the warden the right to the rest.
@@ -15,7 +16,7 @@ pub(crate) async fn install(client: &Client, roles: &Roles) -> anyhow::Result<()
     roles.install(client).await?;
     labelling::label_earlier_objects(client).await?;
     for object in objects::fixed() {
-        objects::apply(client, &object).await?;
+        apply(client, &object).await?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
-use super::objects::{api_of, apply};
+use crate::dynamic::{api_of, apply};
 use crate::mirror::Mirror;
 
 const FILES: [&str; 2] = [
