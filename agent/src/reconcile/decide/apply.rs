@@ -62,7 +62,11 @@ fn decide_on_object(input: &Input, state: &mut ObjectState) -> Result<Step, Fail
         let is_labelled = observed.live.as_ref().is_some_and(|live| live.labelled);
         verdict.watch_by_name = !is_labelled && !report.ended;
         report.resource.clone_from(&served.resource.plural);
-        if report.health() == Health::Progressing && is_healthy_as_it_exists(input) {
+        // While it is being replaced, what exists is the old one.
+        if report.health() == Health::Progressing
+            && !state.stored.replacing
+            && is_healthy_as_it_exists(input)
+        {
             report.health = Health::Healthy.into();
             report.message.clear();
         }

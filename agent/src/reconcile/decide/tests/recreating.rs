@@ -120,6 +120,15 @@ fn a_job_is_deleted_only_once_a_restart_would_still_create_the_new_one() {
 }
 
 #[test]
+fn an_object_that_need_only_exist_is_not_healthy_while_it_is_replaced() {
+    let mut case = refused_edit(&config("a")).ordered(|order| order.exists_is_enough = true);
+    assert_eq!(case.run(), "read, delete ours Background");
+    case.observed.after_delete = Seen::Absent;
+    assert!(case.run().ends_with("Applied"));
+    assert_eq!(case.report().health(), towline_proto::v1::Health::Progressing);
+}
+
+#[test]
 fn a_job_whose_replacement_was_withdrawn_in_time_is_not_run_again() {
     let mut case = settled(&job()).and(|case| case.task.state.stored.replacing = true);
     assert_eq!(case.run(), "Applied");
