@@ -209,7 +209,7 @@ impl LocalStore {
             return Ok(());
         }
         let mut unfinished = Unfinished(Some((&self.desired.dirty, bucket)));
-        let held = self.desired.records(|id| bucket_of(id) == bucket);
+        let held = self.desired.records(bucket);
         self.buckets.write(bucket, &mut stored, held).await?;
         self.unmark_stale(bucket).await?;
         unfinished.0 = None;

@@ -47,6 +47,8 @@ struct Deletion {
 struct Entry {
     order: Arc<Order>,
     source: Source,
+    /// Of the local store.
+    bucket: usize,
     /// What it takes of the room. A refused edit keeps what it had, so that it can be undone.
     size: usize,
     since: Instant,
@@ -63,6 +65,7 @@ impl Entry {
     fn new(order: Order, source: Source, state: Arc<ObjectState>) -> Self {
         Self {
             size: room::size(&order),
+            bucket: order.id.as_ref().map_or(0, bucket_of),
             order: Arc::new(order),
             source,
             since: Instant::now(),
@@ -454,10 +457,7 @@ impl DesiredState {
 
     /// What to store. An order to remove is stored as the absence of its object, or as an orphan,
     /// so that a store which is behind can delete nothing.
-    pub(crate) fn records(
-        &self,
-        wanted: impl Fn(&ObjectId) -> bool,
-    ) -> Vec<(Arc<Order>, Arc<ObjectState>)> {
+    pub(crate) fn records(&self, bucket: usize) -> Vec<(Arc<Order>, Arc<ObjectState>)> {
         let table = self.table.lock();
         let record = |(id, entry): (&ObjectId, &Entry)| {
             let order = if !entry.order.manifest.is_empty() || entry.is_orphan() {
@@ -469,7 +469,12 @@ impl DesiredState {
             };
             Some((order, entry.state.clone()))
         };
-        table.entries.iter().filter(|(id, _)| wanted(id)).filter_map(record).collect()
+        table
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.bucket == bucket)
+            .filter_map(record)
+            .collect()
     }
 
     /// Takes an order from the local store. One for which there is no room any more waits for the hub.

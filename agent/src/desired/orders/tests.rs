@@ -17,6 +17,10 @@ fn saying(message: &str) -> Report {
     Report { message: message.into(), ..Report::default() }
 }
 
+fn stored(desired: &DesiredState) -> Vec<Arc<Order>> {
+    (0..BUCKETS).flat_map(|bucket| desired.records(bucket)).map(|(order, _)| order).collect()
+}
+
 #[test]
 fn a_manifest_may_be_left_out_only_if_it_is_held() {
     let desired = DesiredState::new(1 << 20);
@@ -47,7 +51,7 @@ fn only_the_latest_report_on_the_latest_order_is_sent() {
 fn an_order_to_remove_is_never_stored() {
     let desired = DesiredState::new(1 << 20);
     desired.accept(order("one")).unwrap();
-    assert_eq!(desired.records(|_| true).len(), 1);
+    assert_eq!(stored(&desired).len(), 1);
     desired
         .accept(Order {
             id: Some(ObjectId::default()),
@@ -55,7 +59,7 @@ fn an_order_to_remove_is_never_stored() {
             ..Order::default()
         })
         .unwrap();
-    assert!(desired.records(|_| true).is_empty());
+    assert!(stored(&desired).is_empty());
 }
 
 /// Two of these fit.
@@ -77,7 +81,8 @@ fn an_object_past_the_limit_is_refused_left_alone_and_asked_for_once_it_fits() {
         assert!(desired.task(&c).is_none() && !desired.has_gained_room());
         desired.accept(again).unwrap();
     }
-    assert!(!desired.records(|id| *id == c)[0].0.has_manifest());
+    let refused = stored(&desired).into_iter().find(|order| order.id.as_ref() == Some(&c));
+    assert!(!refused.unwrap().has_manifest());
 
     // An edit takes the room of what it replaces.
     desired.accept(Order { id: Some(a.clone()), ..large("x") }).unwrap();
