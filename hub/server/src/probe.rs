@@ -1,6 +1,5 @@
 //! Finds out what the hub's API server does with templates. It stores nothing there.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
@@ -8,8 +7,9 @@ use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
 };
 use kube::{Api, Client};
+use std::collections::BTreeSet;
 use towline_api::keys::{WARDEN_GROUP, WARDEN_PROBE};
-use towline_kube::api::{ApiError, call, call_within};
+use towline_kube::api::{ApiError, CALL_DEADLINE, call, call_within};
 use towline_kube::retry::Retry;
 use towline_plan::model::HubServer;
 
@@ -25,7 +25,7 @@ pub(crate) async fn probe(client: &Client) -> HubServer {
     loop {
         let probed = async {
             let has_warden = unless_forbidden(asks_warden(client).await)? == Some(true);
-            let plugins = unless_forbidden(call_within(Duration::MAX, plugins(client)).await)?;
+            let plugins = unless_forbidden(call_within(CALL_DEADLINE, plugins(client)).await)?;
             Ok::<_, ApiError>(HubServer { has_warden, plugins })
         };
         match probed.await {

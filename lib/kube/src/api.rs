@@ -10,7 +10,7 @@ pub use crate::connect::{Exported, connect};
 use crate::throttle::{LONGEST_WAIT, with_patience};
 
 /// Longer than the 30 s that an admission webhook may take, so that its own error is what shows.
-const CALL_DEADLINE: Duration = Duration::from_secs(35);
+pub const CALL_DEADLINE: Duration = Duration::from_secs(35);
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum ApiError {
@@ -76,13 +76,12 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     call_within(CALL_DEADLINE, request).await
 }
 
-/// The same, with a shorter deadline. Unlike a timeout around [`call`], it shortens the waits
+/// The same, with another deadline. Unlike a timeout around [`call`], it shortens the waits
 /// for a server that throttles, so that such a server does not pass for a silent one.
 pub async fn call_within<T, E: Into<ApiError>>(
     deadline: Duration,
     request: impl Future<Output = Result<T, E>>,
 ) -> Result<T, ApiError> {
-    let deadline = deadline.min(CALL_DEADLINE);
     match tokio::time::timeout(deadline, with_patience(deadline / 3, request)).await {
         Ok(answer) => answer.map_err(Into::into),
         Err(_) => Err(ApiError::Unreachable(format!("timed out after {deadline:?}"))),

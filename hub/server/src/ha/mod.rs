@@ -4,5 +4,4 @@ mod clock;
 mod replica;
 
 pub(crate) use self::clock::HubClock;
-pub(crate) use self::replica::AccessAddresses;
-pub(crate) use self::replica::{Replica, advertised};
+pub(crate) use self::replica::{AccessAddresses, Replica, advertised};

@@ -25,7 +25,7 @@ use tokio::time::{Instant, sleep, timeout};
 use towline_api::cluster::Cluster;
 use towline_api::crd::FORMAT_VERSION;
 use towline_api::keys::{ACCESS_ADDRESS, ADVERTISE, FORMAT, REPLICA, SYSTEM_NAMESPACE};
-use towline_kube::api::{ApiError, call, call_within, found};
+use towline_kube::api::{ApiError, CALL_DEADLINE, call, call_within, found};
 use towline_kube::cache::{Cache, Name, Update};
 use towline_kube::watch::Watcher;
 
@@ -295,7 +295,7 @@ impl Replica {
             let began = Instant::now();
             let params = PatchParams::default();
             let renewal = self.leases.patch(&self.id, &params, &patch);
-            match call_within(self.duration / 2, renewal).await {
+            match call_within(CALL_DEADLINE.min(self.duration / 2), renewal).await {
                 Ok(_) => {
                     if self.fence().is_err() {
                         on_return();
