@@ -31,8 +31,10 @@ pub(super) struct Filter {
     /// All that this policy governs: the namespace's, or else the cluster-wide one of this name
     #[arg(long, group = "which", conflicts_with = "object", value_name = "NAME")]
     policy: Option<String>,
+    /// The namespace (default: the kubeconfig's)
     #[arg(long, short)]
     namespace: Option<String>,
+    /// All namespaces
     #[arg(long, short = 'A', conflicts_with = "namespace")]
     all_namespaces: bool,
 }
@@ -51,10 +53,10 @@ impl Filter {
         loop {
             let (mut bindings, policy) = self.find(client).await?;
             let is_lazy = policy.iter().any(|policy| policy.spec.activation_preference.is_some());
+            let is_named = self.selector.is_none() && (policy.is_some() || bindings.len() == 1);
             if has_hub_caught_up(client, &bindings, policy).await? {
                 bindings.sort_by_key(Binding::key);
-                let may_move_data = self.selector.is_none() && !is_lazy;
-                return Ok(Selection { bindings, may_move_data });
+                return Ok(Selection { bindings, may_move_data: is_named && !is_lazy });
             }
             ensure!(
                 began.elapsed() < CATCH_UP,
@@ -66,7 +68,7 @@ impl Filter {
 
     /// Returns the bindings, and the policy if one was named.
     async fn find(&self, client: &Client) -> anyhow::Result<(Vec<Binding>, Option<Policy>)> {
-        let given = self.namespace.as_deref();
+        let given = self.namespace.as_deref().filter(|name| !name.is_empty());
         let namespace =
             if self.all_namespaces { "" } else { given.unwrap_or(client.default_namespace()) };
         let kinds = Kinds::discover(client).await?;

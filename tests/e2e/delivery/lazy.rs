@@ -143,6 +143,9 @@ fn a_widened_selector_ships_nothing_old() {
     fleet.hub.apply(&[namespace(ns), selecting_kind("StatefulSet"), app(ns)]);
     fleet.hub.apply(&[selecting_kind("Deployment")]);
     until_pending(fleet, ns, None);
+    // As from a variable that is not set.
+    let nowhere = text(&fleet.towline(&["activate", "deploy/app", "-n", "", "--dry-run"]));
+    assert_has(&nowhere, "has no binding in namespace default");
     assert_has(
         &text(&fleet.towline(&["activate", "DEPLOY", "app", "-n", ns])),
         "it moves from no cluster to member1 (1)",
