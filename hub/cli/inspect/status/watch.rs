@@ -11,6 +11,8 @@ use crate::terminal::page::Page;
 use crate::terminal::phrases::HUB_STOPPED;
 use crate::terminal::{Output, POLL, warn};
 
+const RETRY: std::time::Duration = std::time::Duration::from_secs(5);
+
 /// `shown` is what has been printed already. Returns when standard output is closed.
 pub(super) async fn run(
     client: &Client,
@@ -47,7 +49,15 @@ pub(super) async fn run(
         };
         let mut placements =
             fleet.rows.values().flatten().map(|row| row.placement.clone()).collect();
-        scope.retain_selected(client, &mut placements, |row| row.template.clone()).await?;
+        match scope.retain_selected(client, &mut placements, |row| row.template.clone()).await {
+            Err(error) if towline_client::is_transient(&error) => {
+                warn(format!("{error:#}; trying again"));
+                tokio::time::sleep(RETRY).await;
+                version = 0;
+                continue;
+            }
+            selected => selected?,
+        }
         let current = Status::new(clusters, placements);
         let changed = changes(&shown, &current);
         shown = current;
