@@ -80,6 +80,10 @@ fn an_rbac_template_grants_its_rights_on_the_member_alone() {
     hub.apply(&[bound(ns, "dormant", ("ClusterRole", "admin"), user("tech"))]);
     let relabel = "-n techs label rolebinding dormant towline.dev/hub-only=true --as=tech";
     assert_has(&hub.try_kubectl(relabel, "").unwrap_err(), "only rights that you hold on the hub");
+    // Some charts copy Kubernetes' label. Such a template must not pass for one that Kubernetes wrote.
+    hub.kubectl("-n techs label rolebinding dormant kubernetes.io/bootstrapping=rbac-defaults");
+    let pose = "-n techs annotate rolebinding dormant a=b --field-manager=kube-apiserver --as=tech";
+    assert_has(&hub.try_kubectl(pose, "").unwrap_err(), "only rights that you hold on the hub");
 }
 
 #[test]

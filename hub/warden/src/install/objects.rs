@@ -66,6 +66,14 @@ fn grants() -> Value {
     );
     let fields = ["?subjects", "?rules", "?aggregationRule", "metadata.?labels"];
     let changes = fields.map(|field| format!("object.{field} != oldObject.{field}")).join(" || ");
+    // Anyone may write under that name, and it makes an object with Kubernetes' label the hub's own.
+    let by_kubernetes = |object: &str| {
+        format!(
+            "{object}.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'kube-apiserver')"
+        )
+    };
+    let changes =
+        format!("{changes} || {} && !{}", by_kubernetes("object"), by_kubernetes("oldObject"));
     let message =
         "you may grant only rights that you hold on the hub, and templates give you none there";
     json!({
