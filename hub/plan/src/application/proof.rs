@@ -3,7 +3,7 @@
 use std::fmt;
 
 use towline_api::binding::{BindingSpec, TargetCluster};
-use towline_api::object::LocalReference;
+use towline_api::object::{LocalReference, ObjectKey};
 use towline_api::work::CopyState;
 
 use crate::model::{ClusterCopy, Situation, Unapplied, facts, interpreter, kind_rules};
@@ -187,6 +187,11 @@ pub(crate) fn shortfall(
 /// waits for its first pod.
 pub(crate) fn is_idle(copy: &ClusterCopy) -> bool {
     is_paused(copy) || interpreter(copy.key()).lacks_volume(&copy.observed_status())
+}
+
+/// Whether `is_idle` can hold for an object of this kind. That reads the copy's whole status.
+pub(crate) fn can_be_idle(key: &ObjectKey) -> bool {
+    facts(key).runs_to_completion || facts(key).is_storage
 }
 
 /// A paused Job is as its user wants it, but shows nothing about its cluster.

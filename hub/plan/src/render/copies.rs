@@ -54,6 +54,7 @@ pub(crate) fn desired_copies(
     let mut desired = DesiredCopies::new();
     if let Some(binding) = binding {
         let job_shares = job_shares(situation, template, binding);
+        let form = Form::for_all(situation, template);
         let may_shrink = may_shrink(situation, binding);
         for target in &binding.clusters {
             let job_share =
@@ -65,11 +66,11 @@ pub(crate) fn desired_copies(
             };
             let cluster = target.name.as_str();
             let copy =
-                for_binding(&mut renderer, binding, cluster, Some(share), needs.get(cluster));
+                for_binding(&mut renderer, binding, cluster, Some(share), needs.get(cluster), form);
             desired.insert(cluster.into(), copy);
         }
         for (cluster, need) in needs {
-            let required = || for_binding(&mut renderer, binding, cluster, None, Some(need));
+            let required = || for_binding(&mut renderer, binding, cluster, None, Some(need), form);
             desired.entry((*cluster).into()).or_insert_with(required);
         }
     }
@@ -126,6 +127,7 @@ fn for_binding(
     cluster: &str,
     share: Option<Share>,
     need: Option<&Need>,
+    form: Option<Form>,
 ) -> Desired {
     let Renderer { situation, template, .. } = *renderer;
     let extras = &binding.towline;
@@ -151,7 +153,8 @@ fn for_binding(
     let share = share.unwrap_or_default();
     // A Duplicated copy has the template's own count.
     let to_set = if extras.basis.divided { share } else { Share { replicas: None, ..share } };
-    let form = Form::choose(situation, template, &Revision::of(binding), cluster);
+    let form =
+        form.unwrap_or_else(|| Form::choose(situation, template, &Revision::of(binding), cluster));
     let mut rendered = match renderer.render(cluster, form, to_set) {
         Ok(rendered) => rendered,
         Err(wait) => return Desired::Waiting(wait),
@@ -243,7 +246,8 @@ pub(crate) fn update_for_unhealthy(
         if binding.towline.basis.divided { copy.spec.replicas } else { template.replicas };
     let share = Share { replicas, completions: completions_in(&copy.spec.manifest) };
     let mut renderer = Renderer::new(situation, template, &situation.overrides, Some(binding));
-    match for_binding(&mut renderer, binding, copy.cluster(), Some(share), None) {
+    let form = Form::for_all(situation, template);
+    match for_binding(&mut renderer, binding, copy.cluster(), Some(share), None, form) {
         Desired::Spec(mut spec) => {
             spec.recreated.clone_from(&copy.spec.recreated);
             Some(with_scripts(situation, copy.cluster(), *spec))

@@ -16,6 +16,18 @@ pub(super) enum Form {
 }
 
 impl Form {
+    /// The form for every cluster, if they have no choice. The address of a restored Service is the user's
+    /// only if a restored Work has it too.
+    pub(super) fn for_all(situation: &Situation, template: &Template) -> Option<Self> {
+        if !template.has_doubtful_address || template.earlier_form.is_none() {
+            return None;
+        }
+        let address = |manifest: &Manifest| manifest.to_value()["spec"]["clusterIP"].clone();
+        let written = address(&template.manifest);
+        let is_sent = situation.own_copies().any(|copy| address(&copy.spec.manifest) == written);
+        (!is_sent).then_some(Self::Earlier)
+    }
+
     /// For the copy of this revision on this cluster.
     pub(super) fn choose(
         situation: &Situation,
@@ -25,12 +37,6 @@ impl Form {
     ) -> Self {
         let Some(earlier) = &template.earlier_form else { return Self::Written };
         let forms = Forms { written: template.manifest.to_value(), earlier: earlier.to_value() };
-        // The address of a restored Service is the user's only if a restored Work has it too.
-        if template.has_doubtful_address
-            && !situation.own_copies().any(|copy| forms.has_written_address(copy))
-        {
-            return Self::Earlier;
-        }
         let has_stamps = !interpreter(template.key()).stamped_fields().is_empty();
         let keeps_its_form = |copy: &&ClusterCopy| {
             !copy.is_removed()
@@ -56,10 +62,6 @@ struct Forms {
 }
 
 impl Forms {
-    fn has_written_address(&self, copy: &ClusterCopy) -> bool {
-        copy.spec.manifest.to_value()["spec"]["clusterIP"] == self.written["spec"]["clusterIP"]
-    }
-
     /// Any one of the differences between the forms shows it, since overrides may have changed others.
     fn has_earlier_form(&self, copy: &ClusterCopy) -> bool {
         let Self { written, earlier } = self;

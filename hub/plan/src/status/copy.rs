@@ -6,7 +6,7 @@ use towline_api::work::{CopyState, ManifestStatus};
 use towline_diff::secret::REDACTED;
 
 use crate::application::proof::{
-    Obstacle, is_idle, missing_dependency, missing_support, obstacle, shortfall,
+    Obstacle, can_be_idle, is_idle, missing_dependency, missing_support, obstacle, shortfall,
 };
 use crate::model::{
     ClusterCopy, Plan, Reason, ReleaseWait, Situation, Wait, is_caller, needs_seal, some_of,
@@ -332,6 +332,9 @@ fn staying(situation: &Situation, binding: &BindingSpec, copy: &ClusterCopy) -> 
 
 /// A target that is Ready, and is waited for all the same.
 fn idle_target<'a>(situation: &Situation, binding: &'a BindingSpec) -> Option<&'a str> {
+    if !can_be_idle(&situation.key) {
+        return None;
+    }
     let replacements = &binding.towline.replacements;
     let targets = binding.clusters.iter().map(|target| &target.name);
     let mut awaited = targets.filter(|name| replacements.is_empty() || replacements.contains(name));
