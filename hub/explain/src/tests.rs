@@ -432,8 +432,12 @@ fn an_application_is_not_ready_on_the_word_of_a_hub_that_is_behind() {
     let settled = snapshot(&world);
     let template = &world.situation.versions[0];
     let mut ready = Policy::clone(&world.situation.policies[0]);
-    let selected =
-        [Selected { template, binding: settled.binding(template.key()), write_error: None }];
+    let selected = [Selected {
+        template,
+        binding: settled.binding(template.key()),
+        write_error: None,
+        dependencies: &[],
+    }];
     let kinds = [WatchState::Watched { namespaced: true }];
     ready.status = policy_status(&ready, &selected, &kinds, &LeftOut::default(), None, settled.now);
     assert!(application(&settled, &ready).outlook.is_ready());

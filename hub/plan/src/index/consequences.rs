@@ -19,6 +19,7 @@ use super::{Coverage, Index};
 use crate::application::proof::ApplyState;
 use crate::model::{ClusterCopy, Labels, Member, Original, Template, Traits, WatchState};
 use crate::select::policies::{has_wildcard, matching, override_rank};
+use crate::status::policy::is_held_back;
 
 impl Index {
     pub(super) fn replace_policy(
@@ -154,6 +155,13 @@ impl Index {
         }
         let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
         affected.tasks.extend(policies.map(Task::PolicyStatus));
+        let needed = change.both().filter(|binding| !binding.spec.required_by.is_empty());
+        for dependency in needed.filter(|binding| is_held_back(binding)) {
+            let users = self.works.users_of(&dependency.key());
+            let policies =
+                users.iter().filter_map(|user| self.bindings.of(user)?.spec.towline.policy.clone());
+            affected.tasks.extend(policies.map(Task::PolicyStatus));
+        }
         affected
     }
 

@@ -37,6 +37,7 @@ mod works;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use towline_api::binding::Binding;
 use towline_api::customization::Customization;
 use towline_api::limit::PlacementLimit;
 use towline_api::object::ObjectKey;
@@ -60,6 +61,7 @@ pub use self::works::Works;
 use crate::application::groups::Applications;
 pub use crate::model::WatchState;
 use crate::model::{ClusterCopy, Definition, Fleet, HubServer, OverrideFailure};
+use crate::status::policy::is_held_back;
 
 /// Whether the objects that every plan reads can be believed.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -204,6 +206,13 @@ impl Index {
             needed.extend(self.applications.counterparts(work.key()));
         }
         needed
+    }
+
+    /// The bindings of the object's dependencies that some cluster cannot be given.
+    pub fn held_back_from(&self, user: &ObjectKey) -> Vec<Arc<Binding>> {
+        let dependencies = self.works.dependencies_of(user);
+        let bindings = dependencies.iter().filter_map(|key| self.bindings.of(key));
+        bindings.filter(|binding| is_held_back(binding)).cloned().collect()
     }
 
     /// The templates whose last noted plan waits for this object to arrive or to leave.

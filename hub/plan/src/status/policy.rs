@@ -1,9 +1,10 @@
 //! What a policy says about the templates that it selects.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use towline_api::binding::Binding;
+use towline_api::binding::{Binding, ClusterEntry};
 use towline_api::object::{ObjectKey, split_api_version};
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{FirstSeen, Policy, PolicyStatus};
@@ -27,6 +28,39 @@ pub struct Selected<'a> {
     pub binding: Option<&'a Binding>,
     /// Why the hub could not store its plan for this template.
     pub write_error: Option<&'a str>,
+    /// The bindings of its dependencies, or at least of those that are [held back](is_held_back).
+    pub dependencies: &'a [Arc<Binding>],
+}
+
+/// Whether some cluster cannot be given the object as it is now. One that has it from before is then healthy,
+/// and so are the workloads that need it there.
+pub fn is_held_back(binding: &Binding) -> bool {
+    lacks_manifest(binding) || binding.status.aggregated_status.iter().any(has_failed)
+}
+
+fn lacks_manifest(binding: &Binding) -> bool {
+    stored_reason(&binding.status.common, READY) == Some(Reason::ManifestMissing)
+}
+
+fn has_failed(entry: &ClusterEntry) -> bool {
+    [Reason::OverrideFailed, Reason::AppliedFailed]
+        .iter()
+        .any(|reason| entry.reason == reason.to_string())
+}
+
+/// Names the first dependency that is held back from one of the workload's clusters.
+fn held_back_dependency(selected: &Selected) -> Option<String> {
+    let targets = &selected.binding?.spec.clusters;
+    let is_target =
+        |entry: &&ClusterEntry| targets.iter().any(|one| one.name == entry.cluster_name);
+    selected.dependencies.iter().find_map(|dependency| {
+        let entries = dependency.status.aggregated_status.iter();
+        let reason = match entries.filter(|entry| has_failed(entry)).find(is_target) {
+            _ if lacks_manifest(dependency) => Reason::ManifestMissing.to_string(),
+            entry => entry?.reason.clone(),
+        };
+        Some(format!("its dependency {} says {reason}", dependency.key()))
+    })
 }
 
 /// `kinds` has one entry per selector.
@@ -193,7 +227,7 @@ fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<St
     let current = selected.binding.filter(is_current);
     let ready = current.and_then(|binding| binding.status.common.condition(READY));
     match (ready, selected.write_error) {
-        (Some(ready), _) if ready.status == "True" => None,
+        (Some(ready), _) if ready.status == "True" => held_back_dependency(selected),
         (_, Some(error)) => Some(error.into()),
         (Some(ready), None) => Some(ready.reason.clone()),
         (None, None) => Some(Reason::Applying.to_string()),
@@ -238,6 +272,34 @@ mod tests {
     const WATCHED: [WatchState; 1] = [WatchState::Watched { namespaced: true }];
 
     #[test]
+    fn a_policy_is_not_ready_while_a_dependency_is_held_back_from_its_clusters() {
+        let world = World::placed_on(&["a", "b"]);
+        let stored = Binding::clone(world.situation.binding.as_ref().unwrap());
+        let binding = Binding { status: world.status(), ..stored };
+        let phase_with = |cluster: &str, entry_reason: Reason, reason: Reason| {
+            let mut dependency = binding.clone();
+            let conditions = Conditions::new(&binding.status.common, binding.generation(), at(0));
+            dependency.status.common = conditions.finish(Verdict::no(reason, ""), false);
+            let entry = &mut dependency.status.aggregated_status[0];
+            (entry.cluster_name, entry.reason) = (cluster.into(), entry_reason.to_string());
+            let selected = [Selected {
+                template: &world.situation.versions[0],
+                binding: Some(&binding),
+                write_error: None,
+                dependencies: &[dependency.into()],
+            }];
+            let (policy, none) = (&world.situation.policies[0], LeftOut::default());
+            policy_status(policy, &selected, &WATCHED, &none, None, at(0)).common.phase
+        };
+        assert_eq!(phase_with("a", Reason::Ready, Reason::ManifestMissing), Phase::Progressing);
+        for failure in [Reason::OverrideFailed, Reason::AppliedFailed] {
+            assert_eq!(phase_with("a", failure, failure), Phase::Progressing);
+            assert_eq!(phase_with("of-another-workload", failure, failure), Phase::Ready);
+        }
+        assert_eq!(phase_with("a", Reason::Unhealthy, Reason::Unhealthy), Phase::Ready);
+    }
+
+    #[test]
     fn an_edited_policy_is_not_ready_on_its_bindings_old_status() {
         let mut world = World::placed_on(&["a", "b"]);
         let binding = Binding {
@@ -249,6 +311,7 @@ mod tests {
                 template: &world.situation.versions[0],
                 binding: Some(&binding),
                 write_error: None,
+                dependencies: &[],
             }];
             let status = policy_status(
                 &world.situation.policies[0],
@@ -271,7 +334,8 @@ mod tests {
         let stored = Binding::clone(world.situation.binding.as_ref().unwrap());
         let binding = Binding { status: world.status(), ..stored };
         let template = &world.situation.versions[0];
-        let selected = [Selected { template, binding: Some(&binding), write_error: None }];
+        let selected =
+            [Selected { template, binding: Some(&binding), write_error: None, dependencies: &[] }];
         let phase = |state, outdated| {
             let mut release = Release::default();
             (release.status.state, release.status.outdated) = (state, outdated);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use towline_api::object::NamespacedName;
 use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{self, Policy};
+use towline_api::status::Phase;
 use towline_kube::queue::Next;
 use towline_plan::index::left_out::left_out;
 use towline_plan::index::policy_selection::{overridden, selected, selected_kinds};
@@ -53,7 +54,12 @@ impl PolicyStatus {
             let key = template.key();
             if !template.deleting {
                 let write_error = index.write_error(key).map(str::to_owned);
-                found.push((template.clone(), index.bindings().of(key).cloned(), write_error));
+                let binding = index.bindings().of(key).cloned();
+                // This reads each of its Works, and can only take Ready away.
+                let is_ready =
+                    binding.as_ref().is_some_and(|one| one.status.common.phase == Phase::Ready);
+                let held_back = if is_ready { index.held_back_from(key) } else { Vec::new() };
+                found.push((template.clone(), binding, write_error, held_back));
             }
         }
         let left_out = left_out(&index, policy);
@@ -63,9 +69,9 @@ impl PolicyStatus {
         drop(index);
 
         let mut selected = Vec::new();
-        for (template, binding, write_error) in &found {
-            let write_error = write_error.as_deref();
-            selected.push(Selected { template, binding: binding.as_deref(), write_error });
+        for (template, binding, write_error, dependencies) in &found {
+            let (binding, write_error) = (binding.as_deref(), write_error.as_deref());
+            selected.push(Selected { template, binding, write_error, dependencies });
         }
         Some(policy_status(
             policy,

@@ -199,7 +199,8 @@ fn a_policy_names_the_excused_and_is_not_ready_on_an_excuse_that_it_has_withdraw
     binding.status = world.status();
     let said = |world: &World| {
         let template = &world.situation.versions[0];
-        let selected = [Selected { template, binding: Some(&binding), write_error: None }];
+        let selected =
+            [Selected { template, binding: Some(&binding), write_error: None, dependencies: &[] }];
         let (policy, kinds) =
             (&world.situation.policies[0], [WatchState::Watched { namespaced: true }]);
         let status = policy_status(policy, &selected, &kinds, &LeftOut::default(), None, at(0));
