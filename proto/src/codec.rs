@@ -10,7 +10,7 @@ use prost::bytes::Buf;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use prost::{DecodeError, Message};
 use tonic::Status;
-use tonic::codec::{DecodeBuf, Decoder};
+use tonic::codec::{BufferSettings, DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 
 use crate::limits::MAX_MESSAGE_ITEMS;
@@ -79,6 +79,12 @@ pub fn decode<In: Message + Default + 'static>(bytes: &[u8]) -> Result<In, Statu
     Ok(message)
 }
 
+/// They grow as needed. Most links carry only heartbeats, and tonic would give each 24 KiB.
+fn buffers() -> BufferSettings {
+    let (first_size, sent_at_once) = (256, 32 << 10);
+    BufferSettings::new(first_size, sent_at_once)
+}
+
 #[derive(Default)]
 pub(crate) struct Codec<Out, In>(PhantomData<(Out, In)>);
 
@@ -91,7 +97,7 @@ impl<Out: Message + Default + 'static, In: Message + Default + 'static> tonic::c
     type Decoder = Self;
 
     fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::default()
+        ProstEncoder::new(buffers())
     }
 
     fn decoder(&mut self) -> Self {
@@ -105,6 +111,10 @@ impl<Out, In: Message + Default + 'static> Decoder for Codec<Out, In> {
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
         decode(&buffer.copy_to_bytes(buffer.remaining())).map(Some)
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        buffers()
     }
 }
 

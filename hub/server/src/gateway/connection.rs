@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures::TryFutureExt;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryFutureExt};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -26,14 +27,14 @@ use towline_process::meter::Meter;
 use towline_process::net;
 use towline_proto::v1::hub_server::{self, HubServer};
 use towline_proto::v1::{
-    AgentMessage, CheckRequest, CheckResponse, JoinRequest, JoinResponse, TunnelDown, TunnelUp,
-    tunnel_up,
+    AgentMessage, CheckRequest, CheckResponse, HubMessage, JoinRequest, JoinResponse, TunnelDown,
+    TunnelUp, tunnel_up,
 };
 use towline_proto::{MAX_MESSAGE_BYTES, compression, fingerprint, tunnel};
 
 use super::join::Joins;
 use super::limits::{Limit, PendingSlot, Source};
-use super::session::{Inbound, Opened, Outgoing, Sessions, caller};
+use super::session::{Inbound, Opened, Sessions, caller};
 use super::wire::HUB_VERSION;
 use crate::links::{Call, Tunnel};
 use crate::pki::Credential;
@@ -67,7 +68,7 @@ struct Connection {
     credential: Option<Result<Credential, Status>>,
     /// A connection gets one try at a link, so the limit on connections bounds those too.
     has_tried_link: AtomicBool,
-    /// How many links it carries.
+    /// 1 while it carries a link.
     links: watch::Sender<usize>,
     /// Of its link.
     tunnel: OnceLock<Arc<Tunnel>>,
@@ -82,8 +83,9 @@ pub(super) async fn serve(
 ) {
     net::keep_send_queue_short(&tcp);
     let meter = Arc::<Meter>::default();
-    let tls = match timeout(HANDSHAKE_DEADLINE, acceptor.accept(meter.on(tcp))).await {
-        Ok(Ok(tls)) => tls,
+    // Both are boxed, or this task would keep room for several copies of the TLS state.
+    let tls = match timeout(HANDSHAKE_DEADLINE, Box::pin(acceptor.accept(meter.on(tcp)))).await {
+        Ok(Ok(tls)) => Box::new(tls),
         Ok(Err(error)) => return log_failed_handshake(peer, &error),
         Err(_) => return tracing::debug!(%peer, "a TLS handshake timed out"),
     };
@@ -196,7 +198,7 @@ impl Connection {
 
 #[tonic::async_trait]
 impl hub_server::Hub for Connection {
-    type LinkStream = ReceiverStream<Outgoing>;
+    type LinkStream = BoxStream<'static, Result<HubMessage, Status>>;
     type TunnelStream = ReceiverStream<Result<TunnelDown, Status>>;
 
     async fn join(&self, request: Request<JoinRequest>) -> Result<Response<JoinResponse>, Status> {
@@ -239,7 +241,7 @@ impl hub_server::Hub for Connection {
         }
         let Opened { outgoing, tunnel } = opened?;
         self.tunnel.get_or_init(|| tunnel);
-        Ok(Response::new(ReceiverStream::new(outgoing)))
+        Ok(Response::new(ReceiverStream::new(outgoing).map(|message| *message).boxed()))
     }
 
     async fn tunnel(

@@ -40,7 +40,8 @@ use crate::queues::Queues;
 
 const REQUIRED_CAPABILITIES: [&str; 3] = [CAPABILITY_WORKS, CAPABILITY_SURVEY, CAPABILITY_RENEWAL];
 
-pub(super) type Outgoing = Result<HubMessage, Status>;
+/// Boxed, because a channel has room for 32 from the start.
+pub(super) type Outgoing = Box<Result<HubMessage, Status>>;
 
 /// The messages from an agent, and the count of its connection's bytes.
 pub(super) struct Inbound {
@@ -226,7 +227,7 @@ impl Session {
         self,
         inbound: Inbound,
         outbound: mpsc::Sender<Outgoing>,
-        requests: mpsc::Receiver<ToAgent>,
+        requests: mpsc::Receiver<Box<ToAgent>>,
         ended: oneshot::Receiver<Status>,
         running: watch::Sender<usize>,
     ) {
@@ -241,7 +242,8 @@ impl Session {
         self.link.with(|link| link.session = None);
         running.send_modify(|sessions| *sessions -= 1);
         tracing::info!(cluster = self.link.cluster, why = why.message(), "an agent's link ended");
-        let _ = outbound.send_timeout(Err(why), self.sessions.options.heartbeat_grace).await;
+        let _ =
+            outbound.send_timeout(Box::new(Err(why)), self.sessions.options.heartbeat_grace).await;
     }
 
     /// Passes each message to its service. Any byte counts as a sign of life.
@@ -268,7 +270,7 @@ impl Session {
     async fn send(
         &self,
         outbound: &mpsc::Sender<Outgoing>,
-        mut requests: mpsc::Receiver<ToAgent>,
+        mut requests: mpsc::Receiver<Box<ToAgent>>,
     ) -> Result<Infallible, Status> {
         let Options { heartbeat_interval, heartbeat_grace, .. } = self.sessions.options;
         // The agent gives up first, so that it has time to get away from a replica that hangs.
@@ -279,7 +281,7 @@ impl Session {
         let mut renewal = std::pin::pin!(self.renewal.when_due());
         let mut is_renewed = false;
         loop {
-            let sent = outbound.send(Ok(HubMessage { body: Some(body) })).await;
+            let sent = outbound.send(Box::new(Ok(HubMessage { body: Some(body) }))).await;
             sent.map_err(|_| Status::cancelled("the connection closed"))?;
             body = tokio::select! {
                 biased;
@@ -288,7 +290,7 @@ impl Session {
                     is_renewed = true;
                     ToAgent::Renewal(certificate?)
                 }
-                Some(request) = requests.recv() => request,
+                Some(request) = requests.recv() => *request,
                 orders = self.work_sync.next_orders() => ToAgent::Orders(orders),
             };
         }

@@ -17,7 +17,8 @@ use towline_proto::v1::{TunnelDown, TunnelRequest, TunnelUp};
 pub(crate) struct Tunnel {
     /// The agent lists the capability.
     pub(crate) is_on: bool,
-    to_agent: mpsc::Sender<ToAgent>,
+    /// Boxed, because a channel has room for 32 from the start.
+    to_agent: mpsc::Sender<Box<ToAgent>>,
     last_id: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Call>>>,
 }
@@ -40,14 +41,14 @@ impl Drop for Ticket {
         self.tunnel.waiting.lock().remove(&self.id);
         if !self.is_finished {
             // The agent also stops when its call ends, so a full queue loses little.
-            let _ = self.tunnel.to_agent.try_send(ToAgent::TunnelCancel(self.id));
+            let _ = self.tunnel.to_agent.try_send(ToAgent::TunnelCancel(self.id).into());
         }
     }
 }
 
 impl Tunnel {
     /// The session sends what comes out of the receiver.
-    pub(crate) fn new(is_on: bool) -> (Arc<Self>, mpsc::Receiver<ToAgent>) {
+    pub(crate) fn new(is_on: bool) -> (Arc<Self>, mpsc::Receiver<Box<ToAgent>>) {
         // Each stream may queue its request, and its cancel.
         let (to_agent, receiver) = mpsc::channel(2 * MAX_STREAMS);
         let tunnel = Self { is_on, to_agent, last_id: 0.into(), waiting: Mutex::default() };
@@ -61,7 +62,7 @@ impl Tunnel {
         let (sender, call) = oneshot::channel();
         self.waiting.lock().insert(id, sender);
         let ticket = Ticket { tunnel: self.clone(), id, is_finished: false };
-        place.send(ToAgent::TunnelRequest(TunnelRequest { id, ..request }));
+        place.send(ToAgent::TunnelRequest(TunnelRequest { id, ..request }).into());
         tokio::select! {
             call = call => Some((ticket, call.ok()?)),
             () = self.until_closed() => None,

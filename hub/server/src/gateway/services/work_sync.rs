@@ -104,7 +104,8 @@ impl WorkSync {
     pub(crate) async fn start(&self, claims: &Claims) -> Result<(), Status> {
         self.inventory_ended.notified().await;
         if !self.is_up_to_agent() {
-            claims.catch_up(&self.link.cluster, self.assignment.clone()).await?;
+            // Boxed, so that the session does not keep its room for good.
+            Box::pin(claims.catch_up(&self.link.cluster, self.assignment.clone())).await?;
         }
         let state = &mut *self.state.lock();
         let inventory = std::mem::take(&mut state.inventory);
