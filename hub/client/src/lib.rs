@@ -7,6 +7,7 @@
 //! - [`watch`]: keeps the state of the clusters and bindings up to date
 //! - `reader`: reads what one question needs into a snapshot
 //! - `snapshot_builder`: adds each part of the hub to a snapshot
+//! - `works`: finds objects' Works
 //! - `releases`: a policy's releases, and their stored manifests
 //! - [`files`]: parses users' files
 //! - `every_kind`: lists all that `"*"` stands for
@@ -25,6 +26,7 @@ mod releases;
 mod snapshot_builder;
 mod view;
 pub mod watch;
+mod works;
 
 pub use self::kinds::{Kinds, bindings_of_kind, is_any_of, key_of, with_labels};
 pub use self::objects::{

@@ -83,7 +83,7 @@ impl Reader {
         for user in related.iter().take(MAX_SINGLE_READS) {
             builder.add_template(user).await?;
         }
-        // The binding's status has summed these up, so they are not worth a list of all Works.
+        // The binding's status has summed these up, so a few of them are enough.
         let index = &builder.snapshot.index;
         let dependencies = index.works().dependencies_of(key);
         let others = dependencies.into_iter().chain(index.applications().counterparts(key));

@@ -21,17 +21,18 @@ use towline_api::view::{DEFINITIONS, DIGESTS_WITHHELD, NAMESPACES, WHOLE_ID, WIT
 use towline_api::work::Work;
 use towline_explain::overview::Placement;
 use towline_explain::snapshot::Snapshot;
-use towline_kube::api::found;
+use towline_kube::api::{ApiError, found};
 use towline_kube::raw::Raw;
-use towline_plan::model::{Definition, Fleet, binding_name, facts, work_name};
+use towline_plan::model::{Definition, Fleet, binding_name, facts};
 
 use crate::every_kind::EveryKind;
 use crate::kinds::{Kinds, VersionedKind, api_of, get_object, key_of, to_template};
 use crate::objects::{api, decode, list, list_pages, unless_forbidden};
 use crate::releases::{add_large_manifests, add_manifests, add_releases, manifests_to_plan};
 use crate::view::{View, is_refusal, noted};
+use crate::works::{self, clusters_of, work_names};
 
-/// For more objects than this, one list of all Works costs less than a list for each.
+/// How many objects are worth a request each.
 pub(crate) const MAX_SINGLE_READS: usize = 20;
 const CONCURRENCY: usize = 8;
 
@@ -314,44 +315,49 @@ impl<'a> SnapshotBuilder<'a> {
         Ok(())
     }
 
+    /// Call it once the bindings and the clusters are read, which say where to look.
     pub(crate) async fn add_works_of(&mut self, keys: &[ObjectKey]) -> Result<()> {
-        if keys.len() <= MAX_SINGLE_READS {
-            // A Work has one of two names, depending on whether another object's Work took the first.
-            let names = |key| [false, true].map(|is_taken| work_name(key, |_| is_taken));
-            return self.add_works_named(keys.iter().flat_map(names).collect()).await;
+        if keys.is_empty() {
+            return Ok(());
         }
-        let api = api(self.client, &crd::WORK, "");
-        let direct = list_pages(&api, ListParams::default()).await;
-        let is_from_cache = is_refusal(&direct);
-        let listed = self.view.instead_of(direct, crd::WORK.plural, None).await;
-        let mut works =
-            readable(self.or_unseen(crd::WORK.plural, listed.context("listing works"))?);
-        if is_from_cache {
-            let keys: BTreeSet<_> = keys.iter().collect();
-            works.retain(|work| keys.contains(work.key()));
-            // A view lists from a hub replica's cache, which may be behind, and reads a name from the API server.
-            // So once only the Works can still stand in the way of Ready, they are read by name.
-            let mut bindings = keys.iter().filter_map(|key| self.snapshot.binding(key));
-            if bindings.all(|one| one.spec.is_deleted() || Placement::of(one).outlook.is_ready()) {
-                return self
-                    .add_works_named(works.iter().map(|work| work.name().into()).collect())
-                    .await;
-            }
-        }
+        let snapshot = &self.snapshot;
+        let seek = |key| (key, snapshot.binding(key).and_then(clusters_of));
+        let sought: Vec<_> = keys.iter().map(seek).collect();
+        let fleet: BTreeSet<_> = snapshot.index.fleet().keys().map(String::as_str).collect();
+        let fleet = Some(&fleet).filter(|fleet| !fleet.is_empty());
+        let listed = match works::find(self.client, &sought, fleet).await {
+            Err(refusal) if refusal.code() == Some(403) => self.works_in_view(keys, refusal).await,
+            direct => direct.map(readable),
+        };
+        let works = self.or_unseen(crd::WORK.plural, listed.context("listing works"))?;
         self.add_wanted_works(works);
         Ok(())
     }
 
-    async fn add_works_named(&mut self, names: BTreeSet<String>) -> Result<()> {
-        let (api, view) = (&api(self.client, &crd::WORK, ""), &self.view);
-        let requests = futures::stream::iter(names).map(|name| async move {
-            let by_name = ListParams::default().fields(&format!("metadata.name={name}"));
-            view.instead_of(list_pages(api, by_name).await, crd::WORK.plural, Some(&name)).await
-        });
-        let listed = requests.buffered(CONCURRENCY).try_concat().await.context("listing works");
-        let works = readable(self.or_unseen(crd::WORK.plural, listed)?);
-        self.add_wanted_works(works);
-        Ok(())
+    /// A view lists from a hub replica's cache, which may be behind, and reads a name from the API server.
+    /// So many Works are read by name only once nothing else can stand in the way of Ready.
+    async fn works_in_view(
+        &self,
+        keys: &[ObjectKey],
+        refusal: ApiError,
+    ) -> Result<Vec<Work>, ApiError> {
+        let (view, refusal) = (&self.view, &refusal);
+        let ask = |name: Option<String>| async move {
+            view.instead_of(Err(refusal.clone()), crd::WORK.plural, name.as_deref()).await
+        };
+        let mut names: BTreeSet<_> = keys.iter().flat_map(work_names).collect();
+        if keys.len() > MAX_SINGLE_READS {
+            let mut cached = readable(ask(None).await?);
+            let keys: BTreeSet<_> = keys.iter().collect();
+            cached.retain(|work| keys.contains(work.key()));
+            let mut bindings = keys.iter().filter_map(|key| self.snapshot.binding(key));
+            if !bindings.all(|one| one.spec.is_deleted() || Placement::of(one).outlook.is_ready()) {
+                return Ok(cached);
+            }
+            names = cached.iter().map(|work| work.name().into()).collect();
+        }
+        let requests = futures::stream::iter(names).map(|name| ask(Some(name)));
+        requests.buffered(CONCURRENCY).try_concat().await.map(readable)
     }
 
     /// The answer depends on these Works, so what a view has withheld of them is unseen.

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use towline_api::crd;
 use towline_api::keys::SYSTEM_NAMESPACE;
-use towline_api::object::Object;
+use towline_api::object::{NamespacedName, Object};
 use towline_kube::api::{ApiError, call};
 use towline_kube::raw::Raw;
 use towline_kube::secret::with_further_parts;
@@ -22,8 +22,10 @@ use super::cut::Item;
 use super::inquiry::Inquiry;
 use super::query::Resource;
 use crate::storage::manifests::decode_or_skip;
+use crate::storage::store;
 
 const PAGE_SIZE: usize = 100;
+const CONCURRENCY: usize = 4;
 
 /// A whole answer of at most one item.
 pub(super) fn list_of(item: Option<Value>) -> Value {
@@ -119,6 +121,8 @@ pub(super) fn item(resource: Resource, object: Raw) -> Option<Item> {
 enum Source {
     Stored(Box<Stored>),
     Cached(std::vec::IntoIter<Arc<ClusterCopy>>),
+    /// The cache says only where to look.
+    Fresh(std::vec::IntoIter<Arc<ClusterCopy>>),
 }
 
 pub(super) struct Listing {
@@ -130,6 +134,11 @@ pub(super) struct Listing {
 impl Listing {
     pub(super) fn of_works(inquiry: Inquiry, works: Vec<Arc<ClusterCopy>>) -> Self {
         Self { inquiry, source: Source::Cached(works.into_iter()), has_items: false }
+    }
+
+    /// The same Works, as the API server has them now.
+    pub(super) fn of_fresh_works(inquiry: Inquiry, works: Vec<Arc<ClusterCopy>>) -> Self {
+        Self { inquiry, source: Source::Fresh(works.into_iter()), has_items: false }
     }
 
     pub(super) async fn of_stored(
@@ -167,7 +176,7 @@ impl Listing {
         let first = self.next_items().await?.unwrap_or_default();
         let metadata = match &self.source {
             Source::Stored(stored) => json!({"resourceVersion": stored.version}),
-            Source::Cached(_) => json!({}),
+            Source::Cached(_) | Source::Fresh(_) => json!({}),
         };
         let head =
             format!(r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{first}"#);
@@ -182,7 +191,11 @@ impl Listing {
     async fn next_items(&mut self) -> Result<Option<String>, ApiError> {
         let page = match &mut self.source {
             Source::Stored(stored) => stored.page().await?,
-            Source::Cached(works) if works.len() == 0 => None,
+            Source::Cached(works) | Source::Fresh(works) if works.len() == 0 => None,
+            Source::Fresh(works) => {
+                let names = works.take(PAGE_SIZE).map(|work| work.reference()).collect();
+                Some(read_works(&self.inquiry.client, names).await?)
+            }
             Source::Cached(works) => Some(
                 works
                     .take(PAGE_SIZE)
@@ -201,6 +214,12 @@ impl Listing {
         }
         Ok(Some(text))
     }
+}
+
+async fn read_works(client: &Client, names: Vec<NamespacedName>) -> Result<Vec<Item>, ApiError> {
+    let read = |name| async move { store::read::<ClusterCopy>(client, &name).await };
+    let found: Vec<_> = stream::iter(names).map(read).buffered(CONCURRENCY).try_collect().await?;
+    Ok(found.into_iter().filter_map(|work| item(Resource::Works, work?)).collect())
 }
 
 async fn learn_overrides(inquiry: &mut Inquiry) -> Result<(), ApiError> {

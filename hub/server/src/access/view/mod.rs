@@ -69,6 +69,11 @@ impl Views {
                 let works = self.cached_works(&inquiry.audience.namespace)?;
                 Listing::of_works(inquiry, works)
             }
+            Query::List { resource: Resource::Works, name: Some(name) } => {
+                let mut works = self.cached_works(&inquiry.audience.namespace)?;
+                works.retain(|work| work.name() == name);
+                Listing::of_fresh_works(inquiry, works)
+            }
             Query::List { resource, name } => {
                 Listing::of_stored(inquiry, resource, name).await.map_err(failed)?
             }
