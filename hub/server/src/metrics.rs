@@ -54,6 +54,7 @@ impl Monitored for HubMetrics {
             releases,
             rebalancers,
             taints,
+            limits,
             ..
         } = &*self.queues;
         let depths = [
@@ -61,7 +62,14 @@ impl Monitored for HubMetrics {
             ("clusters", clusters.depth() + taints.depth()),
             ("works", works.depth()),
             ("bindings", bindings.depth()),
-            ("policies", policies.depth() + overrides.depth() + rules.depth() + releases.depth()),
+            (
+                "policies",
+                policies.depth()
+                    + overrides.depth()
+                    + rules.depth()
+                    + limits.depth()
+                    + releases.depth(),
+            ),
             ("events", self.events.waiting()),
         ];
         metrics.gauges("hub_queue_depth", "Items that wait for their turn", "queue", depths);

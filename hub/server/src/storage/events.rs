@@ -26,6 +26,8 @@ use super::kinds::Stored;
 use crate::field_manager::post_params;
 
 const CAPACITY: usize = 8192;
+/// A large placement makes more Events than can be written. They leave this much room for warnings.
+const KEPT_FOR_WARNINGS: usize = 2048;
 const CONCURRENCY: usize = 2;
 
 pub(crate) struct Events {
@@ -98,7 +100,10 @@ impl Events {
     }
 
     fn enqueue(&self, about: ObjectReference, event: PlannedEvent) {
-        if self.sender.try_send(Pending { about, event, at: Timestamp::now() }).is_err() {
+        let has_room = event.warning || self.sender.capacity() > KEPT_FOR_WARNINGS;
+        if !has_room
+            || self.sender.try_send(Pending { about, event, at: Timestamp::now() }).is_err()
+        {
             let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
             if dropped.is_power_of_two() {
                 tracing::warn!(dropped, "the Event queue is full; Events are being dropped");
@@ -151,6 +156,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_flood_of_ordinary_events_leaves_room_for_warnings() {
+        let (events, _writer) = channel();
+        let event = |warning| PlannedEvent {
+            reason: EventReason::PhaseChanged,
+            message: String::new(),
+            warning,
+        };
+        (0..CAPACITY).for_each(|_| events.enqueue(ObjectReference::default(), event(false)));
+        let before = events.waiting();
+        events.enqueue(ObjectReference::default(), event(true));
+        assert_eq!(events.waiting(), before + 1);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn each_template_has_its_own_allowance_for_each_reason() {
