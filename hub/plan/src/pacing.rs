@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use towline_api::binding::Binding;
 use towline_api::policy::PolicyStatus;
 use towline_api::status::{AVAILABLE, Phase};
 use towline_api::work::WorkStatus;
@@ -45,7 +46,33 @@ pub fn binding_debounce(works: usize, stored: Phase) -> Duration {
     per_work * works.saturating_sub(10).min(2500).try_into().unwrap_or(0)
 }
 
-/// The same for a policy, whose status takes a pass over every template that it selects.
+/// A binding with more Works than this is *wide*. One write of its status costs the API server as much as
+/// dozens of Works, and megabytes.
+pub const WIDE_BINDING: usize = 50;
+/// How many statuses of wide bindings are written at a time.
+pub const WIDE_WRITES_AT_ONCE: usize = 4;
+/// How often a status that is put off looks whether the hub is still busy.
+pub const BUSY_CHECK: Duration = Duration::from_secs(5);
+
+/// How much longer changes are collected while Works wait to be written. That is only for a wide binding
+/// which already says that its spec is under way, and still will.
+pub fn busy_debounce<'a>(
+    binding: &Binding,
+    mut works: impl Iterator<Item = &'a ClusterCopy>,
+    count: usize,
+) -> Duration {
+    let stored = &binding.status.common;
+    let says_under_way =
+        stored.phase != Phase::Ready && stored.observed_generation == binding.generation();
+    let is_under_way = count < binding.spec.clusters.len() || works.any(|work| !work.is_ready());
+    if !says_under_way || !is_under_way {
+        return Duration::ZERO;
+    }
+    let wide = count.max(binding.spec.clusters.len()).saturating_sub(WIDE_BINDING);
+    Duration::from_secs(wide.min(180) as u64)
+}
+
+/// The same as `binding_debounce` for a policy, whose status takes a pass over every template that it selects.
 pub fn policy_debounce(stored: &PolicyStatus) -> Duration {
     if stored.common.phase == Phase::Ready {
         return Duration::from_millis(100);
@@ -113,6 +140,9 @@ pub fn is_fan_out(works_due: usize) -> bool {
     works_due > 4
 }
 
+/// How many such templates write at one time.
+pub const FAN_OUTS_AT_ONCE: usize = 3;
+
 /// After how many written Works a placement ends its pass, if other templates wait. Each pass plans
 /// afresh, so the number of passes must not grow with the fleet.
 pub fn works_per_pass(works_due: usize) -> usize {
@@ -122,12 +152,34 @@ pub fn works_per_pass(works_due: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::World;
 
     #[test]
     fn a_binding_waits_longer_the_more_works_it_has_and_less_if_it_says_ready() {
         let waits = |phase| [10, 110, 9999].map(|works| binding_debounce(works, phase).as_millis());
         assert_eq!(waits(Phase::Progressing), [0, 200, 5000]);
         assert_eq!(waits(Phase::Ready), [0, 10, 250]);
+    }
+
+    #[test]
+    fn a_busy_hub_puts_off_only_the_progress_of_a_wide_binding() {
+        let names = Vec::from_iter((0..60).map(|number| format!("shop-{number}")));
+        let world = World::placed_on(&Vec::from_iter(names.iter().map(String::as_str)));
+        let stored = Binding::clone(world.situation.binding.as_ref().unwrap());
+        let ready = Binding { status: world.status(), ..stored };
+        let mut under_way = ready.clone();
+        under_way.status.common.phase = Phase::Progressing;
+        let waits = |binding: &Binding, count| {
+            busy_debounce(binding, world.situation.own_copies().take(count), count).as_secs()
+        };
+        assert_eq!(waits(&under_way, 59), 10);
+        // Neither the beginning nor the end of Ready waits, nor the first word on a spec.
+        assert_eq!((waits(&under_way, 60), waits(&ready, 59)), (0, 0));
+        let mut edited = under_way.clone();
+        edited.metadata.generation = Some(edited.generation() + 1);
+        assert_eq!(waits(&edited, 59), 0);
+        under_way.spec.clusters.truncate(WIDE_BINDING);
+        assert_eq!(waits(&under_way, 1), 0);
     }
 
     #[test]

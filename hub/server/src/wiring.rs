@@ -20,7 +20,7 @@ use towline_kube::cache::Update;
 use towline_kube::queue::Turnstiles;
 use towline_kube::rate_limit::RateLimiter;
 use towline_plan::index::Index;
-use towline_plan::pacing::MOVE_BURST;
+use towline_plan::pacing::{FAN_OUTS_AT_ONCE, MOVE_BURST, WIDE_WRITES_AT_ONCE};
 
 use crate::access::{Grants, Peers, Proxy, Registration, Slots, Views};
 use crate::controllers::access_requests::AccessRequests;
@@ -210,6 +210,7 @@ impl Wiring {
             backlog: self.queues.placements.backlog(),
             moves: RateLimiter::new(self.options.eviction_rate, MOVE_BURST),
             fan_out: Semaphore::new(CONCURRENCY / 2),
+            fan_out_turns: Semaphore::new(FAN_OUTS_AT_ONCE),
             choosers: Turnstiles::new(1),
         })
     }
@@ -244,6 +245,8 @@ impl Wiring {
             templates: self.template_client(),
             debounced: Default::default(),
             awaiting_report: Default::default(),
+            ahead: [self.queues.placements.backlog(), self.queues.works.backlog()],
+            wide_writes: Semaphore::new(WIDE_WRITES_AT_ONCE),
             scripts: self.scripts.clone(),
         });
         let cluster_status = Arc::new(ClusterStatus {

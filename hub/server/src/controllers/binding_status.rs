@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use towline_api::binding::Binding;
 use towline_api::object::ObjectKey;
 use towline_kube::api::ApiError;
-use towline_kube::queue::Next;
+use towline_kube::queue::{Backlog, Next};
 use towline_plan::model::{Situation, Template, earliest, facts};
 use towline_plan::pacing;
 use towline_plan::placement::plan;
@@ -32,6 +33,9 @@ pub(crate) struct BindingStatus {
     pub(crate) debounced: Timers<ObjectKey>,
     /// Since when each status has waited for an agent's report.
     pub(crate) awaiting_report: Timers<ObjectKey>,
+    /// Of the queues that write Works.
+    pub(crate) ahead: [Backlog; 2],
+    pub(crate) wide_writes: Semaphore,
 }
 
 enum Failure {
@@ -47,8 +51,10 @@ fn is_invalid(error: &ApiError) -> bool {
 impl BindingStatus {
     pub(crate) async fn reconcile(self: Arc<Self>, key: ObjectKey) -> Next {
         if let Some(wait) = self.debounced.debounce(&key, self.debounce_span(&key)) {
-            return Next::After(wait);
+            return Next::After(wait.min(pacing::BUSY_CHECK));
         }
+        let is_wide = self.index.read().works().count(&key) > pacing::WIDE_BINDING;
+        let _turn = if is_wide { Some(self.wide_writes.acquire().await) } else { None };
         let Some((binding, mut situation, write_error)) = self.read(&key) else {
             self.awaiting_report.stop(&key);
             return Next::Done;
@@ -148,7 +154,12 @@ impl BindingStatus {
     fn debounce_span(&self, key: &ObjectKey) -> Duration {
         let index = self.index.read();
         let Some(binding) = index.bindings().of(key) else { return Duration::ZERO };
-        pacing::binding_debounce(index.works().count(key), binding.status.common.phase)
+        let count = index.works().count(key);
+        let mut span = pacing::binding_debounce(count, binding.status.common.phase);
+        if self.ahead.iter().any(Backlog::exists) {
+            span += pacing::busy_debounce(binding, index.works().of(key).map(Arc::as_ref), count);
+        }
+        span
     }
 
     /// The binding, its situation, and why its plan could not be stored.

@@ -57,6 +57,9 @@ pub(crate) struct Placement {
     pub(crate) moves: RateLimiter<()>,
     /// Shared by the Work writes of all templates that go to many clusters.
     pub(crate) fan_out: Semaphore,
+    /// Lets a few of those templates write at a time. If all shared the writes, each would keep its place in
+    /// the queue until all had finished, and no other template could start.
+    pub(crate) fan_out_turns: Semaphore,
     /// Lets one workload with workload affinity choose at a time, in each namespace.
     pub(crate) choosers: Turnstiles,
 }
@@ -248,11 +251,14 @@ impl Placement {
     ) -> Result<Progress, ApiError> {
         let written = &AtomicUsize::new(0);
         let share = pacing::works_per_pass(changes.len());
+        let is_fan_out = pacing::is_fan_out(changes.len());
+        let _turn = if is_fan_out { Some(self.fan_out_turns.acquire().await) } else { None };
+        let others_may_wait =
+            || self.backlog.exists() || is_fan_out && self.fan_out_turns.available_permits() == 0;
         let write = |(cluster, change)| async move {
-            if written.load(Ordering::Relaxed) >= share && self.backlog.exists() {
+            if written.load(Ordering::Relaxed) >= share && others_may_wait() {
                 return Ok(Progress::Yielded);
             }
-            let is_fan_out = pacing::is_fan_out(changes.len());
             let _permit = if is_fan_out { Some(self.fan_out.acquire().await) } else { None };
             self.write_work(situation, cluster, change, annotations).await?;
             written.fetch_add(1, Ordering::Relaxed);

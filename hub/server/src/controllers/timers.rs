@@ -48,10 +48,10 @@ impl<K: Clone + Eq + Hash> Timers<K> {
     }
 }
 
-/// After a failed status write. A conflict or a missing object only means that the cache was behind.
+/// After a failed write. A conflict or a missing object only means that the cache was behind.
 pub(super) fn retry(object: impl std::fmt::Display, error: &ApiError) -> Next {
     if !error.is_conflict() && !error.is_not_found() {
-        tracing::warn!(%object, %error, "cannot write a status; trying again");
+        tracing::warn!(%object, %error, "a write failed; trying again");
     }
     Next::Retry
 }
