@@ -8,7 +8,7 @@
 //!
 //! The answer to each write is fed back like a watch event, and queues whatever follows from it.
 //!
-//! Every replica watches Works, stored manifests and Clusters, serves agents, and stores what its own agents report.
+//! Every replica serves agents and users, watches what that takes, and stores what its own agents report.
 //! The leader does all the rest.
 //!
 //! Each module imports only those below it:
@@ -17,6 +17,7 @@
 //! - `wiring`: builds every part, and gives each what it needs
 //! - `metrics`: what `/metrics` and `/readyz` show
 //! - `controllers`: placement, and one controller for each status
+//! - `access`: the port for users' requests: the tunnel to members, and namespaces' views
 //! - `gateway`: the port that agents dial
 //! - `watch`: keeps the index and the assignments current
 //! - `links`: what this replica knows of each cluster, apart from the index

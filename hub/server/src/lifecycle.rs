@@ -138,6 +138,7 @@ async fn run_replica(
     tasks.spawn(wiring.grants.clone().follow(wiring.client.clone()));
     tasks.spawn(wiring.follow_authorities());
     tasks.spawn(wiring.clock.clone().tick());
+    tasks.spawn(wiring.works.clone().keep_moving(wiring.client.clone()));
     tasks.spawn(wiring.run_controllers(events));
     let keep_lease = wiring.replica.keep(
         |other_replica| wiring.clusters.queue_clusters_of(other_replica),

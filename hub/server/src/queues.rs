@@ -26,7 +26,7 @@ pub(crate) struct Queues {
 }
 
 fn lane(key: &ObjectKey) -> Lane {
-    Lane::named(if key.is_namespace() { &key.name } else { &key.namespace })
+    Lane::named(key.home())
 }
 
 impl Queues {

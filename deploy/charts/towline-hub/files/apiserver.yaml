@@ -18,6 +18,12 @@ flags:
   - --requestheader-extra-headers-prefix=X-Remote-Extra-
   # Otherwise open watches hold up a stop for a minute.
   - --shutdown-watch-termination-grace-period=1s
+  # The hub keeps the Works itself. Here they would take over ten times their size.
+  - --watch-cache-sizes=works.work.karmada.io#0
+
+# That leaves a small heap, which Go's default would collect all the time.
+env:
+  GOGC: "200"
 
 # Each of these changes a template, or checks it against another.
 disabledPlugins:

@@ -101,6 +101,16 @@ store-{{ include "towline-hub.store" . | sha256sum | trunc 16 }}
     configMapKeyRef: {name: towline-store, key: {{ include "towline-hub.storeKey" . }}}
 {{- end -}}
 
+{{- /*
+Has a Go program collect garbage rather than pass its container's limit. A million bytes for each MiB is 95% of that.
+*/ -}}
+{{- define "towline-hub.goMemoryLimit" -}}
+- name: MEMORY_LIMIT_MIB
+  valueFrom:
+    resourceFieldRef: {resource: limits.memory, divisor: 1Mi}
+- {name: GOMEMLIMIT, value: "$(MEMORY_LIMIT_MIB)000000B"}
+{{- end -}}
+
 {{- define "towline-hub.spread" -}}
 topologySpreadConstraints:
   - maxSkew: 1

@@ -108,6 +108,10 @@ spec:
             - --initial-advertise-peer-urls=http://127.0.0.1:2380
             - --initial-cluster=default=http://127.0.0.1:2380
             - --quota-backend-bytes=8589934592
+            # Older versions of etcd would keep ten times as many writes in memory.
+            - --snapshot-count=10000
+          env:
+            {{- include "towline-hub.goMemoryLimit" . | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/etcd}
           resources: {{ toJson $dedicated.resources.etcd }}
@@ -156,6 +160,10 @@ spec:
             {{- toYaml $inert.flags | nindent 12 }}
           env:
             {{- include "towline-hub.storeGuard" . | nindent 12 }}
+            {{- include "towline-hub.goMemoryLimit" . | nindent 12 }}
+            {{- range $name, $value := $inert.env }}
+            - {name: {{ $name }}, value: {{ quote $value }}}
+            {{- end }}
           ports:
             - {name: https, containerPort: 6443}
           startupProbe:
@@ -193,6 +201,8 @@ spec:
             - --root-ca-file=/etc/credentials/ca.crt
             - --secure-port=0
             - --leader-elect={{ $external }}
+          env:
+            {{- include "towline-hub.goMemoryLimit" . | nindent 12 }}
           volumeMounts:
             - {name: controllers, mountPath: /etc/credentials, readOnly: true}
           resources: {{ toJson $dedicated.resources.controllers }}

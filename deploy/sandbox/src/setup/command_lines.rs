@@ -21,6 +21,10 @@ const STAND_IN_CONTROLLERS: &str = "namespace,garbagecollector,serviceaccount,se
     ttl-after-finished,podgc,disruption,resourcequota,clusterrole-aggregation,endpoint,endpointslice,\
     persistentvolume-binder,pvc-protection,pv-protection,root-ca-cert-publisher,horizontalpodautoscaling";
 
+/// In MiB. Nothing enforces them here, but Go is told of them as it is in the chart.
+const CHARTS_MEMORY_LIMITS: [(&str, u32); 3] =
+    [("hub-apiserver", 4096), ("hub-controllers", 1024), ("hub-etcd", 2048)];
+
 pub(crate) const MONITOR_FLAG: &str = "--metrics-listen=";
 pub(crate) const ACCESS_VARIABLE: &str = "TOWLINE_ACCESS_LISTEN";
 
@@ -84,6 +88,12 @@ impl Builder<'_> {
         // Readiness is read from the logs, so they must not depend on the caller's RUST_LOG.
         let env = BTreeMap::from([("RUST_LOG".into(), "info,towline=debug".into())]);
         self.processes.push_mut(Process { name: name.into(), program, args, env, readiness })
+    }
+
+    fn set_env(&mut self, name: &str, env: BTreeMap<String, String>) {
+        if let Some(process) = self.processes.iter_mut().find(|process| process.name == name) {
+            process.env.extend(env);
+        }
     }
 
     fn kubeconfig_flag(&self, cluster: &str, user: &str) -> String {
@@ -155,7 +165,6 @@ impl Builder<'_> {
 
     fn agent(&mut self, member: &str, gateways: &[String]) -> anyhow::Result<()> {
         let mut args = vec![
-            "agent".into(),
             format!("--hub={}", gateways.join(",")),
             format!("--cluster={member}"),
             format!("{MONITOR_FLAG}{}", free_address()?),
@@ -164,7 +173,11 @@ impl Builder<'_> {
         args.extend(self.shape.agent_args.clone());
         let readiness = Readiness::Joined(member.into());
         let stands_in = self.programs.for_nodes.is_none();
-        let agent = self.add(&format!("{member}-agent"), &self.shape.towline, args, readiness);
+        let program = self.shape.agent.as_ref().unwrap_or_else(|| {
+            args.insert(0, "agent".into());
+            &self.shape.towline
+        });
+        let agent = self.add(&format!("{member}-agent"), program, args, readiness);
         if stands_in {
             // The stand-in's pods never crash.
             agent.env.insert("TOWLINE_SETTLE_TIME".into(), "0s".into());
@@ -183,7 +196,7 @@ impl Builder<'_> {
             format!("--listen-peer-urls={peer}"),
             format!("--initial-advertise-peer-urls={peer}"),
             format!("--initial-cluster=default={peer}"),
-            // As the chart's has them. This older etcd would keep ten times as many writes in memory.
+            // As the chart's has them.
             "--snapshot-count=10000".into(),
             "--quota-backend-bytes=8589934592".into(),
         ];
@@ -196,8 +209,13 @@ impl Builder<'_> {
     fn hub_control_plane(&mut self, etcd: &str) -> anyhow::Result<()> {
         let (settings, warden) = (hub_settings::Settings::read()?, free_address()?);
         let (pki, controllers) = (format!("{}/pki", self.dir), settings.controllers.join(","));
+        let env = settings.env.clone();
         let flags = settings.flags(pki.as_ref(), &warden, self.shape)?;
         self.control_plane("hub", etcd, flags, &controllers)?;
+        self.set_env("hub-apiserver", env);
+        for (process, mebibytes) in CHARTS_MEMORY_LIMITS {
+            self.set_env(process, [("GOMEMLIMIT".into(), format!("{mebibytes}000000B"))].into());
+        }
 
         let monitor = free_address()?;
         let args = vec![

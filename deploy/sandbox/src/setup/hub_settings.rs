@@ -1,5 +1,6 @@
 //! The settings of the hub's API server. They are the chart's.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -13,6 +14,7 @@ const CHARTS_SETTINGS: &str = include_str!("../../../charts/towline-hub/files/ap
 #[serde(rename_all = "camelCase")]
 pub(super) struct Settings {
     flags: Vec<String>,
+    pub(super) env: BTreeMap<String, String>,
     disabled_plugins: Vec<String>,
     webhook_plugins: Vec<String>,
     pub(super) controllers: Vec<String>,

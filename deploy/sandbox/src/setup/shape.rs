@@ -15,6 +15,8 @@ pub struct Shape {
     pub towline: PathBuf,
     /// The one that runs the warden and the guard. It differs only if the other is of an earlier release.
     pub current_towline: PathBuf,
+    /// The `towline-agent` program, if the agents are to run as they do in their image.
+    pub agent: Option<PathBuf>,
     pub members: usize,
     /// How many replicas of the hub: at least one.
     pub hubs: usize,
@@ -60,6 +62,7 @@ impl Shape {
         Self {
             current_towline: towline.clone(),
             towline,
+            agent: None,
             members,
             hubs: 1,
             hub_args,

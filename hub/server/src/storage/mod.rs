@@ -1,4 +1,4 @@
-//! Writes to the hub's API server: its own kinds, Events, its CRDs, and the record of template kinds.
+//! What the hub stores on its API server, apart from templates and keys.
 
 pub(crate) mod events;
 pub(crate) mod finalized_kinds;

@@ -129,9 +129,8 @@ async fn a_work_of_format_1_gives_up_its_large_manifest_once_it_is_ready_and_sen
     let server = large_shop(&noise(1, 20 << 10)).await;
     let whole = work(&Hub::leading(&server).await);
     for cluster in ["a", "b"] {
-        let mut manifests = json!([whole.spec.manifest]);
         let id = format!("works/karmada-es-{cluster}/{}", whole.name());
-        let spec = json!({"workload": {"manifests": manifests.take()}});
+        let spec = json!({"workload": {"manifests": [whole.spec.manifest]}});
         server.put(&id, json!({"metadata": {"annotations": null}, "spec": spec}));
     }
     server.remove_all("secrets");

@@ -152,3 +152,12 @@ async fn a_work_that_does_not_name_its_policy_gets_the_name_and_the_same_spec() 
         (&json!("own"), &before["spec"])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_watch_on_works_gets_a_marker_before_etcd_would_compact_its_version() {
+    let server = placed_shop().await;
+    let hub = Hub::following(&server).await;
+    let moving = hub.wiring.works.clone().keep_moving(server.client());
+    assert!(tokio::time::timeout(Duration::from_secs(150), moving).await.is_err());
+    assert_eq!(server.take_writes(), ["POST works", "DELETE works"]);
+}

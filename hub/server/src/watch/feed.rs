@@ -1,4 +1,4 @@
-//! The feeds of the kinds that only the index needs: policies, rules, bindings, releases and CRDs.
+//! The feeds of the kinds that only the index needs, such as policies, bindings and CRDs.
 
 use std::sync::Arc;
 

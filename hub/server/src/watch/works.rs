@@ -27,6 +27,8 @@ use crate::storage::marker::write_marker;
 const MARKER_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_MARKER_FAILURES: usize = 4;
 const MARKER_CHECK: Duration = Duration::from_millis(10);
+/// Two of these must fit in the five minutes of history that an API server leaves in etcd.
+const QUIET_CHECK: Duration = Duration::from_secs(120);
 
 pub(crate) struct WorkFeed {
     /// Locked after the index, so that a session which reads it does not wait for the planner.
@@ -89,6 +91,19 @@ impl WorkFeed {
             }
         }
         false
+    }
+
+    /// A server with no watch cache sends no bookmarks. A quiet watch would then stay at one version until
+    /// etcd had compacted it, and have to list again. A marker moves it on, and every other watch on Works too.
+    pub(crate) async fn keep_moving(self: Arc<Self>, client: Client) {
+        loop {
+            let before = self.cache.lock().seen_to();
+            sleep(QUIET_CHECK).await;
+            let is_quiet = self.cache.lock().seen_to() == before;
+            if is_quiet && let Err(error) = write_marker(&client).await {
+                tracing::warn!(%error, "cannot write a marker among the Works");
+            }
+        }
     }
 
     pub(crate) fn record(&self, mut update: Update<ClusterCopy>) {

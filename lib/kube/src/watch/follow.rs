@@ -25,8 +25,8 @@ use crate::throttle::with_patience;
 /// A busy server may take seconds to answer. A request that took longer than this may have been held,
 /// by a proxy or the network, until a restored server came up.
 const SLOWEST_ANSWER: Duration = Duration::from_secs(10);
-/// A server that has the event repeats it at once. One that lacks it may stay silent.
-const REPEAT_DEADLINE: Duration = Duration::from_secs(2);
+/// A busy server takes seconds to repeat an event. One that lacks it may stay silent.
+const REPEAT_DEADLINE: Duration = Duration::from_secs(8);
 /// A server that ends each watch at once must not be asked without pause.
 const SPACING: Duration = Duration::from_millis(100);
 /// A server that is stopping or starting asks for a pause too. So a request is sent again only after
