@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Parser;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
@@ -11,9 +11,10 @@ use tracing::Instrument;
 
 use crate::member::{Discovery, Member};
 use crate::objects::{CLUSTERS, is_ready};
-use crate::rig::Rig;
+use crate::rig::{Rig, Site};
 use crate::watch::Watch;
 
+pub(crate) const HUBS: [&str; 2] = ["hub", "hub2"];
 /// The hub turns away more than 32 that join at once.
 const JOINING: usize = 24;
 /// A token lists who has used it, so one for a whole fleet would grow with it.
@@ -66,6 +67,16 @@ async fn token(rig: &Rig) -> anyhow::Result<String> {
 }
 
 impl Crowd {
+    /// Starts a hub, and joins half of the clusters to each of its replicas.
+    pub(crate) async fn on_two_replicas(site: &Site, count: usize) -> anyhow::Result<(Rig, Self)> {
+        let rig = site.start(&towline_sandbox::Shape { hubs: HUBS.len(), ..site.shape(0) }).await?;
+        let mut crowd = Self::new(&rig).await?;
+        let (first, second) = rig.sandbox.gateway().split_once(',').context("one gateway")?;
+        crowd.grow(&rig, &format!("{first},{second}"), count / 2).await?;
+        crowd.grow(&rig, &format!("{second},{first}"), count - count / 2).await?;
+        Ok((rig, crowd))
+    }
+
     pub(crate) async fn new(rig: &Rig) -> anyhow::Result<Self> {
         Ok(Self {
             names: Vec::new(),

@@ -21,7 +21,8 @@ pub struct Options {
 }
 
 pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
-    let (rig, count) = (site.start(&site.shape(1)).await?, usize::from(options.objects));
+    let (rig, count) =
+        (site.start(&site.shape_with_agent_program(1)).await?, usize::from(options.objects));
     let mut report = Report::new(format!("One real member, {count} objects of 900 KiB"));
     let large = |number| large_config_map("heavy", &format!("large-{number}"), 900 << 10);
     let objects: Vec<_> = (0..count).map(large).collect();

@@ -5,6 +5,7 @@ mod etcd;
 pub mod fleet;
 pub mod growth;
 pub mod heavy;
+pub mod idle;
 mod member;
 mod objects;
 mod operator;

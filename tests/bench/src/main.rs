@@ -2,7 +2,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use towline_bench::{Site, fleet, growth, heavy, pair, reconnects, shops, soak, tunnel, upgrade};
+use towline_bench::{
+    Site, fleet, growth, heavy, idle, pair, reconnects, shops, soak, tunnel, upgrade,
+};
 use towline_process as process;
 
 /// Measures Towline on a sandbox. Exits 1 if a target is missed
@@ -29,6 +31,8 @@ enum Scenario {
     Fleet(fleet::Options),
     /// Whole applications on many simulated members: capacity, a large add-on and restarts
     Shops(shops::Options),
+    /// Ten thousand simulated members at rest, on two hub replicas, and a restart
+    Idle(idle::Options),
     /// An agent's memory and store with large objects
     Heavy(heavy::Options),
     /// What ten times the objects, policies or clusters cost
@@ -53,6 +57,7 @@ fn main() -> ExitCode {
                 Scenario::Pair(options) => pair::run(&site, &options).await,
                 Scenario::Fleet(options) => fleet::run(&site, &options).await,
                 Scenario::Shops(options) => shops::run(&site, &options).await,
+                Scenario::Idle(options) => idle::run(&site, &options).await,
                 Scenario::Heavy(options) => heavy::run(&site, &options).await,
                 Scenario::Growth(options) => growth::run(&site, &options).await,
                 Scenario::Soak(options) => soak::run(&site, &options).await,

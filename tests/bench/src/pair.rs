@@ -36,7 +36,7 @@ pub struct Options {
 }
 
 pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
-    let rig = site.start(&site.shape(MEMBERS.len())).await?;
+    let rig = site.start(&site.shape_with_agent_program(MEMBERS.len())).await?;
     let mut report = Report::new(format!("Two real members, {} objects of 1 KiB", options.objects));
     burst(&rig, options.objects, &mut report).await?;
     idle(&rig, Duration::from_secs(options.idle), &mut report).await?;

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep};
 use towline_sandbox::{Guard, Sandbox, Shape};
 
+use crate::objects::text;
 use crate::server::Server;
 
 const DEADLINE: Duration = Duration::from_secs(900);
@@ -44,6 +46,11 @@ pub(crate) struct Usage {
 impl Site {
     pub(crate) fn shape(&self, members: usize) -> Shape {
         Shape::new(self.towline.clone(), members)
+    }
+
+    /// With the smaller program that an agent's image has. It must be beside `towline`.
+    pub(crate) fn shape_with_agent_program(&self, members: usize) -> Shape {
+        Shape { agent: Some(self.towline.with_file_name("towline-agent")), ..self.shape(members) }
     }
 
     pub(crate) async fn start(&self, shape: &Shape) -> anyhow::Result<Rig> {
@@ -113,6 +120,18 @@ pub(crate) async fn eventually(
 }
 
 impl Rig {
+    /// A member's API server, as the hub's administrator reaches it through the tunnel.
+    pub(crate) async fn through_hub(&self, member: &str) -> anyhow::Result<Server> {
+        let mut config: Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(self.sandbox.kubeconfig("hub"))?)?;
+        let server = &mut config["clusters"][0]["cluster"]["server"];
+        let hub = text(server);
+        *server = format!("{hub}/apis/access.towline.dev/v1alpha1/clusters/{member}/proxy").into();
+        let path = self.sandbox.dir().join(format!("pki/{member}-through-hub.kubeconfig"));
+        std::fs::write(&path, config.to_string())?;
+        Server::connect(&path).await
+    }
+
     pub(crate) fn usage(&self, process: &str) -> anyhow::Result<Usage> {
         let pid = self.sandbox.pid(process)?.with_context(|| format!("{process} has ended"))?;
         let [stat, status] =

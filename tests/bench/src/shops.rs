@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::crowd::Crowd;
+use crate::crowd::{Crowd, HUBS};
 use crate::etcd::Etcd;
 use crate::objects::*;
 use crate::report::Samples;
@@ -18,7 +17,6 @@ use crate::timing::{Probe, until_placed};
 use crate::watch::Watch;
 use crate::{Report, Site};
 
-const HUBS: [&str; 2] = ["hub", "hub2"];
 /// The baseline writes about this many Works, and its time is scaled to them all.
 const BASELINE_WORKS: usize = 5000;
 
@@ -33,12 +31,8 @@ pub struct Options {
 
 pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     let (clusters, objects) = (usize::from(options.clusters), usize::from(options.objects));
-    let rig = site.start(&towline_sandbox::Shape { hubs: HUBS.len(), ..site.shape(0) }).await?;
     let mut report = Report::new(format!("{clusters} simulated shops with {objects} objects each"));
-    let mut crowd = Crowd::new(&rig).await?;
-    let (first, second) = rig.sandbox.gateway().split_once(',').context("one gateway")?;
-    crowd.grow(&rig, &format!("{first},{second}"), clusters / 2).await?;
-    crowd.grow(&rig, &format!("{second},{first}"), clusters - clusters / 2).await?;
+    let (rig, crowd) = Crowd::on_two_replicas(site, clusters).await?;
     let probe = Probe::place(&rig, &crowd.names[0], 0).await?;
 
     place_add_on(&rig, &mut report).await?;
@@ -48,6 +42,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
         let peak = rig.usage(process)?.peak_mebibytes;
         report.at_most(&format!("Peak memory of {process}"), peak, most, " MiB");
     }
+    time_commands(&rig, &mut report).await?;
     restart(&rig, &probe, &mut report).await?;
 
     HUBS.iter().try_for_each(|hub| rig.sandbox.stop(hub))?;
@@ -109,6 +104,19 @@ async fn place_applications(
     report.at_most("... and slowest", edits.percentile(100).as_secs_f64(), 5.0, " s");
     rig.settle().await?;
     Ok(done - began)
+}
+
+async fn time_commands(rig: &Rig, report: &mut Report) -> anyhow::Result<()> {
+    for command in ["explain deployment/service-0", "wait pp/all"] {
+        let began = Instant::now();
+        let mut towline = tokio::process::Command::new(&rig.towline);
+        towline.args(command.split(' ')).args(["-n", "app-0", "--kubeconfig"]);
+        let output = towline.arg(rig.sandbox.kubeconfig("hub")).output().await?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        anyhow::ensure!(output.status.success(), "towline {command} failed: {said}");
+        report.note(&format!("towline {command}"), format!("{:.1?}", began.elapsed()));
+    }
+    Ok(())
 }
 
 async fn restart(rig: &Rig, probe: &Probe, report: &mut Report) -> anyhow::Result<()> {

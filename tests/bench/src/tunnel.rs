@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use kube::client::Body;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 use towline_images::{Image, Packing};
 use towline_sandbox::Shape;
@@ -49,7 +49,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     let rig = site.start(&Shape { hubs: options.hubs, real_nodes: 1, ..site.shape(1) }).await?;
     let mut report =
         Report::new(format!("The tunnel to one member, with {} hub replicas", options.hubs));
-    let (direct, tunnel) = (&rig.members[0], &through_hub(&rig).await?);
+    let (direct, tunnel) = (&rig.members[0], &rig.through_hub(MEMBER).await?);
     start_talker(&rig).await?;
     let probe = Probe::place(&rig, MEMBER, options.edits).await?;
     rig.settle().await?;
@@ -73,17 +73,6 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     }
     stalled_readers(&rig, tunnel, &probe, at_rest, &mut report).await?;
     Ok(report)
-}
-
-async fn through_hub(rig: &Rig) -> anyhow::Result<Server> {
-    let mut config: Value =
-        serde_saphyr::from_str(&std::fs::read_to_string(rig.sandbox.kubeconfig("hub"))?)?;
-    let server = &mut config["clusters"][0]["cluster"]["server"];
-    *server =
-        format!("{}/apis/access.towline.dev/v1alpha1/clusters/{MEMBER}/proxy", text(server)).into();
-    let path = rig.sandbox.dir().join("pki/through-hub.kubeconfig");
-    std::fs::write(&path, config.to_string())?;
-    Server::connect(&path).await
 }
 
 /// A pod that writes its log once, so that writing takes nothing from what is measured. The log is random,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, WatchEvent, WatchParams};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 use towline_kube::watch::changes;
 

@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::names::NAMESPACE;
+use super::names::{MEMBERS, NAMESPACE};
 use crate::objects::*;
 
 /// The annotation that holds a template's revision.
 pub(super) const REVISION: &str = "soak/revision";
 pub(super) const CLAIM: &str = "PersistentVolumeClaim";
 const PINNED_COUNT: usize = 8;
+/// The application that goes out as releases.
+const IN_STAGES: &str = "web-2";
 
 /// A kind, and a name in the soak's namespace.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -150,12 +152,55 @@ impl Application {
         if self.moves && self.data != Data::None {
             policy["spec"]["towline"] = json!({"failover": {"mode": "Always"}});
         }
+        if self.name == IN_STAGES {
+            policy["spec"]["towline"] = stages();
+        }
         policy
     }
 }
 
+fn stages() -> Value {
+    json!({"rollout": {"stages": [{"name": "first", "clusters": {"clusterNames": [MEMBERS[0]]}}]}})
+}
+
+/// Places the pinned ConfigMaps whose number is even at once, or the others in stages.
+pub(super) fn pinning(in_stages: bool) -> Value {
+    let mut pinning = policy(&pinned()[usize::from(in_stages)], json!({}));
+    if in_stages {
+        pinning["spec"]["towline"] = stages();
+    }
+    pinning
+}
+
+/// Judges a Database as its operator does. Each edition is another script for every agent to be sent.
+pub(super) fn rule(edition: u64) -> Value {
+    let health = format!(
+        "-- edition {edition}
+        function InterpretHealth(database)
+          local conditions = (database.status or {{}}).conditions or {{}}
+          return conditions[1] ~= nil and conditions[1].status == 'True'
+        end"
+    );
+    let dependencies = "function GetDependencies(database)
+          return {{apiVersion = 'v1', kind = 'ConfigMap', name = database.metadata.name}}
+        end";
+    json!({
+        "apiVersion": "config.karmada.io/v1alpha1", "kind": "ResourceInterpreterCustomization",
+        "metadata": {"name": "databases"},
+        "spec": {
+            "target": {"apiVersion": "example.com/v1", "kind": "Database"},
+            "customizations": {
+                "healthInterpretation": {"luaScript": health},
+                "dependencyInterpretation": {"luaScript": dependencies},
+            },
+        },
+    })
+}
+
 pub(super) fn pinned() -> Vec<Value> {
-    let one = |number| config_map(NAMESPACE, &format!("pinned-{number}"), "pinned");
+    let group =
+        |number: usize| if number.is_multiple_of(2) { "pinned" } else { "pinned-in-stages" };
+    let one = |number| config_map(NAMESPACE, &format!("pinned-{number}"), group(number));
     (0..PINNED_COUNT).map(one).collect()
 }
 

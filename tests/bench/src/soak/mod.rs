@@ -9,6 +9,7 @@ mod judge;
 mod names;
 mod stored;
 mod traffic;
+mod tunnels;
 mod witness;
 
 use std::collections::BTreeMap;
@@ -20,11 +21,14 @@ use tokio::time::Instant;
 
 use self::names::{HUBS, MEMBERS};
 use self::traffic::Traffic;
+use self::tunnels::Tunnels;
 use self::witness::Witness;
+use crate::objects::name_of;
 use crate::relay::{Relay, relays};
 use crate::rig::{Rig, eventually};
 use crate::{Report, Site, operator};
 
+const RELEASES: &str = "/apis/towline.dev/v1alpha1/releases";
 /// Short enough that faults of a few seconds lead to takeovers and failovers.
 const TIMERS: [&str; 4] = [
     "--heartbeat-interval=300ms",
@@ -35,7 +39,7 @@ const TIMERS: [&str; 4] = [
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(long, default_value_t = 500)]
+    #[arg(long, default_value_t = 2000)]
     pub faults: usize,
     /// Fixes the faults and the changes, though not how they interleave
     #[arg(long, default_value_t = 1)]
@@ -82,7 +86,12 @@ async fn exercise(
         over.send_replace(true);
         outcome
     };
-    let (inflicted, changes) = tokio::join!(inflict, traffic.flow(|| *is_over.borrow()));
+    let tunnels = Tunnels::connect(rig).await?;
+    let faults_and_changes = async { tokio::join!(inflict, traffic.flow(|| *is_over.borrow())) };
+    let (inflicted, changes) = tokio::select! {
+        both = faults_and_changes => both,
+        never = tunnels.keep_busy() => match never {},
+    };
     inflicted?;
     let mut kinds = BTreeMap::<_, usize>::new();
     schedule.iter().for_each(|fault| *kinds.entry(fault.kind.name()).or_default() += 1);
@@ -92,7 +101,19 @@ async fn exercise(
 
     traffic.mend().await?;
     report.note("Converged after the last fault", format!("{:.1?}", converge(rig).await?));
-    Ok(())
+    report.some("Releases after the first", later_releases(rig).await?);
+    tunnels.finish(report).await
+}
+
+/// Old releases are deleted, so this goes by each policy's highest number.
+async fn later_releases(rig: &Rig) -> anyhow::Result<usize> {
+    let mut latest = BTreeMap::<String, u64>::new();
+    for release in rig.hub.list(RELEASES).await? {
+        let policy = name_of(&release).rsplit_once('-').unwrap_or_default().0;
+        let highest = latest.entry(policy.into()).or_default();
+        *highest = release["spec"]["number"].as_u64().unwrap_or(0).max(*highest);
+    }
+    Ok(usize::try_from(latest.values().map(|number| number.saturating_sub(1)).sum::<u64>())?)
 }
 
 async fn converge(rig: &Rig) -> anyhow::Result<Duration> {

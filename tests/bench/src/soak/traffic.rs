@@ -1,4 +1,4 @@
-//! A user who keeps creating, editing and deleting templates, and now and then a policy.
+//! A user who keeps creating, editing and deleting templates, and now and then a policy or a rule.
 //!
 //! Each write carries a revision that is higher than all before it. Some of a workload's revisions
 //! can never be healthy.
@@ -6,11 +6,11 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::sleep;
 use towline_kube::api::{ApiError, found};
 
-use super::applications::{APPLICATIONS, Data, Id, REVISION, Role, pinned};
+use super::applications::{APPLICATIONS, Data, Id, REVISION, Role, pinned, pinning, rule};
 use super::names::NAMESPACE;
 use crate::objects::*;
 use crate::operator;
@@ -18,7 +18,7 @@ use crate::rig::{Rig, eventually};
 use crate::server::Server;
 
 const BETWEEN_CHANGES: Duration = Duration::from_millis(150);
-/// The policy of the pinned ConfigMaps is deleted once in so many changes, for a tenth of them.
+/// Once in so many changes the rule is edited, and one policy of pinned ConfigMaps is deleted for a tenth of them.
 const POLICY_CYCLE: usize = 100;
 
 pub(super) struct Traffic<'a> {
@@ -39,8 +39,7 @@ impl<'a> Traffic<'a> {
         }
         hub.create(&namespace(NAMESPACE)).await?;
         let mut templates = pinned();
-        let pinning = policy(&templates[0], json!({}));
-        hub.create(&pinning).await?;
+        hub.apply_all(&[pinning(false), pinning(true), rule(0)]).await?;
         for application in &APPLICATIONS {
             if application.data == Data::SharedClaim {
                 for member in &rig.members {
@@ -50,7 +49,7 @@ impl<'a> Traffic<'a> {
             hub.create(&application.policy()).await?;
             templates.extend(application.templates());
         }
-        let mut traffic = Self { hub, random, revision: 0, templates, pinning };
+        let mut traffic = Self { hub, random, revision: 0, templates, pinning: pinning(false) };
         for number in 0..traffic.templates.len() {
             traffic.write(number, false).await?;
         }
@@ -65,6 +64,7 @@ impl<'a> Traffic<'a> {
             let outcome = match step % POLICY_CYCLE {
                 50 => self.hub.delete(&address_of(&self.pinning)).await.map(drop),
                 60 => self.hub.create(&self.pinning).await.map(drop),
+                0 => self.hub.apply(&rule(self.revision)).await.map(drop),
                 _ => self.change_a_template().await,
             };
             changes += usize::from(outcome.is_ok());
