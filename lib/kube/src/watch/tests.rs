@@ -176,7 +176,7 @@ async fn after_an_early_end_the_server_must_repeat_the_last_event() {
         ["0 edit a", "5 watch from 14", "5 edit b", "5 the watch broke off"]
     );
     let restored =
-        [(FOR_EVER, "7 error 410"), (Edit(16, "a"), "5 error 410"), (Edit(15, "b"), "5 error 410")];
+        [(FOR_EVER, "13 error 410"), (Edit(16, "a"), "5 error 410"), (Edit(15, "b"), "5 error 410")];
     for (answer, failure) in restored {
         assert_eq!(after_list(&[first, &[answer]]).await, ["0 edit a", "5 watch from 14", failure]);
     }
