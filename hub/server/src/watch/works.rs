@@ -100,7 +100,11 @@ impl WorkFeed {
             let before = self.cache.lock().seen_to();
             sleep(QUIET_CHECK).await;
             let is_quiet = self.cache.lock().seen_to() == before;
-            if is_quiet && let Err(error) = write_marker(&client).await {
+            // A conflict means that another replica is writing one.
+            if is_quiet
+                && let Err(error) = write_marker(&client).await
+                && !error.is_conflict()
+            {
                 tracing::warn!(%error, "cannot write a marker among the Works");
             }
         }
