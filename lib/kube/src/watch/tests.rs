@@ -175,8 +175,11 @@ async fn after_an_early_end_the_server_must_repeat_the_last_event() {
         after_list(&[first, &[Edit(15, "a"), Edit(19, "b"), Break]]).await,
         ["0 edit a", "5 watch from 14", "5 edit b", "5 the watch broke off"]
     );
-    let restored =
-        [(FOR_EVER, "13 error 410"), (Edit(16, "a"), "5 error 410"), (Edit(15, "b"), "5 error 410")];
+    let restored = [
+        (FOR_EVER, "13 error 410"),
+        (Edit(16, "a"), "5 error 410"),
+        (Edit(15, "b"), "5 error 410"),
+    ];
     for (answer, failure) in restored {
         assert_eq!(after_list(&[first, &[answer]]).await, ["0 edit a", "5 watch from 14", failure]);
     }
