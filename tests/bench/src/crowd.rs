@@ -9,12 +9,12 @@ use tokio::task::{LocalSet, spawn_local};
 use towline_process::monitor;
 use tracing::Instrument;
 
+use crate::commands::towline;
 use crate::member::{Discovery, Member};
 use crate::objects::{CLUSTERS, is_ready};
-use crate::rig::{Rig, Site};
+use crate::rig::{HUBS, Rig, Site};
 use crate::watch::Watch;
 
-pub(crate) const HUBS: [&str; 2] = ["hub", "hub2"];
 /// The hub turns away more than 32 that join at once.
 const JOINING: usize = 24;
 /// A token lists who has used it, so one for a whole fleet would grow with it.
@@ -55,15 +55,7 @@ fn host() -> anyhow::Result<mpsc::Sender<(String, Flags, Arc<Member>)>> {
 }
 
 async fn token(rig: &Rig) -> anyhow::Result<String> {
-    let mut command = tokio::process::Command::new(&rig.towline);
-    command.args(["token", "create", &format!("--uses={USES}"), "--kubeconfig"]);
-    let output = command.arg(rig.sandbox.kubeconfig("hub")).output().await?;
-    ensure!(
-        output.status.success(),
-        "creating a token: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(String::from_utf8(output.stdout)?.trim().into())
+    Ok(towline(rig, &format!("token create --uses={USES}")).await?.trim().into())
 }
 
 impl Crowd {

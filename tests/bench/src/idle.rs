@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::ensure;
 use tokio::time::{Instant, sleep};
 
-use crate::crowd::{Crowd, HUBS};
-use crate::rig::{Rig, until};
+use crate::crowd::Crowd;
+use crate::rig::{HUBS, Rig, until};
 use crate::{Report, Site};
 
 #[derive(clap::Args)]

@@ -14,6 +14,8 @@ use towline_sandbox::{Guard, Sandbox, Shape};
 use crate::objects::text;
 use crate::server::Server;
 
+/// The sandbox's names for two hub replicas.
+pub(crate) const HUBS: [&str; 2] = ["hub", "hub2"];
 const DEADLINE: Duration = Duration::from_secs(900);
 /// For what should take seconds.
 const SHORT_DEADLINE: Duration = Duration::from_secs(240);

@@ -6,11 +6,12 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::crowd::{Crowd, HUBS};
+use crate::commands::towline;
+use crate::crowd::Crowd;
 use crate::etcd::Etcd;
 use crate::objects::*;
 use crate::report::Samples;
-use crate::rig::{Rig, until};
+use crate::rig::{HUBS, Rig, until};
 use crate::server::CONCURRENCY;
 use crate::shop::{PER_APPLICATION, add_on, application, policy_for_all};
 use crate::timing::{Probe, until_placed};
@@ -109,11 +110,7 @@ async fn place_applications(
 async fn time_commands(rig: &Rig, report: &mut Report) -> anyhow::Result<()> {
     for command in ["explain deployment/service-0", "wait pp/all"] {
         let began = Instant::now();
-        let mut towline = tokio::process::Command::new(&rig.towline);
-        towline.args(command.split(' ')).args(["-n", "app-0", "--kubeconfig"]);
-        let output = towline.arg(rig.sandbox.kubeconfig("hub")).output().await?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        anyhow::ensure!(output.status.success(), "towline {command} failed: {said}");
+        towline(rig, &format!("{command} -n app-0")).await?;
         report.note(&format!("towline {command}"), format!("{:.1?}", began.elapsed()));
     }
     Ok(())

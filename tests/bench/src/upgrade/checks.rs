@@ -5,9 +5,9 @@ use serde_json::json;
 use towline_kube::api::found;
 
 use super::census::{Census, Keep, POLICY_ANNOTATIONS, Place, hashes_of, works_of};
-use super::commands::towline;
 use super::fill::{self, ABSENT, PRESENT, SPARE};
 use crate::Report;
+use crate::commands::towline;
 use crate::objects::*;
 use crate::rig::{Rig, eventually};
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::commands::{kubectl, towline};
+use crate::commands::{kubectl, towline};
 use crate::objects::*;
 use crate::operator;
 use crate::rig::{Rig, eventually};

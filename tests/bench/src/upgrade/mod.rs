@@ -5,7 +5,6 @@
 
 mod census;
 mod checks;
-mod commands;
 mod expiry;
 mod fill;
 mod recording;
@@ -90,7 +89,8 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     checks.allow("moved", &PRESENT);
     checks.allow("orphaned", &PRESENT);
     fill::point(&rig, "moved", "member2").await?;
-    commands::kubectl(&rig, "-n orphaned delete deployment orphaned --cascade=orphan", "").await?;
+    crate::commands::kubectl(&rig, "-n orphaned delete deployment orphaned --cascade=orphan", "")
+        .await?;
     let withheld = checks.removals(&DELICATE, true).await?;
     checks.report.note("Removals that wait for an agent's upgrade, and say so", withheld);
     checks.after("The earlier agents face removals that could cost data").await?;

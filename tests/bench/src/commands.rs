@@ -9,11 +9,11 @@ use tokio::process::Command;
 
 use crate::rig::Rig;
 
-pub(super) async fn kubectl(rig: &Rig, line: &str, input: &str) -> anyhow::Result<String> {
+pub(crate) async fn kubectl(rig: &Rig, line: &str, input: &str) -> anyhow::Result<String> {
     run(rig, rig.sandbox.kubectl(), line, input).await
 }
 
-pub(super) async fn towline(rig: &Rig, line: &str) -> anyhow::Result<String> {
+pub(crate) async fn towline(rig: &Rig, line: &str) -> anyhow::Result<String> {
     run(rig, &rig.towline, line, "").await
 }
 
