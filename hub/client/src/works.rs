@@ -35,10 +35,7 @@ pub(crate) fn clusters_of(binding: &Binding) -> Option<BTreeSet<&str>> {
     let summary = status.summary.as_ref()?;
     let lists_all_that_leave = summary.omitted == 0 || summary.leaving == 0;
     // A Namespace also goes wherever its contents do.
-    if status.common.observed_generation != binding.generation()
-        || !lists_all_that_leave
-        || binding.key().is_namespace()
-    {
+    if !binding.is_observed() || !lists_all_that_leave || binding.key().is_namespace() {
         return None;
     }
     let needed = spec.required_by.iter().flat_map(|user| &user.clusters);

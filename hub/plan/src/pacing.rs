@@ -55,15 +55,13 @@ pub const WIDE_WRITES_AT_ONCE: usize = 4;
 pub const BUSY_CHECK: Duration = Duration::from_secs(5);
 
 /// How much longer changes are collected while Works wait to be written. That is only for a wide binding
-/// which already says that its spec is under way, and still will.
+/// which already says that its spec is under way, and has a Work that is missing or not Ready.
 pub fn busy_debounce<'a>(
     binding: &Binding,
     mut works: impl Iterator<Item = &'a ClusterCopy>,
     count: usize,
 ) -> Duration {
-    let stored = &binding.status.common;
-    let says_under_way =
-        stored.phase != Phase::Ready && stored.observed_generation == binding.generation();
+    let says_under_way = binding.status.common.phase != Phase::Ready && binding.is_observed();
     let is_under_way = count < binding.spec.clusters.len() || works.any(|work| !work.is_ready());
     if !says_under_way || !is_under_way {
         return Duration::ZERO;

@@ -1,5 +1,6 @@
 //! Finds out what the hub's API server does with templates. It stores nothing there.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt, StreamExt};
@@ -7,7 +8,6 @@ use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
 };
 use kube::{Api, Client};
-use std::collections::BTreeSet;
 use towline_api::keys::{WARDEN_GROUP, WARDEN_PROBE};
 use towline_kube::api::{ApiError, CALL_DEADLINE, call, call_within};
 use towline_kube::retry::Retry;

@@ -173,10 +173,10 @@ impl Builder<'_> {
         args.extend(self.shape.agent_args.clone());
         let readiness = Readiness::Joined(member.into());
         let stands_in = self.programs.for_nodes.is_none();
-        let program = self.shape.agent.as_ref().unwrap_or_else(|| {
+        if self.shape.agent.is_none() {
             args.insert(0, "agent".into());
-            &self.shape.towline
-        });
+        }
+        let program = self.shape.agent.as_ref().unwrap_or(&self.shape.towline);
         let agent = self.add(&format!("{member}-agent"), program, args, readiness);
         if stands_in {
             // The stand-in's pods never crash.

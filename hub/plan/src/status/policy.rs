@@ -43,9 +43,7 @@ fn lacks_manifest(binding: &Binding) -> bool {
 }
 
 fn has_failed(entry: &ClusterEntry) -> bool {
-    [Reason::OverrideFailed, Reason::AppliedFailed]
-        .iter()
-        .any(|reason| entry.reason == reason.to_string())
+    matches!(Reason::parse(&entry.reason), Some(Reason::OverrideFailed | Reason::AppliedFailed))
 }
 
 /// Names the first dependency that is held back from one of the workload's clusters.
@@ -54,10 +52,11 @@ fn held_back_dependency(selected: &Selected) -> Option<String> {
     let is_target =
         |entry: &&ClusterEntry| targets.iter().any(|one| one.name == entry.cluster_name);
     selected.dependencies.iter().find_map(|dependency| {
-        let entries = dependency.status.aggregated_status.iter();
-        let reason = match entries.filter(|entry| has_failed(entry)).find(is_target) {
-            _ if lacks_manifest(dependency) => Reason::ManifestMissing.to_string(),
-            entry => entry?.reason.clone(),
+        let reason = if lacks_manifest(dependency) {
+            Reason::ManifestMissing.to_string()
+        } else {
+            let entries = dependency.status.aggregated_status.iter();
+            entries.filter(|entry| has_failed(entry)).find(is_target)?.reason.clone()
         };
         Some(format!("its dependency {} says {reason}", dependency.key()))
     })
