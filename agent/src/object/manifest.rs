@@ -3,13 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
+use towline_kinds::callers::has_injector;
 use towline_proto::v1::ObjectId;
 
-const INJECTORS: [&str; 3] = [
-    "cert-manager.io/inject-",
-    "service.beta.openshift.io/inject-cabundle",
-    "config.openshift.io/inject-",
-];
 /// Nothing, and the newline that scaffolding puts in a bundle's place.
 const PLACEHOLDERS: [&str; 2] = ["", "Cg=="];
 
@@ -49,9 +45,7 @@ fn fold_string_data(secret: &mut Value) -> Option<()> {
 
 /// Removes each CA bundle that an injector on the member is meant to fill in.
 fn leave_bundles_to_injector(object: &mut Value) {
-    let mut annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let injected =
-        annotations.any(|(key, _)| INJECTORS.iter().any(|prefix| key.starts_with(prefix)));
+    let injected = has_injector(object);
     let leave = |config: Option<&mut Value>| {
         if let Some(Value::Object(config)) = config {
             config.retain(|field, value| {

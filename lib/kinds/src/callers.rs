@@ -47,7 +47,8 @@ pub fn may_name_injector(json: &str) -> bool {
     INJECTORS.iter().any(|injector| json.contains(injector))
 }
 
-fn has_injector(object: &Value) -> bool {
+/// Whether a controller on the member is asked to write its CA bundles.
+pub fn has_injector(object: &Value) -> bool {
     let annotations = object["metadata"]["annotations"].as_object();
     annotations.is_some_and(|annotations| annotations.keys().any(|name| may_name_injector(name)))
 }
