@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use towline_api::binding::Binding;
 use towline_api::policy::PolicyStatus;
-use towline_api::status::{AVAILABLE, Phase};
+use towline_api::status::{APPLIED, AVAILABLE, Phase, Truth};
 use towline_api::work::WorkStatus;
 
 use crate::index::Sweep;
@@ -55,15 +55,19 @@ pub const WIDE_WRITES_AT_ONCE: usize = 4;
 pub const BUSY_CHECK: Duration = Duration::from_secs(5);
 
 /// How much longer changes are collected while Works wait to be written. That is only for a wide binding
-/// which already says that its spec is under way, and has a Work that is missing or not Ready.
+/// which already says that its spec is under way, and has a Work that is missing or not Ready. The first refusal
+/// is not put off, because it ends the Ready of the policies whose workloads need the object.
 pub fn busy_debounce<'a>(
     binding: &Binding,
-    mut works: impl Iterator<Item = &'a ClusterCopy>,
+    works: impl Iterator<Item = &'a ClusterCopy>,
     count: usize,
 ) -> Duration {
     let says_under_way = binding.status.common.phase != Phase::Ready && binding.is_observed();
-    let is_under_way = count < binding.spec.clusters.len() || works.any(|work| !work.is_ready());
-    if !says_under_way || !is_under_way {
+    let says_refused = binding.status.summary.as_ref().is_some_and(|summary| summary.failed > 0);
+    let unready: Vec<_> = works.filter(|work| !work.is_ready()).collect();
+    let is_under_way = count < binding.spec.clusters.len() || !unready.is_empty();
+    let is_refused = unready.iter().any(|work| work.truth(APPLIED) == Truth::False);
+    if !says_under_way || !is_under_way || is_refused && !says_refused {
         return Duration::ZERO;
     }
     let wide = count.max(binding.spec.clusters.len()).saturating_sub(WIDE_BINDING);
@@ -149,6 +153,8 @@ pub fn works_per_pass(works_due: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use towline_api::work::CopyState;
+
     use super::*;
     use crate::testing::World;
 
@@ -178,6 +184,22 @@ mod tests {
         assert_eq!(waits(&edited, 59), 0);
         under_way.spec.clusters.truncate(WIDE_BINDING);
         assert_eq!(waits(&under_way, 1), 0);
+    }
+
+    #[test]
+    fn a_busy_hub_does_not_put_off_the_first_refusal() {
+        let names = Vec::from_iter((0..60).map(|number| format!("shop-{number}")));
+        let mut world = World::placed_on(&Vec::from_iter(names.iter().map(String::as_str)));
+        let mut binding = Binding::clone(world.situation.binding.as_ref().unwrap());
+        binding.status = world.status();
+        binding.status.common.phase = Phase::Progressing;
+        world.report("shop-0", CopyState::Failed);
+        let waits = |binding: &Binding| {
+            busy_debounce(binding, world.situation.own_copies(), names.len()).as_secs()
+        };
+        assert_eq!(waits(&binding), 0);
+        binding.status = world.status();
+        assert_eq!(waits(&binding), 10);
     }
 
     #[test]

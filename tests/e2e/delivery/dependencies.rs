@@ -55,3 +55,30 @@ fn the_examples_dependencies_are_attached_shared_and_released() {
     until_on(&settings, [false, false, false]);
     fleet.hub.until(&binding(ns, "settings-configmap"), Value::is_null);
 }
+
+#[test]
+fn a_policy_is_not_ready_for_just_as_long_as_an_edit_of_its_config_is_held_back() {
+    let (fleet, ns) = (shared(), "held-back");
+    let (settings, app) = (config_map(ns, "app"), reading(deployment(ns, "app", 1), "app"));
+    let only = |object: &Value| with(selecting(std::slice::from_ref(object)), on(&["member1"]));
+    let restarting = with(only(&app), json!({"towline": {"restartOnChange": true}}));
+    let own = named("settings", policy(ns, only(&settings)));
+    fleet.hub.apply(&[namespace(ns), settings.clone(), app, own, policy(ns, restarting)]);
+    let [of_app, of_settings] = ["all", "settings"].map(|name| at("propagationpolicies", ns, name));
+    let until_says = |policy: &Ref, what: &str| {
+        fleet.hub.until(policy, |found| !is_ready(found) && message(found, "Ready").contains(what));
+    };
+    fleet.hub.until(&of_app, is_ready);
+
+    let failing = replacing("member1", "/data/no/such", "value".into());
+    fleet.hub.apply(&[override_policy(ns, with(selecting(&[settings]), failing))]);
+    until_says(&of_app, "its dependency ConfigMap held-back/app says OverrideFailed");
+    fleet.hub.delete(&at("overridepolicies", ns, "all"));
+    fleet.hub.until(&of_app, is_ready);
+
+    fleet.hub.patch(&of_settings, json!({"spec": {"dependentOverrides": ["missing"]}}));
+    until_says(&of_settings, "WaitingForOverrides");
+    until_says(&of_app, "says WaitingForOverrides");
+    fleet.hub.patch(&of_settings, json!({"spec": {"dependentOverrides": null}}));
+    fleet.hub.until(&of_app, is_ready);
+}

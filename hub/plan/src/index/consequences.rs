@@ -155,8 +155,7 @@ impl Index {
         }
         let policies = change.both().filter_map(|binding| binding.spec.towline.policy.clone());
         affected.tasks.extend(policies.map(Task::PolicyStatus));
-        let needed = change.both().filter(|binding| !binding.spec.required_by.is_empty());
-        for dependency in needed.filter(|binding| is_held_back(binding)) {
+        if let Some(dependency) = change.both().find(|binding| is_held_back(binding)) {
             let users = self.works.users_of(&dependency.key());
             let policies =
                 users.iter().filter_map(|user| self.bindings.of(user)?.spec.towline.policy.clone());

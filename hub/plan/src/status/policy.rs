@@ -10,7 +10,7 @@ use towline_api::overrides::OverridePolicy;
 use towline_api::policy::{FirstSeen, Policy, PolicyStatus};
 use towline_api::release::{Release, ReleaseState};
 use towline_api::selectors::ResourceSelector;
-use towline_api::status::{MATCHED, READY, Truth};
+use towline_api::status::{MATCHED, READY, SCHEDULED, Truth};
 
 use super::conditions::Conditions;
 use super::excused::excused_remark;
@@ -35,15 +35,43 @@ pub struct Selected<'a> {
 /// Whether some cluster cannot be given the object as it is now. One that has it from before is then healthy,
 /// and so are the workloads that need it there.
 pub fn is_held_back(binding: &Binding) -> bool {
-    lacks_manifest(binding) || binding.status.aggregated_status.iter().any(has_failed)
+    held_everywhere(binding).is_some() || binding.status.aggregated_status.iter().any(is_held_there)
 }
 
-fn lacks_manifest(binding: &Binding) -> bool {
-    stored_reason(&binding.status.common, READY) == Some(Reason::ManifestMissing)
+/// Why no cluster is sent an edit, if none is.
+fn held_everywhere(binding: &Binding) -> Option<Reason> {
+    stored_reason(&binding.status.common, READY).filter(|reason| {
+        matches!(
+            reason,
+            Reason::ManifestMissing
+                | Reason::WaitingForOverrides
+                | Reason::RuleFailed
+                | Reason::InvalidTemplate
+                | Reason::TemplateUnreadable
+                | Reason::VersionNotServed
+                | Reason::PolicyUnreadable
+        )
+    })
 }
 
-fn has_failed(entry: &ClusterEntry) -> bool {
-    matches!(Reason::parse(&entry.reason), Some(Reason::OverrideFailed | Reason::AppliedFailed))
+/// A reason counts unless the cluster has the revision, is about to, or is not meant to.
+fn is_held_there(entry: &ClusterEntry) -> bool {
+    !matches!(
+        Reason::parse(&entry.reason),
+        Some(
+            Reason::Ready
+                | Reason::Applying
+                | Reason::Unhealthy
+                | Reason::HealthUnknown
+                | Reason::DependencyNotReady
+                | Reason::Drifted
+                | Reason::FoundDiff
+                | Reason::FailedToReportDiff
+                | Reason::ClusterNotReady
+                | Reason::Removing
+                | Reason::WaitingToRemove
+        )
+    )
 }
 
 /// Names the first dependency that is held back from one of the workload's clusters.
@@ -52,11 +80,11 @@ fn held_back_dependency(selected: &Selected) -> Option<String> {
     let is_target =
         |entry: &&ClusterEntry| targets.iter().any(|one| one.name == entry.cluster_name);
     selected.dependencies.iter().find_map(|dependency| {
-        let reason = if lacks_manifest(dependency) {
-            Reason::ManifestMissing.to_string()
+        let reason = if let Some(reason) = held_everywhere(dependency) {
+            reason.to_string()
         } else {
             let entries = dependency.status.aggregated_status.iter();
-            entries.filter(|entry| has_failed(entry)).find(is_target)?.reason.clone()
+            entries.filter(|entry| is_held_there(entry)).find(is_target)?.reason.clone()
         };
         Some(format!("its dependency {} says {reason}", dependency.key()))
     })
@@ -229,8 +257,16 @@ fn why_not_ready(policy: &Policy, rules: &str, selected: &Selected) -> Option<St
         (Some(ready), _) if ready.status == "True" => held_back_dependency(selected),
         (_, Some(error)) => Some(error.into()),
         (Some(ready), None) => Some(ready.reason.clone()),
-        (None, None) => Some(Reason::Applying.to_string()),
+        (None, None) => {
+            Some(selected.binding.and_then(why_unscheduled).unwrap_or(Reason::Applying).to_string())
+        }
     }
+}
+
+/// Such a binding's spec may stay behind its template for as long as this lasts.
+fn why_unscheduled(binding: &Binding) -> Option<Reason> {
+    let scheduled = binding.status.common.condition(SCHEDULED)?;
+    Reason::parse(&scheduled.reason).filter(|_| scheduled.status == "False")
 }
 
 /// Why a selector can never match.
@@ -290,8 +326,17 @@ mod tests {
             let (policy, none) = (&world.situation.policies[0], LeftOut::default());
             policy_status(policy, &selected, &WATCHED, &none, None, at(0)).common.phase
         };
-        assert_eq!(phase_with("a", Reason::Ready, Reason::ManifestMissing), Phase::Progressing);
-        for failure in [Reason::OverrideFailed, Reason::AppliedFailed] {
+        for everywhere in [Reason::ManifestMissing, Reason::WaitingForOverrides] {
+            assert_eq!(phase_with("a", Reason::Ready, everywhere), Phase::Progressing);
+        }
+        for failure in [
+            Reason::OverrideFailed,
+            Reason::AppliedFailed,
+            Reason::OutsideLimit,
+            Reason::SuspendDispatching,
+            Reason::RolledBack,
+            Reason::WaitingForApproval,
+        ] {
             assert_eq!(phase_with("a", failure, failure), Phase::Progressing);
             assert_eq!(phase_with("of-another-workload", failure, failure), Phase::Ready);
         }
