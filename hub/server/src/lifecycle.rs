@@ -28,6 +28,13 @@ use crate::{access, gateway};
 
 /// What must be listed before any agent is served.
 const SERVED_FROM: [&str; 2] = [crd::WORK.plural, crd::CLUSTER.plural];
+/// What every replica watches, besides the Works.
+const COMMON: [&str; 4] = [
+    STORED_MANIFESTS,
+    crd::CLUSTER.plural,
+    crd::RESOURCE_BINDING.plural,
+    crd::CLUSTER_RESOURCE_BINDING.plural,
+];
 /// The hub's own kinds that no plan reads.
 const NOT_PLANNED_FROM: [&str; 2] = [crd::CLUSTER_REQUEST.plural, crd::ACCESS_REQUEST.plural];
 
@@ -177,32 +184,68 @@ async fn follow_then_lead(
 ) -> anyhow::Result<()> {
     let replica = &wiring.replica;
     let was_follower = !replica.try_to_lead().await.unwrap_or(false);
-    let mut works = JoinSet::new();
-    works.spawn(wiring.watch_works());
+    let mut kept = KeptWatches::spawn(wiring);
     if was_follower {
-        let mut watches = wiring.spawn_follower_watches();
         tokio::select! {
-            () = replica.until_elected() => watches.shutdown().await,
-            stopped = first_to_stop(&mut watches) => return stopped,
-            stopped = first_to_stop(&mut works) => return stopped,
+            () = replica.until_elected() => {}
+            stopped = kept.first_to_stop() => return stopped,
         }
-        // These watches may not have brought the old leader's last writes yet. A new list has them.
-        wiring.trust.forget_lists(&[crd::CLUSTER.plural, STORED_MANIFESTS]);
     }
     tokio::select! {
         () = replica.until_deposed() => Ok(()),
-        stopped = lead(wiring, works, new_caches, access_key, was_follower) => stopped,
+        stopped = lead(wiring, kept, new_caches, access_key, was_follower) => stopped,
     }
 }
 
-/// `works` has the watch on Works.
+/// The watches that run on while a follower becomes the leader.
+struct KeptWatches {
+    works: JoinSet<()>,
+    common: JoinSet<()>,
+}
+
+impl KeptWatches {
+    fn spawn(wiring: &Wiring) -> Self {
+        let mut works = JoinSet::new();
+        works.spawn(wiring.watch_works());
+        Self { works, common: wiring.spawn_common_watches() }
+    }
+
+    async fn first_to_stop(&mut self) -> anyhow::Result<()> {
+        tokio::select! {
+            stopped = first_to_stop(&mut self.works) => stopped,
+            stopped = first_to_stop(&mut self.common) => stopped,
+        }
+    }
+
+    /// They may not have brought the old leader's last writes yet. Where it cannot be shown that they
+    /// have, a new list has those.
+    async fn catch_up(&mut self, wiring: &Wiring) {
+        let (has_works, has_common) =
+            tokio::join!(wiring.works.catch_up(&wiring.client), wiring.catch_up_common_watches());
+        if !has_works {
+            self.works.shutdown().await;
+            wiring.trust.forget_lists(&[crd::WORK.plural]);
+            self.works.spawn(wiring.watch_works());
+        }
+        if !has_common {
+            tracing::info!("the watches are not shown to be current; listing again");
+            self.common.shutdown().await;
+            wiring.trust.forget_lists(&COMMON);
+            self.common = wiring.spawn_common_watches();
+        }
+        wiring.trust.until_listed(&planned_from()).await;
+    }
+}
+
 async fn lead(
     wiring: &Wiring,
-    mut works: JoinSet<()>,
+    mut kept: KeptWatches,
     new_caches: NewCaches,
     access_key: Option<Arc<AccessKey>>,
     was_follower: bool,
 ) -> anyhow::Result<()> {
+    // Tolerations start from zero, as after a restart.
+    wiring.clock.restart_timers();
     let mut tasks = wiring.spawn_leader_watches(new_caches);
     // These two do not wait for the long lists.
     tasks.spawn(wiring.registration(access_key).run());
@@ -211,11 +254,8 @@ async fn lead(
     watch_finalized_kinds(wiring).await;
 
     wiring.trust.until_listed(&planned_from()).await;
-    if was_follower && !wiring.works.catch_up(&wiring.client).await {
-        works.shutdown().await;
-        wiring.trust.forget_lists(&[crd::WORK.plural]);
-        works.spawn(wiring.watch_works());
-        wiring.trust.until_listed(&[crd::WORK.plural]).await;
+    if was_follower {
+        kept.catch_up(wiring).await;
     }
     wiring.replica.until_others_are_known().await;
     wiring.replica.begin_leading();
@@ -224,7 +264,7 @@ async fn lead(
     tasks.spawn(wiring.ca_rotation().run());
     tokio::select! {
         () = keep_probing(wiring) => Ok(()),
-        stopped = first_to_stop(&mut works) => stopped,
+        stopped = kept.first_to_stop() => stopped,
         stopped = first_to_stop(&mut tasks) => stopped,
     }
 }

@@ -401,27 +401,36 @@ impl Wiring {
         }))
     }
 
-    /// This one runs on while a follower becomes the leader.
     pub(crate) fn watch_works(&self) -> impl Future<Output = ()> + use<> {
         self.works.clone().watch(self.client.clone(), self.trust.clone())
     }
 
-    /// The other watches that every replica needs to serve agents.
-    pub(crate) fn spawn_follower_watches(&self) -> JoinSet<()> {
+    /// Every replica's other watches. A follower needs the bindings only so that it can take the lead quickly.
+    pub(crate) fn spawn_common_watches(&self) -> JoinSet<()> {
         let mut watches = JoinSet::new();
         watches.spawn(self.manifests.clone().watch(self.own_secrets(), self.trust.clone()));
         watches.spawn(self.clusters.clone().watch(self.trust.clone()));
+        watches.spawn(self.bindings.clone().watch(self.trust.clone()));
         watches
+    }
+
+    /// Whether those are shown to have brought every write that was made before this call.
+    pub(crate) async fn catch_up_common_watches(&self) -> bool {
+        let (manifests, clusters, bindings) = tokio::join!(
+            self.manifests.catch_up(self.own_secrets()),
+            self.clusters.catch_up(&self.client),
+            self.bindings.catch_up(&self.client)
+        );
+        manifests && clusters && bindings
     }
 
     pub(crate) fn spawn_leader_watches(&self, new_caches: NewCaches) -> JoinSet<()> {
         let crds_changed = Arc::<Notify>::default();
-        let mut watches = self.spawn_follower_watches();
+        let mut watches = JoinSet::new();
         watches.spawn(self.policies.clone().watch(self.trust.clone()));
         watches.spawn(self.placement_limits.clone().watch(self.trust.clone()));
         watches.spawn(self.overrides.clone().watch(self.trust.clone()));
         watches.spawn(self.rules.clone().watch(self.trust.clone()));
-        watches.spawn(self.bindings.clone().watch(self.trust.clone()));
         watches.spawn(self.releases.clone().watch(self.trust.clone()));
         watches.spawn(self.approvals.clone().watch(self.trust.clone()));
         watches.spawn(self.rebalancers.clone().watch(self.trust.clone()));

@@ -166,16 +166,26 @@ impl<V> Cache<V> {
             .filter_map(|(name, (_, value))| Some((name, value.as_ref()?)))
     }
 
-    /// Whether the cache holds nothing older than this list of one namespace, made at `version`.
-    pub fn has_reached(&self, namespace: &str, listed: &[Version], version: &str) -> bool {
+    /// Whether the cache holds nothing older than this list of one namespace.
+    pub fn has_reached(&self, namespace: &str, listed: &[Version], listed_at: u64) -> bool {
         let names: BTreeSet<_> = listed.iter().map(|Version(name, _)| name).collect();
-        let listed_at = version.parse().unwrap_or(0);
         let seen_to = self.seen_to();
         // One that is missing may have been deleted since or be unreadable, and one too many may be new.
         listed.iter().all(|Version(name, version)| *version <= self.version(name).max(seen_to))
             && self
                 .in_namespace(namespace)
                 .all(|(name, _)| names.contains(name) || self.version(name) > listed_at)
+    }
+
+    /// Whether the cache holds just what this list of the whole kind has, or the watch has gone past the list.
+    pub fn has_caught_up(&self, listed: &[Version], listed_at: u64) -> bool {
+        let is_held = |Version(name, version): &Version| {
+            *version != 0 && self.get(name).is_some() && self.version(name) == *version
+        };
+        let is_past = listed_at != 0 && self.seen_to() > listed_at;
+        let is_listing = self.fresh.is_some();
+        !is_listing
+            && (is_past || listed.iter().all(is_held) && self.iter().count() == listed.len())
     }
 
     /// The newest version that a list or the watch has brought.
@@ -402,7 +412,27 @@ mod tests {
         ];
         for (version, value, reached) in history {
             cache.update(Update::Watched(version.clone(), value));
-            assert_eq!(cache.has_reached("ns", &listed, "7"), reached, "after {version:?}");
+            assert_eq!(cache.has_reached("ns", &listed, 7), reached, "after {version:?}");
+        }
+    }
+
+    #[test]
+    fn a_cache_has_caught_up_when_it_equals_a_list_or_has_gone_past_it() {
+        let at = |name: &str, version: u64| Version(Name::new("ns", name), version);
+        let listed = [at("edited", 4)];
+        let mut cache = Cache::default();
+        let history = [
+            (Watched(at("edited", 2), Some(())), false),
+            (Watched(at("deleted", 3), Some(())), false),
+            (Watched(at("edited", 4), Some(())), false),
+            (Watched(at("deleted", 5), None), true),
+            (Written(at("new", 8), Some(())), false),
+            (Watched(at("new", 8), Some(())), true),
+            (ListStarted, false),
+        ];
+        for (step, (update, caught_up)) in history.into_iter().enumerate() {
+            cache.update(update);
+            assert_eq!(cache.has_caught_up(&listed, 7), caught_up, "after step {step}");
         }
     }
 
@@ -414,7 +444,7 @@ mod tests {
         {
             cache.update(update);
         }
-        assert!(cache.has_reached("ns", &[unreadable], "9"));
+        assert!(cache.has_reached("ns", &[unreadable], 9));
     }
 
     #[test]

@@ -136,8 +136,13 @@ fn a_replica_resumes_and_takes_the_lead_on_the_works_that_it_has(fleet: &Exclusi
     fleet.members[1].until(&at("configmaps", NS, "app"), |copy| copy["data"]["colour"] == "9");
     faulty.recover();
     edit_flows(fleet, "9");
+    let logged = fleet.log("hub").len();
     fleet.stop("hub2");
     edit_flows(fleet, "10");
+    let takeover = &fleet.log("hub")[logged..];
+    assert!(
+        takeover.contains("this replica leads") && !takeover.contains("not shown to be current")
+    );
     assert_eq!(fleet.hub.lists_of("works"), lists);
     assert_eq!(fleet.hub.list("works", "towline-system"), [Value::Null; 0]);
     drop(diverted);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use kube::Client;
 use kube::core::Status;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use towline_api::binding::Binding;
 use towline_api::keys;
 use towline_api::object::{NamespacedName, ObjectKey};
@@ -121,22 +121,33 @@ impl Placement {
         if awaits_workloads(&self.index.read(), situation, &plan) {
             return Ok(Next::After(pacing::WAIT_FOR_WORKLOADS));
         }
-        if let Some(preconditions) = preconditions(situation, &plan)
-            && !self.still_hold(situation, &preconditions).await?
-        {
-            return Ok(Next::Retry);
+        let mut fan_out_turn = None;
+        if let Some(preconditions) = preconditions(situation, &plan) {
+            // The turn comes first, or the answer would grow old while the pass waits for it.
+            fan_out_turn = self.fan_out_turn(&plan).await;
+            if !self.still_hold(situation, &preconditions).await? {
+                return Ok(Next::Retry);
+            }
         }
         plan.manifests.extend(held_manifests(situation));
         // A manifest that cannot be stored costs the way back, and must not hold up a failover too.
         let stored = self.manifests.store_missing(&plan.manifests).await;
         plan.works.extend(misnamed_works(situation, &plan));
         plan.works.extend(oversized_works(situation, &plan));
-        Ok(match self.carry_out(situation, &plan, turn).await? {
+        Ok(match self.carry_out(situation, &plan, turn, fan_out_turn).await? {
             Progress::Complete => {
                 stored.map(|()| plan.wake_after.map_or(Next::Done, Next::After))?
             }
             Progress::Yielded => Next::After(Duration::ZERO),
         })
+    }
+
+    /// `None` if the plan needs none.
+    async fn fan_out_turn(&self, plan: &Plan) -> Option<SemaphorePermit<'_>> {
+        if !pacing::is_fan_out(plan.works.len()) {
+            return None;
+        }
+        self.fan_out_turns.acquire().await.ok()
     }
 
     /// A plan that wants to start a move is made again if the rate limit allows one.
@@ -186,11 +197,12 @@ impl Placement {
 
     /// The order of these writes makes a crash between any two of them safe. No Work exists without
     /// the finalizer and the binding, and neither of those goes before every order is stored.
-    async fn carry_out(
-        &self,
+    async fn carry_out<'a>(
+        &'a self,
         situation: &Situation,
         plan: &Plan,
         turn: Turn,
+        mut fan_out_turn: Option<SemaphorePermit<'a>>,
     ) -> Result<Progress, ApiError> {
         if plan.is_settled(situation) {
             return Ok(Progress::Complete);
@@ -203,9 +215,13 @@ impl Placement {
         drop(turn);
         let mut annotations = binding_annotations(binding.as_ref());
         annotations.extend(claim_annotations(named_policy(plan)));
+        if fan_out_turn.is_none() {
+            fan_out_turn = self.fan_out_turn(plan).await;
+        }
         if self.write_works(situation, &plan.works, &annotations).await? == Progress::Yielded {
             return Ok(Progress::Yielded);
         }
+        drop(fan_out_turn);
         if let (Some(stored), None) = (&situation.binding, &plan.binding) {
             self.bindings.delete(stored).await?;
         }
@@ -252,7 +268,6 @@ impl Placement {
         let written = &AtomicUsize::new(0);
         let share = pacing::works_per_pass(changes.len());
         let is_fan_out = pacing::is_fan_out(changes.len());
-        let _turn = if is_fan_out { Some(self.fan_out_turns.acquire().await) } else { None };
         let others_may_wait =
             || self.backlog.exists() || is_fan_out && self.fan_out_turns.available_permits() == 0;
         let write = |(cluster, change)| async move {

@@ -3,22 +3,22 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::{DynamicObject, ListParams};
-use kube::{Api, Client};
+use kube::Api;
+use kube::api::ListParams;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tonic::Status;
 use towline_api::cluster::{Cluster, ClusterStatus, LinkHolder};
 use towline_api::crd::WORK;
-use towline_kube::api::{ApiError, call};
-use towline_kube::cache::Version;
+use towline_kube::api::ApiError;
+use towline_kube::raw::Raw;
 use towline_plan::join::{Caller, admit};
 use towline_plan::model::execution_namespace;
 
 use super::wire::unavailable;
 use crate::links::{Assignment, Links};
 use crate::storage::store::Store;
-use crate::watch::WorkFeed;
+use crate::watch::{WorkFeed, list_versions};
 
 /// When a whole fleet reconnects, its writes must leave the API server room for the rest.
 const MAX_RUNNING: usize = 16;
@@ -26,7 +26,6 @@ const MAX_CONFLICTS: usize = 5;
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(10);
 /// Well within the time for which an agent waits, so that no turn is spent on one that is giving up.
 const TURN_DEADLINE: Duration = Duration::from_secs(10);
-const PAGE_SIZE: u32 = 1000;
 
 pub(crate) struct Claims {
     clusters: Store<Cluster>,
@@ -97,11 +96,13 @@ impl Claims {
         mut assignment: watch::Receiver<Assignment>,
     ) -> Result<(), Status> {
         let _turn = self.turn(cluster).await?;
-        let listed = list_works(&self.clusters.client, cluster).await;
+        let (client, namespace) = (self.clusters.client.clone(), execution_namespace(cluster));
+        let works = Api::<Raw>::namespaced_with(client, &namespace, &WORK.resource());
+        let listed = list_versions(&works, ListParams::default()).await;
         let (listed, version) = listed.map_err(|error| self.turn_away(cluster, error))?;
         let deadline = Instant::now() + CATCH_UP_DEADLINE;
         let mut may_change = true;
-        while !self.works.has_reached(cluster, &listed, &version) {
+        while !self.works.has_reached(cluster, &listed, version) {
             if !may_change || Instant::now() > deadline {
                 let why = "this replica's watch on Works is behind";
                 return Err(unavailable(ApiError::Unreachable(why.into())));
@@ -109,21 +110,5 @@ impl Claims {
             may_change = matches!(timeout_at(deadline, assignment.changed()).await, Ok(Ok(())));
         }
         Ok(())
-    }
-}
-
-/// The version of each of the cluster's Works, and of the list.
-async fn list_works(client: &Client, cluster: &str) -> Result<(Vec<Version>, String), ApiError> {
-    let namespace = execution_namespace(cluster);
-    let works = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &WORK.resource());
-    let mut listed = Vec::new();
-    let mut params = ListParams::default().limit(PAGE_SIZE);
-    loop {
-        let page = call(works.list_metadata(&params)).await?;
-        listed.extend(page.items.iter().map(Version::of));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok((listed, page.metadata.resource_version.unwrap_or_default()));
-        }
     }
 }

@@ -3,6 +3,7 @@
 mod api_server;
 mod large;
 mod placement;
+mod takeover;
 mod work_sync;
 
 use std::time::Duration;
@@ -36,14 +37,17 @@ fn ready() -> Value {
     json!({"type": "Ready", "status": "True", "reason": "ClusterReady", "message": "", "lastTransitionTime": time})
 }
 
+fn add_cluster(server: &ApiServer, name: &str) {
+    let spec = json!({"id": name, "towline": {"keyFingerprint": name}});
+    let status = json!({"phase": "Ready", "conditions": [ready()]});
+    server.put(&format!("clusters//{name}"), json!({"spec": spec, "status": status}));
+}
+
 /// Two Ready clusters, a Deployment, and a policy that sends it to both.
 fn shop() -> ApiServer {
     let server = ApiServer::default();
-    for name in ["a", "b"] {
-        let spec = json!({"id": name, "towline": {"keyFingerprint": name}});
-        let status = json!({"phase": "Ready", "conditions": [ready()]});
-        server.put(&format!("clusters//{name}"), json!({"spec": spec, "status": status}));
-    }
+    add_cluster(&server, "a");
+    add_cluster(&server, "b");
     server.put("namespaces//shop", json!({}));
     server.put(TEMPLATE, json!({"spec": {"replicas": 1}}));
     let selectors = json!([{"apiVersion": "apps/v1", "kind": "Deployment"}]);
@@ -69,7 +73,7 @@ fn delete_template(server: &ApiServer) {
 /// decides what it knows and what it does.
 struct Hub {
     wiring: Wiring,
-    _watches: JoinSet<()>,
+    _watches: [JoinSet<()>; 2],
 }
 
 impl Hub {
@@ -87,6 +91,7 @@ impl Hub {
         wiring.finalized_kinds.load().await.unwrap();
         let mut watches = wiring.spawn_leader_watches(new_caches);
         watches.spawn(wiring.watch_works());
+        let watches = [watches, wiring.spawn_common_watches()];
         wiring.index.update(|index| index.retain_kind(TemplateKind::namespaces()));
         // The clock is paused, so this ends as soon as every watch has listed and is idle.
         tokio::time::sleep(Duration::from_millis(1)).await;

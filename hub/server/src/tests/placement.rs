@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use towline_kube::queue::Next;
-use towline_plan::pacing::MOVE_BURST;
+use towline_plan::pacing::{FAN_OUTS_AT_ONCE, MOVE_BURST};
 
 use super::api_server::ApiServer;
 use super::*;
@@ -99,6 +99,30 @@ async fn nothing_is_ordered_deleted_while_the_live_objects_differ_from_the_cache
         assert_eq!(hub.place().await, Next::Retry, "{object}");
         assert_eq!(server.take_writes(), [""; 0], "{object}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_ordered_deleted_if_the_policy_changes_during_the_wait_for_a_turn() {
+    let server = shop();
+    let names = ["a", "b", "c", "d", "e"];
+    names.iter().for_each(|name| add_cluster(&server, name));
+    let placement = json!({"clusterAffinity": {"clusterNames": names}});
+    server.put("propagationpolicies/shop/own", json!({"spec": {"placement": placement}}));
+    Hub::leading(&server).await.place().await;
+    assert_eq!(server.all("works").len(), names.len());
+    delete_template(&server);
+
+    let placement = Hub::leading(&server).await.wiring.placement();
+    let others = placement.fan_out_turns.acquire_many(FAN_OUTS_AT_ONCE as u32).await.unwrap();
+    let change_of_mind = async {
+        // The clock is paused, so this ends once the pass is waiting.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let spec = json!({"preserveResourcesOnDeletion": true});
+        server.put("propagationpolicies/shop/own", json!({"spec": spec}));
+        drop(others);
+    };
+    let (next, ()) = tokio::join!(placement.clone().reconcile(web()), change_of_mind);
+    assert_eq!((next, server.take_writes()), (Next::Retry, Vec::new()));
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,13 +7,17 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kube::api::ListParams;
 use kube::runtime::watcher::Event;
-use parking_lot::Mutex;
+use kube::{Api, Client};
+use parking_lot::{Mutex, MutexGuard};
 use towline_api::cluster::Cluster;
 use towline_api::crd::CLUSTER;
 use towline_kube::cache::{Cache, Change, Name, Update};
+use towline_kube::raw::Raw;
 use towline_plan::index::{Affected, Sweep, Task};
 
+use super::catch_up::catch_up;
 use super::shared_index::SharedIndex;
 use super::trust::Trust;
 use super::works::WorkFeed;
@@ -57,6 +61,15 @@ impl ClusterFeed {
             self.update_index();
         };
         trust.watch(&CLUSTER.resource(), on_event, || self.clock.watch_failed()).await;
+    }
+
+    /// Whether the index is shown to have every write that was made before this call.
+    pub(crate) async fn catch_up(&self, client: &Client) -> bool {
+        let api = Api::<Raw>::all_with(client.clone(), &CLUSTER.resource());
+        let cache = || MutexGuard::map(self.state.lock(), |state| &mut state.cache);
+        let has_caught_up = catch_up(api, ListParams::default(), cache).await;
+        self.update_index();
+        has_caught_up
     }
 
     /// The first step. It queues each changed Cluster for its controller.

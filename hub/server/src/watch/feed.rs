@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::ResourceExt;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, ListParams};
 use kube::runtime::watcher::Event;
+use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use towline_api::crd;
@@ -14,6 +14,7 @@ use towline_kube::raw::Raw;
 use towline_plan::index::Affected;
 use towline_plan::model::{Declared, Definition};
 
+use super::catch_up::catch_up;
 use super::shared_index::{Remove, Set, SharedIndex, apply};
 use super::trust::Trust;
 use crate::storage::kinds::Stored;
@@ -50,6 +51,16 @@ impl<T: Stored + PartialEq> Feeds<T> {
             return cluster_scoped.await;
         }
         tokio::join!(self.watch_kind(&trust, T::KIND, &self.namespaced), cluster_scoped);
+    }
+
+    /// Whether the watches are shown to have brought every write that was made before this call.
+    pub(crate) async fn catch_up(&self, client: &Client) -> bool {
+        let of = async |kind: &crd::Kind, cache: &Mutex<Cache<T>>| {
+            let api = Api::<Raw>::all_with(client.clone(), &kind.resource());
+            catch_up(api, ListParams::default(), || cache.lock()).await
+        };
+        of(T::CLUSTER_SCOPED_KIND, &self.cluster_scoped).await
+            && (!T::KIND.namespaced || of(T::KIND, &self.namespaced).await)
     }
 
     async fn watch_kind(&self, trust: &Trust, kind: &crd::Kind, cache: &Mutex<Cache<T>>) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
+use kube::api::ListParams;
 use kube::runtime::watcher::{Config, Event};
 use parking_lot::Mutex;
 use towline_api::keys::SYSTEM_NAMESPACE;
@@ -13,6 +14,7 @@ use towline_kube::secret::further_parts;
 use towline_plan::index::{Affected, Index, Task};
 use towline_plan::model::{Original, StoredManifest};
 
+use super::catch_up::catch_up;
 use super::shared_index::SharedIndex;
 use super::trust::Trust;
 use super::works::WorkFeed;
@@ -25,6 +27,10 @@ pub(crate) struct ManifestFeed {
     pub(crate) cache: Mutex<Cache<Piece>>,
     pub(crate) index: Arc<SharedIndex>,
     pub(crate) works: Arc<WorkFeed>,
+}
+
+fn selector() -> String {
+    format!("type={}", StoredManifest::SECRET_TYPE)
 }
 
 /// `None` while a part is missing.
@@ -78,8 +84,13 @@ impl ManifestFeed {
         by_id
     }
 
+    /// Whether the watch is shown to have brought every write that was made before this call.
+    pub(crate) async fn catch_up(&self, secrets: Api<Secret>) -> bool {
+        catch_up(secrets, ListParams::default().fields(&selector()), || self.cache.lock()).await
+    }
+
     pub(crate) async fn watch(self: Arc<Self>, secrets: Api<Secret>, trust: Arc<Trust>) {
-        let config = Config::default().fields(&format!("type={}", StoredManifest::SECRET_TYPE));
+        let config = Config::default().fields(&selector());
         let on_event = |event: Event<Secret>| {
             if !self.cache.lock().take_echo(&event) {
                 self.record(Update::from_event(event, Piece::of));

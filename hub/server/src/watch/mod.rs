@@ -6,6 +6,7 @@
 //! Locks are taken in this order: `Trust`, `Feeds`, `ManifestFeed` or a `TemplateCache`, the index, `ClusterFeed`,
 //! `WorkFeed`, an assignment, `Links`.
 
+mod catch_up;
 mod clusters;
 mod feed;
 mod manifests;
@@ -16,6 +17,7 @@ mod templates;
 mod trust;
 mod works;
 
+pub(crate) use self::catch_up::list_versions;
 pub(crate) use self::clusters::ClusterFeed;
 pub(crate) use self::feed::{Feeds, watch_definitions};
 pub(crate) use self::manifests::{ManifestFeed, STORED_MANIFESTS};

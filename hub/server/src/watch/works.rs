@@ -165,7 +165,7 @@ impl WorkFeed {
     }
 
     /// Whether the cluster's assignment holds nothing older than this list of its Works.
-    pub(crate) fn has_reached(&self, cluster: &str, listed: &[Version], version: &str) -> bool {
+    pub(crate) fn has_reached(&self, cluster: &str, listed: &[Version], version: u64) -> bool {
         self.cache.lock().has_reached(&execution_namespace(cluster), listed, version)
     }
 
