@@ -16,9 +16,9 @@ use crate::rig::{HUBS, Rig, Site};
 use crate::watch::Watch;
 
 /// The hub turns away more than 32 that join at once.
-const JOINING: usize = 24;
+pub(crate) const JOINING: usize = 24;
 /// A token lists who has used it, so one for a whole fleet would grow with it.
-const USES: usize = 200;
+pub(crate) const USES: usize = 200;
 
 #[derive(Parser)]
 struct Flags {
@@ -54,7 +54,7 @@ fn host() -> anyhow::Result<mpsc::Sender<(String, Flags, Arc<Member>)>> {
     Ok(sender)
 }
 
-async fn token(rig: &Rig) -> anyhow::Result<String> {
+pub(crate) async fn token(rig: &Rig) -> anyhow::Result<String> {
     Ok(towline(rig, &format!("token create --uses={USES}")).await?.trim().into())
 }
 

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::crowd::Crowd;
+use crate::idle::rest;
 use crate::objects::*;
 use crate::relay::{Flow, Relay};
 use crate::report::Samples;
@@ -48,7 +49,7 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     rig.settle().await?;
 
     let lapses = crowd.ready.view().lapses;
-    idle(&rig, Duration::from_secs(options.idle), &mut report).await?;
+    rest(&rig, &["hub"], Duration::from_secs(options.idle), (300.0, 10.0), &mut report).await?;
     wide(&rig, &crowd.names[..clusters / 2], &mut report).await?;
     let probe = Probe::place(&rig, &crowd.names[0], options.samples).await?;
     let at_rest = probe.edits(&rig).await?;
@@ -114,24 +115,6 @@ pub async fn in_small(site: &Site) -> anyhow::Result<Report> {
     restart(&rig, &crowd, &mut report).await?;
     report.none("Clusters seen not Ready", crowd.ready.view().lapses - lapses);
     Ok(report)
-}
-
-async fn idle(rig: &Rig, span: Duration, report: &mut Report) -> anyhow::Result<()> {
-    let (writes, before) = (rig.hub.writes().await?, rig.usage("hub")?);
-    sleep(span).await;
-    let after = rig.usage("hub")?;
-    report.at_most("Hub memory, idle", after.mebibytes, 300.0, " MiB");
-    report.at_most(
-        "Hub CPU, idle",
-        100.0 * (after.cpu - before.cpu).div_duration_f64(span),
-        10.0,
-        "% of a core",
-    );
-    report.none(
-        "Writes while idle, Leases aside",
-        rig.hub.writes().await?.since(&writes).except("leases").total(),
-    );
-    Ok(())
 }
 
 /// One object on many clusters: first with its Namespace, and then another beside it.

@@ -1,4 +1,4 @@
-//! Very many clusters with nothing placed, on two hub replicas. The members are simulated.
+//! Very many clusters with nothing placed, on two hub replicas. All but two of the agents are bare.
 
 use std::time::Duration;
 
@@ -6,8 +6,9 @@ use anyhow::ensure;
 use tokio::time::{Instant, sleep};
 
 use crate::crowd::Crowd;
-use crate::rig::{HUBS, Rig, until};
-use crate::{Report, Site};
+use crate::objects::CLUSTERS;
+use crate::rig::{HUBS, Rig, Usage, until};
+use crate::{Report, Site, bare_agents};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -22,12 +23,15 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     let clusters = usize::from(options.clusters);
     let mut report = Report::new(format!("{clusters} simulated clusters at rest"));
     let began = Instant::now();
-    let (rig, crowd) = Crowd::on_two_replicas(site, clusters).await?;
+    let (rig, crowd) = Crowd::on_two_replicas(site, HUBS.len()).await?;
+    let model = rig.hub.get(&format!("{CLUSTERS}/{}", crowd.names[0])).await?;
+    let _agents = bare_agents::join(&rig, &model, clusters - HUBS.len()).await?;
+    crowd.ready.until_count(clusters).await?;
     report.note("All joined and Ready", format!("{:.0?}", began.elapsed()));
     rig.settle().await?;
 
     let lapses = crowd.ready.view().lapses;
-    rest(&rig, Duration::from_secs(options.idle), &mut report).await?;
+    rest(&rig, &HUBS, Duration::from_secs(options.idle), (500.0, 20.0), &mut report).await?;
 
     HUBS.iter().try_for_each(|hub| rig.sandbox.kill(hub))?;
     let began = Instant::now();
@@ -49,18 +53,24 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     Ok(report)
 }
 
-async fn rest(rig: &Rig, span: Duration, report: &mut Report) -> anyhow::Result<()> {
-    let usage = || {
-        let [first, second] = [rig.usage(HUBS[0])?, rig.usage(HUBS[1])?];
-        anyhow::Ok((first.cpu + second.cpu, first.mebibytes + second.mebibytes))
-    };
-    let (writes, (cpu_before, _)) = (rig.hub.writes().await?, usage()?);
+/// Watches these replicas for `span`, and holds their sum to a number of MiB and a percentage of a core.
+pub(crate) async fn rest(
+    rig: &Rig,
+    hubs: &[&str],
+    span: Duration,
+    (most_memory, most_cpu): (f64, f64),
+    report: &mut Report,
+) -> anyhow::Result<()> {
+    let usage = || hubs.iter().map(|hub| rig.usage(hub)).collect::<anyhow::Result<Vec<_>>>();
+    let cpu = |usage: &[Usage]| usage.iter().map(|one| one.cpu).sum::<Duration>();
+    let (writes, before) = (rig.hub.writes().await?, usage()?);
     sleep(span).await;
-    let (cpu, mebibytes) = usage()?;
-    report.at_most("Memory of both replicas", mebibytes, 500.0, " MiB");
-    let share = 100.0 * (cpu - cpu_before).div_duration_f64(span);
-    report.at_most("CPU of both replicas", share, 20.0, "% of a core");
-    let writes = rig.hub.writes().await?.since(&writes).except("leases");
-    report.none("Writes, Leases and markers aside", writes.except("works").total());
+    let after = usage()?;
+    let mebibytes = after.iter().map(|one| one.mebibytes).sum();
+    report.at_most("The hub's memory at rest", mebibytes, most_memory, " MiB");
+    let share = 100.0 * (cpu(&after) - cpu(&before)).div_duration_f64(span);
+    report.at_most("The hub's CPU at rest", share, most_cpu, "% of a core");
+    let writes = rig.hub.writes().await?.since(&writes);
+    report.none("Writes at rest, Leases and markers aside", writes.at_rest(span, hubs.len()));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Measures Towline from outside, on its sandbox. `docs/performance.md` has the method and the figures.
 
+mod bare_agents;
 mod commands;
 mod crowd;
 mod etcd;

@@ -145,11 +145,11 @@ async fn idle(rig: &Rig, span: Duration, report: &mut Report) -> anyhow::Result<
     sleep(span).await;
     let a_day = (bytes().await? - bytes_before) as f64 * 86_400.0 / span.as_secs_f64();
     // One Lease for each replica of the hub, and one for each API server.
-    let on_hub = rig.hub.writes().await?.since(&on_hub).except("leases");
+    let on_hub = rig.hub.writes().await?.since(&on_hub).at_rest(span, 1);
     let on_member = rig.members[0].writes().await?.since(&on_member).except("leases");
     report.none(
-        "Writes while idle, on the hub and a member, Leases aside",
-        on_hub.total() + on_member.total(),
+        "Writes while idle, on the hub and a member, Leases and markers aside",
+        on_hub + on_member.total(),
     );
     report.at_most("An idle link's TLS bytes in a day", a_day / 1e6, 5.0, " MB");
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt};
@@ -14,6 +15,7 @@ use crate::objects::{address_of, items, name_of, path_of, text};
 
 /// How many requests a bulk write has in flight.
 pub(crate) const CONCURRENCY: usize = 16;
+const MARKER_INTERVAL: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub(crate) struct Server(pub(crate) Client);
@@ -147,6 +149,15 @@ impl Writes {
 
     pub(crate) fn total(&self) -> usize {
         self.0.values().sum()
+    }
+
+    /// How many there are besides Leases, and besides the markers that this many hub replicas may write in `span`.
+    pub(crate) fn at_rest(self, span: Duration, replicas: usize) -> usize {
+        let all = self.except("leases");
+        let (total, others) = (all.total(), all.except("works").total());
+        let markers = replicas * (1 + span.div_duration_f64(MARKER_INTERVAL) as usize);
+        // A marker is created and deleted.
+        others + (total - others).saturating_sub(2 * markers)
     }
 
     pub(crate) fn conflicts(&self) -> usize {
