@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, TryStreamExt};
 use hyper_util::rt::TokioIo;
 use rcgen::{CertificateParams, KeyPair};
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
@@ -138,8 +139,10 @@ impl Common {
             certificate_request: signing_request.der().to_vec(),
             agent_version: hello.agent_version.clone(),
         };
-        let trusting = || ClientConfig::builder().with_root_certificates(self.roots.clone());
-        let anonymous = Arc::new(trusting().with_no_client_auth());
+        let trusting = ClientConfig::builder_with_provider(default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(self.roots.clone());
+        let anonymous = Arc::new(trusting.clone().with_no_client_auth());
         // Two replicas that spent one token would conflict.
         let gateway = self.gateway(number / USES);
         let mut granted = v1::JoinResponse::default();
@@ -151,7 +154,7 @@ impl Common {
         eventually("a join", ask).await?;
         let certificate = CertificateDer::from_pem_slice(granted.certificate_pem.as_bytes())?;
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-        let tls = trusting().with_client_auth_cert(vec![certificate], key)?.into();
+        let tls = trusting.with_client_auth_cert(vec![certificate], key)?.into();
         Ok(BareAgent { common: self.clone(), hello, tls, number })
     }
 }
