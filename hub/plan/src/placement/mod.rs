@@ -9,6 +9,7 @@ pub(crate) mod limited;
 pub mod policy_name;
 mod restore;
 mod send;
+mod served;
 mod stand_in;
 pub mod work_deletion;
 
@@ -24,6 +25,7 @@ use self::hold::{held, rule_failed};
 use self::interpreting::{with_dependencies, with_replicas};
 use self::limited::Limited;
 use self::send::Sender;
+use self::served::without_deleted_workloads;
 use self::stand_in::{recording, with_stand_in};
 use crate::application::needs::{Need, Needs, needs};
 use crate::binding::rebalance::refuse_unanswered;
@@ -65,6 +67,7 @@ pub fn plan(situation: &Situation) -> Plan {
 fn in_sequence(situation: &Situation) -> Plan {
     let plan = with_purges(situation, for_template(situation));
     let plan = after_predecessors(situation, after_backends(situation, plan));
+    let plan = without_deleted_workloads(situation, plan);
     refuse_unanswered(situation, with_changed_scripts(situation, plan))
 }
 

@@ -5,7 +5,8 @@
 
 use towline_api::object::NamespacedName;
 
-use crate::model::{Situation, Template};
+use crate::application::needs::needs;
+use crate::model::{Plan, Situation, Template, WorkChange};
 
 /// Enough of a policy to tell that its spec is the same.
 #[derive(Debug, PartialEq)]
@@ -44,6 +45,17 @@ pub fn is_template_as_planned(situation: &Situation, cached: &Template, live: &T
     }
     let mut its_works = situation.dependents.iter().filter(|other| other.copy.key() == key);
     its_works.all(|other| other.content_hash.as_ref() == Some(&live.content_hash))
+}
+
+/// Whether a workload has since come to need the object on a cluster from which the plan deletes it. Its
+/// own pass runs beside this one, and writes nothing that this one's writes would conflict with.
+pub fn is_needed_after_all(planned: &Situation, plan: &Plan, now: &Situation) -> bool {
+    let (before, after) = (needs(planned), needs(now));
+    plan.works.iter().any(|(cluster, change)| {
+        matches!(change, WorkChange::Write(spec) if spec.deletes())
+            && !before.contains_key(cluster.as_str())
+            && after.contains_key(cluster.as_str())
+    })
 }
 
 /// The template, if it is being deleted and its CRD's deletion could be the cause. That would be no

@@ -356,21 +356,20 @@ impl Hub {
     /// The cluster's agent carries out its Works and reports. Says whether it had news.
     pub(super) fn act(&mut self, cluster: &str) -> bool {
         let before = self.works_on(cluster);
-        for work in before.iter().filter(|_| !self.is_silent(cluster)).collect::<Vec<_>>() {
-            let (state, seen) = self.member(cluster).act(work);
-            let (work_uid, generation) = (work.uid().into(), work.generation());
-            let (digest, message) = Default::default();
-            let report = Report { work_uid, generation, digest, state, message };
-            self.judge(
-                work,
-                Some(&ReportUpdate::Reported(Box::new(AgentReport {
-                    report,
-                    observed: seen,
-                    repair: None,
-                }))),
-            );
-        }
+        before.iter().for_each(|work| self.act_on(work));
         self.works_on(cluster) != before
+    }
+
+    pub(super) fn act_on(&mut self, work: &ClusterCopy) {
+        if self.is_silent(work.cluster()) {
+            return;
+        }
+        let (state, observed) = self.member(work.cluster()).act(work);
+        let (work_uid, generation) = (work.uid().into(), work.generation());
+        let (digest, message) = Default::default();
+        let report = Report { work_uid, generation, digest, state, message };
+        let news = AgentReport { report, observed, repair: None };
+        self.judge(work, Some(&ReportUpdate::Reported(Box::new(news))));
     }
 
     /// The hub and the agents in touch go on until they are done.

@@ -3,6 +3,7 @@
 
 mod histories;
 mod hub;
+mod interleavings;
 mod members;
 mod release_histories;
 mod releasing;

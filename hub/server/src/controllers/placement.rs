@@ -26,7 +26,8 @@ use towline_plan::placement::large::{held_manifests, oversized_works};
 use towline_plan::placement::plan;
 use towline_plan::placement::policy_name::{misnamed_works, named_policy};
 use towline_plan::removal::confirmation::{
-    PolicyVersion, is_policy_as_planned, is_template_as_planned, may_be_deleted_with_its_crd,
+    PolicyVersion, is_needed_after_all, is_policy_as_planned, is_template_as_planned,
+    may_be_deleted_with_its_crd,
 };
 use towline_plan::removal::preconditions::{Preconditions, preconditions};
 use towline_plan::status::template_events::{of_claim, of_placement};
@@ -125,7 +126,9 @@ impl Placement {
         if let Some(preconditions) = preconditions(situation, &plan) {
             // The turn comes first, or the answer would grow old while the pass waits for it.
             fan_out_turn = self.fan_out_turn(&plan).await;
-            if !self.still_hold(situation, &preconditions).await? {
+            if !self.still_hold(situation, &preconditions).await?
+                || !self.is_still_unneeded(situation, &plan)
+            {
                 return Ok(Next::Retry);
             }
         }
@@ -193,6 +196,11 @@ impl Placement {
             }
         }
         Ok(true)
+    }
+
+    fn is_still_unneeded(&self, situation: &Situation, plan: &Plan) -> bool {
+        let now = self.index.read().situation(&situation.key, self.clock.read());
+        now.is_some_and(|now| !is_needed_after_all(situation, plan, &now))
     }
 
     /// The order of these writes makes a crash between any two of them safe. No Work exists without
