@@ -78,6 +78,11 @@ impl Id {
             None => self.name.starts_with("pinned-").then_some(Role::Pinned),
         }
     }
+
+    pub(super) fn is_in_stages(&self) -> bool {
+        let number = self.name.strip_prefix("pinned-").and_then(|number| number.parse().ok());
+        self.name == IN_STAGES || number.is_some_and(is_pinned_in_stages)
+    }
 }
 
 impl std::fmt::Display for Id {
@@ -197,9 +202,12 @@ pub(super) fn rule(edition: u64) -> Value {
     })
 }
 
+fn is_pinned_in_stages(number: usize) -> bool {
+    !number.is_multiple_of(2)
+}
+
 pub(super) fn pinned() -> Vec<Value> {
-    let group =
-        |number: usize| if number.is_multiple_of(2) { "pinned" } else { "pinned-in-stages" };
+    let group = |number| if is_pinned_in_stages(number) { "pinned-in-stages" } else { "pinned" };
     let one = |number| config_map(NAMESPACE, &format!("pinned-{number}"), group(number));
     (0..PINNED_COUNT).map(one).collect()
 }

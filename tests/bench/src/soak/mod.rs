@@ -1,6 +1,7 @@
 //! The fault soak: two hub replicas and three real members, under a stream of changes and of faults.
 
 mod applications;
+mod chronicle;
 mod clock;
 mod convergence;
 mod faults;
@@ -58,7 +59,9 @@ pub async fn run(site: &Site, options: &Options) -> anyhow::Result<Report> {
     let mut report = Report::new(format!("Soak with seed {}", options.seed));
     // The history is judged even if the fleet gets stuck, since it may show why.
     let outcome = exercise(&rig, &relays, &witness, options, &mut report).await;
-    judge::judge(&witness.finish().await?).add_to(&mut report);
+    let history = witness.finish().await?;
+    std::fs::write(site.dir.join("history.txt"), chronicle::chronicle(&history))?;
+    judge::judge(&history).add_to(&mut report);
     let failure = outcome.err().map(|error| format!("{error:#}"));
     report.none_of("Failures to converge", failure.as_slice());
     Ok(report)

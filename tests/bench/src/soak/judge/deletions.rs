@@ -103,7 +103,9 @@ impl Deletion<'_> {
         without_member.any(|binding| {
             let from = history.clock.before(binding.since);
             let until = history.clock.after(order).min(self.time);
-            let runs = |state: &State| state.is_healthy && state.revision >= self.revision;
+            // Under stages, a member that takes over gets the last good release.
+            let least = if self.id.is_in_stages() { 0 } else { self.revision };
+            let runs = |state: &State| state.is_healthy && state.revision >= least;
             binding.targets.iter().any(|target| {
                 let is_there = |need| history.was(target, need, from..=self.time, |_| true);
                 history.was(target, self.id, from..=until, runs)

@@ -10,6 +10,10 @@ pub(crate) struct Findings {
     /// Members that a workload with data was moved to.
     pub(super) moves_of_data: usize,
     pub(super) readies: usize,
+    /// Under stages: how often a member that took over got less than it once had.
+    pub(super) earlier_releases: usize,
+    /// Under stages: how often a revision arrived after its template was deleted.
+    pub(super) late_releases: usize,
     pub(super) unordered: Vec<String>,
     pub(super) unreplaced: Vec<String>,
     pub(super) stripped: Vec<String>,
@@ -26,6 +30,8 @@ impl Findings {
         report.some("... of which of a workload that had moved", self.moves);
         report.some("Members that a workload with data moved to", self.moves_of_data);
         report.some("Readies checked", self.readies);
+        report.note("Earlier releases given to a member that took over", self.earlier_releases);
+        report.note("Released revisions that outlived their template", self.late_releases);
         report.none_of("Deletions without an order", &self.unordered);
         report.none_of("Copies given up before their replacement ran", &self.unreplaced);
         report.none_of("Supporting objects taken from under a workload", &self.stripped);

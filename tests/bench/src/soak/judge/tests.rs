@@ -139,6 +139,48 @@ fn a_move_ends_only_after_the_replacement_has_run_with_all_that_it_needs() {
 }
 
 #[test]
+fn only_under_stages_does_a_member_that_takes_over_get_an_earlier_revision() {
+    for (name, expected) in [(WEB, &["unreplaced", "rollback"][..]), (("Deployment", "web-2"), &[])]
+    {
+        let start = [
+            Has("hub", name, 2, true),
+            Bound(name, "member1", false),
+            Has("member2", ("ConfigMap", name.1), 1, true),
+            Has("member2", ("Service", name.1), 1, true),
+            Has("member2", name, 2, false),
+            Has("member1", name, 2, true),
+            ReportedHealthy("member1", name),
+        ];
+        let (moved, earlier) = (Bound(name, "member2", false), Has("member2", name, 1, true));
+        let (ordered, gone) = (Ordered("member1", name), Loses("member1", name));
+        assert_finds(
+            &start,
+            &[
+                (&[moved, earlier, ordered, gone], expected),
+                (&[moved, ordered, gone], &["unreplaced"]),
+                (&[earlier, moved], &["rollback"]),
+                (&[moved, Has("member1", name, 1, true)], &["rollback"]),
+            ],
+        );
+    }
+}
+
+#[test]
+fn only_under_stages_does_a_revision_first_arrive_after_its_deletion() {
+    for (name, late) in [(PINNED, &["rollback"][..]), (("ConfigMap", "pinned-1"), &[])] {
+        let (ordered, gone) = (Ordered("member1", name), Loses("member1", name));
+        let has = |revision| Has("member1", name, revision, true);
+        assert_finds(
+            &[Has("hub", name, 2, true), Loses("hub", name)],
+            &[
+                (&[has(1), ordered, gone, has(2)], late),
+                (&[has(2), ordered, gone, has(2)], &["rollback"]),
+            ],
+        );
+    }
+}
+
+#[test]
 fn a_supporting_object_goes_only_after_its_workload() {
     let (ordered, gone) = (Ordered("member1", SERVICE), Loses("member1", SERVICE));
     let (deleted, left) = (Loses("hub", WEB), Loses("member1", WEB));
