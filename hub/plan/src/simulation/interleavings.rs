@@ -38,24 +38,32 @@ fn application() -> [Value; 3] {
     [web(), service(), config("conf")]
 }
 
+/// Three moves between two clusters, with random steps all along. Random steps alone rarely finish a move.
 fn steps() -> impl Strategy<Value = Vec<Step>> {
     let (cluster, object) = (|| prop::sample::select(&FLEET[..2]), || 0..3usize);
-    let trouble = || (cluster(), prop::bool::weighted(0.4));
     let step = prop_oneof![
-        2 => trouble().prop_map(|(cluster, is_so)| Step::Silence(cluster, is_so)),
-        4 => trouble().prop_map(|(cluster, is_so)| Step::Drain(cluster, is_so)),
-        6 => (object(), prop::bool::weighted(0.3)).prop_map(|(which, is_so)| Step::Unreadable(which, is_so)),
+        1 => (cluster(), prop::bool::weighted(0.3)).prop_map(|(cluster, is_so)| Step::Silence(cluster, is_so)),
+        8 => (object(), prop::bool::weighted(0.3)).prop_map(|(which, is_so)| Step::Unreadable(which, is_so)),
         1 => Just(Step::Wait),
         2 => object().prop_map(Step::Edit),
         1 => Just(Step::DeleteWorkload),
-        2 => object().prop_map(Step::Plan),
-        2 => object().prop_map(Step::Store),
-        6 => object().prop_map(Step::PlanAndStore),
+        4 => object().prop_map(Step::Plan),
+        8 => object().prop_map(Step::Store),
+        4 => object().prop_map(Step::PlanAndStore),
         4 => (cluster(), object()).prop_map(|(cluster, which)| Step::CarryOut(cluster, which)),
-        6 => cluster().prop_map(Step::DropWorks),
-        16 => cluster().prop_map(Step::Round),
+        4 => cluster().prop_map(Step::DropWorks),
     ];
-    prop::collection::vec(step, 40..80)
+    let one_move = |(from, to)| {
+        let arriving = [Step::Round(to), Step::Round(to), Step::Round(to)];
+        let leaving = [Step::Round(from), Step::DropWorks(from), Step::Round(from)];
+        [Step::Drain(to, false), Step::Drain(from, true)].into_iter().chain(arriving).chain(leaving)
+    };
+    let moves = Vec::from_iter([("a", "b"), ("b", "a"), ("a", "b")].into_iter().flat_map(one_move));
+    let others = prop::collection::vec(prop::collection::vec(step, 0..3), moves.len());
+    others.prop_map(move |others| {
+        let in_turn = others.into_iter().zip(moves.clone());
+        in_turn.flat_map(|(others, step)| others.into_iter().chain([step])).collect()
+    })
 }
 
 struct Simulation {
