@@ -82,6 +82,21 @@ impl Simulation {
         Self { hub, objects, passes: Default::default(), unreadable: BTreeSet::new() }
     }
 
+    fn with_replacement_on_b() -> Self {
+        let mut simulation = Self::new();
+        simulation.follow([
+            Step::Drain("a", true),
+            Step::Round("b"),
+            Step::Round("b"),
+            Step::Round("b"),
+        ]);
+        simulation
+    }
+
+    fn follow(&mut self, steps: impl IntoIterator<Item = Step>) {
+        steps.into_iter().try_for_each(|step| self.take(step)).unwrap();
+    }
+
     fn situation(&self, key: &ObjectKey) -> Situation {
         let unreadable = self.unreadable.contains(key).then(|| "its watch fails".into());
         Situation { unreadable, ..self.hub.situation(key) }
@@ -95,7 +110,7 @@ impl Simulation {
     fn plan(&mut self, which: usize) {
         let situation = self.situation(&key(&self.objects[which]));
         let planned = plan(&situation);
-        self.passes[which].get_or_insert((situation, planned));
+        self.passes[which] = Some((situation, planned));
     }
 
     fn store(&mut self, which: usize) -> Result<(), String> {
@@ -155,10 +170,10 @@ impl Simulation {
                 self.hub.edit_template(&key(&web()), |template| template.deleting = true);
             }
             Step::Edit(_) | Step::DeleteWorkload => {}
+            // A pass that is under way keeps the next one waiting.
+            Step::Plan(which) | Step::PlanAndStore(which) if self.passes[which].is_some() => {}
             Step::Plan(which) => self.plan(which),
             Step::Store(which) => self.store(which)?,
-            // A pass that is under way keeps the next one waiting.
-            Step::PlanAndStore(which) if self.passes[which].is_some() => {}
             Step::PlanAndStore(which) => {
                 self.plan(which);
                 self.store(which)?;
@@ -189,14 +204,10 @@ fn no_order_of_steps_strips_a_workload_or_leaves_its_objects_behind() {
 #[test]
 fn an_object_whose_kind_is_unreadable_while_its_workload_goes_still_follows_it() {
     for which in [1, 2] {
-        let mut simulation = Simulation::new();
-        let mut take = |steps: &[Step]| {
-            steps.iter().try_for_each(|step| simulation.take(step.clone())).unwrap();
-        };
-        take(&[Step::Drain("a", true), Step::Round("b"), Step::Round("b"), Step::Round("b")]);
-        take(&[Step::Unreadable(which, true), Step::Round("a"), Step::DropWorks("a")]);
-        take(&[Step::Round("a"), Step::DropWorks("a"), Step::Unreadable(which, false)]);
-        take(&[Step::Round("a"), Step::Round("a")]);
+        let mut simulation = Simulation::with_replacement_on_b();
+        simulation.follow([Step::Unreadable(which, true), Step::Round("a"), Step::DropWorks("a")]);
+        simulation.follow([Step::Round("a"), Step::DropWorks("a"), Step::Unreadable(which, false)]);
+        simulation.follow([Step::Round("a"), Step::Round("a")]);
         let holders = simulation.objects.each_ref().map(|object| simulation.hub.holders(object));
         assert_eq!(holders, ["b:4", "b", "b"]);
     }
@@ -205,19 +216,13 @@ fn an_object_whose_kind_is_unreadable_while_its_workload_goes_still_follows_it()
 #[test]
 fn an_order_that_was_planned_before_its_workload_came_back_is_not_stored() {
     for which in [1, 2] {
-        let mut simulation = Simulation::new();
-        let mut take = |steps: &[Step]| {
-            steps.iter().try_for_each(|step| simulation.take(step.clone())).unwrap();
-        };
-        take(&[Step::Drain("a", true), Step::Round("b"), Step::Round("b"), Step::Round("b")]);
-        take(&[Step::PlanAndStore(0), Step::CarryOut("a", 0), Step::Plan(which)]);
+        let mut simulation = Simulation::with_replacement_on_b();
+        simulation.follow([Step::PlanAndStore(0), Step::CarryOut("a", 0), Step::Plan(which)]);
         let (_, planned) = simulation.passes[which].as_ref().unwrap();
         assert!(matches!(&planned.works["a"], WorkChange::Write(spec) if spec.deletes()));
         simulation.hub.lose_work(&key(&web()), "a");
-        let back = [Step::Drain("a", false), Step::Drain("b", true), Step::PlanAndStore(0)];
-        for step in back.into_iter().chain([Step::CarryOut("a", 0), Step::Store(which)]) {
-            simulation.take(step).unwrap();
-        }
+        simulation.follow([Step::Drain("a", false), Step::Drain("b", true), Step::PlanAndStore(0)]);
+        simulation.follow([Step::CarryOut("a", 0), Step::Store(which)]);
         assert_eq!(simulation.hub.holders(&web()), "a:4 b:4");
         assert!(!simulation.hub.work(&simulation.objects[which], "a").spec.is_removal());
     }
