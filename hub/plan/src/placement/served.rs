@@ -1,7 +1,8 @@
 //! A copy stops naming a workload that has been deleted from its cluster, even while its own plan holds.
 //!
 //! The workload's Work is about to go. A name with no Work behind it means that the Work was lost and the
-//! workload may still run, so the copy would be left on the cluster for good.
+//! workload may still run, so the copy would be left on the cluster for good. If it supports another
+//! workload there, it names that one, whose Work may yet be lost.
 
 use towline_api::object::LocalReference;
 
@@ -19,7 +20,9 @@ pub(super) fn without_deleted_workloads(situation: &Situation, mut plan: Plan) -
         if let WorkChange::Write(spec) = plan.works.entry(cluster.into()).or_insert_with(unchanged)
         {
             spec.required_by.retain(|served| *served != name);
-            spec.supports.take_if(|served| *served == name);
+            if spec.supports.as_ref() == Some(&name) {
+                spec.supports.clone_from(&situation.application_on(cluster).workload);
+            }
         }
     }
     plan

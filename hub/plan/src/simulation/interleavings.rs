@@ -227,3 +227,26 @@ fn an_order_that_was_planned_before_its_workload_came_back_is_not_stored() {
         assert!(!simulation.hub.work(&simulation.objects[which], "a").spec.is_removal());
     }
 }
+
+#[test]
+fn an_object_that_outlives_one_workload_while_unreadable_stays_for_another_whose_work_is_lost() {
+    let api = manifest("apps/v1", "Deployment", "api", pods(1, "conf"));
+    let objects = [web(), api.clone(), service()];
+    let mut hub = Hub::running(&objects, json!({"placement": in_order(&FLEET[..2])}));
+    let named = |hub: &Hub| hub.work(&service(), "a").spec.supports.clone().map(|one| one.name);
+    let (first, other) = if named(&hub).unwrap() == "web" { (web(), api) } else { (api, web()) };
+
+    hub.edit_template(&key(&first), |template| template.deleting = true);
+    let deleting = hub.situation(&key(&first));
+    hub.store(&deleting, plan(&deleting));
+    hub.act("a");
+    let unreadable = Some("its watch fails".into());
+    let holding = Situation { unreadable, ..hub.situation(&key(&service())) };
+    hub.store(&holding, plan(&holding));
+    assert_eq!(named(&hub), Some(key(&other).name));
+
+    hub.lose_work(&key(&other), "a");
+    hub.set_drained("a", true);
+    hub.wait();
+    assert_eq!([&other, &service()].map(|object| hub.holders(object).contains('a')), [true, true]);
+}

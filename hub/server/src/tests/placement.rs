@@ -1,7 +1,10 @@
 //! What the placement controller writes, and in which order.
 
 use serde_json::json;
+use towline_api::manifest::Manifest;
+use towline_api::object::LocalReference;
 use towline_kube::queue::Next;
+use towline_plan::model::ClusterCopy;
 use towline_plan::pacing::{FAN_OUTS_AT_ONCE, MOVE_BURST};
 
 use super::api_server::ApiServer;
@@ -101,8 +104,8 @@ async fn nothing_is_ordered_deleted_while_the_live_objects_differ_from_the_cache
     }
 }
 
-#[tokio::test(start_paused = true)]
-async fn nothing_is_ordered_deleted_if_the_policy_changes_during_the_wait_for_a_turn() {
+/// Deletes a template that is on many clusters, and makes a change while its pass waits for a turn.
+async fn writes_after_waiting(change: impl FnOnce(&ApiServer, &Hub)) -> (Next, Vec<String>) {
     let server = shop();
     let names = ["a", "b", "c", "d", "e"];
     names.iter().for_each(|name| add_cluster(&server, name));
@@ -112,17 +115,41 @@ async fn nothing_is_ordered_deleted_if_the_policy_changes_during_the_wait_for_a_
     assert_eq!(server.all("works").len(), names.len());
     delete_template(&server);
 
-    let placement = Hub::leading(&server).await.wiring.placement();
+    let hub = Hub::leading(&server).await;
+    let placement = hub.wiring.placement();
     let others = placement.fan_out_turns.acquire_many(FAN_OUTS_AT_ONCE as u32).await.unwrap();
-    let change_of_mind = async {
+    let meanwhile = async {
         // The clock is paused, so this ends once the pass is waiting.
         tokio::time::sleep(Duration::from_secs(1)).await;
-        let spec = json!({"preserveResourcesOnDeletion": true});
-        server.put("propagationpolicies/shop/own", json!({"spec": spec}));
+        change(&server, &hub);
         drop(others);
     };
-    let (next, ()) = tokio::join!(placement.clone().reconcile(web()), change_of_mind);
-    assert_eq!((next, server.take_writes()), (Next::Retry, Vec::new()));
+    let (next, ()) = tokio::join!(placement.clone().reconcile(web()), meanwhile);
+    (next, server.take_writes())
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_ordered_deleted_if_the_policy_changes_during_the_wait_for_a_turn() {
+    let outcome = writes_after_waiting(|server, _| {
+        let spec = json!({"preserveResourcesOnDeletion": true});
+        server.put("propagationpolicies/shop/own", json!({"spec": spec}));
+    });
+    assert_eq!(outcome.await, (Next::Retry, Vec::new()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_ordered_deleted_if_a_workload_comes_to_need_it_during_the_wait_for_a_turn() {
+    let outcome = writes_after_waiting(|_, hub| {
+        let mut work = ClusterCopy::clone(hub.wiring.index.read().works().on("a", &web()).unwrap());
+        let metadata = json!({"namespace": "shop", "name": "user"});
+        let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata});
+        work.metadata.name = Some("user".into());
+        work.spec_mut().manifest = Manifest::new(workload);
+        work.spec_mut().dependencies = [LocalReference::to(&web())].into();
+        hub.wiring.index.update(|index| index.set_work(work.into()));
+    });
+    assert_eq!(outcome.await, (Next::Retry, Vec::new()));
+    assert_eq!(writes_after_waiting(|_, _| {}).await.0, Next::Done);
 }
 
 #[tokio::test(start_paused = true)]
