@@ -309,6 +309,13 @@ impl DesiredState {
         }
     }
 
+    /// Whether or not they have been seen on the member yet.
+    pub(crate) fn orphans_among(&self, wanted: impl Fn(&ObjectId) -> bool) -> Vec<ObjectId> {
+        let table = self.table.lock();
+        let found = table.entries.iter().filter(|(id, entry)| entry.is_orphan() && wanted(id));
+        found.map(|(id, _)| id.clone()).collect()
+    }
+
     /// A Job can end and expire between two passes, so how it went is noted as the watch shows it.
     pub(crate) fn saw_deletion(&self, id: &ObjectId, uid: &str, ending: Option<Ending>) {
         if let Some(entry) = self.table.lock().entries.get_mut(id) {

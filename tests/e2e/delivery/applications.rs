@@ -287,6 +287,41 @@ fn narrowing_a_policy_keeps_the_only_healthy_copy_and_retained_replicas_must_rea
 }
 
 #[test]
+fn a_move_leaves_a_service_with_a_workload_whose_work_was_lost_or_that_was_released() {
+    let (fleet, [lost, released]) = (exclusive(), ["lost-work", "released-first"]);
+    let first = &fleet.members[0];
+    let objects = |ns| [deployment(ns, "app", 1), deployment(ns, "other", 1), service(ns, "app")];
+    let kept = [lost, released].map(|ns| [at("deployments", ns, "app"), at("services", ns, "app")]);
+    let preserving = with(on(&["member1"]), json!({"preserveResourcesOnDeletion": true}));
+    place(&fleet, lost, &objects(lost), on(&["member1"]));
+    place(&fleet, released, &objects(released), preserving);
+    let before = first.uids(kept.as_flattened());
+    fleet.hub.delete(&at("deployments", released, "app"));
+    fleet.until_work("member1", "Deployment", released, "app", Value::is_null);
+
+    fleet.stop("hub");
+    fleet.hub.delete(&ref_to("works", &fleet.work("member1", "Deployment", lost, "app")));
+    let moved = with(on(&["member2"]), json!({"preserveResourcesOnDeletion": false}));
+    fleet.hub.apply(&[lost, released].map(|ns| governing(ns, &objects(ns), moved.clone())));
+    fleet.start("hub");
+    for ns in [lost, released] {
+        until_on(&fleet, &at("deployments", ns, "other"), [false, true, false]);
+        fleet.until_work("member1", "Service", ns, "app", Value::is_null);
+    }
+    assert_eq!(first.uids(kept.as_flattened()), before);
+    eventually(|| match fleet.run("explain cluster/member1") {
+        text if text.contains("lost-work/app: the orphan Deployment") => Ok(()),
+        text => Err(text),
+    });
+
+    for ns in [lost, released] {
+        forget(&fleet, ns);
+        first.delete(&at("namespaces", "", ns));
+    }
+    kept.as_flattened().iter().for_each(|object| first.until_gone(object));
+}
+
+#[test]
 fn a_pruned_config_map_stays_where_a_halted_rollout_still_names_it_and_suspension_covers_it() {
     let (fleet, ns) = (shared(), "pruned-app");
     let spec = with_dependencies(json!({"towline": {"rollout": {"maxUnavailable": 1}}}));

@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use towline_kinds::{Function, KindRules};
 use towline_kube::api::{ApiError, Served};
-use towline_proto::v1::{ObjectId, Order};
+use towline_proto::v1::{ObjectId, Order, PolicyName};
 
 use super::step::Failure;
 use crate::desired::Task;
@@ -72,6 +72,7 @@ pub(crate) struct Observed {
     pub(crate) claim: Seen<Dependent>,
     pub(crate) volume: Seen<Dependent>,
     pub(crate) pods: Option<Vec<Dependent>>,
+    pub(crate) orphaned_workloads: Option<Vec<OrphanedWorkload>>,
     pub(crate) is_released: bool,
     /// The finalizers of the object, if it is still there after `Step::Delete`.
     pub(crate) after_delete: Seen<Vec<String>>,
@@ -104,6 +105,13 @@ pub(crate) struct RemovalTarget {
     pub(crate) served: Served,
     pub(crate) object: Value,
     pub(crate) live: LiveObject,
+}
+
+/// A workload of the agent's that is on the member, and for which the hub has no Work.
+pub(crate) struct OrphanedWorkload {
+    pub(crate) id: ObjectId,
+    /// The one that its annotations name.
+    pub(crate) policy: Option<PolicyName>,
 }
 
 #[derive(Default)]

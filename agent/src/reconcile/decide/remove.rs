@@ -113,6 +113,9 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
                 "it was released earlier, so pods that Towline does not manage may use it",
             );
         }
+        if let Some(step) = stay_for_orphan(input, target) {
+            return step;
+        }
     }
     if is_foreground(input) {
         if let Some(step) = note_pods(input, state) {
@@ -125,6 +128,19 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
     }
     let cascade = input.order.cascade();
     Step::Delete { served: target.served.clone(), uid: target.live.uid.clone(), cascade }
+}
+
+/// A supporting object stays with a workload of its policy whose Work was lost, since the hub then
+/// believes that workload gone. One that names no policy may be of any.
+fn stay_for_orphan(input: &Input, target: &RemovalTarget) -> Option<Step> {
+    let is_supporting = !interpreter(input.id).facts().is_workload(false);
+    let policy = target.live.policy.as_ref().filter(|_| is_supporting)?;
+    let Some(workloads) = &input.observed.orphaned_workloads else {
+        return Some(Step::FindOrphanedWorkloads);
+    };
+    let served =
+        workloads.iter().find(|one| one.policy.as_ref().is_none_or(|its| its == policy))?;
+    Some(leave_as_orphan(&format!("the orphan {} may still use it", served.id)))
 }
 
 fn leave_as_orphan(why: &str) -> Step {

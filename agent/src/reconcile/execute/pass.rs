@@ -6,8 +6,8 @@ use serde_json::Value;
 use towline_kube::api::{ApiError, call, found};
 
 use super::dependents::{Search, SearchError};
-use super::removal;
 use super::writer::{Run, Writer};
+use super::{orphans, removal};
 use crate::agent::Agent;
 use crate::desired::{ObjectState, Task};
 use crate::object::LiveObject;
@@ -140,6 +140,10 @@ impl<'a> Pass<'a> {
                 let volume = Search::new(&agent.client, among).first("persistentvolumes", "").await;
                 self.observed.volume = volume.map_err(cannot_see_claims)?.into();
             }
+            Step::FindOrphanedWorkloads => {
+                let found = orphans::workloads(agent, &id.namespace).await;
+                self.observed.orphaned_workloads = Some(found.map_err(cannot_see_orphans)?);
+            }
             Step::FindPods(among) => {
                 let pods = Search::new(&agent.client, among).all("pods", &id.namespace).await;
                 self.observed.pods = Some(pods.map_err(cannot_see_pods)?);
@@ -206,6 +210,12 @@ impl<'a> Pass<'a> {
 fn cannot_see_claims(error: SearchError) -> Failure {
     Failure::Refused(format!(
         "it is not deleted until the agent can see whether that would cost a volume claim: {error}"
+    ))
+}
+
+fn cannot_see_orphans(error: ApiError) -> Failure {
+    Failure::Refused(format!(
+        "it is not deleted until the agent can see whether an orphan still needs it: {error}"
     ))
 }
 

@@ -7,7 +7,7 @@ use towline_api::work::RemoveReason;
 
 use crate::application::needs::Needs;
 use crate::application::proof::has_taken_over;
-use crate::model::{ClusterCopy, Order, Role, Schedule, Situation};
+use crate::model::{ClusterCopy, Order, Role, Schedule, Situation, deleted_in};
 
 /// Whether this copy, should it stop being a target, stays until a replacement is Ready.
 pub(crate) fn awaits_replacement(copy: &ClusterCopy) -> bool {
@@ -65,6 +65,10 @@ pub(super) fn replacements(
         previous.clusters.iter().map(|target| (&target.name, target.replicas)).collect();
     let is_divided = previous.basis.divided || next.basis.divided;
     let takes_over = |target: &&TargetCluster| {
+        // It will never run the object. A share would be lost, though, so that does wait.
+        if !is_divided && is_deleted_by_release(situation, &target.name) {
+            return false;
+        }
         // A cluster that has never applied the object is no place to leave it, however long it has
         // been a target.
         let copy = situation.copy(&target.name).filter(|copy| copy.was_applied());
@@ -73,4 +77,11 @@ pub(super) fn replacements(
         grows || listed.contains(&target.name)
     };
     next.clusters.iter().filter(takes_over).map(|target| target.name.clone()).collect()
+}
+
+/// Whether the template is deleted, and the cluster's release has that deletion.
+fn is_deleted_by_release(situation: &Situation, cluster: &str) -> bool {
+    let mut assigned = situation.releases.values().filter_map(|all| all.release_on(cluster));
+    situation.stands_in_for.is_some()
+        && assigned.any(|release| deleted_in(release, &situation.key).is_some())
 }

@@ -322,10 +322,15 @@ impl ClusterCopy {
         self.spec.is_removal() && self.state() == Some(CopyState::Removed)
     }
 
-    /// Whether it is removed but its pods still run: the agent left it, or deleted it without them.
+    /// Whether it is removed but its pods still run: the agent released it, left it, or deleted it without them.
     pub fn left_pods_running(&self) -> bool {
         let is_orphaning = self.spec.remove_reason() == Some(RemoveReason::TemplateOrphaned);
-        self.is_removed() && (is_orphaning || self.observed().is_some_and(|object| object.left))
+        let is_released = || {
+            self.spec.action() == Action::Release
+                && interpreter(self.key()).facts().is_workload(false)
+        };
+        self.is_removed()
+            && (is_orphaning || is_released() || self.observed().is_some_and(|object| object.left))
     }
 
     /// Whether `next` is of another template of the same name, so that this copy must go first. A Job

@@ -186,7 +186,7 @@ reasons! {
             => "Mend the templates, which makes a new release. Or run `towline rollout undo` or `towline rollout retry`.";
         RolledBack: "The release failed or was undone, and the clusters have an earlier one. The templates are as they were written."
             => "Mend or revert the templates, which makes a new release, or run `towline rollout retry`.";
-        ManifestMissing: "A stored manifest that a Work, a release or a revision refers to is gone, or you may not read it. The cluster keeps what it has."
+        ManifestMissing: "A stored manifest that a Work, a release or a revision refers to is gone, or you may not read it. The cluster keeps what it has, and a deletion of the template may wait too."
             => "Restore the Secret towline-manifest-ID in towline-system, or let a newer release reach the cluster. If the message names a Work, deleting that ends the wait too. Its copy is then an orphan, until the cluster is next sent the object or you prune it.";
         Superseded: "A newer release came before this one had ended, or is about to.";
         Released: "The release has passed every stage.";

@@ -25,7 +25,7 @@ use self::hold::{held, rule_failed};
 use self::interpreting::{with_dependencies, with_replicas};
 use self::limited::Limited;
 use self::send::Sender;
-use self::served::without_deleted_workloads;
+use self::served::with_departures_noted;
 use self::stand_in::{recording, with_stand_in};
 use crate::application::needs::{Need, Needs, needs};
 use crate::binding::rebalance::refuse_unanswered;
@@ -57,17 +57,17 @@ pub fn plan(situation: &Situation) -> Plan {
     } else {
         in_sequence(situation)
     };
-    match large::first_without_manifest(situation) {
+    let plan = match large::first_without_manifest(situation) {
         Some(lacking) => large::without_manifest(situation, lacking, &plan),
         None => plan,
-    }
+    };
+    with_departures_noted(situation, plan)
 }
 
 /// The template's own plan, as far as purges and the other objects of its policy allow it.
 fn in_sequence(situation: &Situation) -> Plan {
     let plan = with_purges(situation, for_template(situation));
     let plan = after_predecessors(situation, after_backends(situation, plan));
-    let plan = without_deleted_workloads(situation, plan);
     refuse_unanswered(situation, with_changed_scripts(situation, plan))
 }
 

@@ -59,6 +59,8 @@ pub(crate) struct Offer {
 /// Namespaces and CRDs go first, so that a large sync does not begin with failures.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Priority {
+    /// An agent must know its orphans before it deletes what may support them.
+    WithoutWork,
     Prerequisite,
     Other,
 }
@@ -135,9 +137,17 @@ impl Link {
     }
 
     pub(crate) fn offer(&mut self, key: &ObjectKey, resend: Resend) {
-        let Some(session) = &mut self.session else { return };
         let is_prerequisite = key.is_namespace() || key.is_crd();
         let priority = if is_prerequisite { Priority::Prerequisite } else { Priority::Other };
+        self.offer_in_turn(priority, key, resend);
+    }
+
+    pub(crate) fn offer_without_work(&mut self, key: &ObjectKey) {
+        self.offer_in_turn(Priority::WithoutWork, key, Resend::IfChanged);
+    }
+
+    fn offer_in_turn(&mut self, priority: Priority, key: &ObjectKey, resend: Resend) {
+        let Some(session) = &mut self.session else { return };
         let entry = session.offers.entry((priority, key.clone()));
         let offer = entry.or_insert_with(|| Offer { resend, since: Instant::now() });
         offer.resend = offer.resend.max(resend);

@@ -148,6 +148,13 @@ impl Links {
         }
     }
 
+    /// The same for a Work that is gone.
+    pub(crate) fn offer_deleted(&self, work: &ClusterCopy) {
+        if let Some(link) = self.links.lock().get_mut(work.cluster()) {
+            link.offer_without_work(work.key());
+        }
+    }
+
     /// Asks the agent again if the stored report was changed by anyone but this hub, as by a restore.
     pub(crate) fn stored_report_changed(&self, work: &ClusterCopy) {
         if let Some(link) = self.links.lock().get_mut(work.cluster())

@@ -8,6 +8,7 @@ use towline_plan::join::Caller;
 use towline_plan::model::ClusterCopy;
 use towline_plan::status::cluster::Agent;
 use towline_plan::status::work::ReportUpdate;
+use towline_proto::CHUNK_BYTES;
 use towline_proto::v1::{self, Health, Intent, Inventory, Orders, Outcome, Reports};
 
 use super::*;
@@ -205,6 +206,20 @@ async fn a_work_that_is_lost_is_no_order() {
     hub.wiring.works.record(Update::Watched(version, None));
     let unknown = order.id.into_iter().collect();
     assert_eq!(next_orders(&sync).await, Some(Orders { unknown, ..Orders::default() }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_hears_of_a_lost_work_before_any_order_that_fills_a_message() {
+    let server = shop();
+    server.put(TEMPLATE, json!({"spec": {"padding": "x".repeat(CHUNK_BYTES)}}));
+    let hub = Hub::leading(&server).await;
+    hub.place().await;
+    let mut lost = first_order(&hub, &connect(&hub).await).await;
+    lost.id.as_mut().unwrap().name = "web-whose-work-is-lost".into();
+
+    let sync = connect(&hub).await;
+    list(&hub, &sync, vec![holding(&lost, "")]).await;
+    assert_eq!(next_orders(&sync).await.unwrap().unknown, Vec::from_iter(lost.id));
 }
 
 #[tokio::test(start_paused = true)]

@@ -145,7 +145,11 @@ impl WorkFeed {
                 assignment.set_work(key, index.works().deliverable(cluster, key).cloned());
             }
         });
-        if change.touches(|work| (work.uid(), work.generation(), &work.spec, work.named_policy())) {
+        if change.new.is_none() {
+            self.links.offer_deleted(latest);
+        } else if change
+            .touches(|work| (work.uid(), work.generation(), &work.spec, work.named_policy()))
+        {
             for work in change.both() {
                 self.links.offer(work);
             }

@@ -1,5 +1,7 @@
 //! Orders to delete, release or forget, and orphans.
 
+use towline_proto::v1::PolicyName;
+
 use super::*;
 
 fn delete(manifest: &Value) -> Case {
@@ -61,6 +63,36 @@ fn a_supporting_object_that_was_once_released_is_deleted_only_on_a_users_order()
         (delete(&config("a")).edited(noted()), deleting),
         (release(&manifest("apps/v1", "Deployment", json!({}))), unnoted),
         (release(&manifest("a.io/v1", "Db", json!({}))), unnoted),
+    ]);
+}
+
+#[test]
+fn a_supporting_object_stays_for_an_orphaned_workload_of_its_policy_unless_a_user_deletes_it() {
+    let of_policy = |case: Case| {
+        let annotations = json!({"clusterpropagationpolicy.karmada.io/name": "own"});
+        let case = case.edited(json!({"metadata": {"annotations": annotations}}));
+        case.and(|case| case.observed.claim = Seen::Absent)
+    };
+    let moved = |manifest: &Value| of_policy(sparing(manifest, Cascade::Background));
+    let workload = manifest("apps/v1", "Deployment", json!({}));
+    let beside = |case: Case, policies: &[Option<&str>]| {
+        let orphan = |policy: &Option<&str>| OrphanedWorkload {
+            id: id_of(&workload),
+            policy: policy.map(|name| PolicyName { namespace: String::new(), name: name.into() }),
+        };
+        case.and(|case| {
+            case.observed.orphaned_workloads = Some(policies.iter().map(orphan).collect())
+        })
+    };
+    let (deleting, left) = ("unstore, find, delete ours Background", "unstore, find, Removed left");
+    check([
+        (moved(&config("a")), "unstore, find, find orphans"),
+        (beside(moved(&config("a")), &[]), deleting),
+        (beside(moved(&config("a")), &[Some("other")]), deleting),
+        (beside(moved(&config("a")), &[Some("other"), Some("own")]), left),
+        (beside(moved(&config("a")), &[None]), left),
+        (beside(moved(&workload), &[Some("own")]), deleting),
+        (beside(of_policy(delete(&config("a"))), &[Some("own")]), deleting),
     ]);
 }
 

@@ -432,3 +432,18 @@ fn a_refusal_that_the_releases_own_deletion_may_cure_gets_longer() {
         assert_eq!(hub.state(), state);
     }
 }
+
+#[test]
+fn a_move_does_not_wait_for_a_cluster_whose_release_has_deleted_the_workload() {
+    let placed = |clusters| with(staged("Halt"), "placement", on(clusters));
+    let mut hub = released(&[web(), api()], placed(&["a", "b"]));
+    delete(&mut hub, &api());
+    hub.release();
+    assert_eq!(hub.versions(&api()), "-1-");
+    hub.govern("own", &kinds(), placed(&["a"]));
+    hub.run();
+    assert_eq!(hub.versions(&api()), "-1-");
+    hub.govern("own", &kinds(), placed(&["a", "c"]));
+    hub.run();
+    assert_eq!([hub.versions(&api()), hub.versions(&web())], ["--1", "1-1"]);
+}

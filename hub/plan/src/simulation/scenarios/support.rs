@@ -6,7 +6,9 @@ use serde_json::json;
 use towline_api::keys::SUPPORTING;
 use towline_api::status::READY;
 
+use super::releases::api;
 use super::{delete, placing, with_dependencies};
+use crate::model::{CopySpec, Situation, WorkChange};
 use crate::placement::plan;
 use crate::simulation::hub::*;
 use crate::testing::{divided, on};
@@ -203,4 +205,60 @@ fn a_supporting_object_does_not_name_a_workload_that_may_be_gone_before_that_is_
     hub.lose_work(&key(&other), "a");
     hub.run();
     assert_eq!(hub.holders(&service()), "b");
+}
+
+#[test]
+fn a_supporting_object_stays_for_a_workload_that_was_released_before_the_move() {
+    let all = [web(), api(), service()];
+    for (placement, released) in [on, in_order].into_iter().flat_map(|one| [(one, 0), (one, 1)]) {
+        let preserving =
+            json!({"placement": placement(&["a"]), "preserveResourcesOnDeletion": true});
+        let mut hub = Hub::running(&all, preserving);
+        delete(&mut hub, &all[released]);
+        hub.run();
+        for cluster in ["a", "b"] {
+            hub.govern("own", &all, placing(placement(&[cluster])));
+            hub.run();
+        }
+        assert!(hub.members["a"].objects.contains_key(&key(&all[released])));
+        assert_eq!((hub.holders(&service()), hub.works_on("a")), ("a b".into(), Vec::new()));
+    }
+}
+
+#[test]
+fn a_supporting_object_stays_for_pods_that_were_left_while_its_plan_held() {
+    let all = [web(), api(), service()];
+    for (placement, orphaned) in [on, in_order].into_iter().flat_map(|one| [(one, 0), (one, 1)]) {
+        let mut hub = Hub::running(&all, placing(placement(&["a"])));
+        hub.planner = |situation| {
+            let unreadable = (situation.key.kind == "Service").then(|| "its watch fails".into());
+            plan(&Situation { unreadable, ..situation.clone() })
+        };
+        hub.edit_template(&key(&all[orphaned]), |template| {
+            template.finalizers.push("orphan".into());
+        });
+        for workload in [orphaned, 1 - orphaned] {
+            delete(&mut hub, &all[workload]);
+            hub.run();
+        }
+        hub.planner = plan;
+        hub.govern("own", &all, placing(placement(&["b"])));
+        hub.run();
+        assert_eq!((hub.holders(&service()), hub.works_on("a")), ("a b".into(), Vec::new()));
+    }
+}
+
+#[test]
+fn a_dependency_whose_stored_manifest_is_missing_stops_naming_a_deleted_workload() {
+    let mut hub = Hub::running(&[web()], with_dependencies(on(&["a"])));
+    hub.apply(&config("conf"));
+    hub.run();
+    delete(&mut hub, &web());
+    hub.settle();
+    hub.act("a");
+    let mut situation = hub.situation(&key(&config("conf")));
+    let stored = Arc::make_mut(situation.copies.get_mut("a").unwrap()).spec_mut();
+    stored.manifest = stored.manifest.reference();
+    let expected = CopySpec { required_by: Vec::new(), supports: None, ..stored.clone() };
+    assert_eq!(plan(&situation).works["a"], WorkChange::Write(expected.into()));
 }

@@ -143,8 +143,8 @@ impl WorkSync {
             let resend = if verdict == Resync::Keep { Resend::IfChanged } else { Resend::Always };
             link.offer(work.key(), resend);
         }
-        for key in inventory.keys() {
-            link.offer(key, Resend::IfChanged);
+        for key in inventory.keys().filter(|key| assignment.work(key).is_none()) {
+            link.offer_without_work(key);
         }
         link.set_synced();
     }
