@@ -1,10 +1,12 @@
 //! Starts the agent, runs it while it leads, and stops it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kube::Client;
 use tokio::time::timeout;
+use towline_kube::retry::Retry;
 use towline_process::monitor::{self, Monitor};
 
 use crate::agent::Agent;
@@ -73,14 +75,7 @@ async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
     for id in agent.desired.matching(|_, _| true) {
         agent.queue.add(id);
     }
-    let recover = async {
-        if !lost_buckets.is_empty() {
-            match search_for_orphans(&agent.client, &agent.options.scopes(), &agent.managed).await {
-                Ok(()) => agent.store.rewrite(lost_buckets),
-                Err(error) => tracing::warn!(%error, "cannot search for orphans"),
-            }
-        }
-    };
+    agent.is_searching_for_orphans.store(!lost_buckets.is_empty(), Ordering::SeqCst);
     let remove_role_bindings = async {
         if let Some(member) = &agent.tunnel {
             member.role_bindings.remove_unused().await;
@@ -93,8 +88,23 @@ async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
         agent.store.follow(),
         survey::follow(&agent.client, &agent.options, &agent.survey),
         remove_role_bindings,
-        recover
+        recover(agent, lost_buckets)
     );
+}
+
+/// Finds on the member what the lost buckets of the store knew of.
+async fn recover(agent: &Agent, lost_buckets: &[usize]) {
+    if lost_buckets.is_empty() {
+        return;
+    }
+    let scopes = agent.options.scopes();
+    let mut retry = Retry::new(Duration::from_secs(1), Duration::from_secs(60));
+    while let Err(error) = search_for_orphans(&agent.client, &scopes, &agent.managed).await {
+        tracing::warn!(%error, "cannot search for orphans");
+        retry.wait().await;
+    }
+    agent.is_searching_for_orphans.store(false, Ordering::SeqCst);
+    agent.store.rewrite(lost_buckets);
 }
 
 async fn stop(agent: &Agent) {

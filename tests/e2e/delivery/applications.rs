@@ -290,27 +290,31 @@ fn narrowing_a_policy_keeps_the_only_healthy_copy_and_retained_replicas_must_rea
 fn a_move_leaves_a_service_with_a_workload_whose_work_was_lost_or_that_was_released() {
     let (fleet, [lost, released]) = (exclusive(), ["lost-work", "released-first"]);
     let first = &fleet.members[0];
-    let objects = |ns| [deployment(ns, "app", 1), deployment(ns, "other", 1), service(ns, "app")];
+    let objects = |ns| [deployment(ns, "app", 1), service(ns, "app"), deployment(ns, "other", 1)];
     let kept = [lost, released].map(|ns| [at("deployments", ns, "app"), at("services", ns, "app")]);
-    let preserving = with(on(&["member1"]), json!({"preserveResourcesOnDeletion": true}));
-    place(&fleet, lost, &objects(lost), on(&["member1"]));
-    place(&fleet, released, &objects(released), preserving);
+    for ns in [lost, released] {
+        place(&fleet, ns, &objects(ns), on(&["member1"]));
+    }
     let before = first.uids(kept.as_flattened());
-    fleet.hub.delete(&at("deployments", released, "app"));
+    let hub_only = json!({"metadata": {"labels": {"towline.dev/hub-only": "true"}}});
+    fleet.hub.patch(&at("deployments", released, "app"), hub_only);
     fleet.until_work("member1", "Deployment", released, "app", Value::is_null);
 
+    // The Service's Work is the hub's only record of the release.
     fleet.stop("hub");
+    fleet.hub.delete(&ref_to("works", &fleet.work("member1", "Service", released, "app")));
     fleet.hub.delete(&ref_to("works", &fleet.work("member1", "Deployment", lost, "app")));
-    let moved = with(on(&["member2"]), json!({"preserveResourcesOnDeletion": false}));
-    fleet.hub.apply(&[lost, released].map(|ns| governing(ns, &objects(ns), moved.clone())));
+    fleet.hub.apply(&[governing(lost, &objects(lost), on(&["member2"]))]);
     fleet.start("hub");
+    fleet.until_work("member1", "Service", released, "app", is_ready);
+    fleet.hub.apply(&[governing(released, &objects(released), on(&["member2"]))]);
     for ns in [lost, released] {
         until_on(&fleet, &at("deployments", ns, "other"), [false, true, false]);
         fleet.until_work("member1", "Service", ns, "app", Value::is_null);
     }
     assert_eq!(first.uids(kept.as_flattened()), before);
     eventually(|| match fleet.run("explain cluster/member1") {
-        text if text.contains("lost-work/app: the orphan Deployment") => Ok(()),
+        text if text.contains("lost-work/app, which Towline no longer manages") => Ok(()),
         text => Err(text),
     });
 

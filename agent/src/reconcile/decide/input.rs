@@ -72,7 +72,7 @@ pub(crate) struct Observed {
     pub(crate) claim: Seen<Dependent>,
     pub(crate) volume: Seen<Dependent>,
     pub(crate) pods: Option<Vec<Dependent>>,
-    pub(crate) orphaned_workloads: Option<Vec<OrphanedWorkload>>,
+    pub(crate) unmanaged_workloads: Option<Vec<UnmanagedWorkload>>,
     pub(crate) is_released: bool,
     /// The finalizers of the object, if it is still there after `Step::Delete`.
     pub(crate) after_delete: Seen<Vec<String>>,
@@ -108,7 +108,7 @@ pub(crate) struct RemovalTarget {
 }
 
 /// A workload of the agent's that is on the member, and for which the hub has no Work.
-pub(crate) struct OrphanedWorkload {
+pub(crate) struct UnmanagedWorkload {
     pub(crate) id: ObjectId,
     /// The one that its annotations name.
     pub(crate) policy: Option<PolicyName>,

@@ -113,7 +113,7 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
                 "it was released earlier, so pods that Towline does not manage may use it",
             );
         }
-        if let Some(step) = stay_for_orphan(input, target) {
+        if let Some(step) = stay_for_unmanaged_workload(input, target) {
             return step;
         }
     }
@@ -130,17 +130,17 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
     Step::Delete { served: target.served.clone(), uid: target.live.uid.clone(), cascade }
 }
 
-/// A supporting object stays with a workload of its policy whose Work was lost, since the hub then
-/// believes that workload gone. One that names no policy may be of any.
-fn stay_for_orphan(input: &Input, target: &RemovalTarget) -> Option<Step> {
+/// A supporting object stays with a workload of its policy that has no Work, since the hub may believe
+/// that workload gone. One that names no policy may be of any.
+fn stay_for_unmanaged_workload(input: &Input, target: &RemovalTarget) -> Option<Step> {
     let is_supporting = !interpreter(input.id).facts().is_workload(false);
     let policy = target.live.policy.as_ref().filter(|_| is_supporting)?;
-    let Some(workloads) = &input.observed.orphaned_workloads else {
-        return Some(Step::FindOrphanedWorkloads);
+    let Some(workloads) = &input.observed.unmanaged_workloads else {
+        return Some(Step::FindUnmanagedWorkloads);
     };
     let served =
         workloads.iter().find(|one| one.policy.as_ref().is_none_or(|its| its == policy))?;
-    Some(leave_as_orphan(&format!("the orphan {} may still use it", served.id)))
+    Some(leave_as_orphan(&format!("{}, which Towline no longer manages, may use it", served.id)))
 }
 
 fn leave_as_orphan(why: &str) -> Step {

@@ -56,7 +56,7 @@ pub(crate) enum Step {
     /// Find a volume among these that is not being deleted.
     FindVolume(Selector),
     /// Find the workloads with no Work in the object's namespace, or in all if it has none.
-    FindOrphanedWorkloads,
+    FindUnmanagedWorkloads,
     /// Find every pod among these.
     FindPods(Selector),
     /// Take the agent's label off, if the object still has this resource version.

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::Client;
 use kube::api::{GetParams, ListParams, ObjectList};
 use kube::core::Request;
@@ -32,33 +32,48 @@ impl From<kube::core::request::Error> for SearchError {
     }
 }
 
-/// The objects of a core resource. An empty namespace means the whole cluster.
+/// What `keep` makes of each object of a resource. `api` is such as `apis/apps/v1`, and an empty
+/// namespace means the whole cluster.
+pub(super) async fn list_metadata<T>(
+    client: &Client,
+    (api, plural): (&str, &str),
+    namespace: &str,
+    keep: impl Fn(ObjectMeta) -> Option<T>,
+) -> Result<Vec<T>, SearchError> {
+    let request = Request::new(match namespace {
+        "" => format!("/{api}/{plural}"),
+        _ => format!("/{api}/namespaces/{namespace}/{plural}"),
+    });
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let (mut kept, mut seen) = (Vec::new(), 0);
+    while seen <= MAX_OBJECTS {
+        let page: ObjectList<Raw> = call(client.request(request.list_metadata(&params)?)).await?;
+        seen += page.items.len();
+        kept.extend(page.items.into_iter().filter_map(|object| keep(object.metadata)));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(kept);
+        }
+    }
+    Err(SearchError::TooMany)
+}
+
+/// The objects of a core resource.
 async fn list(
     client: &Client,
     plural: &str,
     namespace: &str,
 ) -> Result<Vec<Dependent>, SearchError> {
-    let request = Request::new(match namespace {
-        "" => format!("/api/v1/{plural}"),
-        _ => format!("/api/v1/namespaces/{namespace}/{plural}"),
-    });
-    let mut params = ListParams::default().limit(PAGE_SIZE);
-    let mut all = Vec::new();
-    while all.len() <= MAX_OBJECTS {
-        let page: ObjectList<Raw> = call(client.request(request.list_metadata(&params)?)).await?;
-        all.extend(page.items.into_iter().map(|Raw { metadata, .. }| Dependent {
+    let dependent = |metadata: ObjectMeta| {
+        Some(Dependent {
             namespace: metadata.namespace.unwrap_or_default(),
             name: metadata.name.unwrap_or_default(),
             uid: metadata.uid.unwrap_or_default(),
             is_being_deleted: metadata.deletion_timestamp.is_some(),
             owners: metadata.owner_references.unwrap_or_default(),
-        }));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(all);
-        }
-    }
-    Err(SearchError::TooMany)
+        })
+    };
+    list_metadata(client, ("api/v1", plural), namespace, dependent).await
 }
 
 pub(super) struct Search<'a> {

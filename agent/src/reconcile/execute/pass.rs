@@ -7,7 +7,7 @@ use towline_kube::api::{ApiError, call, found};
 
 use super::dependents::{Search, SearchError};
 use super::writer::{Run, Writer};
-use super::{orphans, removal};
+use super::{removal, unmanaged_workloads};
 use crate::agent::Agent;
 use crate::desired::{ObjectState, Task};
 use crate::object::LiveObject;
@@ -140,9 +140,9 @@ impl<'a> Pass<'a> {
                 let volume = Search::new(&agent.client, among).first("persistentvolumes", "").await;
                 self.observed.volume = volume.map_err(cannot_see_claims)?.into();
             }
-            Step::FindOrphanedWorkloads => {
-                let found = orphans::workloads(agent, &id.namespace).await;
-                self.observed.orphaned_workloads = Some(found.map_err(cannot_see_orphans)?);
+            Step::FindUnmanagedWorkloads => {
+                let found = unmanaged_workloads::find(agent, &id.namespace).await;
+                self.observed.unmanaged_workloads = Some(found.map_err(cannot_see_workloads)?);
             }
             Step::FindPods(among) => {
                 let pods = Search::new(&agent.client, among).all("pods", &id.namespace).await;
@@ -213,9 +213,9 @@ fn cannot_see_claims(error: SearchError) -> Failure {
     ))
 }
 
-fn cannot_see_orphans(error: ApiError) -> Failure {
+fn cannot_see_workloads(error: SearchError) -> Failure {
     Failure::Refused(format!(
-        "it is not deleted until the agent can see whether an orphan still needs it: {error}"
+        "it is not deleted until the agent can see whether a workload with no Work needs it: {error}"
     ))
 }
 

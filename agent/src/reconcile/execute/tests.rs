@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::{FutureExt, StreamExt, stream};
 use http_body_util::StreamBody;
@@ -341,4 +342,15 @@ async fn an_object_stays_if_a_claim_descends_from_it_or_if_claims_cannot_be_list
     let script = [store(), read_own(), refuse("GET persistentvolumeclaims", 403, "forbidden")];
     let passed = Member::with_config().await.pass(sparing(), script).await;
     assert_eq!(passed.outcome(), Some(Outcome::Failed));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_supporting_object_is_not_deleted_while_the_agent_searches_for_its_orphans() {
+    let member = Member::with_config().await;
+    member.agent.is_searching_for_orphans.store(true, Ordering::SeqCst);
+    let annotations = json!({"clusterpropagationpolicy.karmada.io/name": "own"});
+    let own = with(applied(&config("a")), json!({"metadata": {"annotations": annotations}}));
+    let script = [store(), ("GET cart", 200, own), ("GET persistentvolumeclaims", 200, list([]))];
+    let passed = member.pass(Order { spare_data: true, ..delete() }, script).await;
+    assert!(passed.message().ends_with("it is still looking for what it has placed"));
 }

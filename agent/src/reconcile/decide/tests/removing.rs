@@ -67,7 +67,7 @@ fn a_supporting_object_that_was_once_released_is_deleted_only_on_a_users_order()
 }
 
 #[test]
-fn a_supporting_object_stays_for_an_orphaned_workload_of_its_policy_unless_a_user_deletes_it() {
+fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_user_deletes_it() {
     let of_policy = |case: Case| {
         let annotations = json!({"clusterpropagationpolicy.karmada.io/name": "own"});
         let case = case.edited(json!({"metadata": {"annotations": annotations}}));
@@ -76,17 +76,17 @@ fn a_supporting_object_stays_for_an_orphaned_workload_of_its_policy_unless_a_use
     let moved = |manifest: &Value| of_policy(sparing(manifest, Cascade::Background));
     let workload = manifest("apps/v1", "Deployment", json!({}));
     let beside = |case: Case, policies: &[Option<&str>]| {
-        let orphan = |policy: &Option<&str>| OrphanedWorkload {
+        let orphan = |policy: &Option<&str>| UnmanagedWorkload {
             id: id_of(&workload),
             policy: policy.map(|name| PolicyName { namespace: String::new(), name: name.into() }),
         };
         case.and(|case| {
-            case.observed.orphaned_workloads = Some(policies.iter().map(orphan).collect())
+            case.observed.unmanaged_workloads = Some(policies.iter().map(orphan).collect())
         })
     };
     let (deleting, left) = ("unstore, find, delete ours Background", "unstore, find, Removed left");
     check([
-        (moved(&config("a")), "unstore, find, find orphans"),
+        (moved(&config("a")), "unstore, find, find workloads"),
         (beside(moved(&config("a")), &[]), deleting),
         (beside(moved(&config("a")), &[Some("other")]), deleting),
         (beside(moved(&config("a")), &[Some("other"), Some("own")]), left),

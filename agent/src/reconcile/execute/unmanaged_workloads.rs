@@ -1,0 +1,81 @@
+//! Finds the workloads that the agent placed, and that are still on the member with no Work: orphans,
+//! and those that it released. The hub may know nothing of them.
+
+use std::sync::atomic::Ordering;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::json;
+use towline_kube::api::ApiError;
+use towline_proto::v1::ObjectId;
+
+use super::dependents::{SearchError, list_metadata};
+use crate::agent::Agent;
+use crate::object::interpreter;
+use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash, named_policy};
+use crate::reconcile::decide::UnmanagedWorkload;
+
+/// The agent keeps no record of what it released, so it looks among these: group, kind and resource.
+const RELEASED_KINDS: [(&str, &str, &str); 5] = [
+    ("apps", "Deployment", "deployments"),
+    ("apps", "StatefulSet", "statefulsets"),
+    ("apps", "DaemonSet", "daemonsets"),
+    ("batch", "CronJob", "cronjobs"),
+    ("batch", "Job", "jobs"),
+];
+
+/// Those in the namespace, or in all if it is empty.
+pub(super) async fn find(
+    agent: &Agent,
+    namespace: &str,
+) -> Result<Vec<UnmanagedWorkload>, SearchError> {
+    let mut found = orphans(agent, namespace).await?;
+    for (group, kind, plural) in RELEASED_KINDS {
+        let api = format!("apis/{group}/v1");
+        let keep = |metadata| if_released(group, kind, metadata);
+        match list_metadata(&agent.client, (&api, plural), namespace, keep).await {
+            Ok(released) => found.extend(released),
+            // It places only what it can watch.
+            Err(SearchError::Api(error)) if matches!(error.code(), Some(403 | 404)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(found)
+}
+
+async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<UnmanagedWorkload>, ApiError> {
+    if agent.is_searching_for_orphans.load(Ordering::SeqCst) {
+        return Err(ApiError::Unreachable("it is still looking for what it has placed".into()));
+    }
+    let is_wanted = |id: &ObjectId| {
+        (namespace.is_empty() || id.namespace == namespace)
+            && interpreter(id).facts().is_workload(false)
+            && agent.options.allows(id)
+    };
+    let mut found = Vec::new();
+    for id in agent.desired.orphans_among(is_wanted) {
+        let Some(task) = agent.desired.task(&id) else { continue };
+        let watched = agent.managed.get_orphan(&id, &task.order.version).await?;
+        let Some(watched) = watched else { continue };
+        if let Some(why) = watched.failure {
+            return Err(ApiError::Unreachable(why));
+        }
+        let own = watched.live.filter(|live| task.state.owns(live) && live.finalizers.is_none());
+        found.extend(own.map(|live| UnmanagedWorkload { id, policy: live.policy.clone() }));
+    }
+    Ok(found)
+}
+
+/// A release takes off the label, and leaves the annotations.
+fn if_released(group: &str, kind: &str, metadata: ObjectMeta) -> Option<UnmanagedWorkload> {
+    let id = ObjectId {
+        group: group.into(),
+        kind: kind.into(),
+        namespace: metadata.namespace?,
+        name: metadata.name?,
+    };
+    let annotations = metadata.annotations?;
+    let is_released = annotations.get(OBJECT_ANNOTATION) == Some(&identity_hash(&id))
+        && metadata.labels.is_none_or(|labels| !labels.contains_key(MANAGED_LABEL))
+        && metadata.deletion_timestamp.is_none();
+    is_released.then(|| UnmanagedWorkload { id, policy: named_policy(&json!(annotations)) })
+}
