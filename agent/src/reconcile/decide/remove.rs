@@ -113,9 +113,11 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
                 "it was released earlier, so pods that Towline does not manage may use it",
             );
         }
-        if let Some(step) = stay_for_unmanaged_workload(input, target) {
-            return step;
-        }
+    }
+    if input.order.spare_support
+        && let Some(step) = stay_for_unmanaged_workload(input, target)
+    {
+        return step;
     }
     if is_foreground(input) {
         if let Some(step) = note_pods(input, state) {

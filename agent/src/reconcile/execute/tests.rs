@@ -351,6 +351,7 @@ async fn a_supporting_object_is_not_deleted_while_the_agent_searches_for_its_orp
     let annotations = json!({"clusterpropagationpolicy.karmada.io/name": "own"});
     let own = with(applied(&config("a")), json!({"metadata": {"annotations": annotations}}));
     let script = [store(), ("GET cart", 200, own), ("GET persistentvolumeclaims", 200, list([]))];
-    let passed = member.pass(Order { spare_data: true, ..delete() }, script).await;
+    let moved = Order { spare_data: true, spare_support: true, ..delete() };
+    let passed = member.pass(moved, script).await;
     assert!(passed.message().ends_with("it is still looking for what it has placed"));
 }

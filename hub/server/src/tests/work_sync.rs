@@ -209,6 +209,22 @@ async fn a_work_that_is_lost_is_no_order() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_deletion_spares_supporting_objects_only_while_their_template_stands() {
+    for (reason, expected) in [
+        ("Replaced", (true, true)),
+        ("NamespaceDeleted", (true, false)),
+        ("TemplateDeleted", (false, false)),
+    ] {
+        let server = placed_shop().await;
+        let id = format!("works/{}", work(&Hub::leading(&server).await).reference());
+        server.put(&id, json!({"spec": {"towline": {"remove": true, "removeReason": reason}}}));
+        let hub = Hub::leading(&server).await;
+        let order = first_order(&hub, &connect(&hub).await).await;
+        assert_eq!((order.spare_data, order.spare_support), expected, "{reason}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_agent_hears_of_a_lost_work_before_any_order_that_fills_a_message() {
     let server = shop();
     server.put(TEMPLATE, json!({"spec": {"padding": "x".repeat(CHUNK_BYTES)}}));

@@ -73,7 +73,9 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
         let case = case.edited(json!({"metadata": {"annotations": annotations}}));
         case.and(|case| case.observed.claim = Seen::Absent)
     };
-    let moved = |manifest: &Value| of_policy(sparing(manifest, Cascade::Background));
+    let with_namespace = |manifest: &Value| of_policy(sparing(manifest, Cascade::Background));
+    let moved =
+        |manifest: &Value| with_namespace(manifest).ordered(|order| order.spare_support = true);
     let workload = manifest("apps/v1", "Deployment", json!({}));
     let beside = |case: Case, policies: &[Option<&str>]| {
         let orphan = |policy: &Option<&str>| UnmanagedWorkload {
@@ -92,6 +94,7 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
         (beside(moved(&config("a")), &[Some("other"), Some("own")]), left),
         (beside(moved(&config("a")), &[None]), left),
         (beside(moved(&workload), &[Some("own")]), deleting),
+        (beside(with_namespace(&config("a")), &[Some("own")]), deleting),
         (beside(of_policy(delete(&config("a"))), &[Some("own")]), deleting),
     ]);
 }
