@@ -36,7 +36,7 @@ pub(super) fn wall_off_member2(fleet: &RealFleet) {
 
 /// The hub's administrator looks, asks for `edit`, and then uses it.
 pub(super) fn every_command_works(fleet: &RealFleet, hub: &Cluster, cluster: &str, ns: &str) {
-    let talk = "echo started; while true; do cat /tmp/note 2>/dev/null; rm -f /tmp/note; sleep 0.2; done & exec httpd -f -p 8080 -h /tmp";
+    let talk = "echo started; while true; do cat /tmp/note 2>/dev/null && rm /tmp/note; sleep 0.2; done & exec httpd -f -p 8080 -h /tmp";
     let container = json!({"image": BUSYBOX, "command": ["sh", "-c", talk], "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}]});
     let pod =
         json!({"volumes": [{"name": "tmp", "emptyDir": {}}], "terminationGracePeriodSeconds": 1});
