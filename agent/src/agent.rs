@@ -1,9 +1,9 @@
 //! The parts that the link and the workers share while this agent leads.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use kube::Client;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use towline_kube::queue::{Queue, Turnstiles};
 use towline_process::meter::Meter;
@@ -29,8 +29,8 @@ pub(crate) struct Agent {
     pub(crate) autoscalers: Arc<Autoscalers>,
     pub(crate) storage_classes: Arc<StorageClasses>,
     pub(crate) causes: Arc<Causes>,
-    /// It has lost some of its store, and may not know all of its orphans yet.
-    pub(crate) is_searching_for_orphans: AtomicBool,
+    /// Why it may not know all of its orphans yet, after it has lost some of its store.
+    pub(crate) orphans_in_doubt: Mutex<Option<String>>,
     /// For the kinds that have scripts, which may be slow. Each may take half of the workers.
     pub(crate) scripted_kinds: Turnstiles,
     /// A pass holds its object many times over, so few large ones run at once.
@@ -81,7 +81,7 @@ impl Agent {
             autoscalers: Arc::new(autoscalers),
             storage_classes: Arc::new(storage_classes),
             causes: Arc::new(causes),
-            is_searching_for_orphans: AtomicBool::new(false),
+            orphans_in_doubt: Mutex::default(),
             scripted_kinds: Turnstiles::new(4),
             large_objects: Turnstiles::new(2),
             survey: watch::Sender::default(),

@@ -1,7 +1,6 @@
 //! Starts the agent, runs it while it leads, and stops it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kube::Client;
@@ -14,12 +13,13 @@ use crate::enrol::{Identity, load_or_join};
 use crate::leader::Candidate;
 use crate::metrics::{AgentMetrics, Role};
 use crate::options::Options;
-use crate::watch::search_for_orphans;
+use crate::watch::OrphanSearch;
 use crate::{link, reconcile, survey};
 
 /// How long a stop waits for the local store to be written.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(5);
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+const STILL_SEARCHING: &str = "it is still looking for what it has placed";
 
 /// Runs the agent until it is interrupted, or finds that it cannot join.
 pub async fn run(
@@ -75,7 +75,7 @@ async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
     for id in agent.desired.matching(|_, _| true) {
         agent.queue.add(id);
     }
-    agent.is_searching_for_orphans.store(!lost_buckets.is_empty(), Ordering::SeqCst);
+    *agent.orphans_in_doubt.lock() = (!lost_buckets.is_empty()).then(|| STILL_SEARCHING.into());
     let remove_role_bindings = async {
         if let Some(member) = &agent.tunnel {
             member.role_bindings.remove_unused().await;
@@ -97,13 +97,14 @@ async fn recover(agent: &Agent, lost_buckets: &[usize]) {
     if lost_buckets.is_empty() {
         return;
     }
-    let scopes = agent.options.scopes();
+    let mut search = OrphanSearch::new(&agent.client, agent.options.scopes(), &agent.managed);
     let mut retry = Retry::new(Duration::from_secs(1), Duration::from_secs(60));
-    while let Err(error) = search_for_orphans(&agent.client, &scopes, &agent.managed).await {
-        tracing::warn!(%error, "cannot search for orphans");
+    while let Err(error) = search.advance().await {
+        tracing::warn!("the search for orphans is unfinished: {error:#}");
+        *agent.orphans_in_doubt.lock() = Some(format!("{STILL_SEARCHING}, and {error:#}"));
         retry.wait().await;
     }
-    agent.is_searching_for_orphans.store(false, Ordering::SeqCst);
+    *agent.orphans_in_doubt.lock() = None;
     agent.store.rewrite(lost_buckets);
 }
 

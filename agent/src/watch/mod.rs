@@ -9,7 +9,7 @@ mod versions;
 
 pub(crate) use self::autoscalers::{Autoscaler, Autoscalers};
 pub(crate) use self::managed::ManagedWatches;
-pub(crate) use self::orphans::search_for_orphans;
+pub(crate) use self::orphans::OrphanSearch;
 pub(crate) use self::storage_classes::{BindingMode, StorageClasses};
 pub(crate) use self::unmanaged::UnmanagedWatches;
 pub(crate) use self::versions::served_versions;

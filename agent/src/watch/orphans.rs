@@ -1,43 +1,102 @@
 //! Starts the watches that find orphans: the agent's own objects for which the hub has no Work.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
 use kube::Client;
 use kube::api::{GroupVersionKind, ListParams};
-use towline_kube::api::{ApiError, call, served_kinds};
+use towline_kube::api::{ApiError, Served, call, served_kinds};
 use towline_proto::v1::ObjectId;
 
 use super::managed::ManagedWatches;
 use crate::ownership::MANAGED_LABEL;
 
+/// The APIs for metrics end in this. They hold no objects, and are often down.
+const METRICS_GROUP: &str = "metrics.k8s.io";
+
 /// Watches every kind that has an object with the agent's label. An agent that has lost its store
 /// does not know which kinds it has placed, so it asks for each.
-pub(crate) async fn search_for_orphans(
-    client: &Client,
-    namespaces: &[String],
-    watches: &Arc<ManagedWatches>,
-) -> Result<(), ApiError> {
-    let groups = call(client.list_api_groups()).await?.groups.into_iter();
-    let preferred = groups.filter_map(|group| Some((group.name, group.preferred_version?.version)));
-    let labelled = ListParams::default().labels(&format!("{MANAGED_LABEL}=true")).limit(1);
-    for (group, version) in preferred.chain([(String::new(), "v1".into())]) {
-        // A group that is down, or a kind that may not be listed, must not end the search.
-        let kinds = served_kinds(client, &GroupVersionKind::gvk(&group, &version, "")).await;
-        let kinds = kinds.unwrap_or_default().into_iter();
-        for served in kinds.filter(|served| served.listable && served.resource.kind != "Event") {
-            for namespace in namespaces.iter().filter(|name| served.namespaced || name.is_empty()) {
-                let list = call(served.api(client, namespace).list_metadata(&labelled)).await;
-                if list.is_ok_and(|list| !list.items.is_empty()) {
-                    let any = ObjectId {
-                        group: group.clone(),
-                        kind: served.resource.kind.clone(),
-                        namespace: namespace.clone(),
-                        name: String::new(),
-                    };
-                    watches.get(&any, &version).await?;
-                }
+pub(crate) struct OrphanSearch<'a> {
+    client: &'a Client,
+    namespaces: Vec<String>,
+    watches: &'a Arc<ManagedWatches>,
+    searched_groups: BTreeSet<String>,
+}
+
+impl<'a> OrphanSearch<'a> {
+    pub(crate) fn new(
+        client: &'a Client,
+        namespaces: Vec<String>,
+        watches: &'a Arc<ManagedWatches>,
+    ) -> Self {
+        Self { client, namespaces, watches, searched_groups: BTreeSet::new() }
+    }
+
+    /// Searches the groups that are left. What fails holds up no other kind, and is left for the next call.
+    pub(crate) async fn advance(&mut self) -> anyhow::Result<()> {
+        let groups = call(self.client.list_api_groups()).await;
+        let groups = groups.context("cannot read the API groups")?.groups.into_iter();
+        let preferred = groups
+            .filter(|group| !group.name.ends_with(METRICS_GROUP))
+            .filter_map(|group| Some((group.name, group.preferred_version?.version)));
+        let mut outcome = Ok(());
+        for (group, version) in preferred.chain([(String::new(), "v1".into())]) {
+            if self.searched_groups.contains(&group) {
+                continue;
+            }
+            match self.search_group(&GroupVersionKind::gvk(&group, &version, "")).await {
+                Ok(()) => drop(self.searched_groups.insert(group)),
+                failed => outcome = outcome.and(failed),
             }
         }
+        outcome
     }
-    Ok(())
+
+    async fn search_group(&self, group: &GroupVersionKind) -> anyhow::Result<()> {
+        let api_version = group.api_version();
+        let kinds = match served_kinds(self.client, group).await {
+            Err(error) if is_out_of_reach(&error) => return Ok(()),
+            kinds => kinds.with_context(|| format!("cannot read the kinds of {api_version}"))?,
+        };
+        let mut outcome = Ok(());
+        for served in kinds.iter().filter(|one| one.listable && one.resource.kind != "Event") {
+            let plural = &served.resource.plural;
+            for namespace in
+                self.namespaces.iter().filter(|one| served.namespaced || one.is_empty())
+            {
+                let searched = self.search_kind(served, namespace).await;
+                let failure = || format!("cannot list {plural} of {api_version}");
+                outcome = outcome.and(searched.with_context(failure));
+            }
+        }
+        outcome
+    }
+
+    async fn search_kind(&self, served: &Served, namespace: &str) -> anyhow::Result<()> {
+        let labelled = ListParams::default().labels(&format!("{MANAGED_LABEL}=true")).limit(1);
+        let list = match call(served.api(self.client, namespace).list_metadata(&labelled)).await {
+            Err(error) if is_out_of_reach(&error) => return Ok(()),
+            list => list?,
+        };
+        if list.items.is_empty() {
+            return Ok(());
+        }
+        let any = ObjectId {
+            group: served.resource.group.clone(),
+            kind: served.resource.kind.clone(),
+            namespace: namespace.into(),
+            name: String::new(),
+        };
+        let watched = self.watches.get(&any, &served.resource.version).await?;
+        if let Some(why) = watched.and_then(|watched| watched.failure) {
+            bail!(why);
+        }
+        Ok(())
+    }
+}
+
+/// Whether the member will never answer this request. The agent places only what it can list by label.
+fn is_out_of_reach(error: &ApiError) -> bool {
+    matches!(error.code(), Some(400 | 403..=406))
 }

@@ -24,6 +24,8 @@ pub(super) enum SearchError {
     Api(#[from] ApiError),
     #[error("there are more than {MAX_OBJECTS} objects to look at")]
     TooMany,
+    #[error("{0}")]
+    Incomplete(String),
 }
 
 impl From<kube::core::request::Error> for SearchError {

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use futures::{FutureExt, StreamExt, stream};
 use http_body_util::StreamBody;
@@ -18,6 +17,7 @@ use crate::leader::Leadership;
 use crate::reconcile::queue;
 use crate::reconcile::testing::*;
 use crate::reconcile::worker::reconcile;
+use crate::watch::OrphanSearch;
 
 /// The request that is expected, and the status and body of its answer.
 type Exchange = (&'static str, u16, Value);
@@ -42,7 +42,8 @@ impl Script {
             let resources = [resource("configmaps", "ConfigMap"), resource("secrets", "Secret")];
             return (200, json!({"groupVersion": "v1", "resources": resources}));
         }
-        if query.contains("labelSelector")
+        let is_for_orphans = query.split('&').any(|part| part == "limit=1");
+        if query.contains("labelSelector") && !is_for_orphans
             || path.ends_with("/configmaps") && request.method == "GET"
         {
             return (200, list([]));
@@ -138,14 +139,24 @@ impl Member {
 
     /// Runs one pass, which must make exactly these requests, in this order.
     async fn pass<const N: usize>(&self, order: Order, expected: [Exchange; N]) -> Passed {
-        self.script.lock().expected = expected.into();
         let id = self.agent.desired.accept(order).unwrap();
-        let next = reconcile(self.agent.clone(), id).await;
+        let (next, bodies) = self.scripted(reconcile(self.agent.clone(), id), expected).await;
+        let report = self.agent.desired.next_reports().now_or_never().and_then(|mut all| all.pop());
+        Passed { next, report, bodies }
+    }
+
+    /// The work's result, and the bodies of its requests.
+    async fn scripted<T, const N: usize>(
+        &self,
+        work: impl Future<Output = T>,
+        expected: [Exchange; N],
+    ) -> (T, Vec<Value>) {
+        self.script.lock().expected = expected.into();
+        let result = work.await;
         let script = std::mem::take(&mut *self.script.lock());
         assert_eq!(script.unexpected, [""; 0]);
         assert_eq!(script.expected, []);
-        let report = self.agent.desired.next_reports().now_or_never().and_then(|mut all| all.pop());
-        Passed { next, report, bodies: script.bodies }
+        (result, script.bodies)
     }
 }
 
@@ -347,11 +358,36 @@ async fn an_object_stays_if_a_claim_descends_from_it_or_if_claims_cannot_be_list
 #[tokio::test(start_paused = true)]
 async fn a_supporting_object_is_not_deleted_while_the_agent_searches_for_its_orphans() {
     let member = Member::with_config().await;
-    member.agent.is_searching_for_orphans.store(true, Ordering::SeqCst);
+    *member.agent.orphans_in_doubt.lock() = Some("it is still looking".into());
     let annotations = json!({"clusterpropagationpolicy.karmada.io/name": "own"});
     let own = with(applied(&config("a")), json!({"metadata": {"annotations": annotations}}));
     let script = [store(), ("GET cart", 200, own), ("GET persistentvolumeclaims", 200, list([]))];
     let moved = Order { spare_data: true, spare_support: true, ..delete() };
     let passed = member.pass(moved, script).await;
-    assert!(passed.message().ends_with("it is still looking for what it has placed"));
+    assert!(passed.message().ends_with("needs it: it is still looking"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_search_for_orphans_ends_only_when_every_kind_within_reach_was_listed() {
+    let member = Member::new();
+    let group = |name: &str| json!({"name": name, "versions": [], "preferredVersion": {"groupVersion": "", "version": "v1"}});
+    let groups = || ("GET apis", 200, json!({"groups": [group("metrics.k8s.io"), group("apps")]}));
+    let kinds = || {
+        let kind = json!({"name": "deployments", "singularName": "", "kind": "Deployment", "namespaced": true, "verbs": ["watch"]});
+        ("GET v1", 200, json!({"groupVersion": "apps/v1", "resources": [kind]}))
+    };
+    let why = |(searched, _): (anyhow::Result<()>, _)| format!("{:#}", searched.unwrap_err());
+    let agent = &member.agent;
+    let mut search = OrphanSearch::new(&agent.client, agent.options.scopes(), &agent.managed);
+
+    let script = [groups(), refuse("GET v1", 503, "down"), refuse("GET secrets", 403, "forbidden")];
+    let searched = member.scripted(search.advance(), script).await;
+    assert_eq!(why(searched), "cannot read the kinds of apps/v1: down");
+
+    let script = [groups(), kinds(), refuse("GET deployments", 500, "busy")];
+    let searched = member.scripted(search.advance(), script).await;
+    assert_eq!(why(searched), "cannot list deployments of apps/v1: busy");
+
+    let script = [groups(), kinds(), ("GET deployments", 200, list([]))];
+    member.scripted(search.advance(), script).await.0.unwrap();
 }

@@ -1,11 +1,8 @@
 //! Finds the workloads that the agent placed, and that are still on the member with no Work: orphans,
 //! and those that it released. The hub may know nothing of them.
 
-use std::sync::atomic::Ordering;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
-use towline_kube::api::ApiError;
 use towline_proto::v1::ObjectId;
 
 use super::dependents::{SearchError, list_metadata};
@@ -42,9 +39,9 @@ pub(super) async fn find(
     Ok(found)
 }
 
-async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<UnmanagedWorkload>, ApiError> {
-    if agent.is_searching_for_orphans.load(Ordering::SeqCst) {
-        return Err(ApiError::Unreachable("it is still looking for what it has placed".into()));
+async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<UnmanagedWorkload>, SearchError> {
+    if let Some(why) = agent.orphans_in_doubt.lock().clone() {
+        return Err(SearchError::Incomplete(why));
     }
     let is_wanted = |id: &ObjectId| {
         (namespace.is_empty() || id.namespace == namespace)
@@ -57,7 +54,7 @@ async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<UnmanagedWorkload
         let watched = agent.managed.get_orphan(&id, &task.order.version).await?;
         let Some(watched) = watched else { continue };
         if let Some(why) = watched.failure {
-            return Err(ApiError::Unreachable(why));
+            return Err(SearchError::Incomplete(why));
         }
         let own = watched.live.filter(|live| task.state.owns(live) && live.finalizers.is_none());
         found.extend(own.map(|live| UnmanagedWorkload { id, policy: live.policy.clone() }));
