@@ -60,6 +60,8 @@ pub enum Action {
         cascade: Cascade,
         /// No user ordered this, so the object must stay if deleting it would cost a volume claim.
         spare_data: bool,
+        /// Nor is its template gone, so it must stay for a workload that the hub has lost sight of.
+        spare_support: bool,
     },
     /// Leave it running, and take Towline's marks off it.
     Release,
@@ -143,6 +145,8 @@ impl CopySpec {
                     _ => Cascade::Background,
                 },
                 spare_data: reason.is_some_and(|reason| !reason.is_users_order()),
+                spare_support: reason
+                    .is_some_and(|reason| !reason.is_users_order() && !reason.ends_template()),
             },
             _ if only_compares => Action::Compare,
             _ if self.suspended => Action::Suspend,

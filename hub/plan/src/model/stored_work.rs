@@ -203,7 +203,8 @@ mod tests {
 
     #[test]
     fn a_removal_deletes_only_what_is_neither_preserved_nor_only_compared() {
-        let delete = |cascade, spare_data| Action::Delete { cascade, spare_data };
+        let delete =
+            |cascade, spares| Action::Delete { cascade, spare_data: spares, spare_support: spares };
         for (reason, preserve, strategy, expected) in [
             ("TemplateDeleted", false, "ServerSideApply", delete(Cascade::Background, false)),
             ("TemplateOrphaned", false, "ServerSideApply", delete(Cascade::Orphan, false)),

@@ -111,6 +111,6 @@ pub(crate) fn must_finish_removal(spec: &CopySpec) -> bool {
 /// Whether an agent that knows no cascades, and does not look for volume claims before it deletes,
 /// would do harm with this order.
 pub fn needs_careful_agent(spec: &CopySpec) -> bool {
-    let Action::Delete { cascade, spare_data } = spec.action() else { return false };
+    let Action::Delete { cascade, spare_data, .. } = spec.action() else { return false };
     cascade != Cascade::Background || spare_data && facts(spec.manifest.key()).may_own_claims()
 }

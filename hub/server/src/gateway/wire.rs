@@ -135,13 +135,11 @@ pub fn order(work: &ClusterCopy) -> v1::Order {
         scripts: scripts.collect(),
         template_generation: work.spec.template_generation,
     });
-    let spare_data = matches!(action, Action::Delete { spare_data: true, .. });
-    let has_template = work.spec.remove_reason().is_some_and(|reason| !reason.ends_template());
     let order = v1::Order {
         rules,
         exists_is_enough: work.spec.exists_is_enough,
-        spare_data,
-        spare_support: spare_data && has_template,
+        spare_data: matches!(action, Action::Delete { spare_data: true, .. }),
+        spare_support: matches!(action, Action::Delete { spare_support: true, .. }),
         cascade: cascade.into(),
         id: Some(id(work.key().clone())),
         stamp: Some(stamp(work)),

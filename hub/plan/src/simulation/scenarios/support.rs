@@ -262,3 +262,26 @@ fn a_dependency_whose_stored_manifest_is_missing_stops_naming_a_deleted_workload
     let expected = CopySpec { required_by: Vec::new(), supports: None, ..stored.clone() };
     assert_eq!(plan(&situation).works["a"], WorkChange::Write(expected.into()));
 }
+
+#[test]
+fn a_dependency_stays_for_a_workload_that_was_released_while_its_plan_held() {
+    let mut hub = Hub::running(&[web()], with_dependencies(on(&["a"])));
+    hub.apply(&config("conf"));
+    hub.run();
+    hub.planner = |situation| {
+        let unreadable = (situation.key.kind == "ConfigMap").then(|| "its watch fails".into());
+        plan(&Situation { unreadable, ..situation.clone() })
+    };
+    let mut preserving = with_dependencies(on(&["a"]));
+    preserving["preserveResourcesOnDeletion"] = true.into();
+    hub.govern("own", &[web()], preserving);
+    hub.run();
+    delete(&mut hub, &web());
+    hub.run();
+    hub.planner = plan;
+    hub.apply(&config("conf"));
+    hub.run();
+    let is_on_member = |object| hub.members["a"].objects.contains_key(&key(&object));
+    assert_eq!([web(), config("conf")].map(is_on_member), [true, true]);
+    assert!(hub.works_on("a").is_empty());
+}
