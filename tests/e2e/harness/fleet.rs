@@ -33,6 +33,7 @@ pub(super) const OLDEST: &str = "1.30.3";
 const SHARED_TESTS: u32 = 4;
 static SHARED_SLOTS: Semaphore = Semaphore::const_new(SHARED_TESTS as usize);
 static SHARED: Mutex<Option<&'static Fleet>> = Mutex::new(None);
+static OWN_SANDBOX: Mutex<()> = Mutex::new(());
 
 /// The fleet for tests that keep to their own namespace and stop nothing. member2 runs the oldest Kubernetes.
 pub(crate) fn shared() -> &'static Fleet {
@@ -74,8 +75,16 @@ pub(super) async fn spare_shared_turn() -> SemaphorePermit<'static> {
 /// A lock to hold while a test runs a sandbox of its own. Beside the shared and the exclusive fleet, two cores can
 /// run only one more.
 pub(crate) fn lock_own_sandbox() -> MutexGuard<'static, ()> {
-    static LOCK: Mutex<()> = Mutex::new(());
-    LOCK.lock().unwrap_or_else(PoisonError::into_inner)
+    // Only the first in line waits for the lock itself, so that `lock_spare_cores` can go ahead of the rest.
+    static LINE: Mutex<()> = Mutex::new(());
+    let _first_in_line = LINE.lock();
+    OWN_SANDBOX.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The same, and the shared fleet's turn too. It is for a sandbox with timers so short that on crowded cores it
+/// would spend minutes on takeovers, and starve the other fleets.
+pub(crate) fn lock_spare_cores() -> impl Sized {
+    (take_shared_turn(), OWN_SANDBOX.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 pub(super) fn shape(members: usize, hubs: usize, hub_args: &[&str]) -> Shape {

@@ -32,7 +32,9 @@ pub(crate) use self::exclusive::{
 };
 pub(crate) use self::faulty::FaultyProxy;
 pub(crate) use self::fixtures::*;
-pub(crate) use self::fleet::{ALL, BOTH, Fleet, lock_own_sandbox, shared, start_sandbox};
+pub(crate) use self::fleet::{
+    ALL, BOTH, Fleet, lock_own_sandbox, lock_spare_cores, shared, start_sandbox,
+};
 pub(crate) use self::issuer::{ISSUER, token_in};
 pub(crate) use self::manual::commands_under;
 pub(crate) use self::mocks::{Asked, MockProxy, MockServer};
