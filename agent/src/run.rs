@@ -49,10 +49,10 @@ pub async fn run(
             }
             let queue = reconcile::queue();
             let agent = Agent::new(&client, &options, &identity.member_uid, leadership, queue);
-            let lost_buckets = agent.store.load().await;
-            anyhow::Ok((Arc::new(agent), Arc::new(identity), lost_buckets))
+            agent.store.load().await;
+            anyhow::Ok((Arc::new(agent), Arc::new(identity)))
         };
-        let (agent, identity, lost_buckets) = tokio::select! {
+        let (agent, identity) = tokio::select! {
             started = start => started?,
             () = &mut interrupted => return Ok(()),
         };
@@ -61,7 +61,7 @@ pub async fn run(
             biased;
             lost = agent.leadership.lost() => Some(lost),
             () = &mut interrupted => None,
-            () = lead(&agent, &identity, &lost_buckets) => None,
+            () = lead(&agent, &identity) => None,
         };
         if loss.is_none() {
             stop(&agent).await;
@@ -71,11 +71,11 @@ pub async fn run(
     }
 }
 
-async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
+async fn lead(agent: &Arc<Agent>, identity: &Identity) {
     for id in agent.desired.matching(|_, _| true) {
         agent.queue.add(id);
     }
-    *agent.orphans_in_doubt.lock() = (!lost_buckets.is_empty()).then(|| STILL_SEARCHING.into());
+    *agent.orphans_in_doubt.lock() = agent.store.may_lack_orphans().then(|| STILL_SEARCHING.into());
     let remove_role_bindings = async {
         if let Some(member) = &agent.tunnel {
             member.role_bindings.remove_unused().await;
@@ -88,13 +88,13 @@ async fn lead(agent: &Arc<Agent>, identity: &Identity, lost_buckets: &[usize]) {
         agent.store.follow(),
         survey::follow(&agent.client, &agent.options, &agent.survey),
         remove_role_bindings,
-        recover(agent, lost_buckets)
+        recover(agent)
     );
 }
 
 /// Finds on the member what the lost buckets of the store knew of.
-async fn recover(agent: &Agent, lost_buckets: &[usize]) {
-    if lost_buckets.is_empty() {
+async fn recover(agent: &Agent) {
+    if !agent.store.may_lack_orphans() {
         return;
     }
     let mut search = OrphanSearch::new(&agent.client, agent.options.scopes(), &agent.managed);
@@ -105,7 +105,7 @@ async fn recover(agent: &Agent, lost_buckets: &[usize]) {
         retry.wait().await;
     }
     *agent.orphans_in_doubt.lock() = None;
-    agent.store.rewrite(lost_buckets);
+    agent.store.note_orphans_found();
 }
 
 async fn stop(agent: &Agent) {

@@ -27,6 +27,13 @@ pub(super) struct Stored {
     chunks: BTreeSet<String>,
 }
 
+/// What a bucket that was read whole still needs.
+pub(super) struct Loaded {
+    /// It has yet to be put in chunks.
+    pub(super) is_oversized: bool,
+    pub(super) may_lack_orphans: bool,
+}
+
 pub(super) struct Buckets {
     pub(super) secrets: Api<Secret>,
     pub(super) member_uid: String,
@@ -45,13 +52,13 @@ fn describe((order, state): &Held) -> (&ObjectId, usize) {
 
 impl Buckets {
     /// Passes on the records of each piece that is whole. An error that is no `ApiError` means that some
-    /// piece is missing or damaged. Returns whether the bucket has yet to be put in chunks.
+    /// piece is missing or damaged.
     pub(super) async fn read(
         &self,
         bucket: usize,
         stored: &mut Stored,
         mut on_record: impl FnMut(Record),
-    ) -> anyhow::Result<bool> {
+    ) -> anyhow::Result<Loaded> {
         let head = self.read_piece(&head_name(bucket)).await?;
         let is_oversized = is_large(head.records.iter().map(Message::encoded_len).sum());
         head.records.into_iter().for_each(&mut on_record);
@@ -66,7 +73,7 @@ impl Buckets {
                 Err(error) => damage = Some(error),
             }
         }
-        damage.map_or(Ok(is_oversized), Err)
+        damage.map_or(Ok(Loaded { is_oversized, may_lack_orphans: head.may_lack_orphans }), Err)
     }
 
     async fn read_piece(&self, name: &str) -> anyhow::Result<Piece> {
@@ -88,6 +95,7 @@ impl Buckets {
         bucket: usize,
         stored: &mut Stored,
         held: Vec<Held>,
+        may_lack_orphans: bool,
     ) -> Result<(), ApiError> {
         let name = head_name(bucket);
         let head = if is_large(held.iter().map(|one| describe(one).1).sum()) {
@@ -104,7 +112,7 @@ impl Buckets {
             self.piece(&held)
         };
         let listed = head.chunks.clone();
-        for secret in encode(&name, head)? {
+        for secret in encode(&name, Piece { may_lack_orphans, ..head })? {
             self.put(&secret).await?;
         }
 
@@ -123,7 +131,7 @@ impl Buckets {
             state: Some(state.stored.clone()),
         };
         let records = held.iter().map(record).collect();
-        Piece { member_uid: self.member_uid.clone(), records, chunks: Vec::new() }
+        Piece { member_uid: self.member_uid.clone(), records, ..Piece::default() }
     }
 
     /// Returns its name.

@@ -1,7 +1,7 @@
 //! The local store: desired state kept in the member, so that the agent needs no hub after a restart.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kube::api::ListParams;
@@ -43,6 +43,8 @@ pub(crate) struct LocalStore {
     /// A bucket's lock is held while it is written.
     stored: [Mutex<Stored>; BUCKETS],
     stale: [Mutex<Stale>; BUCKETS],
+    /// It is stored with the bucket, so that a restart does not end the search for them.
+    may_lack_orphans: [AtomicBool; BUCKETS],
     leadership: Arc<Leadership>,
 }
 
@@ -65,31 +67,28 @@ impl LocalStore {
             },
             stored: Default::default(),
             stale: std::array::from_fn(|bucket| Mutex::new(stale(bucket))),
+            may_lack_orphans: Default::default(),
             leadership,
         }
     }
 
-    /// Restores the desired state, and returns the buckets that were missing, damaged or stale. Their
-    /// objects wait for the hub.
-    pub(crate) async fn load(&self) -> Vec<usize> {
+    /// Restores the desired state. The objects of a bucket that is missing, damaged or stale wait for the hub.
+    pub(crate) async fn load(&self) {
         let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(15));
-        loop {
-            match self.try_to_load().await {
-                Ok(lost) => return lost,
-                Err(error) => tracing::warn!(%error, "cannot read the local store; trying again"),
-            }
+        while let Err(error) = self.try_to_load().await {
+            tracing::warn!(%error, "cannot read the local store; trying again");
             retry.wait().await;
         }
     }
 
-    async fn try_to_load(&self) -> Result<Vec<usize>, ApiError> {
+    async fn try_to_load(&self) -> Result<(), ApiError> {
         let params = ListParams::default().fields(&format!("type={SECRET_TYPE}"));
         let listed = call(self.buckets.secrets.list_metadata(&params)).await?;
         let names: Vec<_> = listed.iter().map(ResourceExt::name_any).collect();
+        self.may_lack_orphans.iter().for_each(|bucket| bucket.store(true, Ordering::SeqCst));
         if names.is_empty() {
-            return Ok((0..BUCKETS).collect());
+            return Ok(());
         }
-        let mut lost = Vec::new();
         for (bucket, stored) in self.stored.iter().enumerate() {
             let (secret, stored) = (head_name(bucket), &mut *stored.lock().await);
             let prefix = format!("{secret}-");
@@ -99,25 +98,35 @@ impl LocalStore {
                 Err(Ok(api_error)) => return Err(api_error),
                 Err(Err(damage)) => {
                     tracing::warn!(secret, "ignoring a part of the local store: {damage:#}");
-                    lost.push(bucket);
                 }
             }
         }
-        Ok(lost)
+        Ok(())
     }
 
     async fn load_bucket(&self, bucket: usize, stored: &mut Stored) -> anyhow::Result<()> {
         let is_stale = self.leadership.stale.contains(&bucket);
         anyhow::ensure!(!is_stale, "it could not be written when an order was withdrawn");
-        if self.buckets.read(bucket, stored, |record| drop(self.desired.restore(record))).await? {
+        let restore = |record| drop(self.desired.restore(record));
+        let loaded = self.buckets.read(bucket, stored, restore).await?;
+        if loaded.is_oversized {
             self.desired.dirty.mark_bucket(bucket);
         }
+        self.may_lack_orphans[bucket].store(loaded.may_lack_orphans, Ordering::SeqCst);
         Ok(())
     }
 
-    pub(crate) fn rewrite(&self, buckets: &[usize]) {
-        for bucket in buckets {
-            self.desired.dirty.mark_bucket(*bucket);
+    /// Whether some bucket was lost, at this start or an earlier one, with no full search since.
+    pub(crate) fn may_lack_orphans(&self) -> bool {
+        self.may_lack_orphans.iter().any(|bucket| bucket.load(Ordering::SeqCst))
+    }
+
+    /// Has the buckets that were lost written anew.
+    pub(crate) fn note_orphans_found(&self) {
+        for (bucket, may_lack_orphans) in self.may_lack_orphans.iter().enumerate() {
+            if may_lack_orphans.swap(false, Ordering::SeqCst) {
+                self.desired.dirty.mark_bucket(bucket);
+            }
         }
     }
 
@@ -209,8 +218,10 @@ impl LocalStore {
             return Ok(());
         }
         let mut unfinished = Unfinished(Some((&self.desired.dirty, bucket)));
+        // In this order, or records from before the search ended could pass for complete.
+        let may_lack_orphans = self.may_lack_orphans[bucket].load(Ordering::SeqCst);
         let held = self.desired.records(bucket);
-        self.buckets.write(bucket, &mut stored, held).await?;
+        self.buckets.write(bucket, &mut stored, held, may_lack_orphans).await?;
         self.unmark_stale(bucket).await?;
         unfinished.0 = None;
         Ok(())

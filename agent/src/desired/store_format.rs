@@ -48,6 +48,9 @@ pub struct Piece {
     /// Their names.
     #[prost(string, repeated, tag = "3")]
     pub chunks: Vec<String>,
+    /// On a head: the bucket was lost, and the search for the orphans that it knew of has not ended.
+    #[prost(bool, tag = "4")]
+    pub may_lack_orphans: bool,
 }
 
 pub(super) fn bucket_of(id: &ObjectId) -> usize {
@@ -186,7 +189,7 @@ mod tests {
     }
 
     fn piece(manifest: Vec<u8>) -> Piece {
-        Piece { member_uid: "member".into(), records: vec![record(manifest)], chunks: Vec::new() }
+        Piece { member_uid: "member".into(), records: vec![record(manifest)], ..Piece::default() }
     }
 
     /// As the agent reads them: by the names that the first gives.

@@ -21,7 +21,9 @@ pub(crate) struct OrphanSearch<'a> {
     client: &'a Client,
     namespaces: Vec<String>,
     watches: &'a Arc<ManagedWatches>,
-    searched_groups: BTreeSet<String>,
+    searched_versions: BTreeSet<String>,
+    /// With their groups.
+    searched_kinds: BTreeSet<(String, String)>,
 }
 
 impl<'a> OrphanSearch<'a> {
@@ -30,50 +32,66 @@ impl<'a> OrphanSearch<'a> {
         namespaces: Vec<String>,
         watches: &'a Arc<ManagedWatches>,
     ) -> Self {
-        Self { client, namespaces, watches, searched_groups: BTreeSet::new() }
+        Self {
+            client,
+            namespaces,
+            watches,
+            searched_versions: BTreeSet::new(),
+            searched_kinds: BTreeSet::new(),
+        }
     }
 
-    /// Searches the groups that are left. What fails holds up no other kind, and is left for the next call.
+    /// Searches the kinds that are left. What fails holds up no other kind, and is left for the next call.
     pub(crate) async fn advance(&mut self) -> anyhow::Result<()> {
         let groups = call(self.client.list_api_groups()).await;
-        let groups = groups.context("cannot read the API groups")?.groups.into_iter();
-        let preferred = groups
-            .filter(|group| !group.name.ends_with(METRICS_GROUP))
-            .filter_map(|group| Some((group.name, group.preferred_version?.version)));
+        let mut groups = groups.context("cannot read the API groups")?.groups;
+        groups.retain(|group| !group.name.ends_with(METRICS_GROUP));
+        // A group's preferred version comes first, and need not have all of its kinds.
+        let versions = groups.iter().flat_map(|group| {
+            group.versions.iter().map(|one| GroupVersionKind::gvk(&group.name, &one.version, ""))
+        });
         let mut outcome = Ok(());
-        for (group, version) in preferred.chain([(String::new(), "v1".into())]) {
-            if self.searched_groups.contains(&group) {
+        for version in Vec::from_iter(versions.chain([GroupVersionKind::gvk("", "v1", "")])) {
+            if self.searched_versions.contains(&version.api_version()) {
                 continue;
             }
-            match self.search_group(&GroupVersionKind::gvk(&group, &version, "")).await {
-                Ok(()) => drop(self.searched_groups.insert(group)),
+            match self.search_version(&version).await {
+                Ok(()) => drop(self.searched_versions.insert(version.api_version())),
                 failed => outcome = outcome.and(failed),
             }
         }
         outcome
     }
 
-    async fn search_group(&self, group: &GroupVersionKind) -> anyhow::Result<()> {
-        let api_version = group.api_version();
-        let kinds = match served_kinds(self.client, group).await {
+    async fn search_version(&mut self, version: &GroupVersionKind) -> anyhow::Result<()> {
+        let api_version = version.api_version();
+        let kinds = match served_kinds(self.client, version).await {
             Err(error) if is_out_of_reach(&error) => return Ok(()),
             kinds => kinds.with_context(|| format!("cannot read the kinds of {api_version}"))?,
         };
         let mut outcome = Ok(());
         for served in kinds.iter().filter(|one| one.listable && one.resource.kind != "Event") {
-            let plural = &served.resource.plural;
-            for namespace in
-                self.namespaces.iter().filter(|one| served.namespaced || one.is_empty())
-            {
-                let searched = self.search_kind(served, namespace).await;
-                let failure = || format!("cannot list {plural} of {api_version}");
-                outcome = outcome.and(searched.with_context(failure));
+            let kind = (served.resource.group.clone(), served.resource.kind.clone());
+            if self.searched_kinds.contains(&kind) {
+                continue;
+            }
+            let failure = || format!("cannot list {} of {api_version}", served.resource.plural);
+            match self.search_kind(served).await.with_context(failure) {
+                Ok(()) => drop(self.searched_kinds.insert(kind)),
+                failed => outcome = outcome.and(failed),
             }
         }
         outcome
     }
 
-    async fn search_kind(&self, served: &Served, namespace: &str) -> anyhow::Result<()> {
+    async fn search_kind(&self, served: &Served) -> anyhow::Result<()> {
+        for namespace in self.namespaces.iter().filter(|one| served.namespaced || one.is_empty()) {
+            self.search_namespace(served, namespace).await?;
+        }
+        Ok(())
+    }
+
+    async fn search_namespace(&self, served: &Served, namespace: &str) -> anyhow::Result<()> {
         let labelled = ListParams::default().labels(&format!("{MANAGED_LABEL}=true")).limit(1);
         let list = match call(served.api(self.client, namespace).list_metadata(&labelled)).await {
             Err(error) if is_out_of_reach(&error) => return Ok(()),

@@ -326,6 +326,56 @@ fn a_move_leaves_a_service_with_a_workload_whose_work_was_lost_or_that_was_relea
 }
 
 #[test]
+fn a_dependency_stays_with_an_orphan_and_waits_across_a_restart_until_every_kind_was_searched() {
+    let (fleet, ns) = (exclusive(), "unsearched");
+    let first = &fleet.members[0];
+    let objects = ["app", "other"].map(|name| reading(deployment(ns, name, 1), "conf"));
+    fleet.hub.apply(&[namespace(ns), config_map(ns, "conf")]);
+    place(&fleet, ns, &objects, with_dependencies(on(&["member1"])));
+    let kept = [at("deployments", ns, "app"), at("configmaps", ns, "conf")];
+    let before = first.uids(&kept);
+
+    ["hub", "member1-agent"].iter().for_each(|process| fleet.stop(process));
+    for (kind, name) in [("Deployment", "app"), ("ConfigMap", "conf")] {
+        fleet.hub.delete(&ref_to("works", &fleet.work("member1", kind, ns, name)));
+    }
+    fleet.hub.apply(&[governing(ns, &objects, with_dependencies(on(&["member2"])))]);
+    // The store loses only the bucket of the orphan, which the agent soon writes again.
+    let hash = first.get(&kept[0])["metadata"]["annotations"]["towline.dev/object"].clone();
+    let number = u8::from_str_radix(&hash.as_str().unwrap()[..2], 16).unwrap() % 8;
+    let bucket = at("secrets", "towline-system", &format!("towline-store-{number}"));
+    first.delete(&bucket);
+    let spec = json!({"spec": {
+        "group": "down.example.com",
+        "version": "v1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 1,
+        "service": {"namespace": ns, "name": "nothing"},
+    }});
+    let down = object("apiregistration.k8s.io/v1", "APIService", "", "v1.down.example.com", spec);
+    let api = ref_to("apiservices.apiregistration.k8s.io", &down);
+    first.apply(&[down]);
+    first.until(&api, |api| condition(api, "Available")["status"] == "False");
+    ["hub", "member1-agent"].iter().for_each(|process| fleet.start(process));
+    let why = "cannot read the kinds of down.example.com/v1";
+    fleet.until_work("member1", "ConfigMap", ns, "conf", |work| work.to_string().contains(why));
+
+    first.until(&bucket, Value::is_object);
+    fleet.stop("member1-agent");
+    let logged = fleet.log("member1-agent").len();
+    fleet.start("member1-agent");
+    fleet.until_logged("member1-agent", logged, why);
+    first.delete(&api);
+    fleet.until_work("member1", "ConfigMap", ns, "conf", Value::is_null);
+    until_on(&fleet, &at("deployments", ns, "other"), [false, true, false]);
+    assert_eq!(first.uids(&kept), before);
+
+    forget(&fleet, ns);
+    first.delete(&at("namespaces", "", ns));
+    kept.iter().for_each(|object| first.until_gone(object));
+}
+
+#[test]
 fn a_pruned_config_map_stays_where_a_halted_rollout_still_names_it_and_suspension_covers_it() {
     let (fleet, ns) = (shared(), "pruned-app");
     let spec = with_dependencies(json!({"towline": {"rollout": {"maxUnavailable": 1}}}));

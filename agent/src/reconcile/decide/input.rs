@@ -112,6 +112,8 @@ pub(crate) struct UnmanagedWorkload {
     pub(crate) id: ObjectId,
     /// The one that its annotations name.
     pub(crate) policy: Option<PolicyName>,
+    /// It names the object that is to be deleted.
+    pub(crate) refers_to_target: bool,
 }
 
 #[derive(Default)]

@@ -132,16 +132,22 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
     Step::Delete { served: target.served.clone(), uid: target.live.uid.clone(), cascade }
 }
 
-/// A supporting object stays with a workload of its policy that has no Work, since the hub may believe
-/// that workload gone. One that names no policy may be of any.
+/// A supporting object stays with a workload that has no Work, and that refers to it or is of its policy,
+/// since the hub may believe that workload gone. A workload that names no policy may be of any.
 fn stay_for_unmanaged_workload(input: &Input, target: &RemovalTarget) -> Option<Step> {
-    let is_supporting = !interpreter(input.id).facts().is_workload(false);
-    let policy = target.live.policy.as_ref().filter(|_| is_supporting)?;
+    let policy = target.live.policy.as_ref();
+    // A dependency has no policy, and is in its workload's namespace.
+    let may_serve_one = policy.is_some() || !input.id.namespace.is_empty();
+    if interpreter(input.id).facts().is_workload(false) || !may_serve_one {
+        return None;
+    }
     let Some(workloads) = &input.observed.unmanaged_workloads else {
         return Some(Step::FindUnmanagedWorkloads);
     };
-    let served =
-        workloads.iter().find(|one| one.policy.as_ref().is_none_or(|its| its == policy))?;
+    let served = workloads.iter().find(|one| {
+        let is_of_policy = |own| one.policy.as_ref().is_none_or(|its| its == own);
+        one.refers_to_target || policy.is_some_and(is_of_policy)
+    })?;
     Some(leave_as_orphan(&format!("{}, which Towline no longer manages, may use it", served.id)))
 }
 

@@ -141,7 +141,7 @@ impl<'a> Pass<'a> {
                 self.observed.volume = volume.map_err(cannot_see_claims)?.into();
             }
             Step::FindUnmanagedWorkloads => {
-                let found = unmanaged_workloads::find(agent, &id.namespace).await;
+                let found = unmanaged_workloads::find(agent, id).await;
                 self.observed.unmanaged_workloads = Some(found.map_err(cannot_see_workloads)?);
             }
             Step::FindPods(among) => {

@@ -370,24 +370,29 @@ async fn a_supporting_object_is_not_deleted_while_the_agent_searches_for_its_orp
 #[tokio::test(start_paused = true)]
 async fn the_search_for_orphans_ends_only_when_every_kind_within_reach_was_listed() {
     let member = Member::new();
-    let group = |name: &str| json!({"name": name, "versions": [], "preferredVersion": {"groupVersion": "", "version": "v1"}});
-    let groups = || ("GET apis", 200, json!({"groups": [group("metrics.k8s.io"), group("apps")]}));
-    let kinds = || {
-        let kind = json!({"name": "deployments", "singularName": "", "kind": "Deployment", "namespaced": true, "verbs": ["watch"]});
-        ("GET v1", 200, json!({"groupVersion": "apps/v1", "resources": [kind]}))
+    let versions = ["v1", "v1beta1"].map(|one| json!({"groupVersion": "", "version": one}));
+    let group = |name: &str| json!({"name": name, "versions": versions});
+    let groups = || ("GET apis", 200, json!({"groups": [group("metrics.k8s.io"), group("a.io")]}));
+    let kinds = |request, kinds: &[&str]| {
+        let resource = |kind: &&str| json!({"name": kind.to_lowercase() + "s", "singularName": "", "kind": kind, "namespaced": true, "verbs": ["watch"]});
+        let resources = Vec::from_iter(kinds.iter().map(resource));
+        (request, 200, json!({"groupVersion": "", "resources": resources}))
     };
+    let (stable, beta) = (|| kinds("GET v1", &["Pool"]), || kinds("GET v1beta1", &["Pool", "Job"]));
     let why = |(searched, _): (anyhow::Result<()>, _)| format!("{:#}", searched.unwrap_err());
     let agent = &member.agent;
     let mut search = OrphanSearch::new(&agent.client, agent.options.scopes(), &agent.managed);
 
-    let script = [groups(), refuse("GET v1", 503, "down"), refuse("GET secrets", 403, "forbidden")];
+    let (down, forbidden) =
+        (|request| refuse(request, 503, "down"), refuse("GET secrets", 403, ""));
+    let script = [groups(), down("GET v1"), down("GET v1beta1"), forbidden];
     let searched = member.scripted(search.advance(), script).await;
-    assert_eq!(why(searched), "cannot read the kinds of apps/v1: down");
+    assert_eq!(why(searched), "cannot read the kinds of a.io/v1: down");
 
-    let script = [groups(), kinds(), refuse("GET deployments", 500, "busy")];
+    let script = [groups(), stable(), ("GET pools", 200, list([])), beta(), down("GET jobs")];
     let searched = member.scripted(search.advance(), script).await;
-    assert_eq!(why(searched), "cannot list deployments of apps/v1: busy");
+    assert_eq!(why(searched), "cannot list jobs of a.io/v1beta1: down");
 
-    let script = [groups(), kinds(), ("GET deployments", 200, list([]))];
+    let script = [groups(), beta(), ("GET jobs", 200, list([]))];
     member.scripted(search.advance(), script).await.0.unwrap();
 }

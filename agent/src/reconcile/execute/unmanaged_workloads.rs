@@ -2,13 +2,13 @@
 //! and those that it released. The hub may know nothing of them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::json;
 use towline_proto::v1::ObjectId;
 
 use super::dependents::{SearchError, list_metadata};
+use super::removal;
 use crate::agent::Agent;
-use crate::object::interpreter;
-use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash, named_policy};
+use crate::object::{interpreter, refers_to};
+use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash};
 use crate::reconcile::decide::UnmanagedWorkload;
 
 /// The agent keeps no record of what it released, so it looks among these: group, kind and resource.
@@ -20,26 +20,35 @@ const RELEASED_KINDS: [(&str, &str, &str); 5] = [
     ("batch", "Job", "jobs"),
 ];
 
-/// Those in the namespace, or in all if it is empty.
+/// Those in the target's namespace, or in all if it has none. One that has ended needs nothing, and is left out.
 pub(super) async fn find(
     agent: &Agent,
-    namespace: &str,
+    target: &ObjectId,
 ) -> Result<Vec<UnmanagedWorkload>, SearchError> {
-    let mut found = orphans(agent, namespace).await?;
+    let mut candidates = orphans(agent, &target.namespace).await?;
     for (group, kind, plural) in RELEASED_KINDS {
         let api = format!("apis/{group}/v1");
         let keep = |metadata| if_released(group, kind, metadata);
-        match list_metadata(&agent.client, (&api, plural), namespace, keep).await {
-            Ok(released) => found.extend(released),
+        match list_metadata(&agent.client, (&api, plural), &target.namespace, keep).await {
+            Ok(released) => candidates.extend(released.into_iter().map(|id| (id, "v1".into()))),
             // It places only what it can watch.
             Err(SearchError::Api(error)) if matches!(error.code(), Some(403 | 404)) => {}
             Err(error) => return Err(error),
         }
     }
+    let mut found = Vec::new();
+    for (id, version) in candidates {
+        let read = removal::find(agent, &id, &version).await?;
+        if let Some(read) = read.filter(|read| !interpreter(&id).has_ended(&read.object)) {
+            let refers_to_target = refers_to(&id, &read.object, target);
+            found.push(UnmanagedWorkload { id, policy: read.live.policy, refers_to_target });
+        }
+    }
     Ok(found)
 }
 
-async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<UnmanagedWorkload>, SearchError> {
+/// With the version of each one's kind.
+async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<(ObjectId, String)>, SearchError> {
     if let Some(why) = agent.orphans_in_doubt.lock().clone() {
         return Err(SearchError::Incomplete(why));
     }
@@ -56,14 +65,15 @@ async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<UnmanagedWorkload
         if let Some(why) = watched.failure {
             return Err(SearchError::Incomplete(why));
         }
-        let own = watched.live.filter(|live| task.state.owns(live) && live.finalizers.is_none());
-        found.extend(own.map(|live| UnmanagedWorkload { id, policy: live.policy.clone() }));
+        if watched.live.is_some_and(|live| task.state.owns(&live) && live.finalizers.is_none()) {
+            found.push((id, watched.served.resource.version));
+        }
     }
     Ok(found)
 }
 
 /// A release takes off the label, and leaves the annotations.
-fn if_released(group: &str, kind: &str, metadata: ObjectMeta) -> Option<UnmanagedWorkload> {
+fn if_released(group: &str, kind: &str, metadata: ObjectMeta) -> Option<ObjectId> {
     let id = ObjectId {
         group: group.into(),
         kind: kind.into(),
@@ -74,5 +84,5 @@ fn if_released(group: &str, kind: &str, metadata: ObjectMeta) -> Option<Unmanage
     let is_released = annotations.get(OBJECT_ANNOTATION) == Some(&identity_hash(&id))
         && metadata.labels.is_none_or(|labels| !labels.contains_key(MANAGED_LABEL))
         && metadata.deletion_timestamp.is_none();
-    is_released.then(|| UnmanagedWorkload { id, policy: named_policy(&json!(annotations)) })
+    is_released.then_some(id)
 }

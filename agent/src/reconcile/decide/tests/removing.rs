@@ -81,13 +81,27 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
         let orphan = |policy: &Option<&str>| UnmanagedWorkload {
             id: id_of(&workload),
             policy: policy.map(|name| PolicyName { namespace: String::new(), name: name.into() }),
+            refers_to_target: false,
         };
         case.and(|case| {
             case.observed.unmanaged_workloads = Some(policies.iter().map(orphan).collect())
         })
     };
+    let dependency = || {
+        let case = sparing(&config("a"), Cascade::Background);
+        case.ordered(|order| order.spare_support = true)
+            .and(|case| case.observed.claim = Seen::Absent)
+    };
+    let referred_to = |case: Case| {
+        beside(case, &[Some("other")]).and(|case| {
+            case.observed.unmanaged_workloads.as_mut().unwrap()[0].refers_to_target = true
+        })
+    };
     let (deleting, left) = ("unstore, find, delete ours Background", "unstore, find, Removed left");
     check([
+        (beside(dependency(), &[Some("own"), None]), deleting),
+        (referred_to(dependency()), left),
+        (referred_to(moved(&config("a"))), left),
         (moved(&config("a")), "unstore, find, find workloads"),
         (beside(moved(&config("a")), &[]), deleting),
         (beside(moved(&config("a")), &[Some("other")]), deleting),
