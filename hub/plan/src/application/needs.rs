@@ -111,7 +111,9 @@ pub(crate) fn orphans_served(situation: &Situation) -> BTreeSet<&str> {
         }
     }
     for (cluster, copy) in &situation.copies {
-        let named = copy.spec.supports.as_ref().map(|name| name.key(&situation.key.namespace));
+        // An order to remove it keeps the name, and that workload's Work may go once the order is stored.
+        let supports = copy.spec.supports.as_ref().filter(|_| !copy.spec.is_removal());
+        let named = supports.map(|name| name.key(&situation.key.namespace));
         let has_lost_its_workload = named.is_some_and(|key| !at_hand.contains(&(cluster, &key)))
             && !situation.application_on(cluster).targeted;
         if copy.spec.serves_orphan || has_lost_its_workload {

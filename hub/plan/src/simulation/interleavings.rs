@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 use towline_api::object::ObjectKey;
+use towline_api::work::RemoveReason;
 
 use super::hub::*;
 use crate::model::{Plan, Situation, WorkChange};
@@ -249,4 +250,26 @@ fn an_object_that_outlives_one_workload_while_unreadable_stays_for_another_whose
     hub.set_drained("a", true);
     hub.wait();
     assert_eq!([&other, &service()].map(|object| hub.holders(object).contains('a')), [true, true]);
+}
+
+#[test]
+fn an_object_that_is_ordered_off_is_not_released_when_its_removed_workloads_work_goes() {
+    for (which, is_withdrawn) in [(1, false), (1, true), (2, false), (2, true)] {
+        let mut simulation = Simulation::with_replacement_on_b();
+        let object = simulation.objects[which].clone();
+        simulation.follow([Step::PlanAndStore(0), Step::CarryOut("a", 0)]);
+        // Only an order that rests on a replacement is planned again after it is stored.
+        simulation.hub.edit_binding(&key(&object), |spec| {
+            spec.towline.replacements = vec!["b".into()];
+        });
+        simulation.follow([Step::PlanAndStore(1), Step::PlanAndStore(2), Step::DropWorks("a")]);
+        let order = |simulation: &Simulation| simulation.hub.work(&object, "a").spec.remove_reason();
+        assert_eq!(order(&simulation), Some(RemoveReason::Replaced));
+        assert!(simulation.hub.stored.works().on("a", &key(&web())).is_none());
+
+        simulation.follow([Step::Silence("b", is_withdrawn), Step::PlanAndStore(which)]);
+        assert_eq!(order(&simulation).is_none(), is_withdrawn);
+        simulation.follow([Step::Silence("b", false), Step::Round("b"), Step::Round("a")]);
+        assert_eq!(simulation.hub.holders(&object), "b");
+    }
 }
