@@ -29,8 +29,8 @@ pub(crate) struct Agent {
     pub(crate) autoscalers: Arc<Autoscalers>,
     pub(crate) storage_classes: Arc<StorageClasses>,
     pub(crate) causes: Arc<Causes>,
-    /// Why it may not know all of its orphans yet, after it has lost some of its store.
-    pub(crate) orphans_in_doubt: Mutex<Option<String>>,
+    /// What last went wrong in the search for orphans, which follows the loss of some of the store.
+    pub(crate) orphan_search_failure: Mutex<Option<String>>,
     /// For the kinds that have scripts, which may be slow. Each may take half of the workers.
     pub(crate) scripted_kinds: Turnstiles,
     /// A pass holds its object many times over, so few large ones run at once.
@@ -81,7 +81,7 @@ impl Agent {
             autoscalers: Arc::new(autoscalers),
             storage_classes: Arc::new(storage_classes),
             causes: Arc::new(causes),
-            orphans_in_doubt: Mutex::default(),
+            orphan_search_failure: Mutex::default(),
             scripted_kinds: Turnstiles::new(4),
             large_objects: Turnstiles::new(2),
             survey: watch::Sender::default(),

@@ -19,7 +19,6 @@ use crate::{link, reconcile, survey};
 /// How long a stop waits for the local store to be written.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(5);
 const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
-const STILL_SEARCHING: &str = "it is still looking for what it has placed";
 
 /// Runs the agent until it is interrupted, or finds that it cannot join.
 pub async fn run(
@@ -75,7 +74,6 @@ async fn lead(agent: &Arc<Agent>, identity: &Identity) {
     for id in agent.desired.matching(|_, _| true) {
         agent.queue.add(id);
     }
-    *agent.orphans_in_doubt.lock() = agent.store.may_lack_orphans().then(|| STILL_SEARCHING.into());
     let remove_role_bindings = async {
         if let Some(member) = &agent.tunnel {
             member.role_bindings.remove_unused().await;
@@ -101,10 +99,9 @@ async fn recover(agent: &Agent) {
     let mut retry = Retry::new(Duration::from_secs(1), Duration::from_secs(60));
     while let Err(error) = search.advance().await {
         tracing::warn!("the search for orphans is unfinished: {error:#}");
-        *agent.orphans_in_doubt.lock() = Some(format!("{STILL_SEARCHING}, and {error:#}"));
+        *agent.orphan_search_failure.lock() = Some(format!("{error:#}"));
         retry.wait().await;
     }
-    *agent.orphans_in_doubt.lock() = None;
     agent.store.note_orphans_found();
 }
 

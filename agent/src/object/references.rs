@@ -1,19 +1,13 @@
-//! Whether a workload on the member names another object.
+//! Whether a workload on the member may need another object.
 
 use serde_json::Value;
 use towline_proto::v1::ObjectId;
 
-use super::id::interpreter;
-
-/// A user's rule may give a custom resource any dependency, and only the hub runs that. So there, any
-/// mention of the name in its spec counts.
-pub(crate) fn refers_to(id: &ObjectId, workload: &Value, other: &ObjectId) -> bool {
-    let kind = interpreter(id);
-    let dependencies = kind.dependencies(workload);
-    let is_dependency = other.group.is_empty()
-        && dependencies.iter().any(|one| one.kind == other.kind && one.name == other.name);
-    let is_mentioned = kind.facts().is_custom && mentions(&workload["spec"], &other.name);
-    id.namespace == other.namespace && (is_dependency || is_mentioned)
+/// A user's rule may give any workload any dependency, and only the hub runs that. So each mention of
+/// the name in its spec counts. A workload that is nested too deeply has no spec here, and may need anything.
+pub(crate) fn may_refer_to(id: &ObjectId, workload: &Value, other: &ObjectId) -> bool {
+    id.namespace == other.namespace
+        && workload.get("spec").is_none_or(|spec| mentions(spec, &other.name))
 }
 
 fn mentions(value: &Value, name: &str) -> bool {
@@ -37,19 +31,20 @@ mod tests {
     }
 
     #[test]
-    fn a_built_in_workload_refers_to_its_dependencies_and_a_custom_one_to_any_name_in_its_spec() {
-        let pod = json!({"volumes": [{"name": "volume", "configMap": {"name": "settings"}}]});
-        let workload = json!({"spec": {"template": {"spec": pod}}});
-        let (built_in, custom) =
-            (id("apps", "Deployment", "shop", "web"), id("a.io", "Pool", "shop", "web"));
+    fn a_workload_may_refer_to_any_name_in_its_spec_and_to_anything_if_that_is_unread() {
+        let container = json!({"env": [{"name": "LOADS", "value": "flags"}]});
+        let volume = json!({"name": "volume", "configMap": {"name": "settings"}});
+        let pod = json!({"containers": [container], "volumes": [volume]});
+        let whole = json!({"spec": {"template": {"spec": pod}}});
+        let unread = json!({"metadata": {}});
+        let web = id("apps", "Deployment", "shop", "web");
         for (other, expected) in [
             (id("", "ConfigMap", "shop", "settings"), [true, true]),
-            (id("", "Secret", "shop", "settings"), [false, true]),
-            (id("", "ConfigMap", "shop", "volume"), [false, true]),
-            (id("", "ConfigMap", "shop", "other"), [false, false]),
+            (id("", "ConfigMap", "shop", "flags"), [true, true]),
+            (id("", "ConfigMap", "shop", "other"), [false, true]),
             (id("", "ConfigMap", "bank", "settings"), [false, false]),
         ] {
-            let found = [&built_in, &custom].map(|id| refers_to(id, &workload, &other));
+            let found = [&whole, &unread].map(|workload| may_refer_to(&web, workload, &other));
             assert_eq!(found, expected, "{other}");
         }
     }

@@ -112,7 +112,7 @@ pub(crate) struct UnmanagedWorkload {
     pub(crate) id: ObjectId,
     /// The one that its annotations name.
     pub(crate) policy: Option<PolicyName>,
-    /// It names the object that is to be deleted.
+    /// It names the object that is to be deleted, or cannot be read.
     pub(crate) refers_to_target: bool,
 }
 

@@ -358,13 +358,14 @@ async fn an_object_stays_if_a_claim_descends_from_it_or_if_claims_cannot_be_list
 #[tokio::test(start_paused = true)]
 async fn a_supporting_object_is_not_deleted_while_the_agent_searches_for_its_orphans() {
     let member = Member::with_config().await;
-    *member.agent.orphans_in_doubt.lock() = Some("it is still looking".into());
+    member.scripted(member.agent.store.load(), [("GET secrets", 200, list([]))]).await;
+    *member.agent.orphan_search_failure.lock() = Some("a list fails".into());
     let annotations = json!({"clusterpropagationpolicy.karmada.io/name": "own"});
     let own = with(applied(&config("a")), json!({"metadata": {"annotations": annotations}}));
     let script = [store(), ("GET cart", 200, own), ("GET persistentvolumeclaims", 200, list([]))];
     let moved = Order { spare_data: true, spare_support: true, ..delete() };
     let passed = member.pass(moved, script).await;
-    assert!(passed.message().ends_with("needs it: it is still looking"));
+    assert!(passed.message().ends_with("still looking for what it has placed, and a list fails"));
 }
 
 #[tokio::test(start_paused = true)]

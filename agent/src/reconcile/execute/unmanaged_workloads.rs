@@ -7,7 +7,7 @@ use towline_proto::v1::ObjectId;
 use super::dependents::{SearchError, list_metadata};
 use super::removal;
 use crate::agent::Agent;
-use crate::object::{interpreter, refers_to};
+use crate::object::{interpreter, may_refer_to};
 use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash};
 use crate::reconcile::decide::UnmanagedWorkload;
 
@@ -40,7 +40,7 @@ pub(super) async fn find(
     for (id, version) in candidates {
         let read = removal::find(agent, &id, &version).await?;
         if let Some(read) = read.filter(|read| !interpreter(&id).has_ended(&read.object)) {
-            let refers_to_target = refers_to(&id, &read.object, target);
+            let refers_to_target = may_refer_to(&id, &read.object, target);
             found.push(UnmanagedWorkload { id, policy: read.live.policy, refers_to_target });
         }
     }
@@ -49,7 +49,11 @@ pub(super) async fn find(
 
 /// With the version of each one's kind.
 async fn orphans(agent: &Agent, namespace: &str) -> Result<Vec<(ObjectId, String)>, SearchError> {
-    if let Some(why) = agent.orphans_in_doubt.lock().clone() {
+    if agent.store.may_lack_orphans() {
+        let mut why = String::from("it is still looking for what it has placed");
+        if let Some(failure) = &*agent.orphan_search_failure.lock() {
+            why += &format!(", and {failure}");
+        }
         return Err(SearchError::Incomplete(why));
     }
     let is_wanted = |id: &ObjectId| {

@@ -263,7 +263,8 @@ fn an_object_that_is_ordered_off_is_not_released_when_its_removed_workloads_work
             spec.towline.replacements = vec!["b".into()];
         });
         simulation.follow([Step::PlanAndStore(1), Step::PlanAndStore(2), Step::DropWorks("a")]);
-        let order = |simulation: &Simulation| simulation.hub.work(&object, "a").spec.remove_reason();
+        let order =
+            |simulation: &Simulation| simulation.hub.work(&object, "a").spec.remove_reason();
         assert_eq!(order(&simulation), Some(RemoveReason::Replaced));
         assert!(simulation.hub.stored.works().on("a", &key(&web())).is_none());
 
