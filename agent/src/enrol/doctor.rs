@@ -202,7 +202,9 @@ async fn check_rights(client: &Client, options: &Options) -> Result<(), Fault> {
     let lease = ["get", "list", "watch", "create", "patch"];
     needs.extend(lease.map(|verb| (verb, "coordination.k8s.io", "leases", own)));
     let scopes = options.scopes();
-    needs.extend(scopes.iter().map(|scope| ("list", "", "persistentvolumeclaims", scope.as_str())));
+    for resource in ["persistentvolumeclaims", "pods"] {
+        needs.extend(scopes.iter().map(|scope| ("list", "", resource, scope.as_str())));
+    }
     for (verb, group, resource, namespace) in needs {
         if !asks(verb, group, resource, namespace).await? {
             let place = match namespace {

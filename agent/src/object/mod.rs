@@ -12,5 +12,5 @@ pub(crate) use self::id::{group_and_kind, interpreter, is_crd, is_namespace, nam
 pub use self::live::LiveObject;
 pub(crate) use self::live::{Age, readable};
 pub use self::manifest::read_manifest;
-pub(crate) use self::references::may_refer_to;
+pub(crate) use self::references::{depends_on, may_refer_to};
 pub(crate) use self::rules::{is_judged_by_script, kind_rules, retention_digest};

@@ -3,20 +3,41 @@
 use serde_json::Value;
 use towline_proto::v1::ObjectId;
 
-/// A user's rule may give any workload any dependency, and only the hub runs that. So each mention of
-/// the name in its spec counts. A workload that is nested too deeply has no spec here, and may need anything.
+use super::id::interpreter;
+use crate::ownership::is_karmadas_key;
+
+/// Whether it names the object in a field that Towline knows for its kind.
+pub(crate) fn depends_on(id: &ObjectId, workload: &Value, other: &ObjectId) -> bool {
+    let dependencies = interpreter(id).dependencies(workload);
+    other.group.is_empty()
+        && dependencies.iter().any(|one| one.kind == other.kind && one.name == other.name)
+}
+
+/// A user's rule may give any workload any dependency, and only the hub runs that. So each mention of the name
+/// in its spec or annotations counts. A workload that is nested too deeply has no spec here, and may need anything.
 pub(crate) fn may_refer_to(id: &ObjectId, workload: &Value, other: &ObjectId) -> bool {
-    id.namespace == other.namespace
-        && workload.get("spec").is_none_or(|spec| mentions(spec, &other.name))
+    let annotations = workload["metadata"]["annotations"].as_object().into_iter().flatten();
+    let mut own = annotations.filter(|(key, _)| !is_karmadas_key(key));
+    let is_mentioned = workload.get("spec").is_none_or(|spec| mentions(spec, &other.name))
+        || own.any(|(_, value)| mentions(value, &other.name));
+    id.namespace == other.namespace && is_mentioned
 }
 
 fn mentions(value: &Value, name: &str) -> bool {
     match value {
-        Value::String(text) => text == name,
+        Value::String(text) => has_word(text, name),
         Value::Array(items) => items.iter().any(|item| mentions(item, name)),
         Value::Object(fields) => fields.values().any(|field| mentions(field, name)),
         _ => false,
     }
+}
+
+/// As in `--config=NAME` or `http://NAME.shop`, and not as a part of a longer name.
+fn has_word(text: &str, name: &str) -> bool {
+    let continues = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
+    text.match_indices(name).any(|(start, _)| {
+        !text[..start].ends_with(continues) && !text[start + name.len()..].starts_with(continues)
+    })
 }
 
 #[cfg(test)]
@@ -31,16 +52,21 @@ mod tests {
     }
 
     #[test]
-    fn a_workload_may_refer_to_any_name_in_its_spec_and_to_anything_if_that_is_unread() {
-        let container = json!({"env": [{"name": "LOADS", "value": "flags"}]});
+    fn a_workload_may_refer_to_any_name_that_it_mentions_and_to_anything_if_its_spec_is_unread() {
+        let container = json!({"args": ["--from=flags", "--other-port=80"]});
         let volume = json!({"name": "volume", "configMap": {"name": "settings"}});
         let pod = json!({"containers": [container], "volumes": [volume]});
-        let whole = json!({"spec": {"template": {"spec": pod}}});
+        let annotations =
+            json!({"reload": "first,noted", "propagationpolicy.karmada.io/name": "other"});
+        let whole =
+            json!({"metadata": {"annotations": annotations}, "spec": {"template": {"spec": pod}}});
         let unread = json!({"metadata": {}});
         let web = id("apps", "Deployment", "shop", "web");
         for (other, expected) in [
             (id("", "ConfigMap", "shop", "settings"), [true, true]),
             (id("", "ConfigMap", "shop", "flags"), [true, true]),
+            (id("", "ConfigMap", "shop", "noted"), [true, true]),
+            (id("", "ConfigMap", "shop", "flag"), [false, true]),
             (id("", "ConfigMap", "shop", "other"), [false, true]),
             (id("", "ConfigMap", "bank", "settings"), [false, false]),
         ] {

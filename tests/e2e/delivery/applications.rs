@@ -326,6 +326,74 @@ fn a_move_leaves_a_service_with_a_workload_whose_work_was_lost_or_that_was_relea
 }
 
 #[test]
+fn a_move_leaves_what_a_released_workload_mentions_unless_that_has_ended() {
+    let (fleet, ns) = (exclusive(), "mentioned");
+    let first = &fleet.members[0];
+    let mentioning = |workload, name: &str| {
+        with_container(workload, json!({"env": [{"name": "LOADS", "value": name}]}))
+    };
+    let released = [
+        mentioning(deployment(ns, "app", 1), "in-use"),
+        mentioning(job(ns, "once", json!({})), "spent"),
+    ];
+    let its_own = json!({"metadata": {"name": "released"}});
+    let its_policy = with(governing(ns, &released, on(&["member1"])), its_own);
+    let moving = [deployment(ns, "other", 1), config_map(ns, "in-use"), config_map(ns, "spent")];
+    place(&fleet, ns, &moving, on(&["member1"]));
+    fleet.hub.apply(&[&released[..], &[its_policy]].concat());
+    let kept =
+        [at("deployments", ns, "app"), at("jobs", ns, "once"), at("configmaps", ns, "in-use")];
+    first.until(&kept[0], Value::is_object);
+    first.until(&kept[1], |job| job["status"]["completionTime"].is_string());
+    let before = first.uids(&kept);
+
+    let hub_only = json!({"metadata": {"labels": {"towline.dev/hub-only": "true"}}});
+    for (workload, kind, name) in [(&kept[0], "Deployment", "app"), (&kept[1], "Job", "once")] {
+        fleet.hub.patch(workload, hub_only.clone());
+        fleet.until_work("member1", kind, ns, name, Value::is_null);
+    }
+    fleet.hub.apply(&[governing(ns, &moving, on(&["member2"]))]);
+    until_on(&fleet, &at("configmaps", ns, "spent"), [false, true, false]);
+    fleet.until_work("member1", "ConfigMap", ns, "in-use", Value::is_null);
+    assert_eq!(first.uids(&kept), before);
+
+    forget(&fleet, ns);
+    first.delete(&at("namespaces", "", ns));
+    kept.iter().for_each(|object| first.until_gone(object));
+}
+
+#[test]
+fn a_dependency_whose_work_was_lost_stays_for_the_old_pod_of_a_stuck_rollout() {
+    let (fleet, ns) = (exclusive(), "old-pod");
+    let first = &fleet.members[0];
+    let objects = ["app", "other"].map(|name| reading(deployment(ns, name, 1), "old"));
+    fleet.hub.apply(&[namespace(ns), config_map(ns, "old"), config_map(ns, "new")]);
+    place(&fleet, ns, &objects, with_dependencies(on(&["member1"])));
+    let kept = [at("configmaps", ns, "old")];
+    let before = first.uids(&kept);
+    let next = reading(deployment(ns, "app", 1), "new");
+    fleet.hub.apply(&[with_container(next, json!({"image": "example.com/broken:2"}))]);
+    fleet.hub.until(&binding(ns, "app-deployment"), reason_is("Ready", "Unhealthy"));
+
+    // That Work is the hub's only record of what the old pod uses.
+    let lost = fleet.work("member1", "ConfigMap", ns, "old");
+    fleet.hub.delete(&ref_to("works", &lost));
+    fleet.until_work("member1", "ConfigMap", ns, "old", |work| {
+        is_ready(work) && work["metadata"]["uid"] != lost["metadata"]["uid"]
+    });
+    fleet.hub.delete(&at("deployments", ns, "other"));
+    fleet.until_work("member1", "ConfigMap", ns, "old", Value::is_null);
+    assert_eq!(first.uids(&kept), before);
+    eventually(|| match fleet.run("explain cluster/member1") {
+        text if text.contains("old-pod/app still uses it") => Ok(()),
+        text => Err(text),
+    });
+
+    forget(&fleet, ns);
+    first.until_gone(&kept[0]);
+}
+
+#[test]
 fn a_dependency_stays_with_an_orphan_and_waits_across_a_restart_until_every_kind_was_searched() {
     let (fleet, ns) = (exclusive(), "unsearched");
     let first = &fleet.members[0];

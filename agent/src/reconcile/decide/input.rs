@@ -73,6 +73,7 @@ pub(crate) struct Observed {
     pub(crate) volume: Seen<Dependent>,
     pub(crate) pods: Option<Vec<Dependent>>,
     pub(crate) unmanaged_workloads: Option<Vec<UnmanagedWorkload>>,
+    pub(crate) old_pod: Seen<OldPod>,
     pub(crate) is_released: bool,
     /// The finalizers of the object, if it is still there after `Step::Delete`.
     pub(crate) after_delete: Seen<Vec<String>>,
@@ -114,6 +115,12 @@ pub(crate) struct UnmanagedWorkload {
     pub(crate) policy: Option<PolicyName>,
     /// It names the object that is to be deleted, or cannot be read.
     pub(crate) refers_to_target: bool,
+}
+
+/// A pod that uses the object which is to be deleted, although its workload does not name that.
+pub(crate) struct OldPod {
+    pub(crate) name: String,
+    pub(crate) workload: ObjectId,
 }
 
 #[derive(Default)]

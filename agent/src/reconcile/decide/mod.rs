@@ -23,7 +23,7 @@ mod write;
 use towline_proto::v1::{Cascade, Intent};
 
 pub(super) use self::input::{
-    Dependent, Input, Now, Observed, Refusal, RemovalTarget, Seen, UnmanagedWorkload,
+    Dependent, Input, Now, Observed, OldPod, Refusal, RemovalTarget, Seen, UnmanagedWorkload,
 };
 pub(super) use self::step::{Failure, Overwrite, Selector, Step, Verdict, Write, saying};
 pub(super) use self::write::record_write;

@@ -1,12 +1,13 @@
 //! Decides on an order to delete, release or forget. Only this and `recreate` ask for a member's
 //! object to be deleted.
 
+use towline_kinds::DEPENDENCY_KINDS;
 use towline_kube::queue::Next;
 use towline_proto::v1::{Cascade, Intent, Outcome, Report};
 use towline_proto::{ManifestId, tidy};
 
 use super::data_loss::{DataLoss, data_loss};
-use super::input::{Input, RemovalTarget, Seen};
+use super::input::{Input, OldPod, RemovalTarget, Seen};
 use super::step::{Failure, Selector, Step, saying};
 use crate::desired::ObjectState;
 use crate::object::interpreter;
@@ -115,7 +116,8 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
         }
     }
     if input.order.spare_support
-        && let Some(step) = stay_for_unmanaged_workload(input, target)
+        && let Some(step) =
+            stay_for_unmanaged_workload(input, target).or_else(|| stay_for_old_pod(input))
     {
         return step;
     }
@@ -149,6 +151,20 @@ fn stay_for_unmanaged_workload(input: &Input, target: &RemovalTarget) -> Option<
         one.refers_to_target || policy.is_some_and(is_of_policy)
     })?;
     Some(leave_as_orphan(&format!("{}, which Towline no longer manages, may use it", served.id)))
+}
+
+/// A workload that has stopped naming an object keeps pods that use it until it has replaced them all.
+fn stay_for_old_pod(input: &Input) -> Option<Step> {
+    if !input.id.group.is_empty() || !DEPENDENCY_KINDS.contains(&input.id.kind.as_str()) {
+        return None;
+    }
+    match &input.observed.old_pod {
+        Seen::Unknown => Some(Step::FindOldPod),
+        Seen::Absent => None,
+        Seen::Present(OldPod { name, workload }) => {
+            Some(leave_as_orphan(&format!("the pod {name} of {workload} still uses it")))
+        }
+    }
 }
 
 fn leave_as_orphan(why: &str) -> Step {

@@ -57,6 +57,8 @@ pub(crate) enum Step {
     FindVolume(Selector),
     /// Find the workloads with no Work in the object's namespace, or in all if it has none.
     FindUnmanagedWorkloads,
+    /// Find a pod that uses the object, although its workload does not name that.
+    FindOldPod,
     /// Find every pod among these.
     FindPods(Selector),
     /// Take the agent's label off, if the object still has this resource version.

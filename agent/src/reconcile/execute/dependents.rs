@@ -16,7 +16,7 @@ use crate::watch::served_versions;
 
 const PAGE_SIZE: u32 = 500;
 /// For the objects in one list, and again for the owners that one search reads.
-const MAX_OBJECTS: usize = 200_000;
+pub(super) const MAX_OBJECTS: usize = 200_000;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SearchError {
@@ -81,15 +81,14 @@ async fn list(
 pub(super) struct Search<'a> {
     client: &'a Client,
     among: Selector,
-    /// By group and kind. `None` if the member does not serve it.
-    kinds: HashMap<(String, String), Option<Served>>,
+    owners: Owners<'a>,
     /// The owners' own owners, by UID.
-    owners: HashMap<String, Vec<OwnerReference>>,
+    above: HashMap<String, Vec<OwnerReference>>,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(client: &'a Client, among: Selector) -> Self {
-        Self { client, among, kinds: HashMap::new(), owners: HashMap::new() }
+        Self { client, among, owners: Owners::new(client), above: HashMap::new() }
     }
 
     /// The first selected object that is not being deleted.
@@ -133,39 +132,53 @@ impl<'a> Search<'a> {
             if !seen.insert(owner.uid.clone()) {
                 continue;
             }
-            if !self.owners.contains_key(&owner.uid) {
-                if self.owners.len() >= MAX_OBJECTS {
+            if !self.above.contains_key(&owner.uid) {
+                if self.above.len() >= MAX_OBJECTS {
                     return Err(SearchError::TooMany);
                 }
-                let above = self.owners_of(&owner, &dependent.namespace).await?;
-                self.owners.insert(owner.uid.clone(), above);
+                let read = self.owners.read(&owner, &dependent.namespace).await?;
+                let above = read.and_then(|read| read.owner_references).unwrap_or_default();
+                self.above.insert(owner.uid.clone(), above);
             }
-            waiting.extend(self.owners.get(&owner.uid).into_iter().flatten().cloned());
+            waiting.extend(self.above.get(&owner.uid).into_iter().flatten().cloned());
         }
         Ok(true)
     }
+}
 
-    /// Empty if this owner is not there.
-    async fn owners_of(
+/// Reads the objects that owner references name.
+pub(super) struct Owners<'a> {
+    client: &'a Client,
+    /// By group and kind. `None` if the member does not serve it.
+    kinds: HashMap<(String, String), Option<Served>>,
+}
+
+impl<'a> Owners<'a> {
+    pub(super) fn new(client: &'a Client) -> Self {
+        Self { client, kinds: HashMap::new() }
+    }
+
+    /// `None` if this owner is not there.
+    pub(super) async fn read(
         &mut self,
         owner: &OwnerReference,
         namespace: &str,
-    ) -> Result<Vec<OwnerReference>, SearchError> {
+    ) -> Result<Option<ObjectMeta>, SearchError> {
         let kind = group_and_kind(owner);
         if !self.kinds.contains_key(&kind) {
             let served = served_versions(self.client, &kind.0, &kind.1).await?;
             self.kinds.insert(kind.clone(), served.into_iter().next());
         }
-        let Some(Some(served)) = self.kinds.get(&kind) else { return Ok(Vec::new()) };
+        let Some(Some(served)) = self.kinds.get(&kind) else { return Ok(None) };
         // Nothing validates the name in a reference, and it goes into a URL.
         if owner.name.contains(['/', '%']) || served.namespaced && namespace.is_empty() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         let api = served.api(self.client, if served.namespaced { namespace } else { "" });
         let request =
             Request::new(api.resource_url()).get_metadata(&owner.name, &GetParams::default())?;
         let read = found(call(self.client.request::<Raw>(request)).await)?;
         let same = read.filter(|read| read.metadata.uid.as_ref() == Some(&owner.uid));
-        Ok(same.and_then(|read| read.metadata.owner_references).unwrap_or_default())
+        Ok(same.map(|read| read.metadata))
     }
 }

@@ -1,6 +1,7 @@
 //! Performs the steps that `decide` returns. It chooses none of them.
 
 mod dependents;
+mod old_pods;
 mod pass;
 mod removal;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use towline_kube::api::{ApiError, call, found};
 
 use super::dependents::{Search, SearchError};
 use super::writer::{Run, Writer};
-use super::{removal, unmanaged_workloads};
+use super::{old_pods, removal, unmanaged_workloads};
 use crate::agent::Agent;
 use crate::desired::{ObjectState, Task};
 use crate::object::LiveObject;
@@ -144,6 +144,10 @@ impl<'a> Pass<'a> {
                 let found = unmanaged_workloads::find(agent, id).await;
                 self.observed.unmanaged_workloads = Some(found.map_err(cannot_see_workloads)?);
             }
+            Step::FindOldPod => {
+                let found = old_pods::find(agent, id).await;
+                self.observed.old_pod = found.map_err(cannot_see_old_pods)?.into();
+            }
             Step::FindPods(among) => {
                 let pods = Search::new(&agent.client, among).all("pods", &id.namespace).await;
                 self.observed.pods = Some(pods.map_err(cannot_see_pods)?);
@@ -216,6 +220,12 @@ fn cannot_see_claims(error: SearchError) -> Failure {
 fn cannot_see_workloads(error: SearchError) -> Failure {
     Failure::Refused(format!(
         "it is not deleted until the agent can see whether a workload with no Work needs it: {error}"
+    ))
+}
+
+fn cannot_see_old_pods(error: SearchError) -> Failure {
+    Failure::Refused(format!(
+        "it is not deleted until the agent can see whether a pod still uses it: {error}"
     ))
 }
 

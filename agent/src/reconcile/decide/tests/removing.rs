@@ -84,9 +84,14 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
             refers_to_target: false,
         };
         case.and(|case| {
-            case.observed.unmanaged_workloads = Some(policies.iter().map(orphan).collect())
+            case.observed.unmanaged_workloads = Some(policies.iter().map(orphan).collect());
+            case.observed.old_pod = Seen::Absent;
         })
     };
+    let with_old_pod =
+        |case: Case, pod: Seen<OldPod>| beside(case, &[]).and(|case| case.observed.old_pod = pod);
+    let old_pod = || Seen::Present(OldPod { name: "web-1".into(), workload: id_of(&workload) });
+    let service = manifest("v1", "Service", json!({}));
     let dependency = || {
         let case = sparing(&config("a"), Cascade::Background);
         case.ordered(|order| order.spare_support = true)
@@ -101,6 +106,10 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
     check([
         (beside(dependency(), &[Some("own"), None]), deleting),
         (referred_to(dependency()), left),
+        (with_old_pod(dependency(), Seen::Unknown), "unstore, find, find old pod"),
+        (with_old_pod(dependency(), old_pod()), left),
+        (with_old_pod(moved(&service), Seen::Unknown), deleting),
+        (with_old_pod(of_policy(delete(&config("a"))), old_pod()), deleting),
         (referred_to(moved(&config("a"))), left),
         (moved(&config("a")), "unstore, find, find workloads"),
         (beside(moved(&config("a")), &[]), deleting),
