@@ -97,7 +97,7 @@ pub trait Interpreter: Sync {
         None
     }
 
-    /// How many pods a status shows at an earlier revision. A healthy workload may keep some.
+    /// How many pods, by its status, may be at an earlier revision. A healthy workload may keep some.
     fn old_pods(&self, status: &Value) -> i64 {
         0
     }
@@ -182,6 +182,11 @@ pub trait Interpreter: Sync {
     /// Whether stopping it would cut a Job short. `status` is null if none was reported.
     fn runs_a_job(&self, status: &Value) -> bool {
         false
+    }
+
+    /// The UIDs of the Jobs that its status shows to run. `None` for a kind that starts no Jobs.
+    fn listed_jobs<'a>(&self, status: &'a Value) -> Option<Vec<&'a str>> {
+        None
     }
 
     /// The data that deleting it would cost, as far as the object alone shows.

@@ -6,12 +6,12 @@ use crate::harness::*;
 
 const SUPPRESSED: &str = "EvictionSuppressed";
 
-fn governing(ns: &str, objects: &[Value], spec: Value) -> Value {
+pub(super) fn governing(ns: &str, objects: &[Value], spec: Value) -> Value {
     policy(ns, with(selecting(objects), spec))
 }
 
 /// Applies the objects and a policy that selects them, and waits until that is Ready.
-fn place(fleet: &Fleet, ns: &str, objects: &[Value], spec: Value) {
+pub(super) fn place(fleet: &Fleet, ns: &str, objects: &[Value], spec: Value) {
     fleet.hub.apply(&[&[namespace(ns)], objects, &[governing(ns, objects, spec)]].concat());
     until_policy_ready(fleet, ns, objects.len());
 }
@@ -22,12 +22,12 @@ fn until_policy_ready(fleet: &Fleet, ns: &str, templates: usize) {
     fleet.hub.until(&place, |policy| is_ready(policy) && policy["status"]["ready"] == templates);
 }
 
-fn with_dependencies(spec: Value) -> Value {
+pub(super) fn with_dependencies(spec: Value) -> Value {
     with(spec, json!({"propagateDeps": true}))
 }
 
 #[track_caller]
-fn until_on(fleet: &Fleet, object: &Ref, expected: [bool; 3]) {
+pub(super) fn until_on(fleet: &Fleet, object: &Ref, expected: [bool; 3]) {
     eventually(|| match fleet.copies(object).map(|copy| copy.is_object()) {
         found if found == expected => Ok(()),
         found => Err(format!("{object:?} is on {found:?}")),
@@ -35,7 +35,7 @@ fn until_on(fleet: &Fleet, object: &Ref, expected: [bool; 3]) {
 }
 
 /// Short tolerations would otherwise act in the outages of later tests.
-fn forget(fleet: &Fleet, ns: &str) {
+pub(super) fn forget(fleet: &Fleet, ns: &str) {
     fleet.hub.patch(
         &at("namespaces", "", ns),
         json!({"metadata": {"annotations": {"towline.dev/cascade": "true"}}}),
@@ -287,163 +287,6 @@ fn narrowing_a_policy_keeps_the_only_healthy_copy_and_retained_replicas_must_rea
 }
 
 #[test]
-fn a_move_leaves_a_service_with_a_workload_whose_work_was_lost_or_that_was_released() {
-    let (fleet, [lost, released]) = (exclusive(), ["lost-work", "released-first"]);
-    let first = &fleet.members[0];
-    let objects = |ns| [deployment(ns, "app", 1), service(ns, "app"), deployment(ns, "other", 1)];
-    let kept = [lost, released].map(|ns| [at("deployments", ns, "app"), at("services", ns, "app")]);
-    for ns in [lost, released] {
-        place(&fleet, ns, &objects(ns), on(&["member1"]));
-    }
-    let before = first.uids(kept.as_flattened());
-    let hub_only = json!({"metadata": {"labels": {"towline.dev/hub-only": "true"}}});
-    fleet.hub.patch(&at("deployments", released, "app"), hub_only);
-    fleet.until_work("member1", "Deployment", released, "app", Value::is_null);
-
-    // The Service's Work is the hub's only record of the release.
-    fleet.stop("hub");
-    fleet.hub.delete(&ref_to("works", &fleet.work("member1", "Service", released, "app")));
-    fleet.hub.delete(&ref_to("works", &fleet.work("member1", "Deployment", lost, "app")));
-    fleet.hub.apply(&[governing(lost, &objects(lost), on(&["member2"]))]);
-    fleet.start("hub");
-    fleet.until_work("member1", "Service", released, "app", is_ready);
-    fleet.hub.apply(&[governing(released, &objects(released), on(&["member2"]))]);
-    for ns in [lost, released] {
-        until_on(&fleet, &at("deployments", ns, "other"), [false, true, false]);
-        fleet.until_work("member1", "Service", ns, "app", Value::is_null);
-    }
-    assert_eq!(first.uids(kept.as_flattened()), before);
-    eventually(|| match fleet.run("explain cluster/member1") {
-        text if text.contains("lost-work/app, which Towline no longer manages") => Ok(()),
-        text => Err(text),
-    });
-
-    for ns in [lost, released] {
-        forget(&fleet, ns);
-        first.delete(&at("namespaces", "", ns));
-    }
-    kept.as_flattened().iter().for_each(|object| first.until_gone(object));
-}
-
-#[test]
-fn a_move_leaves_what_a_released_workload_mentions_unless_that_has_ended() {
-    let (fleet, ns) = (exclusive(), "mentioned");
-    let first = &fleet.members[0];
-    let mentioning = |workload, name: &str| {
-        with_container(workload, json!({"env": [{"name": "LOADS", "value": name}]}))
-    };
-    let released = [
-        mentioning(deployment(ns, "app", 1), "in-use"),
-        mentioning(job(ns, "once", json!({})), "spent"),
-    ];
-    let its_own = json!({"metadata": {"name": "released"}});
-    let its_policy = with(governing(ns, &released, on(&["member1"])), its_own);
-    let moving = [deployment(ns, "other", 1), config_map(ns, "in-use"), config_map(ns, "spent")];
-    place(&fleet, ns, &moving, on(&["member1"]));
-    fleet.hub.apply(&[&released[..], &[its_policy]].concat());
-    let kept =
-        [at("deployments", ns, "app"), at("jobs", ns, "once"), at("configmaps", ns, "in-use")];
-    first.until(&kept[0], Value::is_object);
-    first.until(&kept[1], |job| job["status"]["completionTime"].is_string());
-    let before = first.uids(&kept);
-
-    let hub_only = json!({"metadata": {"labels": {"towline.dev/hub-only": "true"}}});
-    for (workload, kind, name) in [(&kept[0], "Deployment", "app"), (&kept[1], "Job", "once")] {
-        fleet.hub.patch(workload, hub_only.clone());
-        fleet.until_work("member1", kind, ns, name, Value::is_null);
-    }
-    fleet.hub.apply(&[governing(ns, &moving, on(&["member2"]))]);
-    until_on(&fleet, &at("configmaps", ns, "spent"), [false, true, false]);
-    fleet.until_work("member1", "ConfigMap", ns, "in-use", Value::is_null);
-    assert_eq!(first.uids(&kept), before);
-
-    forget(&fleet, ns);
-    first.delete(&at("namespaces", "", ns));
-    kept.iter().for_each(|object| first.until_gone(object));
-}
-
-#[test]
-fn a_dependency_whose_work_was_lost_stays_for_the_old_pod_of_a_stuck_rollout() {
-    let (fleet, ns) = (exclusive(), "old-pod");
-    let first = &fleet.members[0];
-    let objects = ["app", "other"].map(|name| reading(deployment(ns, name, 1), "old"));
-    fleet.hub.apply(&[namespace(ns), config_map(ns, "old"), config_map(ns, "new")]);
-    place(&fleet, ns, &objects, with_dependencies(on(&["member1"])));
-    let kept = [at("configmaps", ns, "old")];
-    let before = first.uids(&kept);
-    let next = reading(deployment(ns, "app", 1), "new");
-    fleet.hub.apply(&[with_container(next, json!({"image": "example.com/broken:2"}))]);
-    fleet.hub.until(&binding(ns, "app-deployment"), reason_is("Ready", "Unhealthy"));
-
-    // That Work is the hub's only record of what the old pod uses.
-    let lost = fleet.work("member1", "ConfigMap", ns, "old");
-    fleet.hub.delete(&ref_to("works", &lost));
-    fleet.until_work("member1", "ConfigMap", ns, "old", |work| {
-        is_ready(work) && work["metadata"]["uid"] != lost["metadata"]["uid"]
-    });
-    fleet.hub.delete(&at("deployments", ns, "other"));
-    fleet.until_work("member1", "ConfigMap", ns, "old", Value::is_null);
-    assert_eq!(first.uids(&kept), before);
-    eventually(|| match fleet.run("explain cluster/member1") {
-        text if text.contains("old-pod/app still uses it") => Ok(()),
-        text => Err(text),
-    });
-
-    forget(&fleet, ns);
-    first.until_gone(&kept[0]);
-}
-
-#[test]
-fn a_dependency_stays_with_an_orphan_and_waits_across_a_restart_until_every_kind_was_searched() {
-    let (fleet, ns) = (exclusive(), "unsearched");
-    let first = &fleet.members[0];
-    let objects = ["app", "other"].map(|name| reading(deployment(ns, name, 1), "conf"));
-    fleet.hub.apply(&[namespace(ns), config_map(ns, "conf")]);
-    place(&fleet, ns, &objects, with_dependencies(on(&["member1"])));
-    let kept = [at("deployments", ns, "app"), at("configmaps", ns, "conf")];
-    let before = first.uids(&kept);
-
-    ["hub", "member1-agent"].iter().for_each(|process| fleet.stop(process));
-    for (kind, name) in [("Deployment", "app"), ("ConfigMap", "conf")] {
-        fleet.hub.delete(&ref_to("works", &fleet.work("member1", kind, ns, name)));
-    }
-    fleet.hub.apply(&[governing(ns, &objects, with_dependencies(on(&["member2"])))]);
-    // The store loses only the bucket of the orphan, which the agent soon writes again.
-    let hash = first.get(&kept[0])["metadata"]["annotations"]["towline.dev/object"].clone();
-    let number = u8::from_str_radix(&hash.as_str().unwrap()[..2], 16).unwrap() % 8;
-    let bucket = at("secrets", "towline-system", &format!("towline-store-{number}"));
-    first.delete(&bucket);
-    let spec = json!({"spec": {
-        "group": "down.example.com",
-        "version": "v1",
-        "groupPriorityMinimum": 100,
-        "versionPriority": 1,
-        "service": {"namespace": ns, "name": "nothing"},
-    }});
-    let down = object("apiregistration.k8s.io/v1", "APIService", "", "v1.down.example.com", spec);
-    let api = ref_to("apiservices.apiregistration.k8s.io", &down);
-    first.apply(&[down]);
-    first.until(&api, |api| condition(api, "Available")["status"] == "False");
-    ["hub", "member1-agent"].iter().for_each(|process| fleet.start(process));
-    let why = "cannot read the kinds of down.example.com/v1";
-    fleet.until_work("member1", "ConfigMap", ns, "conf", |work| work.to_string().contains(why));
-
-    first.until(&bucket, Value::is_object);
-    fleet.stop("member1-agent");
-    let logged = fleet.log("member1-agent").len();
-    fleet.start("member1-agent");
-    fleet.until_logged("member1-agent", logged, why);
-    first.delete(&api);
-    fleet.until_work("member1", "ConfigMap", ns, "conf", Value::is_null);
-    until_on(&fleet, &at("deployments", ns, "other"), [false, true, false]);
-    assert_eq!(first.uids(&kept), before);
-
-    forget(&fleet, ns);
-    first.delete(&at("namespaces", "", ns));
-    kept.iter().for_each(|object| first.until_gone(object));
-}
-
-#[test]
 fn a_pruned_config_map_stays_where_a_halted_rollout_still_names_it_and_suspension_covers_it() {
     let (fleet, ns) = (shared(), "pruned-app");
     let spec = with_dependencies(json!({"towline": {"rollout": {"maxUnavailable": 1}}}));
@@ -482,4 +325,54 @@ fn a_pruned_config_map_stays_where_a_halted_rollout_still_names_it_and_suspensio
             .contains("member1: it keeps the previous revision until dispatching resumes")
     });
     fleet.until_copies(&new, "/data/colour", json!(["red", "red", "red"]));
+}
+
+#[test]
+fn a_cron_jobs_running_job_keeps_what_it_was_started_with_and_one_started_by_hand_is_waited_for() {
+    let (fleet, ns) = (exclusive(), "cron-job");
+    let third = &fleet.members[2];
+    // The gate keeps the simulated kubelet from ending the pod.
+    let gated = json!({"template": {"spec": {"schedulingGates": [{"name": "example.com/held"}]}}});
+    let job_reading = |name, config| reading(job(ns, name, gated.clone()), config);
+    let cron_job = |config| {
+        let template = json!({"spec": job_reading("any", config)["spec"]});
+        let spec = json!({"schedule": "0 0 1 1 *", "suspend": true, "jobTemplate": template});
+        object("batch/v1", "CronJob", ns, "nightly", json!({"spec": spec}))
+    };
+    let (nightly, old) = (at("cronjobs", ns, "nightly"), at("configmaps", ns, "old"));
+    fleet.hub.apply(&[namespace(ns), config_map(ns, "old"), config_map(ns, "new")]);
+    place(&fleet, ns, &[cron_job("old")], with_dependencies(in_order(&["member3", "member2"])));
+    let start = |name, config| {
+        let uid = &third.get(&nightly)["metadata"]["uid"];
+        let owner = json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "nightly", "uid": uid, "controller": true});
+        let owned = json!({"metadata": {"ownerReferences": [owner]}});
+        third.apply(&[with(job_reading(name, config), owned)]);
+        third.until(&at("jobs", ns, name), |job| job["status"]["active"] == 1)
+    };
+
+    let uid = start("scheduled", "old")["metadata"]["uid"].take();
+    let active = json!([{"kind": "Job", "namespace": ns, "name": "scheduled", "uid": uid}]);
+    third.patch_status(&nightly, json!({"active": active}));
+    fleet.hub.until(&nightly, |template| template["status"]["active"][0].is_object());
+    fleet.hub.apply(&[cron_job("new")]);
+    third.until(&at("configmaps", ns, "new"), Value::is_object);
+    until_policy_ready(&fleet, ns, 1);
+    fleet.hub.delete(&old);
+    fleet.hub.until(&binding(ns, "old-configmap"), |binding| {
+        message(binding, "Ready").contains("the copy stays until CronJob nightly")
+    });
+    assert!(third.get(&old).is_object());
+    third.delete(&at("jobs", ns, "scheduled"));
+    third.until_gone(&old);
+
+    start("by-hand", "new");
+    fleet.run_failing("drain member3 --timeout=1s");
+    fleet.until_work("member3", "CronJob", ns, "nightly", |work| {
+        message(work, "Ready").contains("the Job by-hand has yet to finish")
+    });
+    assert_eq!(fleet.copies(&nightly).map(|copy| copy.is_object()), [false, false, true]);
+    third.delete(&at("jobs", ns, "by-hand"));
+    until_on(&fleet, &nightly, [false, true, false]);
+    fleet.run("uncordon member3");
+    forget(&fleet, ns);
 }

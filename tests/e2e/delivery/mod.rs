@@ -18,6 +18,7 @@ mod inert;
 mod large;
 mod lazy;
 mod limits;
+mod lost_records;
 mod matching;
 mod orders;
 mod overrides;

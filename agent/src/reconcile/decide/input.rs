@@ -72,6 +72,7 @@ pub(crate) struct Observed {
     pub(crate) claim: Seen<Dependent>,
     pub(crate) volume: Seen<Dependent>,
     pub(crate) pods: Option<Vec<Dependent>>,
+    pub(crate) running_pods: Option<Vec<Dependent>>,
     pub(crate) unmanaged_workloads: Option<Vec<UnmanagedWorkload>>,
     pub(crate) old_pod: Seen<OldPod>,
     pub(crate) is_released: bool,
@@ -121,6 +122,8 @@ pub(crate) struct UnmanagedWorkload {
 pub(crate) struct OldPod {
     pub(crate) name: String,
     pub(crate) workload: ObjectId,
+    /// The agent has released that workload.
+    pub(crate) is_released: bool,
 }
 
 #[derive(Default)]

@@ -122,7 +122,8 @@ fn delete(input: &Input, state: &mut ObjectState, target: &RemovalTarget) -> Ste
         return step;
     }
     if is_foreground(input) {
-        if let Some(step) = note_pods(input, state) {
+        let step = wait_for_unlisted_job(input, target).or_else(|| note_pods(input, state));
+        if let Some(step) = step {
             return step;
         }
         // After the delete, an agent that was killed could not find these pods again.
@@ -158,13 +159,35 @@ fn stay_for_old_pod(input: &Input) -> Option<Step> {
     if !input.id.group.is_empty() || !DEPENDENCY_KINDS.contains(&input.id.kind.as_str()) {
         return None;
     }
-    match &input.observed.old_pod {
-        Seen::Unknown => Some(Step::FindOldPod),
-        Seen::Absent => None,
-        Seen::Present(OldPod { name, workload }) => {
-            Some(leave_as_orphan(&format!("the pod {name} of {workload} still uses it")))
-        }
+    let OldPod { name, workload, is_released } = match &input.observed.old_pod {
+        Seen::Unknown => return Some(Step::FindOldPod),
+        Seen::Absent => return None,
+        Seen::Present(pod) => pod,
+    };
+    let why = format!("the pod {name} of {workload} still uses it");
+    let mut unmanaged = input.observed.unmanaged_workloads.iter().flatten();
+    // Nothing that the hub does will replace the pods of a workload that it does not manage.
+    if *is_released || unmanaged.any(|one| one.id == *workload) {
+        return Some(leave_as_orphan(&why));
     }
+    Some(waiting(&why))
+}
+
+/// The hub lets a CronJob's Jobs finish before it stops it, but sees none that was started by hand.
+fn wait_for_unlisted_job(input: &Input, target: &RemovalTarget) -> Option<Step> {
+    let listed = interpreter(input.id).listed_jobs(&target.object["status"])?;
+    let Some(pods) = &input.observed.running_pods else {
+        let owner_uid = Some(target.live.uid.clone());
+        return Some(Step::FindRunningPods(Selector { owner_uid, ..Selector::default() }));
+    };
+    let running = pods.iter().filter(|pod| !pod.is_being_deleted);
+    let job =
+        running.flat_map(|pod| &pod.owners).find(|job| !listed.contains(&job.uid.as_str()))?;
+    Some(waiting(&format!("the Job {} has yet to finish", job.name)))
+}
+
+fn waiting(why: &str) -> Step {
+    Step::done(saying(Outcome::Removing, &format!("the deletion waits: {why}")))
 }
 
 fn leave_as_orphan(why: &str) -> Step {

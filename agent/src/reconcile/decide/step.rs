@@ -61,6 +61,8 @@ pub(crate) enum Step {
     FindOldPod,
     /// Find every pod among these.
     FindPods(Selector),
+    /// Find the pods among these that have not ended.
+    FindRunningPods(Selector),
     /// Take the agent's label off, if the object still has this resource version.
     Release {
         served: Served,

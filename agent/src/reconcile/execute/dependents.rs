@@ -40,13 +40,14 @@ pub(super) async fn list_metadata<T>(
     client: &Client,
     (api, plural): (&str, &str),
     namespace: &str,
+    params: ListParams,
     keep: impl Fn(ObjectMeta) -> Option<T>,
 ) -> Result<Vec<T>, SearchError> {
     let request = Request::new(match namespace {
         "" => format!("/{api}/{plural}"),
         _ => format!("/{api}/namespaces/{namespace}/{plural}"),
     });
-    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut params = params.limit(PAGE_SIZE);
     let (mut kept, mut seen) = (Vec::new(), 0);
     while seen <= MAX_OBJECTS {
         let page: ObjectList<Raw> = call(client.request(request.list_metadata(&params)?)).await?;
@@ -60,11 +61,16 @@ pub(super) async fn list_metadata<T>(
     Err(SearchError::TooMany)
 }
 
+pub(super) fn pods_not_ended() -> ListParams {
+    ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed")
+}
+
 /// The objects of a core resource.
 async fn list(
     client: &Client,
     plural: &str,
     namespace: &str,
+    params: ListParams,
 ) -> Result<Vec<Dependent>, SearchError> {
     let dependent = |metadata: ObjectMeta| {
         Some(Dependent {
@@ -75,7 +81,7 @@ async fn list(
             owners: metadata.owner_references.unwrap_or_default(),
         })
     };
-    list_metadata(client, ("api/v1", plural), namespace, dependent).await
+    list_metadata(client, ("api/v1", plural), namespace, params, dependent).await
 }
 
 pub(super) struct Search<'a> {
@@ -97,7 +103,7 @@ impl<'a> Search<'a> {
         plural: &str,
         namespace: &str,
     ) -> Result<Option<Dependent>, SearchError> {
-        for object in list(self.client, plural, namespace).await? {
+        for object in list(self.client, plural, namespace, ListParams::default()).await? {
             if !object.is_being_deleted && self.is_selected(&object).await? {
                 return Ok(Some(object));
             }
@@ -105,13 +111,14 @@ impl<'a> Search<'a> {
         Ok(None)
     }
 
-    pub(super) async fn all(
+    /// The selected ones among the pods that `params` lists.
+    pub(super) async fn pods(
         &mut self,
-        plural: &str,
         namespace: &str,
+        params: ListParams,
     ) -> Result<Vec<Dependent>, SearchError> {
         let mut selected = Vec::new();
-        for object in list(self.client, plural, namespace).await? {
+        for object in list(self.client, "pods", namespace, params).await? {
             if self.is_selected(&object).await? {
                 selected.push(object);
             }

@@ -5,21 +5,20 @@ use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use kube::Api;
-use kube::api::{ApiResource, ListParams};
+use kube::api::ApiResource;
 use towline_kube::api::call;
 use towline_kube::raw::Raw;
 use towline_proto::v1::ObjectId;
 
-use super::dependents::{MAX_OBJECTS, Owners, SearchError};
+use super::dependents::{MAX_OBJECTS, Owners, SearchError, pods_not_ended};
 use super::removal;
 use crate::agent::Agent;
 use crate::object::{depends_on, group_and_kind, readable};
-use crate::ownership::{OBJECT_ANNOTATION, identity_hash};
+use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash};
 use crate::reconcile::decide::OldPod;
 
 /// Whole pods are read, so a page is small.
 const PAGE_SIZE: u32 = 100;
-const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// References can form a ring.
 const MAX_OWNERS_ABOVE: usize = 8;
 
@@ -34,8 +33,9 @@ pub(super) async fn find(agent: &Agent, target: &ObjectId) -> Result<Option<OldP
         let placed = placed_workload(&mut owners, owner, &target.namespace).await?;
         let Some((workload, version)) = placed else { continue };
         let read = removal::find(agent, &workload, &version).await?;
-        if read.is_some_and(|read| !depends_on(&workload, &read.object, target)) {
-            return Ok(Some(OldPod { name: pod.name.unwrap_or_default(), workload }));
+        if let Some(read) = read.filter(|read| !depends_on(&workload, &read.object, target)) {
+            let is_released = read.object["metadata"]["labels"][MANAGED_LABEL].is_null();
+            return Ok(Some(OldPod { name: pod.name.unwrap_or_default(), workload, is_released }));
         }
     }
     Ok(None)
@@ -45,7 +45,7 @@ async fn pods_using(agent: &Agent, target: &ObjectId) -> Result<Vec<ObjectMeta>,
     let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&());
     let api = Api::<Raw>::namespaced_with(agent.client.clone(), &target.namespace, &resource);
     let any_pod = ObjectId { kind: resource.kind, ..ObjectId::default() };
-    let mut params = ListParams::default().fields(NOT_ENDED).limit(PAGE_SIZE);
+    let mut params = pods_not_ended().limit(PAGE_SIZE);
     let (mut using, mut seen) = (Vec::new(), 0);
     while seen <= MAX_OBJECTS {
         let page = call(api.list(&params)).await?;

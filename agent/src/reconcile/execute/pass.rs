@@ -2,10 +2,11 @@
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
+use kube::api::ListParams;
 use serde_json::Value;
 use towline_kube::api::{ApiError, call, found};
 
-use super::dependents::{Search, SearchError};
+use super::dependents::{Search, SearchError, pods_not_ended};
 use super::writer::{Run, Writer};
 use super::{old_pods, removal, unmanaged_workloads};
 use crate::agent::Agent;
@@ -149,8 +150,14 @@ impl<'a> Pass<'a> {
                 self.observed.old_pod = found.map_err(cannot_see_old_pods)?.into();
             }
             Step::FindPods(among) => {
-                let pods = Search::new(&agent.client, among).all("pods", &id.namespace).await;
+                let mut search = Search::new(&agent.client, among);
+                let pods = search.pods(&id.namespace, ListParams::default()).await;
                 self.observed.pods = Some(pods.map_err(cannot_see_pods)?);
+            }
+            Step::FindRunningPods(among) => {
+                let mut search = Search::new(&agent.client, among);
+                let pods = search.pods(&id.namespace, pods_not_ended()).await;
+                self.observed.running_pods = Some(pods.map_err(cannot_see_pods)?);
             }
             Step::Release { served, resource_version, annotate } => {
                 removal::release(agent, &served, id, &resource_version, annotate).await?;

@@ -2,6 +2,7 @@
 //! and those that it released. The hub may know nothing of them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::api::ListParams;
 use towline_proto::v1::ObjectId;
 
 use super::dependents::{SearchError, list_metadata};
@@ -29,7 +30,8 @@ pub(super) async fn find(
     for (group, kind, plural) in RELEASED_KINDS {
         let api = format!("apis/{group}/v1");
         let keep = |metadata| if_released(group, kind, metadata);
-        match list_metadata(&agent.client, (&api, plural), &target.namespace, keep).await {
+        let all = ListParams::default();
+        match list_metadata(&agent.client, (&api, plural), &target.namespace, all, keep).await {
             Ok(released) => candidates.extend(released.into_iter().map(|id| (id, "v1".into()))),
             // It places only what it can watch.
             Err(SearchError::Api(error)) if matches!(error.code(), Some(403 | 404)) => {}

@@ -8,7 +8,7 @@ use crate::aggregate::{Answer, Statuses, number};
 use crate::facts::{Facts, Hazard};
 use crate::health::{Health, condition_is, fail_if, wait_for};
 use crate::interpreter::{Interpreter, Share};
-use crate::json::{int32, remove, remove_if_empty, replace};
+use crate::json::{int32, items, remove, remove_if_empty, replace};
 
 const GENERATED_LABELS: [&str; 4] = [
     "controller-uid",
@@ -207,5 +207,14 @@ impl Interpreter for CronJob {
 
     fn runs_a_job(&self, status: &Value) -> bool {
         status["active"][0].is_object()
+    }
+
+    /// Its status does not say from which revision a Job was made.
+    fn old_pods(&self, status: &Value) -> i64 {
+        self.runs_a_job(status).into()
+    }
+
+    fn listed_jobs<'a>(&self, status: &'a Value) -> Option<Vec<&'a str>> {
+        Some(items(&status["active"]).filter_map(|job| job["uid"].as_str()).collect())
     }
 }

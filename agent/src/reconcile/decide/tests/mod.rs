@@ -181,6 +181,7 @@ fn describe(step: &Step) -> String {
         Step::Annotate { through_status: true, .. } => "annotate through status".into(),
         Step::FindClaim(_) => "find claim".into(),
         Step::FindVolume(_) => "find volume".into(),
+        Step::FindRunningPods(_) => "find running pods".into(),
         Step::FindOldPod => "find old pod".into(),
         Step::FindUnmanagedWorkloads => "find workloads".into(),
         Step::FindPods(_) => "find pods".into(),

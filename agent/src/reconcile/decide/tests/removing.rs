@@ -90,13 +90,17 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
     };
     let with_old_pod =
         |case: Case, pod: Seen<OldPod>| beside(case, &[]).and(|case| case.observed.old_pod = pod);
-    let old_pod = || Seen::Present(OldPod { name: "web-1".into(), workload: id_of(&workload) });
+    let old_pod = |is_released| {
+        Seen::Present(OldPod { name: "web-1".into(), workload: id_of(&workload), is_released })
+    };
     let service = manifest("v1", "Service", json!({}));
     let dependency = || {
         let case = sparing(&config("a"), Cascade::Background);
         case.ordered(|order| order.spare_support = true)
             .and(|case| case.observed.claim = Seen::Absent)
     };
+    let of_orphan =
+        beside(dependency(), &[None]).and(|case| case.observed.old_pod = old_pod(false));
     let referred_to = |case: Case| {
         beside(case, &[Some("other")]).and(|case| {
             case.observed.unmanaged_workloads.as_mut().unwrap()[0].refers_to_target = true
@@ -107,9 +111,11 @@ fn a_supporting_object_stays_for_an_unmanaged_workload_of_its_policy_unless_a_us
         (beside(dependency(), &[Some("own"), None]), deleting),
         (referred_to(dependency()), left),
         (with_old_pod(dependency(), Seen::Unknown), "unstore, find, find old pod"),
-        (with_old_pod(dependency(), old_pod()), left),
+        (with_old_pod(dependency(), old_pod(false)), "unstore, find, Removing"),
+        (with_old_pod(dependency(), old_pod(true)), left),
+        (of_orphan, left),
         (with_old_pod(moved(&service), Seen::Unknown), deleting),
-        (with_old_pod(of_policy(delete(&config("a"))), old_pod()), deleting),
+        (with_old_pod(of_policy(delete(&config("a"))), old_pod(false)), deleting),
         (referred_to(moved(&config("a"))), left),
         (moved(&config("a")), "unstore, find, find workloads"),
         (beside(moved(&config("a")), &[]), deleting),
@@ -214,6 +220,29 @@ fn a_deletion_in_the_foreground_notes_its_pods_first_and_waits_for_them() {
     assert_eq!(case.report().message, "the deletion waits for the pod db-0 to stop");
     case.observed.pods = Some(Vec::new());
     assert_eq!(case.run(), "Removed");
+}
+
+#[test]
+fn a_cron_job_is_not_stopped_under_a_job_that_its_status_does_not_list() {
+    let cron_job = manifest("batch/v1", "CronJob", json!({}));
+    let stopping = |cascade| {
+        let case =
+            sparing(&cron_job, cascade).edited(json!({"status": {"active": [{"uid": "listed"}]}}));
+        case.and(|case| case.observed.claim = Seen::Absent)
+    };
+    let with_pod_of = |job: &str, is_being_deleted| {
+        let owners = vec![OwnerReference { uid: job.into(), ..OwnerReference::default() }];
+        let pod = Dependent { owners, is_being_deleted, ..Dependent::default() };
+        stopping(Cascade::Foreground).and(|case| case.observed.running_pods = Some(vec![pod]))
+    };
+    let deleting = "unstore, find, delete ours Foreground";
+    check([
+        (stopping(Cascade::Foreground), "unstore, find, find running pods"),
+        (with_pod_of("by-hand", false), "unstore, find, Removing"),
+        (with_pod_of("by-hand", true), deleting),
+        (with_pod_of("listed", false), deleting),
+        (stopping(Cascade::Background), "unstore, find, delete ours Background"),
+    ]);
 }
 
 #[test]
