@@ -78,7 +78,8 @@ impl Kubelet {
         } else if let Some(status) = next_status(pod, Timestamp::now()) {
             let patch = json!({"metadata": {"uid": pod.uid()}, "status": status});
             call(pods.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch))).await?;
-        } else if pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
+        } else if pod.metadata.deletion_timestamp.is_some() {
+            // Even with no grace left: an API server that is killed may mark a pod so, and not remove it.
             let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
             let now = DeleteParams::default().grace_period(0).preconditions(same_pod);
             call(pods.delete(&name, &now)).await?;
