@@ -14,13 +14,14 @@ pub(crate) fn depends_on(id: &ObjectId, workload: &Value, other: &ObjectId) -> b
 }
 
 /// A user's rule may give any workload any dependency, and only the hub runs that. So each mention of the name
-/// in its spec or annotations counts. A workload that is nested too deeply has no spec here, and may need anything.
-pub(crate) fn may_refer_to(id: &ObjectId, workload: &Value, other: &ObjectId) -> bool {
-    let annotations = workload["metadata"]["annotations"].as_object().into_iter().flatten();
-    let mut own = annotations.filter(|(key, _)| !is_karmadas_key(key));
-    let is_mentioned = workload.get("spec").is_none_or(|spec| mentions(spec, &other.name))
-        || own.any(|(_, value)| mentions(value, &other.name));
-    id.namespace == other.namespace && is_mentioned
+/// in its spec or annotations counts. `workload` is `None` if it cannot be read, and may then need anything.
+pub(crate) fn may_refer_to(id: &ObjectId, workload: Option<&Value>, other: &ObjectId) -> bool {
+    let is_mentioned = |workload: &Value| {
+        let annotations = workload["metadata"]["annotations"].as_object().into_iter().flatten();
+        let mut own = annotations.filter(|(key, _)| !is_karmadas_key(key));
+        mentions(&workload["spec"], &other.name) || own.any(|(_, text)| mentions(text, &other.name))
+    };
+    id.namespace == other.namespace && workload.is_none_or(is_mentioned)
 }
 
 fn mentions(value: &Value, name: &str) -> bool {
@@ -52,7 +53,7 @@ mod tests {
     }
 
     #[test]
-    fn a_workload_may_refer_to_any_name_that_it_mentions_and_to_anything_if_its_spec_is_unread() {
+    fn a_workload_may_refer_to_any_name_that_it_mentions_and_to_anything_if_it_cannot_be_read() {
         let container = json!({"args": ["--from=flags", "--other-port=80"]});
         let volume = json!({"name": "volume", "configMap": {"name": "settings"}});
         let pod = json!({"containers": [container], "volumes": [volume]});
@@ -60,7 +61,7 @@ mod tests {
             json!({"reload": "first,noted", "propagationpolicy.karmada.io/name": "other"});
         let whole =
             json!({"metadata": {"annotations": annotations}, "spec": {"template": {"spec": pod}}});
-        let unread = json!({"metadata": {}});
+        let without_spec = json!({"metadata": {}});
         let web = id("apps", "Deployment", "shop", "web");
         for (other, expected) in [
             (id("", "ConfigMap", "shop", "settings"), [true, true]),
@@ -70,8 +71,9 @@ mod tests {
             (id("", "ConfigMap", "shop", "other"), [false, true]),
             (id("", "ConfigMap", "bank", "settings"), [false, false]),
         ] {
-            let found = [&whole, &unread].map(|workload| may_refer_to(&web, workload, &other));
+            let found = [Some(&whole), None].map(|workload| may_refer_to(&web, workload, &other));
             assert_eq!(found, expected, "{other}");
+            assert!(!may_refer_to(&web, Some(&without_spec), &other));
         }
     }
 }

@@ -106,6 +106,8 @@ pub(crate) enum Refusal {
 pub(crate) struct RemovalTarget {
     pub(crate) served: Served,
     pub(crate) object: Value,
+    /// False if it is nested too deeply, so that `object` has little more than its metadata.
+    pub(crate) is_whole: bool,
     pub(crate) live: LiveObject,
 }
 

@@ -28,8 +28,11 @@ pub(super) async fn find(
 ) -> Result<Option<RemovalTarget>, ApiError> {
     let read = async |served: Served| {
         let raw = call(served.api_of::<Raw>(&agent.client, &id.namespace).get(&id.name)).await?;
-        let (Ok(object) | Err(object)) = readable(&raw);
-        Ok::<_, ApiError>(RemovalTarget { live: LiveObject::new(id, &object), object, served })
+        let parsed = readable(&raw);
+        let is_whole = parsed.is_ok();
+        let (Ok(object) | Err(object)) = parsed;
+        let live = LiveObject::new(id, &object);
+        Ok::<_, ApiError>(RemovalTarget { served, object, is_whole, live })
     };
     if let Some(watched) = agent.managed.get(id, version).await? {
         match read(watched.served).await {

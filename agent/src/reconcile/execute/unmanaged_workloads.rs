@@ -42,7 +42,7 @@ pub(super) async fn find(
     for (id, version) in candidates {
         let read = removal::find(agent, &id, &version).await?;
         if let Some(read) = read.filter(|read| !interpreter(&id).has_ended(&read.object)) {
-            let refers_to_target = may_refer_to(&id, &read.object, target);
+            let refers_to_target = may_refer_to(&id, read.is_whole.then_some(&read.object), target);
             found.push(UnmanagedWorkload { id, policy: read.live.policy, refers_to_target });
         }
     }

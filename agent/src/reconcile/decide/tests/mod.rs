@@ -135,8 +135,14 @@ impl Case {
                 Step::FindTarget => {
                     let found = self.member.clone().zip(live.clone());
                     let served = served.clone();
-                    observed.target =
-                        found.map(|(object, live)| RemovalTarget { served, object, live }).into();
+                    observed.target = found
+                        .map(|(object, live)| RemovalTarget {
+                            served,
+                            object,
+                            is_whole: true,
+                            live,
+                        })
+                        .into();
                     "find"
                 }
                 _ => {
