@@ -2,6 +2,7 @@
 //!
 //! Marks alone do not prove ownership. `ObjectState::owns` decides that.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use towline_proto::v1::{ObjectId, PolicyName};
 use towline_proto::{ManifestId, digest};
@@ -48,6 +49,12 @@ const KARMADA_PREFIXES: [&str; 6] = [
 
 pub(crate) fn identity_hash(id: &ObjectId) -> String {
     digest([&id.group, &id.kind, &id.namespace, &id.name].map(String::as_str).join("/").as_bytes())
+}
+
+/// Whether the agent's annotation is about this very object. A controller may copy it to what it makes.
+pub(crate) fn names_itself(id: &ObjectId, metadata: &ObjectMeta) -> bool {
+    let mark = metadata.annotations.as_ref().and_then(|all| all.get(OBJECT_ANNOTATION));
+    mark == Some(&identity_hash(id))
 }
 
 /// Adds the agent's label and annotations. `None` if the manifest's metadata is malformed.

@@ -14,3 +14,6 @@ pub(crate) use self::live::{Age, readable};
 pub use self::manifest::read_manifest;
 pub(crate) use self::references::{depends_on, may_refer_to};
 pub(crate) use self::rules::{is_judged_by_script, kind_rules, retention_digest};
+
+/// A field selector.
+pub(crate) const UNFINISHED_PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";

@@ -21,9 +21,10 @@ use towline_kube::watch::{Watcher, changes};
 use towline_proto::v1::{Capacity, Survey};
 use towline_quantity::Resources;
 
+use crate::object::UNFINISHED_PODS;
+
 use super::nodes::{Offer, Requested, capacity};
 
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const PAGE_SIZE: u32 = 100;
 /// The least time between two reports.
 const SPACING: Duration = Duration::from_secs(2);
@@ -96,7 +97,7 @@ impl Tally {
     }
 
     async fn count(&self, pods: &Api<Raw>, selector: &str, total: &Mutex<Option<Requested>>) {
-        let fields = format!("{UNFINISHED},{selector}");
+        let fields = format!("{UNFINISHED_PODS},{selector}");
         let mut retry = Retry::new(Duration::from_millis(500), Duration::from_secs(60));
         loop {
             match self.count_and_follow(pods, &fields, total).await {

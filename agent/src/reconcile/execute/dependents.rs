@@ -10,13 +10,13 @@ use kube::core::Request;
 use towline_kube::api::{ApiError, Served, call, found};
 use towline_kube::raw::Raw;
 
-use crate::object::group_and_kind;
+use crate::object::{UNFINISHED_PODS, group_and_kind};
 use crate::reconcile::decide::{Dependent, Selector};
 use crate::watch::served_versions;
 
 const PAGE_SIZE: u32 = 500;
 /// For the objects in one list, and again for the owners that one search reads.
-pub(super) const MAX_OBJECTS: usize = 200_000;
+const MAX_OBJECTS: usize = 200_000;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum SearchError {
@@ -47,12 +47,22 @@ pub(super) async fn list_metadata<T>(
         "" => format!("/{api}/{plural}"),
         _ => format!("/{api}/namespaces/{namespace}/{plural}"),
     });
-    let mut params = params.limit(PAGE_SIZE);
+    let page = |params: &ListParams| request.list_metadata(params);
+    list_pages(client, page, params.limit(PAGE_SIZE), |object| keep(object.metadata)).await
+}
+
+/// What `keep` makes of each object in a list. `page` makes the request for one page.
+pub(super) async fn list_pages<T>(
+    client: &Client,
+    page: impl Fn(&ListParams) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    mut params: ListParams,
+    keep: impl Fn(Raw) -> Option<T>,
+) -> Result<Vec<T>, SearchError> {
     let (mut kept, mut seen) = (Vec::new(), 0);
     while seen <= MAX_OBJECTS {
-        let page: ObjectList<Raw> = call(client.request(request.list_metadata(&params)?)).await?;
+        let page: ObjectList<Raw> = call(client.request(page(&params)?)).await?;
         seen += page.items.len();
-        kept.extend(page.items.into_iter().filter_map(|object| keep(object.metadata)));
+        kept.extend(page.items.into_iter().filter_map(&keep));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(kept);
@@ -62,7 +72,7 @@ pub(super) async fn list_metadata<T>(
 }
 
 pub(super) fn pods_not_ended() -> ListParams {
-    ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed")
+    ListParams::default().fields(UNFINISHED_PODS)
 }
 
 /// The objects of a core resource.

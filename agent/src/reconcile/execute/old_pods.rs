@@ -4,17 +4,15 @@
 use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use kube::Api;
-use kube::api::ApiResource;
-use towline_kube::api::call;
+use kube::core::Request;
 use towline_kube::raw::Raw;
 use towline_proto::v1::ObjectId;
 
-use super::dependents::{MAX_OBJECTS, Owners, SearchError, pods_not_ended};
+use super::dependents::{Owners, SearchError, list_pages, pods_not_ended};
 use super::removal;
 use crate::agent::Agent;
 use crate::object::{depends_on, group_and_kind, readable};
-use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash};
+use crate::ownership::names_itself;
 use crate::reconcile::decide::OldPod;
 
 /// Whole pods are read, so a page is small.
@@ -34,7 +32,7 @@ pub(super) async fn find(agent: &Agent, target: &ObjectId) -> Result<Option<OldP
         let Some((workload, version)) = placed else { continue };
         let read = removal::find(agent, &workload, &version).await?;
         if let Some(read) = read.filter(|read| !depends_on(&workload, &read.object, target)) {
-            let is_released = read.object["metadata"]["labels"][MANAGED_LABEL].is_null();
+            let is_released = !read.live.labelled;
             return Ok(Some(OldPod { name: pod.name.unwrap_or_default(), workload, is_released }));
         }
     }
@@ -42,27 +40,16 @@ pub(super) async fn find(agent: &Agent, target: &ObjectId) -> Result<Option<OldP
 }
 
 async fn pods_using(agent: &Agent, target: &ObjectId) -> Result<Vec<ObjectMeta>, SearchError> {
-    let resource = ApiResource::erase::<k8s_openapi::api::core::v1::Pod>(&());
-    let api = Api::<Raw>::namespaced_with(agent.client.clone(), &target.namespace, &resource);
-    let any_pod = ObjectId { kind: resource.kind, ..ObjectId::default() };
-    let mut params = pods_not_ended().limit(PAGE_SIZE);
-    let (mut using, mut seen) = (Vec::new(), 0);
-    while seen <= MAX_OBJECTS {
-        let page = call(api.list(&params)).await?;
-        seen += page.items.len();
-        for pod in page.items {
-            let (Ok(object) | Err(object)) = readable(&pod);
-            if pod.metadata.deletion_timestamp.is_none() && depends_on(&any_pod, &object, target) {
-                let ObjectMeta { name, owner_references, .. } = pod.metadata;
-                using.push(ObjectMeta { name, owner_references, ..ObjectMeta::default() });
-            }
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(using);
-        }
-    }
-    Err(SearchError::TooMany)
+    let request = Request::new(format!("/api/v1/namespaces/{}/pods", target.namespace));
+    let any_pod = ObjectId { kind: "Pod".into(), ..ObjectId::default() };
+    let if_using = |pod: Raw| {
+        let (Ok(object) | Err(object)) = readable(&pod);
+        let ObjectMeta { name, owner_references, deletion_timestamp, .. } = pod.metadata;
+        let is_using = deletion_timestamp.is_none() && depends_on(&any_pod, &object, target);
+        is_using.then(|| ObjectMeta { name, owner_references, ..ObjectMeta::default() })
+    };
+    let params = pods_not_ended().limit(PAGE_SIZE);
+    list_pages(&agent.client, |params| request.list(params), params, if_using).await
 }
 
 /// The first that the agent placed, from this owner upwards, with the version of its kind. `None` too if
@@ -78,8 +65,7 @@ async fn placed_workload(
         let (group, kind) = group_and_kind(&owner);
         let namespace = read.namespace.clone().unwrap_or_default();
         let id = ObjectId { group, kind, namespace, name: owner.name };
-        let mark = read.annotations.as_ref().and_then(|all| all.get(OBJECT_ANNOTATION));
-        if mark == Some(&identity_hash(&id)) {
+        if names_itself(&id, &read) {
             let version = owner.api_version.rsplit('/').next().unwrap_or_default();
             return Ok(Some((id, version.into())));
         }

@@ -9,7 +9,7 @@ use super::dependents::{SearchError, list_metadata};
 use super::removal;
 use crate::agent::Agent;
 use crate::object::{interpreter, may_refer_to};
-use crate::ownership::{MANAGED_LABEL, OBJECT_ANNOTATION, identity_hash};
+use crate::ownership::{MANAGED_LABEL, names_itself};
 use crate::reconcile::decide::UnmanagedWorkload;
 
 /// The agent keeps no record of what it released, so it looks among these: group, kind and resource.
@@ -83,11 +83,10 @@ fn if_released(group: &str, kind: &str, metadata: ObjectMeta) -> Option<ObjectId
     let id = ObjectId {
         group: group.into(),
         kind: kind.into(),
-        namespace: metadata.namespace?,
-        name: metadata.name?,
+        namespace: metadata.namespace.clone()?,
+        name: metadata.name.clone()?,
     };
-    let annotations = metadata.annotations?;
-    let is_released = annotations.get(OBJECT_ANNOTATION) == Some(&identity_hash(&id))
+    let is_released = names_itself(&id, &metadata)
         && metadata.labels.is_none_or(|labels| !labels.contains_key(MANAGED_LABEL))
         && metadata.deletion_timestamp.is_none();
     is_released.then_some(id)
